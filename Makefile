@@ -1,0 +1,84 @@
+# Every target installs what it needs into CACHE, which all clones share. Nothing is written elsewhere, apart from
+# dist/ and `make install`.
+CACHE := $(abspath $(or $(WASMFLEET_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wasmfleet))
+TOOLS := $(CACHE)/tools
+RUST := rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
+LINTERS := ruff=0.16.9 mypy=2.3.0 shellcheck=0.11.0
+
+BUILTINS := member-cluster internal-member-cluster work-propagation work-applier
+GUESTS := $(BUILTINS) configmap-copier puppet
+
+# The first of these that is on the PATH and can be written.
+BINDIR ?= $(if $(PREFIX),$(PREFIX)/bin,$(or $(firstword $(foreach dir,$(HOME)/.local/bin $(HOME)/bin /usr/local/bin,\
+	$(if $(findstring :$(dir):,:$(USER_PATH):),$(shell test -w '$(dir)' && echo '$(dir)')))),$(HOME)/.local/bin))
+
+USER_PATH := $(PATH)
+export PATH := $(TOOLS)/rust/bin:$(TOOLS)/control-plane/bin:$(PATH)
+export WASMFLEET_CACHE := $(CACHE)
+export CARGO_TARGET_DIR := $(CACHE)/target
+export WASMFLEET_GUESTS := $(CARGO_TARGET_DIR)/wasm32-unknown-unknown/guest
+export WASMFLEET_BUILTINS := $(BUILTINS)
+CARGO := $(TOOLS)/rust/bin/cargo
+# Most end-to-end tests wait for a server, so more of them than there are cores run well together.
+TEST_THREADS ?= 6
+
+.PHONY: demo test lint fmt unit e2e build guests dist install shell rust control-plane linters
+.NOTPARALLEL:
+
+demo: build control-plane
+	@python3 scripts/demo.py $(CARGO_TARGET_DIR)/debug/wasmfleet $(WASMFLEET_GUESTS)
+
+test: lint unit e2e
+
+lint: guests linters
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
+	$(TOOLS)/linters/bin/ruff format --no-cache --check scripts
+	$(TOOLS)/linters/bin/ruff check --no-cache scripts
+	$(TOOLS)/linters/bin/mypy --strict --cache-dir $(CACHE)/mypy scripts
+	$(TOOLS)/linters/bin/shellcheck .ci/run
+
+fmt: rust linters
+	$(CARGO) fmt --all
+	$(TOOLS)/linters/bin/ruff format --no-cache scripts
+
+# Always the whole workspace with its tests: cargo would build the dependencies again for any other set of features.
+unit: build
+	$(CARGO) test --locked --workspace --lib --bins -- $(ONLY)
+	$(CARGO) test --locked --workspace --doc -- $(ONLY)
+
+e2e: build control-plane
+	$(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
+
+build: guests
+	$(CARGO) build --locked --workspace --all-targets
+
+guests: rust
+	$(CARGO) build --locked --profile guest --target wasm32-unknown-unknown $(addprefix -p ,$(GUESTS))
+
+dist: guests
+	$(CARGO) build --locked --release -p wasmfleet
+	mkdir -p dist
+	install -m 755 $(CARGO_TARGET_DIR)/release/wasmfleet dist/wasmfleet
+	tar -czf dist/wasmfleet-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz LICENSE NOTICE -C dist wasmfleet
+
+install: dist
+	install -d '$(BINDIR)'
+	install -m 755 dist/wasmfleet '$(BINDIR)/wasmfleet'
+	@case ':$(USER_PATH):' in *':$(BINDIR):'*) ;; *) echo 'Add $(BINDIR) to your PATH.' ;; esac
+
+# A shell in which cargo and kubectl work as they do here.
+shell: guests control-plane
+	@$${SHELL:-sh}
+
+# cargo goes by modification times, so it could take another clone's output for this one's.
+rust:
+	@python3 scripts/install_tools.py $(TOOLS)/rust $(RUST)
+	@if [ "$$(cat $(CACHE)/last-clone 2>/dev/null)" != '$(CURDIR)' ]; then \
+		find host guests tests -name '*.rs' -exec touch {} + && echo '$(CURDIR)' > $(CACHE)/last-clone; fi
+
+control-plane:
+	@python3 scripts/install_tools.py $(TOOLS)/control-plane $$(cat host/local/control-plane.txt)
+
+linters:
+	@python3 scripts/install_tools.py $(TOOLS)/linters $(LINTERS)
