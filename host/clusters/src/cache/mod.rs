@@ -1,0 +1,211 @@
+//! The cache of one watch. One lock covers its objects and its readers, so a read and its registration are atomic.
+
+mod store;
+#[cfg(test)]
+mod tests;
+mod tracker;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::store::Store;
+use self::tracker::Tracker;
+use crate::reads::{Signal, unique_id};
+use crate::{Error, Object, ObjectKey, Paths, Reads, Result, Selector, Subscription};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    One(ObjectKey),
+    Many { namespace: Option<String>, selector: Selector },
+}
+
+impl Target {
+    fn includes(&self, object: &Object) -> bool {
+        match self {
+            Self::One(key) => *key == object.key,
+            Self::Many { namespace, selector } => {
+                (namespace.is_none() || namespace.as_deref() == object.key.namespace()) && selector.matches(object)
+            }
+        }
+    }
+}
+
+/// A tracked read: its objects, and the paths in them whose change wakes the reader.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Interest {
+    pub target: Target,
+    pub wake_on: Paths,
+}
+
+pub struct Change {
+    pub key: ObjectKey,
+    pub old: Option<Arc<Object>>,
+    pub new: Option<Arc<Object>>,
+}
+
+impl Change {
+    /// The version that this change led to, or that it removed.
+    pub fn version(&self) -> Option<u64> {
+        self.new.as_ref().or(self.old.as_ref())?.version
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum State {
+    Filling,
+    Synced,
+    Broken(Error),
+}
+
+/// Hears of each change, and whether it is merely the first sight of an object that was there already.
+type Follower = Box<dyn Fn(&Change, bool) + Send + Sync>;
+
+#[derive(Default)]
+struct Contents {
+    store: Store,
+    tracker: Tracker,
+    followers: HashMap<u64, Follower>,
+    listed_before: bool,
+}
+
+impl Contents {
+    fn announce(&self, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            self.tracker.wake(&change);
+            self.followers.values().for_each(|follower| follower(&change, !self.listed_before));
+        }
+    }
+}
+
+pub struct Cache {
+    id: u64,
+    /// What is watched and where, for messages.
+    subject: String,
+    contents: Mutex<Contents>,
+    state: watch::Sender<State>,
+    recovered: Signal,
+}
+
+impl Cache {
+    pub(crate) fn new(subject: String) -> Arc<Self> {
+        let state = watch::Sender::new(State::Filling);
+        Arc::new(Self { id: unique_id(), subject, contents: Mutex::default(), state, recovered: Signal::new() })
+    }
+
+    pub(crate) fn subject(&self) -> &str {
+        &self.subject
+    }
+
+    pub(crate) fn object_count(&self) -> usize {
+        self.contents.lock().store.len()
+    }
+
+    /// Fails unless the cache is complete and its watch is open.
+    pub fn check(&self) -> Result<()> {
+        match &*self.state.borrow() {
+            State::Synced => Ok(()),
+            State::Filling => Err(Error::NotSynced(format!("{} is not listed yet", self.subject))),
+            State::Broken(cause) => Err(Error::NotSynced(format!("cannot watch {}: {cause}", self.subject))),
+        }
+    }
+
+    /// Whether the watch is broken because the server does not know its path.
+    pub fn is_not_found(&self) -> bool {
+        matches!(&*self.state.borrow(), State::Broken(cause) if cause.code() == Some(404))
+    }
+
+    pub fn is_filling(&self) -> bool {
+        *self.state.borrow() == State::Filling
+    }
+
+    /// Waits, for `longest` at most, while the cache is being filled. A broken watch is not waited for.
+    pub async fn settle(&self, longest: Duration) {
+        let mut state = self.state.subscribe();
+        let _timed_out = tokio::time::timeout(longest, state.wait_for(|state| *state != State::Filling)).await.is_err();
+    }
+
+    /// The target's objects, in key order. With `wake_on`, the reader is woken when this answer would change.
+    /// If there is no answer, it is woken when there is one.
+    pub fn read(self: &Arc<Self>, target: Target, wake_on: Option<Paths>, reads: &Reads) -> Result<Vec<Arc<Object>>> {
+        if self.check().is_err() {
+            // Listening comes before the second look, so a recovery between the two is not missed.
+            self.recovered.listen(reads, self.clone())?;
+            self.check()?;
+        }
+        let mut contents = self.contents.lock();
+        let objects = contents.store.find(&target);
+        if let Some(wake_on) = wake_on {
+            let (id, interest) = (unique_id(), Arc::new(Interest { target, wake_on }));
+            contents.tracker.add(id, &interest, reads.waker());
+            drop(contents);
+            let (cache, read_id) = (self.clone(), (self.id, Some(interest.clone())));
+            reads.hold(read_id, Subscription::ended_by(move || cache.contents.lock().tracker.remove(id, &interest)))?;
+        }
+        Ok(objects)
+    }
+
+    /// What the cache holds under `key`, synced or not.
+    pub(crate) fn peek(&self, key: &ObjectKey) -> Option<Arc<Object>> {
+        self.contents.lock().store.get(key).cloned()
+    }
+
+    /// Tells `follower` of every object that is there, then of every change, under the rules of a [`crate::Waker`].
+    pub fn follow(self: &Arc<Self>, follower: impl Fn(&Change, bool) + Send + Sync + 'static) -> Subscription {
+        let (id, cache) = (unique_id(), self.clone());
+        let mut contents = self.contents.lock();
+        for object in contents.store.find(&Target::Many { namespace: None, selector: Selector::default() }) {
+            follower(&Change { key: object.key.clone(), old: None, new: Some(object) }, true);
+        }
+        contents.followers.insert(id, Box::new(follower));
+        Subscription::ended_by(move || {
+            let follower = cache.contents.lock().followers.remove(&id);
+            drop(follower);
+        })
+    }
+
+    /// Returns whether the state changed.
+    pub(crate) fn set_state(&self, state: State) -> bool {
+        let changed = self.state.send_replace(state.clone()) != state;
+        if changed && state == State::Synced {
+            self.recovered.fire();
+        }
+        changed
+    }
+
+    pub(crate) fn begin_list(&self) {
+        // A watch that is known to be broken stays so until it works, and readers go on failing at once.
+        if self.check().is_ok() {
+            self.set_state(State::Filling);
+        }
+        self.contents.lock().store.begin_list();
+    }
+
+    pub(crate) fn finish_list(&self, objects: Vec<Arc<Object>>, version: Option<u64>) {
+        let mut contents = self.contents.lock();
+        let changes = contents.store.finish_list(objects, version);
+        contents.announce(changes);
+        contents.listed_before = true;
+    }
+
+    pub(crate) fn observe(&self, object: Object, gone: bool) {
+        self.update(|store| store.observe(object, gone));
+    }
+
+    pub(crate) fn wrote(&self, object: Arc<Object>) {
+        self.update(|store| store.wrote(object));
+    }
+
+    pub(crate) fn removed(&self, key: &ObjectKey, uid: &str) {
+        self.update(|store| store.removed(key, uid));
+    }
+
+    fn update(&self, edit: impl FnOnce(&mut Store) -> Option<Change>) {
+        let mut contents = self.contents.lock();
+        let change = edit(&mut contents.store);
+        contents.announce(change);
+    }
+}

@@ -1,0 +1,191 @@
+//! One cluster: its connection, its kinds, and the watches that all readers share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::connection::Connection;
+use crate::discovery::Discovery;
+use crate::watch::Watcher;
+use crate::{Cache, Catalog, Error, Kind, ObjectKey, Reads, Resource, Result, Scope, Settings};
+
+const WAITING_PASSES: usize = 64;
+const WATCHES_PER_QUOTA: usize = 4096;
+
+/// Bounds the watches that one module can open. A watch is charged to whoever opened it.
+#[derive(Clone)]
+pub struct WatchQuota(Arc<Semaphore>);
+
+impl Default for WatchQuota {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(WATCHES_PER_QUOTA)))
+    }
+}
+
+struct Watch {
+    cache: Arc<Cache>,
+    last_used: Instant,
+    _task: AbortOnDropHandle<()>,
+    _charge: OwnedSemaphorePermit,
+}
+
+impl Watch {
+    /// Every reader holds the cache, beside this entry and its task.
+    fn has_readers(&self) -> bool {
+        Arc::strong_count(&self.cache) > 2
+    }
+}
+
+pub struct Cluster {
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) settings: Arc<Settings>,
+    discovery: Discovery,
+    watches: Mutex<HashMap<(Kind, Scope), Watch>>,
+    waiting_passes: Arc<Semaphore>,
+    _upkeep: [AbortOnDropHandle<()>; 2],
+}
+
+impl Cluster {
+    pub(crate) fn new(connection: Arc<Connection>, settings: Arc<Settings>) -> Arc<Self> {
+        Arc::new_cyclic(|cluster| Self {
+            discovery: Discovery::new(connection.clone(), settings.request_timeout),
+            watches: Mutex::default(),
+            waiting_passes: Arc::new(Semaphore::new(WAITING_PASSES)),
+            _upkeep: [
+                AbortOnDropHandle::new(tokio::spawn(rediscover(cluster.clone(), settings.clone()))),
+                AbortOnDropHandle::new(tokio::spawn(close_idle_watches(cluster.clone(), settings.clone()))),
+            ],
+            connection,
+            settings,
+        })
+    }
+
+    /// How messages name the cluster.
+    pub fn name(&self) -> &str {
+        &self.connection.name
+    }
+
+    /// A place among the passes that may wait for this cluster without counting as executing.
+    pub fn try_wait_aside(&self) -> Option<OwnedSemaphorePermit> {
+        self.waiting_passes.clone().try_acquire_owned().ok()
+    }
+
+    /// Wakes the reader when whatever caused `error` may have passed.
+    pub fn wake_after(self: &Arc<Self>, error: &Error, reads: &Reads) -> Result<()> {
+        match error {
+            Error::Unreachable(_) | Error::BadConnection(_) => self.connection.recovered.listen(reads, self.clone()),
+            Error::UnknownKind(_) => self.discovery.changed.listen(reads, self.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The kinds that the cluster serves. The reader is woken when they change.
+    pub async fn discover(self: &Arc<Self>, reads: &Reads) -> Result<Arc<Catalog>> {
+        let first_look = self.discovery.current().await;
+        self.discovery.changed.listen(reads, self.clone())?;
+        first_look?;
+        self.discovery.current().await
+    }
+
+    /// How the cluster serves `kind`. If it does not, or cannot say, the reader is woken when that changes.
+    pub async fn resolve(self: &Arc<Self>, kind: &Kind, reads: Option<&Reads>) -> Result<Arc<Resource>> {
+        if let Some(resource) = self.discovery.known(kind) {
+            return Ok(resource);
+        }
+        let result = self.resolve_afresh(kind).await;
+        if let (Err(_), Some(reads)) = (&result, reads) {
+            self.discovery.changed.listen(reads, self.clone())?;
+            return self.discovery.known(kind).map_or(result, Ok);
+        }
+        result
+    }
+
+    /// As [`Self::resolve`], from a discovery that starts now.
+    pub async fn resolve_afresh(&self, kind: &Kind) -> Result<Arc<Resource>> {
+        let catalog = self.discovery.refresh().await?;
+        if catalog.failed_groups.contains(kind.group()) {
+            return Err(Error::NotSynced(format!("the API group {} of {} does not answer", kind.group(), self.name())));
+        }
+        let unknown = || Error::UnknownKind(format!("{} does not serve {kind}", self.name()));
+        catalog.resources.get(kind).cloned().ok_or_else(unknown)
+    }
+
+    /// A cache that covers `scope`: a working one that is open already, or else the one for exactly that scope.
+    pub fn cache(&self, resource: &Arc<Resource>, scope: Scope, quota: &WatchQuota) -> Result<Arc<Cache>> {
+        let mut watches = self.watches.lock();
+        for candidate in scope.and_wider() {
+            let exact = candidate == scope;
+            let open = watches.get_mut(&(resource.kind.clone(), candidate));
+            if let Some(watch) = open.filter(|watch| exact || watch.cache.check().is_ok()) {
+                watch.last_used = Instant::now();
+                return Ok(watch.cache.clone());
+            }
+        }
+        if !["list", "watch"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)) {
+            return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
+        }
+        let over_quota = |_| Error::Invalid(format!("a module may open {WATCHES_PER_QUOTA} watches at most"));
+        let charge = quota.0.clone().try_acquire_owned().map_err(over_quota)?;
+        let name = scope.name.as_ref().map_or(String::new(), |name| format!(" {name}"));
+        let namespace =
+            scope.namespace.as_ref().map_or(String::new(), |namespace| format!(" in namespace {namespace}"));
+        let cache = Cache::new(format!("{}{name}{namespace} on {}", resource.kind, self.name()));
+        let watcher = Watcher {
+            connection: self.connection.clone(),
+            settings: self.settings.clone(),
+            resource: resource.clone(),
+            scope: scope.clone(),
+            cache: cache.clone(),
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
+        let watch = Watch { cache: cache.clone(), last_used: Instant::now(), _task: task, _charge: charge };
+        watches.insert((resource.kind.clone(), scope), watch);
+        Ok(cache)
+    }
+
+    /// Waits the configured time for a cache that is being filled.
+    pub async fn settle(&self, cache: &Cache) {
+        cache.settle(self.settings.sync_timeout).await;
+    }
+
+    pub(crate) fn caches_covering(&self, kind: &Kind, key: &ObjectKey) -> Vec<Arc<Cache>> {
+        let watches = self.watches.lock();
+        let scopes = Scope::of_object(key).and_wider().into_iter();
+        scopes.filter_map(|scope| Some(watches.get(&(kind.clone(), scope))?.cache.clone())).collect()
+    }
+
+    /// The number of open watches, and of the objects that they hold.
+    pub fn size(&self) -> (usize, usize) {
+        let watches = self.watches.lock();
+        (watches.len(), watches.values().map(|watch| watch.cache.object_count()).sum())
+    }
+}
+
+async fn rediscover(cluster: Weak<Cluster>, settings: Arc<Settings>) {
+    loop {
+        tokio::time::sleep(settings.discovery_period).await;
+        // A cluster that is only ever probed is not asked for its kinds.
+        if let Some(cluster) = cluster.upgrade().filter(|cluster| cluster.discovery.has_run())
+            && let Err(cause) = cluster.discovery.refresh().await
+        {
+            tracing::debug!(cluster = cluster.name(), %cause, "discovery failed");
+        }
+    }
+}
+
+async fn close_idle_watches(cluster: Weak<Cluster>, settings: Arc<Settings>) {
+    loop {
+        tokio::time::sleep(settings.watch_linger / 4).await;
+        let Some(cluster) = cluster.upgrade() else { continue };
+        cluster.watches.lock().retain(|_, watch| {
+            if watch.has_readers() {
+                watch.last_used = Instant::now();
+            }
+            watch.last_used.elapsed() < settings.watch_linger
+        });
+    }
+}

@@ -1,0 +1,47 @@
+//! Kubeconfigs that the administrator or the user of the command line names.
+
+use std::path::PathBuf;
+
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::{Error, Result, with_causes};
+
+/// Finds a cluster as kubectl does: a named file, else `KUBECONFIG`, else `~/.kube/config`, else the Pod's account.
+#[derive(Clone, Debug, Default)]
+pub struct KubeconfigSource {
+    pub path: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+impl KubeconfigSource {
+    pub async fn load(&self) -> Result<Config> {
+        let unusable = |error: &(dyn std::error::Error + 'static)| {
+            let name = self
+                .path
+                .as_ref()
+                .map_or("the default kubeconfig".into(), |path| format!("kubeconfig {}", path.display()));
+            // A YAML error goes on to quote the lines around the fault, and those may hold a credential.
+            let cause = with_causes(error);
+            Error::BadConnection(format!("cannot use {name}: {}", cause.lines().next().unwrap_or_default()))
+        };
+        let kubeconfig = match &self.path {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let kubeconfig = match kubeconfig {
+            Ok(kubeconfig) => kubeconfig,
+            Err(error) if self.may_use_pod_account() => return Config::incluster().map_err(|_| unusable(&error)),
+            Err(error) => return Err(unusable(&error)),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))
+    }
+
+    /// A kubeconfig that was asked for and is broken must not quietly lead to another cluster.
+    fn may_use_pod_account(&self) -> bool {
+        self.path.is_none()
+            && self.context.is_none()
+            && std::env::var_os("KUBECONFIG").is_none_or(|paths| paths.is_empty())
+    }
+}

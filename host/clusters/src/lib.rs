@@ -1,0 +1,39 @@
+//! Everything that talks to an API server: connections, discovery, watches, cache, read tracking and writes.
+//!
+//! This crate knows neither WebAssembly nor grants. Its one rule is that an unknown answer is an [`Error`], never
+//! an empty one.
+
+mod backoff;
+mod cache;
+mod cluster;
+mod connection;
+mod discovery;
+mod error;
+mod json;
+mod live;
+mod object;
+mod paths;
+mod reads;
+mod registry;
+mod resource;
+mod selector;
+mod settings;
+mod typed;
+mod watch;
+mod write;
+
+pub use backoff::Backoff;
+pub use cache::{Cache, Change, Interest, Target};
+pub use cluster::{Cluster, WatchQuota};
+pub use connection::{Egress, KubeconfigSource};
+pub use discovery::Catalog;
+pub use error::{ApiError, Error, Result, with_causes};
+pub use object::{Object, ObjectKey};
+pub use paths::Paths;
+pub use reads::{Reads, Subscription, Waker};
+pub use registry::Clusters;
+pub use resource::{Kind, Resource, Scope};
+pub use selector::Selector;
+pub use settings::Settings;
+pub use typed::Objects;
+pub use write::{Deletion, Mutation, Write, Written};

@@ -1,0 +1,118 @@
+//! Reads that go to the API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::connection::{Connection, Request};
+use crate::resource::with_query;
+use crate::{Cluster, Error, Object, ObjectKey, Resource, Result};
+
+const PAGE_SIZE: &str = "500";
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Position {
+    pub resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Position,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+pub(crate) struct Listing<'a> {
+    pub path: String,
+    pub labels: Option<&'a str>,
+    pub fields: Option<&'a str>,
+    pub request_timeout: Duration,
+}
+
+impl Listing<'_> {
+    /// Hands every item of a consistent list to `each`, page by page, and returns the list's `resourceVersion`.
+    pub async fn run(&self, connection: &Arc<Connection>, mut each: impl FnMut(&str) -> Result<()>) -> Result<String> {
+        let mut next = String::new();
+        loop {
+            let query = [
+                ("limit", Some(PAGE_SIZE)),
+                ("continue", Some(next.as_str())),
+                ("labelSelector", self.labels),
+                ("fieldSelector", self.fields),
+            ];
+            let response =
+                connection.call(Request::get(with_query(&self.path, query), 4 * self.request_timeout)).await?;
+            let page: Page =
+                serde_json::from_slice(response.body()).map_err(|error| Error::malformed("list", &error))?;
+            page.items.unwrap_or_default().into_iter().try_for_each(|item| each(item.get()))?;
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// None only when the server says that this very object does not exist. A bare 404 may come from a proxy, or
+    /// mean that the kind has gone, so it is an error.
+    pub async fn get_live(
+        &self,
+        resource: &Resource,
+        key: &ObjectKey,
+        subresource: Option<&str>,
+    ) -> Result<Option<String>> {
+        let path = resource.path(key.namespace(), Some(key.name()), subresource)?;
+        match self.connection.call(Request::get(path, self.settings.request_timeout)).await {
+            Ok(response) => Ok(Some(String::from_utf8_lossy(response.body()).trim_end().to_owned())),
+            Err(Error::Api(refusal)) if refusal.code == 404 && names_an_object(refusal.details.as_deref()) => Ok(None),
+            Err(error) => Err(self.explain(resource, error).await),
+        }
+    }
+
+    /// In key order, with `managedFields`.
+    pub async fn list_live(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        labels: &str,
+        fields: Option<&str>,
+    ) -> Result<Vec<Object>> {
+        let path = resource.path(namespace, None, None)?;
+        let listing = Listing { path, labels: Some(labels), fields, request_timeout: self.settings.request_timeout };
+        let mut objects = Vec::new();
+        let keep = |item: &str| Object::parse_whole(item, &resource.kind).map(|object| objects.push(object));
+        if let Err(error) = listing.run(&self.connection, keep).await {
+            return Err(self.explain(resource, error).await);
+        }
+        objects.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(objects)
+    }
+
+    /// The status and body of a GET on a path that is no resource.
+    pub async fn probe(&self, path: &str, timeout: Duration) -> Result<(u16, String)> {
+        let response = self.connection.probe(path.to_owned(), timeout).await?;
+        Ok((response.status().as_u16(), String::from_utf8_lossy(response.body()).into_owned()))
+    }
+
+    /// Turns a 404 that names no object into what a fresh discovery says of the kind, so that no caller takes it
+    /// for the absence of an object.
+    pub(crate) async fn explain(&self, resource: &Resource, error: Error) -> Error {
+        match &error {
+            Error::Api(refusal) if refusal.code == 404 && !names_an_object(refusal.details.as_deref()) => {
+                let unexplained = format!("{} answered 404 for a path of {}", self.connection.name, resource.kind);
+                self.resolve_afresh(&resource.kind).await.err().unwrap_or(Error::Other(unexplained))
+            }
+            _ => error,
+        }
+    }
+}
+
+fn names_an_object(details: Option<&str>) -> bool {
+    let details = details.and_then(|details| serde_json::from_str::<serde_json::Value>(details).ok());
+    details.is_some_and(|details| details["name"].is_string())
+}

@@ -1,0 +1,162 @@
+//! An API object as the cache holds it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::json::{self, Json, Key, View};
+use crate::{Error, Kind, Paths, Result};
+
+/// Ordered by namespace, then name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectKey {
+    namespace: Option<Arc<str>>,
+    name: Arc<str>,
+}
+
+impl ObjectKey {
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        Self { namespace: namespace.map(Arc::from), name: name.into() }
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{namespace}/{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+type Labels = Box<[(Box<str>, Box<str>)]>;
+
+#[derive(Debug)]
+pub struct Object {
+    pub key: ObjectKey,
+    pub uid: Box<str>,
+    /// The `resourceVersion`. Those of an aggregated API need not be numbers, and then cannot be ordered.
+    pub version: Option<u64>,
+    pub deleting: bool,
+    pub finalizers: Box<[Box<str>]>,
+    labels: Labels,
+    json: Json,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Metadata {
+    name: String,
+    namespace: Option<String>,
+    uid: Box<str>,
+    resource_version: String,
+    deletion_timestamp: Option<String>,
+    finalizers: Option<Box<[Box<str>]>>,
+    labels: Option<BTreeMap<Box<str>, Box<str>>>,
+}
+
+impl Object {
+    /// For the cache, which drops `managedFields`.
+    pub(crate) fn parse(text: &str, kind: &Kind) -> Result<Self> {
+        Self::parse_without(text, kind, "managedFields").map_err(|error| Error::malformed("object", &error))
+    }
+
+    pub(crate) fn parse_whole(text: &str, kind: &Kind) -> Result<Self> {
+        Self::parse_without(text, kind, "").map_err(|error| Error::malformed("object", &error))
+    }
+
+    /// Items of a list may lack `apiVersion` and `kind`. Both are put first, so the text is the same from any source.
+    fn parse_without(text: &str, kind: &Kind, dropped_metadata: &str) -> serde_json::Result<Self> {
+        let members = json::members(text)?;
+        let given =
+            members.iter().find(|(key, _)| key.name() == "metadata").map_or("{}".into(), |(_, value)| value.text());
+        let mut kept = String::with_capacity(given.len());
+        json::write_object(
+            json::members(&given)?.into_iter().filter(|(key, _)| key.name() != dropped_metadata),
+            &mut kept,
+        );
+        let metadata: Metadata = serde_json::from_str(&kept)?;
+
+        let (api_version, kind) = (serde_json::to_string(&kind.api_version)?, serde_json::to_string(&kind.kind)?);
+        let head = [(r#""apiVersion""#, &api_version), (r#""kind""#, &kind), (r#""metadata""#, &kept)];
+        let rest =
+            members.iter().copied().filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind" | "metadata"));
+        let mut compact = String::with_capacity(text.len());
+        json::write_object(
+            head.into_iter().map(|(key, value)| (Key(key), View::Text(value))).chain(rest),
+            &mut compact,
+        );
+
+        Ok(Self {
+            key: ObjectKey::new(
+                metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty()),
+                &metadata.name,
+            ),
+            uid: metadata.uid,
+            version: metadata.resource_version.parse().ok(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default().into_iter().collect(),
+            json: Json::new(&compact),
+        })
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        let index = self.labels.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
+        Some(&self.labels[index].1)
+    }
+
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn to_json(&self) -> String {
+        self.json.view().text().into_owned()
+    }
+
+    pub fn select(&self, paths: &Paths) -> String {
+        paths.select(self.json.view())
+    }
+
+    /// Whether a reader of `paths` must hear of the step from `self` to `next`.
+    pub fn differs(&self, next: &Self, paths: &Paths) -> bool {
+        if self.uid != next.uid || self.deleting != next.deleting {
+            return true;
+        }
+        match (self.version, next.version) {
+            (Some(old), Some(new)) if paths.is_whole() => old != new,
+            _ => self.select(paths) != next.select(paths),
+        }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of(value: serde_json::Value) -> Self {
+        Self::parse(&value.to_string(), &Kind::new("v1", "Thing")).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_drops_managed_fields_and_changes_nothing_else() {
+        let text = r#"{"metadata":{"name":"a","managedFields":[{}],"x":null},"n":[1.0,9223372036854775808]}"#;
+        let kind = Kind::new("v1", "Thing");
+        assert_eq!(
+            Object::parse(text, &kind).unwrap().to_json(),
+            r#"{"apiVersion":"v1","kind":"Thing","metadata":{"name":"a","x":null},"n":[1.0,9223372036854775808]}"#
+        );
+        assert!(Object::parse_whole(text, &kind).unwrap().to_json().contains("managedFields"));
+    }
+}

@@ -1,0 +1,104 @@
+//! What one reader has subscribed to.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::{Error, Interest, Result};
+
+const MOST_TRACKED_READS: usize = 20_000;
+
+/// Called with the `resourceVersion` that caused the wake-up, if an object did. It runs under the lock of a cache,
+/// so it must be quick and must neither read nor drop a [`Subscription`].
+pub type Waker = Arc<dyn Fn(Option<u64>) + Send + Sync>;
+
+pub(crate) fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Ends when it is dropped. Until then it keeps its watch open.
+pub struct Subscription(Option<Box<dyn FnOnce() + Send + Sync>>);
+
+impl Subscription {
+    pub(crate) fn ended_by(end: impl FnOnce() + Send + Sync + 'static) -> Self {
+        Self(Some(Box::new(end)))
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        if let Some(end) = self.0.take() {
+            end();
+        }
+    }
+}
+
+/// A cache or a signal, and the part of a cache that was read.
+type ReadId = (u64, Option<Arc<Interest>>);
+
+/// The tracked reads of one pass. Its waker is called whenever the answer to one of them would change.
+pub struct Reads {
+    waker: Waker,
+    held: Mutex<HashMap<ReadId, Subscription>>,
+}
+
+impl Reads {
+    pub fn new(waker: Waker) -> Self {
+        Self { waker, held: Mutex::default() }
+    }
+
+    pub(crate) fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    /// Must not be called under the lock of a cache, since it may end a subscription.
+    pub(crate) fn hold(&self, id: ReadId, subscription: Subscription) -> Result<()> {
+        let mut held = self.held.lock();
+        if held.len() >= MOST_TRACKED_READS && !held.contains_key(&id) {
+            return Err(Error::Invalid(format!("a pass may track {MOST_TRACKED_READS} reads at most; list instead")));
+        }
+        held.insert(id, subscription);
+        Ok(())
+    }
+
+    /// Takes over the reads of an earlier pass, as far as there is room for them.
+    pub fn inherit(&self, earlier: &Self) {
+        let earlier = std::mem::take(&mut *earlier.held.lock());
+        let mut held = self.held.lock();
+        let room = (2 * MOST_TRACKED_READS).saturating_sub(held.len());
+        for (id, subscription) in earlier.into_iter().take(room) {
+            held.entry(id).or_insert(subscription);
+        }
+    }
+}
+
+/// Something other than an object that readers wait for, such as a cluster's return.
+#[derive(Clone)]
+pub(crate) struct Signal {
+    id: u64,
+    listeners: Arc<Mutex<HashMap<u64, Waker>>>,
+}
+
+impl Signal {
+    pub fn new() -> Self {
+        Self { id: unique_id(), listeners: Arc::default() }
+    }
+
+    /// `kept` lives as long as the subscription.
+    pub fn listen(&self, reads: &Reads, kept: impl Send + Sync + 'static) -> Result<()> {
+        let (id, listeners) = (unique_id(), self.listeners.clone());
+        listeners.lock().insert(id, reads.waker.clone());
+        let end = move || {
+            listeners.lock().remove(&id);
+            drop(kept);
+        };
+        reads.hold((self.id, None), Subscription::ended_by(end))
+    }
+
+    pub fn fire(&self) {
+        self.listeners.lock().values().for_each(|wake| wake(None));
+    }
+}

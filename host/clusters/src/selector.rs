@@ -1,0 +1,154 @@
+//! Label selectors in the syntax of `kubectl -l`.
+
+use std::str::FromStr;
+
+use crate::{Error, Object};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Requirement {
+    key: String,
+    test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Test {
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    Absent,
+    Above(i64),
+    Below(i64),
+}
+
+const LONGEST_SELECTOR: usize = 64 << 10;
+
+impl Selector {
+    pub fn matches(&self, object: &Object) -> bool {
+        self.0.iter().all(|Requirement { key, test }| {
+            let value = object.label(key);
+            let among = |values: &[String]| values.iter().any(|candidate| Some(candidate.as_str()) == value);
+            let number = || value?.parse::<i64>().ok();
+            match test {
+                Test::In(values) => among(values),
+                Test::NotIn(values) => !among(values),
+                Test::Exists => value.is_some(),
+                Test::Absent => value.is_none(),
+                Test::Above(bound) => number().is_some_and(|number| number > *bound),
+                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+
+    /// A label that every match has, with the values that it can take. Indexes are keyed by it.
+    pub(crate) fn anchor(&self) -> Option<(&str, &[String])> {
+        self.0.iter().find_map(|requirement| match &requirement.test {
+            Test::In(values) => Some((requirement.key.as_str(), values.as_slice())),
+            _ => None,
+        })
+    }
+}
+
+impl FromStr for Selector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.len() > LONGEST_SELECTOR {
+            return Err(Error::Invalid(format!("a label selector may be {LONGEST_SELECTOR} bytes long at most")));
+        }
+        if text.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        let mut in_set = false;
+        let terms = text.split(|character| {
+            in_set = (in_set || character == '(') && character != ')';
+            character == ',' && !in_set
+        });
+        let requirements = terms.map(|term| requirement(term.trim())).collect::<Result<_, _>>();
+        requirements.map(Self).map_err(|cause| Error::Invalid(format!("invalid label selector {text:?}: {cause}")))
+    }
+}
+
+fn requirement(term: &str) -> Result<Requirement, String> {
+    if let Some(name) = term.strip_prefix('!') {
+        return Ok(Requirement { key: key(name.trim())?, test: Test::Absent });
+    }
+    let key_end = term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(term.len());
+    let (name, rest) = (&term[..key_end], term[key_end..].trim_start());
+    let operators = ["==", "!=", "=", ">", "<", "notin", "in"];
+    let number = |text: &str| text.trim().parse().map_err(|_| format!("{text:?} is not a whole number"));
+    let test = match operators.iter().find_map(|operator| Some((*operator, rest.strip_prefix(operator)?))) {
+        None if rest.is_empty() => Test::Exists,
+        None => return Err(format!("expected an operator before {rest:?}")),
+        Some(("!=", operand)) => Test::NotIn(vec![value(operand)?]),
+        Some((">", operand)) => Test::Above(number(operand)?),
+        Some(("<", operand)) => Test::Below(number(operand)?),
+        Some(("in", operand)) => Test::In(set(operand)?),
+        Some(("notin", operand)) => Test::NotIn(set(operand)?),
+        Some((_, operand)) => Test::In(vec![value(operand)?]),
+    };
+    Ok(Requirement { key: key(name)?, test })
+}
+
+fn set(text: &str) -> Result<Vec<String>, String> {
+    let inner = text.trim().strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+    let mut values: Vec<_> =
+        inner.ok_or("expected values in parentheses")?.split(',').map(value).collect::<Result<_, _>>()?;
+    values.sort();
+    values.dedup();
+    Ok(values)
+}
+
+fn is_name(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
+}
+
+fn key(text: &str) -> Result<String, String> {
+    let is_dns_part = |part: &str| {
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        !part.is_empty() && !part.starts_with('-') && !part.ends_with('-') && part.chars().all(allowed)
+    };
+    let valid = match text.split_once('/') {
+        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_part) && is_name(name),
+        None => is_name(text),
+    };
+    if valid { Ok(text.to_owned()) } else { Err(format!("{text:?} is not a label key")) }
+}
+
+fn value(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    if text.is_empty() || is_name(text) { Ok(text.to_owned()) } else { Err(format!("{text:?} is not a label value")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_operator_selects_as_kubectl_does() {
+        let object = Object::of(json!({"metadata": {"name": "a", "labels": {"x.io/app": "web", "n": "3", "e": ""}}}));
+        let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&object);
+        for text in ["", "x.io/app=web", "x.io/app == web", "n in (1, 3),e", "other!=a", "other notin (a)", "e=", "n>2"]
+        {
+            assert!(matches(text), "{text}");
+        }
+        for text in ["x.io/app!=web", "n in (1,2)", "!n", "other", "n=3,other", "n<3", "other="] {
+            assert!(!matches(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_selector_is_an_error_and_never_selects_everything() {
+        for text in [",", "a,", "=b", "a b", "a in b", "a in (b", "a=b=c", "a>x", "A.io/x", "a=-b", "!a=b"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Live, typed access for the host's own objects and for the command line.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Cluster, Error, Kind, Mutation, ObjectKey, Resource, Result, Write};
+
+/// One kind, in one namespace if it has any.
+pub struct Objects {
+    cluster: Arc<Cluster>,
+    resource: Arc<Resource>,
+    namespace: Option<String>,
+}
+
+impl Cluster {
+    pub async fn objects(self: &Arc<Self>, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Objects> {
+        let resource = self.resolve(&Kind::new(api_version, kind), None).await?;
+        Ok(Objects { cluster: self.clone(), resource, namespace: namespace.map(str::to_owned) })
+    }
+}
+
+impl Objects {
+    pub fn resource(&self) -> &Arc<Resource> {
+        &self.resource
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let key = ObjectKey::new(self.namespace.as_deref(), name);
+        self.cluster.get_live(&self.resource, &key, None).await?.map(|text| self.decode(&text)).transpose()
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let objects = self.cluster.list_live(&self.resource, self.namespace.as_deref(), "", None).await?;
+        objects.iter().map(|object| self.decode(&object.to_json())).collect()
+    }
+
+    pub async fn create(&self, object: &Value) -> Result<Value> {
+        self.send(self.write(object["metadata"]["name"].as_str(), Mutation::Create(object.to_string()))).await
+    }
+
+    /// Returns whether the object is new. One that exists is left as it is.
+    pub async fn create_if_absent(&self, object: &Value) -> Result<bool> {
+        match self.create(object).await {
+            Err(Error::Api(refusal)) if refusal.reason == "AlreadyExists" => Ok(false),
+            result => result.map(|_| true),
+        }
+    }
+
+    pub async fn replace(&self, object: &Value) -> Result<Value> {
+        self.send(self.write(object["metadata"]["name"].as_str(), Mutation::Replace(object.to_string()))).await
+    }
+
+    pub async fn merge(&self, name: &str, patch: &Value) -> Result<Value> {
+        self.send(self.write(Some(name), Mutation::MergePatch(patch.to_string()))).await
+    }
+
+    /// A write to adjust and then [`send`](Self::send).
+    pub fn write(&self, name: Option<&str>, mutation: Mutation) -> Write {
+        Write::new(self.resource.clone(), self.namespace.as_deref(), name, mutation)
+    }
+
+    pub async fn send(&self, write: Write) -> Result<Value> {
+        self.cluster.write(&write, None).await?.object.map_or(Ok(Value::Null), |text| self.decode(&text))
+    }
+
+    fn decode<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
+        serde_json::from_str(text)
+            .map_err(|error| Error::Other(format!("cannot read a {}: {error}", self.resource.kind)))
+    }
+}

@@ -1,0 +1,280 @@
+//! The one path by which objects are written, and by which the answers reach the cache.
+
+use std::sync::Arc;
+
+use http::{HeaderValue, Method, header};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::connection::Request;
+use crate::json::{self, Key, View};
+use crate::resource::with_query;
+use crate::{Cluster, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Target};
+
+/// The API server's own bound on a request.
+const LARGEST_BODY: usize = 3 << 20;
+
+#[derive(Clone, Debug)]
+pub enum Mutation {
+    Create(String),
+    Replace(String),
+    Apply { object: String, force: bool },
+    MergePatch(String),
+    StrategicPatch(String),
+    JsonPatch(String),
+    Delete(Deletion),
+}
+
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    /// `Background`, `Foreground` or `Orphan`.
+    pub propagation: &'static str,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub resource: Arc<Resource>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub subresource: Option<String>,
+    pub field_manager: String,
+    pub mutation: Mutation,
+    pub dry_run: bool,
+}
+
+pub struct Written {
+    /// The object as stored. None if a deletion removed it.
+    pub object: Option<String>,
+    pub changed: bool,
+    /// The version that this write produced or removed, as a [`crate::Waker`] hears of it.
+    pub version: Option<u64>,
+}
+
+/// What the host needs to know of a body that it sends or receives.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Head {
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: HeadMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct HeadMetadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    resource_version: Option<String>,
+}
+
+impl Write {
+    /// A write of the host's own to a whole object.
+    pub fn new(resource: Arc<Resource>, namespace: Option<&str>, name: Option<&str>, mutation: Mutation) -> Self {
+        let (namespace, name) = (namespace.map(str::to_owned), name.map(str::to_owned));
+        Self {
+            resource,
+            namespace,
+            name,
+            subresource: None,
+            field_manager: "wasmfleet".into(),
+            mutation,
+            dry_run: false,
+        }
+    }
+
+    fn key(&self) -> Option<ObjectKey> {
+        Some(ObjectKey::new(self.namespace.as_deref(), self.name.as_ref()?))
+    }
+
+    fn request(&self, timeout: std::time::Duration) -> Result<Request> {
+        let (method, content_type, body) = match &self.mutation {
+            Mutation::Create(object) => (Method::POST, "application/json", self.whole_object(object)?),
+            Mutation::Replace(object) => (Method::PUT, "application/json", self.whole_object(object)?),
+            Mutation::Apply { object, .. } => {
+                (Method::PATCH, "application/apply-patch+yaml", self.whole_object(object)?)
+            }
+            Mutation::MergePatch(patch) => (Method::PATCH, "application/merge-patch+json", valid(patch)?),
+            Mutation::StrategicPatch(patch) => (Method::PATCH, "application/strategic-merge-patch+json", valid(patch)?),
+            Mutation::JsonPatch(patch) => (Method::PATCH, "application/json-patch+json", valid(patch)?),
+            Mutation::Delete(Deletion { propagation, uid, resource_version }) => {
+                let options = json!({
+                    "apiVersion": "v1",
+                    "kind": "DeleteOptions",
+                    "propagationPolicy": propagation,
+                    "preconditions": {"uid": uid, "resourceVersion": resource_version},
+                    // When a deletion has a body, the server ignores the query.
+                    "dryRun": self.dry_run.then_some(["All"]),
+                });
+                (Method::DELETE, "application/json", options.to_string())
+            }
+        };
+        let to_collection = method == Method::POST && self.subresource.is_none();
+        if self.name.is_none() && !to_collection {
+            return Err(Error::Invalid("only a create may leave out the name".into()));
+        }
+        let name = self.name.as_deref().filter(|_| !to_collection);
+        let path = self.resource.path(self.namespace.as_deref(), name, self.subresource.as_deref())?;
+        let query = [
+            ("fieldManager", (method != Method::DELETE).then_some(self.field_manager.as_str())),
+            ("force", matches!(self.mutation, Mutation::Apply { force: true, .. }).then_some("true")),
+            ("dryRun", self.dry_run.then_some("All")),
+        ];
+        let headers = [(header::CONTENT_TYPE, HeaderValue::from_static(content_type))].into_iter().collect();
+        Ok(Request { method, path: with_query(&path, query), headers, body: body.into(), timeout })
+    }
+
+    /// Checks that the body is the object that the operation names, since that is what was granted, and gives it
+    /// its `apiVersion` and `kind` if it has none.
+    fn whole_object(&self, text: &str) -> Result<String> {
+        let text = valid(text)?;
+        let invalid = |error| Error::Invalid(format!("the body is no Kubernetes object: {error}"));
+        let head: Head = serde_json::from_str(&text).map_err(invalid)?;
+        let Kind { api_version, kind } = &self.resource.kind;
+        // Other subresources take a kind of their own, such as an Eviction.
+        if self.subresource.as_ref().is_some_and(|subresource| subresource != "status") {
+            return Ok(text);
+        }
+        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
+        let agreements = [
+            ("name", given(head.metadata.name), self.name.as_ref()),
+            ("namespace", given(head.metadata.namespace).or(self.namespace.clone()), self.namespace.as_ref()),
+            ("apiVersion", head.api_version.or(Some(api_version.clone())), Some(api_version)),
+            ("kind", head.kind.or(Some(kind.clone())), Some(kind)),
+        ];
+        for (field, in_body, in_operation) in agreements {
+            if in_body.as_ref() != in_operation {
+                let (in_body, in_operation) = (in_body.unwrap_or_default(), in_operation.cloned().unwrap_or_default());
+                return Err(Error::Invalid(format!(
+                    "the body's {field} is {in_body:?}, the operation's {in_operation:?}"
+                )));
+            }
+        }
+        if matches!(self.mutation, Mutation::Replace(_)) && given(head.metadata.resource_version).is_none() {
+            return Err(Error::Invalid("a replace needs the object's resourceVersion".into()));
+        }
+        let (api_version, kind) = (json!(api_version).to_string(), json!(kind).to_string());
+        let head = [(Key(r#""apiVersion""#), View::Text(&api_version)), (Key(r#""kind""#), View::Text(&kind))];
+        let rest = json::members(&text)
+            .map_err(invalid)?
+            .into_iter()
+            .filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind"));
+        let mut typed = String::new();
+        json::write_object(head.into_iter().chain(rest), &mut typed);
+        Ok(typed)
+    }
+}
+
+fn valid(body: &str) -> Result<String> {
+    if body.len() > LARGEST_BODY {
+        return Err(Error::Invalid(format!("the body has {} bytes; an API server takes {LARGEST_BODY}", body.len())));
+    }
+    serde_json::from_str::<IgnoredAny>(body)
+        .map_err(|error| Error::Invalid(format!("the body is not JSON: {error}")))?;
+    Ok(body.to_owned())
+}
+
+impl Cluster {
+    /// Sends the write, and shows its result to every cache that covers the object before it returns.
+    ///
+    /// A replace that equals the cached object is not sent. The cache may lag, so `reads` is woken if it did.
+    pub async fn write(&self, write: &Write, reads: Option<&Reads>) -> Result<Written> {
+        let request = write.request(self.settings.request_timeout)?;
+        let kind = &write.resource.kind;
+        let cached = write.key().and_then(|key| {
+            let cache = self.caches_covering(kind, &key).into_iter().find(|cache| cache.check().is_ok())?;
+            Some((cache.peek(&key)?, cache))
+        });
+        if let (Mutation::Replace(_), Some((held, cache)), Some(reads), false) =
+            (&write.mutation, &cached, reads, write.dry_run)
+            && same_json(&request.body, &held.to_json())
+            && let Ok(tracked) = cache.read(Target::One(held.key.clone()), Some(Paths::whole()), reads)
+            && tracked.first().is_some_and(|tracked| Arc::ptr_eq(tracked, held))
+        {
+            return Ok(Written { object: Some(held.to_json()), changed: false, version: None });
+        }
+
+        let response = match self.connection.call(request).await {
+            Ok(response) => response,
+            Err(error) => return Err(self.explain(&write.resource, error).await),
+        };
+        let text = String::from_utf8_lossy(response.body()).trim_end().to_owned();
+        let before = cached.and_then(|(held, _)| held.version);
+        let caches = |key| if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) };
+        let deleted = matches!(write.mutation, Mutation::Delete(_)) && write.subresource.is_none();
+        let head: Head = serde_json::from_str(&text).map_err(|error| Error::malformed("answer", &error))?;
+
+        if head.kind.as_ref() != Some(&kind.kind) {
+            let status: Value = serde_json::from_str(&text).unwrap_or_default();
+            if let (true, Some(key), Some(uid)) = (deleted, &write.key(), status["details"]["uid"].as_str()) {
+                caches(key).iter().for_each(|cache| cache.removed(key, uid));
+            }
+            return Ok(Written { object: (!deleted).then_some(text), changed: !write.dry_run, version: before });
+        }
+        let object = Arc::new(Object::parse(&text, kind)?);
+        let gone = if object.deleting { nothing_holds(&text) } else { deleted };
+        for cache in caches(&object.key) {
+            if gone { cache.removed(&object.key, &object.uid) } else { cache.wrote(object.clone()) }
+        }
+        let unchanged = !gone && before.is_some() && before == object.version;
+        let changed = !unchanged && !write.dry_run;
+        let version = if gone { before } else { object.version };
+        Ok(Written { object: (!(gone && deleted)).then(|| object.to_json()), changed, version })
+    }
+}
+
+fn same_json(a: &[u8], b: &str) -> bool {
+    matches!((serde_json::from_slice::<Value>(a), serde_json::from_str::<Value>(b)), (Ok(a), Ok(b)) if a == b)
+}
+
+/// Whether the server removed a terminating object with this answer. In doubt it did not, and the watch will tell.
+fn nothing_holds(terminating: &str) -> bool {
+    let object: Value = serde_json::from_str(terminating).unwrap_or_default();
+    // A Namespace has finalizers in its spec too.
+    let free = |part: &str| object[part]["finalizers"].as_array().is_none_or(Vec::is_empty);
+    free("metadata") && free("spec") && object["metadata"]["deletionGracePeriodSeconds"] == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn body_of(mutation: Mutation) -> Result<String> {
+        let kind = Kind::new("v1", "ConfigMap");
+        let resource = Resource { kind, plural: "configmaps".into(), namespaced: true, preferred: true, verbs: vec![] };
+        let request = Write::new(Arc::new(resource), Some("ns"), Some("a"), mutation).request(Duration::ZERO)?;
+        Ok(String::from_utf8_lossy(&request.body).into_owned())
+    }
+
+    #[test]
+    fn a_body_gets_its_kind_and_keeps_its_numbers() {
+        assert_eq!(
+            body_of(Mutation::Create(r#"{"metadata":{"name":"a"},"n":1.50}"#.into())).unwrap(),
+            r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"n":1.50}"#
+        );
+    }
+
+    #[test]
+    fn a_body_that_disagrees_with_its_operation_is_refused() {
+        for body in [
+            r#"{"metadata":{"name":"b"}}"#,
+            r#"{"metadata":{"generateName":"a"}}"#,
+            r#"{"metadata":{"name":"a","namespace":"other"}}"#,
+            r#"{"metadata":{"name":"a","name":"b"}}"#,
+            r#"{"kind":"Secret","metadata":{"name":"a"}}"#,
+            r#"[]"#,
+        ] {
+            assert!(matches!(body_of(Mutation::Create(body.into())), Err(Error::Invalid(_))), "{body}");
+        }
+    }
+
+    #[test]
+    fn a_replace_without_a_resource_version_is_refused() {
+        let error = body_of(Mutation::Replace(r#"{"metadata":{"name":"a"}}"#.into())).unwrap_err();
+        assert!(error.to_string().contains("resourceVersion"));
+    }
+}
