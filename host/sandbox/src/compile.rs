@@ -1,0 +1,99 @@
+//! Compilation, in a child process: its memory goes back to the system, and it can be killed.
+
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+use crate::LoadError;
+use crate::output::shorten;
+
+/// The argument that makes the host's binary act as the compiler.
+pub const COMPILE_COMMAND: &str = "compile-stdin";
+
+const LONGEST_COMPILE: Duration = Duration::from_secs(300);
+const COMPILER_MEMORY: u64 = 4 << 30;
+/// More than one, so that a slow module does not hold up the others.
+const CONCURRENT_COMPILES: usize = 2;
+const EXIT_INVALID: u8 = 65;
+
+/// The compiler's own output. Nothing else can be made into one.
+pub(crate) struct NativeCode(Vec<u8>);
+
+impl NativeCode {
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub(crate) struct Compiler {
+    program: PathBuf,
+    slots: Semaphore,
+}
+
+impl Compiler {
+    pub fn new(program: PathBuf) -> Self {
+        Self { program, slots: Semaphore::new(CONCURRENT_COMPILES) }
+    }
+
+    pub async fn compile(&self, wasm: &[u8]) -> Result<NativeCode, LoadError> {
+        let _slot = self.slots.acquire().await;
+        let failed = |error: std::io::Error| LoadError::Compiler(format!("{}: {error}", self.program.display()));
+        let mut command = Command::new(&self.program);
+        command
+            .arg(COMPILE_COMMAND)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        let mut child = command.spawn().map_err(failed)?;
+        let run = async {
+            if let Some(mut stdin) = child.stdin.take() {
+                // If it has died, its exit status says more than the broken pipe.
+                let _ = stdin.write_all(wasm).await;
+            }
+            child.wait_with_output().await
+        };
+        let too_slow = |_| LoadError::Invalid(format!("compiling takes more than {LONGEST_COMPILE:?}"));
+        let output = tokio::time::timeout(LONGEST_COMPILE, run).await.map_err(too_slow)?.map_err(failed)?;
+        let complaint = shorten(String::from_utf8_lossy(&output.stderr).trim()).to_owned();
+        match output.status.code() {
+            Some(0) => Ok(NativeCode(output.stdout)),
+            Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(complaint)),
+            _ => Err(LoadError::Compiler(format!("{} {complaint}", output.status))),
+        }
+    }
+}
+
+/// The child's side: reads a component from stdin and writes its native code to stdout.
+pub fn compile_stdin() -> ExitCode {
+    let compile = || -> wasmtime::Result<_> {
+        lower_limit(Resource::Data, COMPILER_MEMORY)?;
+        // Ends a compile whose parent was killed.
+        lower_limit(Resource::Cpu, LONGEST_COMPILE.as_secs())?;
+        let mut wasm = Vec::new();
+        std::io::stdin().read_to_end(&mut wasm)?;
+        match crate::new_engine()?.precompile_component(&wasm) {
+            Ok(code) => std::io::stdout().write_all(&code).and_then(|()| std::io::stdout().flush())?,
+            Err(error) => return Ok(Err(error)),
+        }
+        Ok(Ok(()))
+    };
+    let (error, code) = match compile() {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(error)) => (error, ExitCode::from(EXIT_INVALID)),
+        Err(error) => (error, ExitCode::FAILURE),
+    };
+    eprintln!("{error:#}");
+    code
+}
+
+fn lower_limit(resource: Resource, most: u64) -> std::io::Result<()> {
+    let limit = getrlimit(resource);
+    Ok(setrlimit(resource, Rlimit { current: Some(limit.current.map_or(most, |current| current.min(most))), ..limit })?)
+}

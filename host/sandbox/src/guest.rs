@@ -1,0 +1,172 @@
+//! One loaded component, and a call into a fresh instance of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmtime::component::ResourceTable;
+use wasmtime::{Store, Trap};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use crate::abi::{Failure, Request, Success};
+use crate::adapter::{Controller, ControllerPre};
+use crate::epoch::Ticker;
+use crate::limits::{Budget, OverLimit};
+use crate::output::{Output, shorten};
+use crate::{Host, Limits};
+
+const MOST_WASI_RESOURCES: usize = 1024;
+
+/// Why a call ended without an answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Stopped {
+    #[error("the guest trapped: {0}")]
+    Trapped(String),
+    #[error("the guest {0}")]
+    OverLimit(String),
+    #[error("the guest was still {doing} at its time limit of {limit:?}")]
+    OutOfTime { limit: Duration, doing: String },
+}
+
+impl Stopped {
+    /// A fixed word for metrics.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Trapped(_) => "trap",
+            Self::OverLimit(_) => "memory",
+            Self::OutOfTime { .. } => "timeout",
+        }
+    }
+}
+
+pub(crate) struct State {
+    pub host: Arc<dyn Host>,
+    pub calls: Calls,
+    budget: Budget,
+    wasi: WasiCtx,
+    resources: ResourceTable,
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}
+
+/// What the guest did last, to explain an abrupt end.
+#[derive(Default)]
+pub(crate) struct Calls {
+    waiting_in: Option<&'static str>,
+    pub last_error: Option<String>,
+}
+
+impl Calls {
+    pub async fn during<T>(&mut self, name: &'static str, call: impl Future<Output = T>) -> T {
+        (self.waiting_in, self.last_error) = (Some(name), None);
+        let answer = call.await;
+        self.waiting_in = None;
+        answer
+    }
+}
+
+#[derive(Clone)]
+pub struct Guest {
+    pub(crate) linked: ControllerPre<State>,
+    pub(crate) ticker: Arc<Ticker>,
+    pub digest: String,
+}
+
+impl Guest {
+    pub async fn describe(
+        &self,
+        host: Arc<dyn Host>,
+        limits: Limits,
+        config: &str,
+    ) -> Result<Result<String, String>, Stopped> {
+        let mut call = Call::new(self, host, limits);
+        let config = config.to_owned();
+        let answer = tokio::time::timeout(limits.timeout, async {
+            self.instantiate(&mut call.store)
+                .await?
+                .wasmfleet_guest_module()
+                .call_describe(&mut call.store, &config)
+                .await
+        });
+        let answer = answer.await.ok();
+        call.finish(answer)
+    }
+
+    pub async fn reconcile(
+        &self,
+        host: Arc<dyn Host>,
+        limits: Limits,
+        request: &Request,
+    ) -> Result<Result<Success, Failure>, Stopped> {
+        let mut call = Call::new(self, host, limits);
+        let answer = tokio::time::timeout(limits.timeout, async {
+            self.instantiate(&mut call.store)
+                .await?
+                .wasmfleet_guest_reconciler()
+                .call_reconcile(&mut call.store, request)
+                .await
+        });
+        let answer = answer.await.ok();
+        call.finish(answer)
+    }
+
+    async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<Controller> {
+        self.linked.instantiate_async(store).await
+    }
+}
+
+struct Call {
+    store: Store<State>,
+    limits: Limits,
+    stdout: Output,
+    stderr: Output,
+    _ticking: crate::epoch::Ticking,
+}
+
+impl Call {
+    fn new(guest: &Guest, host: Arc<dyn Host>, limits: Limits) -> Self {
+        let (stdout, stderr) = (Output::new(host.clone(), "stdout"), Output::new(host.clone(), "stderr"));
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(stdout.clone())
+            .stderr(stderr.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false);
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(MOST_WASI_RESOURCES);
+        let state = State { host, calls: Calls::default(), budget: Budget::new(limits), wasi: wasi.build(), resources };
+
+        let mut store = Store::new(guest.linked.engine(), state);
+        store.limiter(|state| &mut state.budget);
+        // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        Self { store, limits, stdout, stderr, _ticking: guest.ticker.keep_ticking() }
+    }
+
+    /// `answer` is None if time ran out.
+    fn finish<T>(mut self, answer: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
+        self.stdout.flush_line();
+        self.stderr.flush_line();
+        let calls = &mut self.store.data_mut().calls;
+        let error = match answer {
+            Some(Ok(answer)) => return Ok(answer),
+            Some(Err(error)) => error,
+            None => {
+                let doing = calls.waiting_in.map_or("running".into(), |call| format!("waiting in {call}"));
+                return Err(Stopped::OutOfTime { limit: self.limits.timeout, doing });
+            }
+        };
+        if let Some(over) = error.downcast_ref::<OverLimit>() {
+            return Err(Stopped::OverLimit(over.to_string()));
+        }
+        let cause = error.downcast_ref::<Trap>().map_or_else(|| error.root_cause().to_string(), Trap::to_string);
+        Err(Stopped::Trapped(match calls.last_error.take().or_else(|| self.stderr.last_words()) {
+            Some(words) => shorten(&words).to_owned(),
+            None => cause.trim_start_matches("wasm trap: ").to_owned(),
+        }))
+    }
+}

@@ -1,0 +1,23 @@
+use wasmtime::Result;
+pub use wasmtime_wasi::async_trait;
+
+use crate::abi::{ApiResource, Cluster, Discovery, Error, Kind, Level, Operation, Query, Response, Subject, Written};
+
+/// What one call into a guest can reach. The methods are the WIT's imports, and are documented there.
+///
+/// A method's future is dropped when the call runs out of time.
+#[async_trait]
+pub trait Host: Send + Sync {
+    async fn get(&self, query: Query, name: String) -> Result<Option<String>, Error>;
+    async fn list(&self, query: Query, selector: String) -> Result<Vec<String>, Error>;
+    async fn discover(&self, cluster: Cluster) -> Result<Discovery, Error>;
+    async fn resolve(&self, cluster: Cluster, kind: Kind) -> Result<ApiResource, Error>;
+    async fn probe(&self, cluster: Cluster, path: String, timeout_ms: u32) -> Result<Response, Error>;
+    async fn submit(&self, operations: Vec<Operation>) -> Vec<Result<Written, Error>>;
+    async fn consult(&self, point: String, object: String, context: String) -> Result<String, Error>;
+    async fn event(&self, subject: Subject, warning: bool, reason: String, message: String);
+    fn log(&self, level: Level, message: &str, fields: &[(String, String)]);
+    fn measure(&self, metric: &str, labels: &[String], value: f64);
+    fn now(&self) -> u64;
+    fn random(&self, bytes: &mut [u8]) -> std::io::Result<()>;
+}
