@@ -1,0 +1,156 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: modules.wasmfleet.dev
+spec:
+  group: wasmfleet.dev
+  scope: Cluster
+  names: {kind: Module, listKind: ModuleList, plural: modules, singular: module}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Synced, type: string, jsonPath: '.status.conditions[?(@.type=="Synced")].status'}
+        - {name: Passing, type: string, jsonPath: '.status.conditions[?(@.type=="Passing")].status'}
+        - {name: Revision, type: string, jsonPath: .status.active.id}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            A WebAssembly component that the wasmfleet host runs. Editing it is the hot swap. Whoever may write
+            one can act as the host.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata:
+              type: object
+              properties:
+                name: {type: string, maxLength: 63}
+            spec:
+              description: Source, config, permissions and limits are one revision, and swap together.
+              type: object
+              required: [source]
+              properties:
+                source:
+                  description: Where the code comes from.
+                  type: object
+                  minProperties: 1
+                  maxProperties: 1
+                  properties:
+                    builtin: {description: A module inside the host's binary., type: string, minLength: 1}
+                    stored:
+                      description: Code that `wasmfleet deploy` uploaded to this cluster.
+                      type: object
+                      required: [digest]
+                      properties:
+                        digest: {type: string, pattern: '^sha256:[0-9a-f]{64}$'}
+                config:
+                  description: The module's own settings, which it checks when it is loaded.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                permissions:
+                  description: All that the module may do. A rule names resources, non-resource URLs or points.
+                  type: array
+                  maxItems: 256
+                  items:
+                    type: object
+                    properties:
+                      cluster:
+                        description: A cluster named by the host's --cluster flag. The default is the host's own.
+                        type: string
+                        minLength: 1
+                      namespaces:
+                        description: The default is all namespaces, and cluster-scoped objects too.
+                        type: array
+                        minItems: 1
+                        items: {type: string, maxLength: 63, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
+                      apiGroups: {type: array, items: {type: string}}
+                      resources:
+                        description: Plural names, with subresources as in RBAC.
+                        type: array
+                        items: {type: string}
+                      resourceNames: {type: array, minItems: 1, items: {type: string}}
+                      nonResourceURLs:
+                        description: Paths that the module may probe. A final * matches any ending.
+                        type: array
+                        items: {type: string}
+                      points:
+                        description: Policy points that the module may consult.
+                        type: array
+                        items: {type: string}
+                      verbs:
+                        description: As in RBAC. get and list imply the watch.
+                        type: array
+                        items:
+                          type: string
+                          enum: [get, list, watch, create, update, patch, delete, bind, escalate, '*']
+                limits:
+                  type: object
+                  properties:
+                    memory:
+                      description: For one pass. The default is 256Mi.
+                      x-kubernetes-int-or-string: true
+                      anyOf: [{type: integer}, {type: string}]
+                      pattern: '^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|k|M|G)?$'
+                    timeout:
+                      description: For one pass, with its waiting. The default is 60s.
+                      type: string
+                      pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+                    concurrency:
+                      description: Passes that execute at once. The default is 16.
+                      type: integer
+                      minimum: 1
+                      maximum: 1024
+                crds:
+                  description: >-
+                    What to do with the CRDs that the module carries. Create installs the missing ones and updates
+                    those that wasmfleet installed, Adopt also updates the others, and Skip leaves all alone.
+                  type: string
+                  enum: [Create, Adopt, Skip]
+                  default: Create
+                suspend:
+                  description: Start no passes. Changes are remembered until the module is resumed.
+                  type: boolean
+                  default: false
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ['True', 'False', Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+                active:
+                  description: The revision that serves. A restarted host falls back to it if the spec's does not load.
+                  type: object
+                  required: [id, digest, since, revision]
+                  properties:
+                    id: {description: A short hash of the revision and its code., type: string}
+                    digest: {description: The digest of the code., type: string}
+                    since: {type: string, format: date-time}
+                    revision: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                lastTrap:
+                  description: The latest pass that panicked or ran past a limit.
+                  type: object
+                  properties:
+                    revision: {type: string}
+                    controller: {type: string}
+                    key: {type: string}
+                    message: {type: string}
+                    time: {description: When this key first ended so., type: string, format: date-time}

@@ -1,0 +1,164 @@
+//! What a module says of itself. `wit/schemas.json` publishes the same shape.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+use wasmfleet_clusters::Kind;
+use wasmfleet_sandbox::{Guest, Limits};
+
+use crate::Rule;
+use crate::pass::Describing;
+use crate::primary::Filter;
+use crate::telemetry::Metric;
+
+const LARGEST_DESCRIPTION: usize = 8 << 20;
+const MOST_CONTROLLERS: usize = 64;
+const MOST_METRICS: usize = 64;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Description {
+    pub controllers: Vec<Controller>,
+    /// Wanted, not granted: only the Module grants.
+    pub permissions: Vec<Rule>,
+    #[serde(deserialize_with = "objects_or_yaml")]
+    pub crds: Vec<Value>,
+    pub metrics: Vec<Metric>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Controller {
+    pub name: String,
+    pub primary: Kind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub selector: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wake_on: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finalizers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_backoff: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_source: Option<String>,
+}
+
+/// YAML is accepted so that a guest can embed a CRD's file without a parser of its own.
+fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Value>, D::Error> {
+    let mut crds = Vec::new();
+    for entry in Vec::<Value>::deserialize(deserializer)? {
+        match entry {
+            Value::String(yaml) => {
+                crds.extend(serde_saphyr::from_multiple::<Value>(&yaml).map_err(serde::de::Error::custom)?)
+            }
+            object => crds.push(object),
+        }
+    }
+    Ok(crds)
+}
+
+impl Description {
+    pub fn crd_names(&self) -> impl Iterator<Item = &str> {
+        self.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str())
+    }
+
+    fn parse(json: &str) -> anyhow::Result<Self> {
+        ensure!(json.len() <= LARGEST_DESCRIPTION, "it is larger than {LARGEST_DESCRIPTION} bytes");
+        let description: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))?;
+        ensure!(
+            (1..=MOST_CONTROLLERS).contains(&description.controllers.len()),
+            "it needs 1 to {MOST_CONTROLLERS} controllers"
+        );
+        ensure!(description.metrics.len() <= MOST_METRICS, "it has more than {MOST_METRICS} metrics");
+        let mut names = HashSet::new();
+        for controller in &description.controllers {
+            let name = &controller.name;
+            let plain =
+                (1..=128).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+            ensure!(plain, "controller name {name:?} is not 1 to 128 letters, digits, dashes, dots and underscores");
+            ensure!(names.insert(name), "two controllers are named {name}");
+            Filter::new(controller).with_context(|| format!("controller {name}"))?;
+        }
+        for (index, rule) in description.permissions.iter().enumerate() {
+            rule.validate().with_context(|| format!("permissions[{index}]"))?;
+        }
+        for (index, crd) in description.crds.iter().enumerate() {
+            let named = crd["kind"] == "CustomResourceDefinition" && crd["metadata"]["name"].is_string();
+            ensure!(named, "crds[{index}] is not a CustomResourceDefinition with a name");
+            ensure!(crd["spec"]["group"] != crate::api::GROUP, "crds[{index}] is in the host's own group");
+        }
+        for metric in &description.metrics {
+            metric.validate().with_context(|| format!("metric {}", metric.name))?;
+        }
+        Ok(description)
+    }
+}
+
+/// Has the guest check `config`, and checks its answer.
+pub async fn describe(guest: &Guest, config: &Map<String, Value>, limits: Limits) -> anyhow::Result<Description> {
+    let config = serde_json::to_string(config)?;
+    let answer =
+        guest.describe(Arc::new(Describing::default()), limits, &config).await.context("describe did not finish")?;
+    let json =
+        answer.map_err(|refusal| anyhow!("the module refuses its config: {}", crate::telemetry::shorten(&refusal)))?;
+    Description::parse(&json).context("the module's description is invalid")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn with_controller(extra: Value) -> Value {
+        let mut controller = json!({"name": "c", "primary": {"apiVersion": "v1", "kind": "ConfigMap"}});
+        controller.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        json!({"controllers": [controller]})
+    }
+
+    #[test]
+    fn a_faulty_description_is_refused_with_the_place_of_the_fault() {
+        for (extra, cause) in [
+            (json!({"wakeon": []}), "controllers[0].wakeon"),
+            (json!({"selector": "a b"}), "invalid label selector"),
+            (json!({"wakeOn": ["spec"]}), "no JSON pointer"),
+            (json!({"maxBackoff": "soon"}), "maxBackoff"),
+            (json!({"name": ""}), "controller name"),
+        ] {
+            let error = format!("{:#}", Description::parse(&with_controller(extra).to_string()).unwrap_err());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    /// The fields that serde names when it meets an unknown one.
+    fn accepted_fields<T: serde::de::DeserializeOwned>() -> Vec<String> {
+        let error = serde_json::from_value::<T>(json!({"?": 0})).err().unwrap().to_string();
+        let mut fields: Vec<_> = error.split('`').skip(3).step_by(2).map(str::to_owned).collect();
+        fields.sort();
+        fields
+    }
+
+    #[test]
+    fn the_published_schemas_have_the_fields_that_the_host_accepts() {
+        let schemas: Value = serde_json::from_str(include_str!("../../../wit/schemas.json")).unwrap();
+        let fields = |schema: &Value| schema["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+        let published = |name: &str| fields(&schemas["$defs"][name]);
+        assert_eq!(published("description"), accepted_fields::<Description>());
+        assert_eq!(published("controller"), accepted_fields::<Controller>());
+        assert_eq!(published("permission"), accepted_fields::<Rule>());
+        assert_eq!(published("metric"), accepted_fields::<Metric>());
+        assert_eq!(published("queryOptions"), accepted_fields::<crate::pass::QueryOptions>());
+        assert_eq!(published("operationOptions"), accepted_fields::<crate::pass::OperationOptions>());
+
+        let crd: Value = serde_saphyr::from_str(include_str!("../crds/modules.yaml")).unwrap();
+        let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        assert_eq!(fields(&spec["properties"]["permissions"]["items"]), accepted_fields::<Rule>());
+    }
+}

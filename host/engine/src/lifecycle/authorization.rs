@@ -1,0 +1,63 @@
+//! Asks the API servers whether the host's own RBAC allows what a module is granted.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::sync::watch;
+use wasmfleet_clusters::Result;
+
+use super::Revision;
+use crate::engine::Shared;
+use crate::grant::Action;
+
+const MOST_REVIEWS: usize = 2000;
+
+/// The actions that the host may not do, or why that is not known. None until the first answer.
+pub(super) type Verdict = Option<Result<BTreeSet<String>>>;
+
+/// Asks again until all is allowed, and then no more, so that a sound host sends nothing.
+pub(super) async fn review_until_allowed(host: Arc<Shared>, revision: Arc<Revision>, verdict: watch::Sender<Verdict>) {
+    loop {
+        let refused = review(&host, &revision).await;
+        let settled = refused.as_ref().is_ok_and(BTreeSet::is_empty);
+        verdict.send_replace(Some(refused));
+        if settled {
+            return;
+        }
+        tokio::time::sleep(host.options.recheck_period).await;
+    }
+}
+
+async fn review(host: &Shared, revision: &Revision) -> Result<BTreeSet<String>> {
+    let (mut asked, mut refused) = (BTreeSet::new(), BTreeSet::new());
+    for rule in &revision.spec.permissions {
+        let cluster = host.clusters.get(rule.cluster.as_deref())?;
+        let reviews = cluster.objects("authorization.k8s.io/v1", "SelfSubjectAccessReview", None).await?;
+        for action in rule.actions().into_iter().flat_map(with_implied) {
+            if asked.len() >= MOST_REVIEWS || !asked.insert(action.to_string()) {
+                continue;
+            }
+            let Action { verb, group, resource, subresource, namespace, name, .. } = action;
+            let attributes = json!({
+                "verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name,
+            });
+            if reviews.create(&json!({"spec": {"resourceAttributes": attributes}})).await?["status"]["allowed"] != true
+            {
+                refused.insert(action.to_string());
+            }
+        }
+    }
+    Ok(refused)
+}
+
+/// The cache is filled by a list and a watch, and a repeated Event is a patch.
+fn with_implied(action: Action) -> Vec<Action> {
+    let implied: &[&str] = match (action.verb, action.group, action.resource) {
+        _ if action.subresource.is_some() => &[],
+        ("get" | "list", ..) => &["list", "watch"],
+        ("create", "", "events") => &["patch"],
+        _ => &[],
+    };
+    std::iter::once(action).chain(implied.iter().map(|verb| Action { verb, ..action })).collect()
+}

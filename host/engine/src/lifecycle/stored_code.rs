@@ -1,0 +1,86 @@
+//! Components kept in the cluster, as CodeChunks.
+//!
+//! They have a kind of their own so that no watch of ConfigMaps or Secrets holds them and no wildcard reaches them.
+//! Each piece is compressed on its own, so an upload that was cut short can be finished by any later version.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::Deserialize;
+use serde_json::json;
+use wasmfleet_clusters::{Cluster, Objects};
+use wasmfleet_sandbox::{LARGEST_COMPONENT, digest};
+
+use crate::api::API_VERSION;
+
+/// Even when it does not compress, a piece in base64 stays within what etcd takes.
+const PIECE_BYTES: usize = 768 << 10;
+
+#[derive(Deserialize)]
+struct Chunk {
+    spec: Piece,
+}
+
+#[derive(Deserialize)]
+struct Piece {
+    chunks: usize,
+    gzip: String,
+}
+
+impl Piece {
+    fn bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        GzDecoder::new(STANDARD.decode(&self.gzip)?.as_slice()).take(PIECE_BYTES as u64).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+fn chunk_name(digest: &str, index: usize) -> String {
+    format!("{}-{index}", digest.replace(':', "-"))
+}
+
+async fn chunks(cluster: &Arc<Cluster>) -> Result<Objects> {
+    Ok(cluster.objects(API_VERSION, "CodeChunk", None).await?)
+}
+
+/// Returns the digest. Uploading again mends pieces that are missing or damaged.
+pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
+    let (chunks, digest, count) = (chunks(cluster).await?, digest(wasm), wasm.len().div_ceil(PIECE_BYTES));
+    for (index, piece) in wasm.chunks(PIECE_BYTES).enumerate() {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(piece)?;
+        let name = chunk_name(&digest, index);
+        let chunk =
+            json!({"metadata": {"name": name}, "spec": {"chunks": count, "gzip": STANDARD.encode(gzip.finish()?)}});
+        if !chunks.create_if_absent(&chunk).await? {
+            let stored = chunks.get::<Chunk>(&name).await?.map(|chunk| chunk.spec);
+            if !stored.is_some_and(|stored| stored.chunks == count && stored.bytes().is_ok_and(|bytes| bytes == piece))
+            {
+                chunks.merge(&name, &chunk).await?;
+            }
+        }
+    }
+    Ok(digest)
+}
+
+pub(crate) async fn download(cluster: &Arc<Cluster>, wanted: &str) -> Result<Vec<u8>> {
+    let (chunks, mut wasm) = (chunks(cluster).await?, Vec::new());
+    for index in 0..LARGEST_COMPONENT.div_ceil(PIECE_BYTES) {
+        let name = chunk_name(wanted, index);
+        let missing =
+            || format!("the code is not stored in this cluster (no CodeChunk {name}); `wasmfleet deploy` uploads it");
+        let piece = chunks.get::<Chunk>(&name).await?.with_context(missing)?.spec;
+        wasm.extend(piece.bytes().with_context(|| format!("CodeChunk {name} is damaged"))?);
+        if index + 1 >= piece.chunks {
+            break;
+        }
+    }
+    ensure!(digest(&wasm) == wanted, "the stored code is damaged: its digest is {}, not {wanted}", digest(&wasm));
+    Ok(wasm)
+}

@@ -1,0 +1,151 @@
+//! A guest's reads, each checked against its grant.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use wasmfleet_clusters::{Cluster, Error, Object, ObjectKey, Paths, Resource, Result, Target};
+use wasmfleet_sandbox::abi::{self, Mode, Query};
+
+use super::{Pass, convert, options};
+use crate::grant::{Action, Place};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct QueryOptions {
+    field_selector: Option<String>,
+    subresource: Option<String>,
+}
+
+impl Pass {
+    pub(super) async fn read_one(&self, query: &Query, name: &str) -> Result<Option<String>> {
+        let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
+        if field_selector.is_some() || (subresource.is_some() && query.mode != Mode::Live) {
+            return Err(Error::Invalid("a get takes no fieldSelector, and a subresource only when it is live".into()));
+        }
+        let (namespace, subresource, fields) =
+            (query.namespace.as_deref(), subresource.as_deref(), Paths::projection(&query.fields)?);
+        let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
+        resource.check_address(namespace, Some(name), false)?;
+        let get = Action { name: Some(name), subresource, ..Action::new(place, "get", &resource, namespace) };
+        self.access.revision.grant.check(&get)?;
+
+        let key = ObjectKey::new(namespace, name);
+        if query.mode == Mode::Live {
+            let object = self.over_network(&cluster, cluster.get_live(&resource, &key, subresource)).await?;
+            return Ok(object.map(|object| fields.select_from(&object)));
+        }
+        let found = self.read_cache(query, &cluster, &resource, &get, Target::One(key)).await?;
+        Ok(found.first().map(|object| object.select(&fields)))
+    }
+
+    pub(super) async fn read_many(&self, query: &Query, selector_text: &str) -> Result<Vec<String>> {
+        let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
+        if subresource.is_some() || (field_selector.is_some() && query.mode != Mode::Live) {
+            return Err(Error::Invalid("a list takes no subresource, and a fieldSelector only when it is live".into()));
+        }
+        let (namespace, selector, fields) =
+            (query.namespace.as_deref(), selector_text.parse()?, Paths::projection(&query.fields)?);
+        let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
+        resource.check_address(namespace, None, true)?;
+        let (grant, list) = (&self.access.revision.grant, Action::new(place, "list", &resource, namespace));
+        grant.check_list(&list)?;
+        if !grant.shows(&list, namespace) {
+            return Ok(Vec::new());
+        }
+
+        let objects = if query.mode == Mode::Live {
+            let listing = cluster.list_live(&resource, namespace, selector_text, field_selector.as_deref());
+            self.over_network(&cluster, listing).await?.into_iter().map(Arc::new).collect()
+        } else {
+            self.read_cache(
+                query,
+                &cluster,
+                &resource,
+                &list,
+                Target::Many { namespace: query.namespace.clone(), selector },
+            )
+            .await?
+        };
+        // The answer has to fit the guest, so there is no use in building a larger one.
+        let mut room = self.access.revision.limits.memory;
+        let shown = objects.iter().filter(|object| grant.shows(&list, object.key.namespace()));
+        let fitted = shown.map(|object| {
+            let text = object.select(&fields);
+            room = room.checked_sub(text.len())?;
+            Some(text)
+        });
+        let too_large = || {
+            Error::Invalid(format!(
+                "the list of {} is larger than the module's memory; ask for fewer fields",
+                resource.kind
+            ))
+        };
+        fitted.collect::<Option<_>>().ok_or_else(too_large)
+    }
+
+    pub(super) async fn read_catalog(&self, cluster: &abi::Cluster) -> Result<abi::Discovery> {
+        let (cluster, _) = self.access.cluster(cluster).await?;
+        let catalog = self.over_network(&cluster, cluster.discover(&self.access.reads)).await?;
+        Ok(abi::Discovery {
+            resources: catalog.resources.values().map(|resource| convert::api_resource(resource)).collect(),
+            failed_groups: catalog.failed_groups.iter().cloned().collect(),
+        })
+    }
+
+    pub(super) async fn read_resource(&self, cluster: &abi::Cluster, kind: &abi::Kind) -> Result<abi::ApiResource> {
+        Ok(convert::api_resource(&self.locate(cluster, kind).await?.2))
+    }
+
+    pub(super) async fn read_path(&self, cluster: &abi::Cluster, path: &str, timeout_ms: u32) -> Result<abi::Response> {
+        let (cluster, place) = self.access.cluster(cluster).await?;
+        self.access.revision.grant.check_probe(place, path)?;
+        let (status, body) =
+            self.over_network(&cluster, cluster.probe(path, Duration::from_millis(timeout_ms.into()))).await?;
+        Ok(abi::Response { status, body })
+    }
+
+    async fn locate<'a>(
+        &'a self,
+        cluster: &'a abi::Cluster,
+        kind: &abi::Kind,
+    ) -> Result<(Arc<Cluster>, Place<'a>, Arc<Resource>)> {
+        let (cluster, place) = self.access.cluster(cluster).await?;
+        let resource =
+            self.over_network(&cluster, cluster.resolve(&convert::kind(kind), Some(&self.access.reads))).await?;
+        Ok((cluster, place, resource))
+    }
+
+    async fn read_cache(
+        &self,
+        query: &Query,
+        cluster: &Arc<Cluster>,
+        resource: &Arc<Resource>,
+        action: &Action<'_>,
+        target: Target,
+    ) -> Result<Vec<Arc<Object>>> {
+        let wake_on = match &query.wake_on {
+            _ if query.mode != Mode::Tracked => None,
+            Some(pointers) => Some(Paths::parse(pointers)?),
+            None if query.fields.is_empty() => Some(Paths::whole()),
+            None => Some(Paths::parse(&query.fields)?),
+        };
+        let scope = self.access.revision.grant.watch_scope(action);
+        let cache = cluster.cache(resource, scope, &self.access.services.watch_quota)?;
+        if cache.is_filling() {
+            self.slot.aside(cluster, cluster.settle(&cache)).await;
+        }
+        match cache.read(target, wake_on, &self.access.reads) {
+            // A kind that has gone since it was last discovered shows as a broken watch first.
+            Err(broken @ Error::NotSynced(_)) if cache.is_not_found() => {
+                self.over_network(cluster, cluster.resolve_afresh(&resource.kind)).await?;
+                Err(broken)
+            }
+            answer => answer,
+        }
+    }
+
+    async fn over_network<T>(&self, cluster: &Arc<Cluster>, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.access.awaiting_recovery(cluster, self.slot.aside(cluster, call).await)
+    }
+}

@@ -1,0 +1,84 @@
+//! How passes share a module's concurrency, and how modules share the CPU.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use wasmfleet_clusters::Cluster;
+
+/// A pass's place among the module's executing passes.
+pub(super) struct Slot {
+    slots: Arc<Semaphore>,
+    held: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl Slot {
+    pub fn new(permit: OwnedSemaphorePermit) -> Self {
+        Self { slots: permit.semaphore().clone(), held: Mutex::new(Some(permit)) }
+    }
+
+    pub fn release(&self) {
+        self.held.lock().take();
+    }
+
+    /// Gives the slot to another pass while `work` waits for `cluster`. When too many wait for that cluster already,
+    /// the slot is kept, which bounds the number of live instances.
+    pub async fn aside<T>(&self, cluster: &Cluster, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        if let Poll::Ready(answer) = futures::poll!(&mut work) {
+            return answer;
+        }
+        let Some(_place) = cluster.try_wait_aside() else { return work.await };
+        self.release();
+        let answer = work.await;
+        let permit = self.slots.clone().acquire_owned().await.ok();
+        *self.held.lock() = permit;
+        answer
+    }
+}
+
+/// Polls `work` only while it holds one of its module's `turns`, and queues for a thread while holding it. So a module
+/// has at most that many tasks waiting for a thread, however many of its passes spin.
+pub(super) async fn in_turns<T>(turns: &Semaphore, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    loop {
+        let turn = turns.acquire().await;
+        tokio::task::yield_now().await;
+        if let Poll::Ready(answer) = futures::poll!(&mut work) {
+            return answer;
+        }
+        drop(turn);
+        futures::pending!();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Takes slices of the CPU as a spinning guest does, until `until` has counted 200.
+    async fn spin(turns: Arc<Semaphore>, slices: Arc<AtomicUsize>, until: Arc<AtomicUsize>) {
+        let work = std::future::poll_fn(|context| {
+            slices.fetch_add(1, Ordering::Relaxed);
+            context.waker().wake_by_ref();
+            if until.load(Ordering::Relaxed) < 200 { Poll::Pending } else { Poll::Ready(()) }
+        });
+        in_turns(&turns, work).await;
+    }
+
+    #[tokio::test]
+    async fn sixteen_spinning_passes_get_no_more_cpu_than_another_modules_one() {
+        let (greedy, modest) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+        let greedy_turns = Arc::new(Semaphore::new(1));
+        for _ in 0..16 {
+            tokio::spawn(spin(greedy_turns.clone(), greedy.clone(), modest.clone()));
+        }
+        tokio::spawn(spin(Arc::new(Semaphore::new(1)), modest.clone(), modest.clone())).await.unwrap();
+        let slices = greedy.load(Ordering::Relaxed);
+        assert!((100..=400).contains(&slices), "{slices} slices against 200");
+    }
+}

@@ -1,0 +1,96 @@
+//! A guest's writes: grant, API server, cache.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+use wasmfleet_clusters::{Cluster, Error, Paths, Result, Write};
+use wasmfleet_sandbox::abi;
+
+use super::{Access, Pass, convert, options};
+use crate::grant::Action;
+
+const MOST_WRITES: usize = 20_000;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub(crate) struct OperationOptions {
+    dry_run: bool,
+}
+
+/// Each write is a task of its own, so that stopping the guest does not cut one off halfway.
+#[derive(Default)]
+pub(super) struct Writes {
+    tasks: TaskTracker,
+    count: AtomicUsize,
+    versions: Arc<Mutex<HashSet<u64>>>,
+}
+
+impl Writes {
+    pub async fn settled(&self) -> HashSet<u64> {
+        self.tasks.close();
+        self.tasks.wait().await;
+        std::mem::take(&mut self.versions.lock())
+    }
+}
+
+type Sent = (Arc<Cluster>, JoinHandle<Result<abi::Written>>);
+
+impl Pass {
+    pub(super) async fn write_all(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written>> {
+        let mut sent = Vec::new();
+        for operation in operations {
+            sent.push(self.start_write(operation).await);
+        }
+        let mut results = Vec::new();
+        for write in sent {
+            results.push(match write {
+                Ok((cluster, task)) => {
+                    self.slot.aside(&cluster, task).await.unwrap_or_else(|lost| Err(Error::Other(lost.to_string())))
+                }
+                Err(refused) => Err(refused),
+            });
+        }
+        results
+    }
+
+    async fn start_write(&self, operation: abi::Operation) -> Result<Sent> {
+        if self.writes.count.fetch_add(1, Ordering::Relaxed) >= MOST_WRITES {
+            return Err(Error::Invalid(format!("a pass may make {MOST_WRITES} writes at most")));
+        }
+        let (cluster, _) = self.access.cluster(&operation.cluster).await?;
+        let (access, versions, target) = (self.access.clone(), self.writes.versions.clone(), cluster.clone());
+        let write = async move { access.awaiting_recovery(&target, write(&access, operation, &versions).await) };
+        Ok((cluster, self.writes.tasks.spawn(write.in_current_span())))
+    }
+}
+
+async fn write(access: &Access, operation: abi::Operation, versions: &Mutex<HashSet<u64>>) -> Result<abi::Written> {
+    let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
+        operation;
+    let (OperationOptions { dry_run }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
+    let (cluster, place) = access.cluster(&cluster).await?;
+    let resource = cluster.resolve(&convert::kind(&kind), Some(&access.reads)).await?;
+    resource.check_address(namespace.as_deref(), name.as_deref(), false)?;
+
+    let (mutation, verbs) = convert::mutation(change);
+    // Applying to a subresource cannot create anything.
+    for verb in verbs.iter().take(if subresource.is_some() { 1 } else { verbs.len() }) {
+        let action = Action::new(place, verb, &resource, namespace.as_deref());
+        access.revision.grant.check(&Action {
+            name: name.as_deref(),
+            subresource: subresource.as_deref(),
+            ..action
+        })?;
+    }
+    let field_manager = field_manager.unwrap_or_else(|| access.services.name.clone());
+    let write = Write { resource, namespace, name, subresource, field_manager, mutation, dry_run };
+    let written = cluster.write(&write, Some(&access.reads)).await?;
+    versions.lock().extend(written.version);
+    Ok(abi::Written { object: written.object.map(|object| fields.select_from(&object)), changed: written.changed })
+}

@@ -1,0 +1,98 @@
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::*;
+
+const MS: Duration = Duration::from_millis(1);
+
+/// The queue as three plain collections.
+#[derive(Default)]
+struct Model {
+    owed: BTreeMap<u8, Priority>,
+    running: BTreeSet<u8>,
+    timers: BTreeMap<u8, Instant>,
+}
+
+impl Model {
+    fn startable(&self, now: Instant) -> BTreeMap<u8, Priority> {
+        let due = self.timers.iter().filter(|(_, due)| **due <= now).map(|(key, _)| (*key, Priority::Change));
+        due.chain(self.owed.clone()).filter(|(key, _)| !self.running.contains(key)).collect()
+    }
+}
+
+#[test]
+fn every_wake_and_timer_leads_to_one_pass_and_no_key_runs_twice_at_once() {
+    for seed in 0..500 {
+        let (mut rng, mut now) = (Rng::with_seed(seed), Instant::now());
+        let (mut queue, mut model) = (Queue::new(), Model::default());
+        for _ in 0..400 {
+            let key = rng.u8(..6);
+            match rng.u8(..4) {
+                0 => {
+                    let priority = if rng.bool() { Priority::Change } else { Priority::Sweep };
+                    queue.wake(&key, priority, rng.bool().then(|| rng.u64(..)));
+                    model.timers.remove(&key);
+                    model.owed.entry(key).and_modify(|owed| *owed = priority.max(*owed)).or_insert(priority);
+                }
+                1 => {
+                    let startable = model.startable(now);
+                    assert_eq!(queue.next_due(now).is_some_and(|due| due <= now), !startable.is_empty(), "seed {seed}");
+                    let Some(started) = queue.start(now) else {
+                        assert!(startable.is_empty(), "seed {seed}: a key was lost");
+                        continue;
+                    };
+                    assert!(startable.contains_key(&started), "seed {seed}: {started} started without cause");
+                    model.owed.remove(&started);
+                    model.timers.remove(&started);
+                    model.running.insert(started);
+                }
+                2 if model.running.remove(&key) => {
+                    let ending = Ending {
+                        again_in: rng.bool().then(|| MS * rng.u32(..30)),
+                        last: rng.bool(),
+                        ..Default::default()
+                    };
+                    let woken = model.owed.contains_key(&key);
+                    let forgotten = queue.finish(&key, &ending, now) == Fate::Forgotten;
+                    assert_eq!(forgotten, ending.last && !woken && ending.again_in.is_none(), "seed {seed}");
+                    assert_eq!(forgotten, !queue.keys().any(|known| *known == key), "seed {seed}");
+                    model.timers.extend(ending.again_in.filter(|_| !woken).map(|wait| (key, now + wait)));
+                }
+                _ => now += MS * rng.u32(..10),
+            }
+        }
+    }
+}
+
+#[test]
+fn changes_go_before_a_sweep_but_cannot_starve_it() {
+    let (mut queue, now) = (Queue::new(), Instant::now());
+    (100..103).for_each(|key| queue.wake(&key, Priority::Sweep, None));
+    queue.wake(&102, Priority::Change, None);
+    (0..20).for_each(|key| queue.wake(&key, Priority::Change, None));
+    let order: Vec<_> = std::iter::from_fn(|| queue.start(now)).collect();
+    let expected: Vec<_> = [102].into_iter().chain(0..14).chain([100]).chain(14..20).chain([101]).collect();
+    assert_eq!(order, expected);
+}
+
+#[test]
+fn a_key_that_keeps_waking_itself_is_slowed_until_someone_else_wakes_it() {
+    let (mut queue, mut now) = (Queue::new(), Instant::now());
+    queue.wake(&0, Priority::Change, None);
+    let mut waits = Vec::new();
+    for version in 0..u64::from(FREE_SELF_WAKES) + 3 {
+        assert_eq!(queue.start(now), Some(0));
+        queue.wake(&0, Priority::Change, Some(version));
+        let fate = queue.finish(&0, &Ending { own_versions: [version].into(), ..Default::default() }, now);
+        let wait = queue.next_due(now).unwrap() - now;
+        assert_eq!(fate == Fate::Slowed, !wait.is_zero());
+        waits.push(wait.as_millis());
+        now += wait;
+    }
+    assert_eq!(waits[FREE_SELF_WAKES as usize - 1..], [0, 100, 200, 400]);
+
+    now -= 400 * MS;
+    queue.wake(&0, Priority::Change, Some(999));
+    assert_eq!(queue.start(now), Some(0));
+}

@@ -1,0 +1,158 @@
+//! One turn of one key: finding its object, the pass, and what follows from the result.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::OwnedSemaphorePermit;
+use tracing::Instrument;
+use wasmfleet_clusters::{Reads, Target};
+use wasmfleet_sandbox::abi::{Failure, Request};
+
+use super::ledger::Record;
+use super::{Services, Serving, Trouble};
+use crate::pass::{Outcome, Pass};
+use crate::primary::{Attachment, Key};
+use crate::queue::{Ending, Fate};
+use crate::telemetry::shorten;
+
+/// Conflicts are routine and mend themselves, so a failure is only news once it repeats.
+const FAILURES_WORTH_REPORTING: u32 = 4;
+const WAIT_RANGE: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(366 * 24 * 3600));
+
+pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Key, slot: OwnedSemaphorePermit) {
+    let revision = &serving.revision;
+    let span = tracing::info_span!("pass", module = services.name, revision = revision.id, controller = key.controller.name, key = %key.object);
+    let earlier = services.ledger.lock().records.remove(&key);
+    let reads = Arc::new(Reads::new(services.inbox.waker(key.clone())));
+    let mut turn = Turn {
+        services: &services,
+        serving: &serving,
+        key: &key,
+        record: Record { reads, memo: None, failures: 0 },
+        earlier,
+    };
+    let (ending, trouble) = turn.run(slot).instrument(span.clone()).await;
+    span.in_scope(|| turn.close(&ending, trouble));
+}
+
+struct Turn<'a> {
+    services: &'a Arc<Services>,
+    serving: &'a Serving,
+    key: &'a Key,
+    record: Record,
+    /// Kept until the end, so that the watches which it holds open stay open.
+    earlier: Option<Record>,
+}
+
+type Verdict = (Ending, Option<(Trouble, String)>);
+
+impl Turn<'_> {
+    async fn run(&mut self, slot: OwnedSemaphorePermit) -> Verdict {
+        let (revision, key) = (&self.serving.revision, self.key);
+        let forget = || (Ending { last: true, ..Default::default() }, None);
+        let Some(primary) = self.serving.primaries.iter().find(|primary| primary.covers(key)) else { return forget() };
+        // With no answer about the object there is no pass. Attaching, or the cache's recovery, wakes the key.
+        let Attachment::Attached(cache, resource) = primary.attachment() else { return self.postpone() };
+        if !primary.shows(key, &revision.grant, &resource) {
+            return forget();
+        }
+        let Ok(mut found) = cache.read(Target::One(key.object.clone()), None, &self.record.reads) else {
+            return self.postpone();
+        };
+        let (object, filter) = (found.pop(), &revision.filters[primary.index]);
+
+        let memo = self.earlier.as_ref().and_then(|earlier| earlier.memo.clone());
+        let request = Request {
+            controller: key.controller.name.clone(),
+            namespace: key.object.namespace().map(Into::into),
+            name: key.object.name().into(),
+            object: object.as_ref().map(|object| object.to_json()),
+            config: revision.config.clone(),
+            memo: memo.filter(|(left_by, _)| *left_by == revision.id).map(|(_, memo)| memo),
+            options: None,
+        };
+        let began = Instant::now();
+        let pass = Pass::new(
+            self.services.clone(),
+            revision.clone(),
+            key.clone(),
+            primary.index,
+            self.record.reads.clone(),
+            slot,
+        );
+        let (outcome, own_versions) = pass.run(&request).await;
+        self.services.host.metrics.count_pass(&self.services.name, &key.controller.name, &outcome, began.elapsed());
+
+        let (failure, trouble) = match outcome {
+            Outcome::Succeeded(success) => {
+                self.record.memo = success.memo.map(|memo| (revision.id.clone(), memo));
+                let last = !object.is_some_and(|object| filter.selects(&object));
+                return (Ending { again_in: success.again_in_ms.map(wait), own_versions, last }, None);
+            }
+            Outcome::Failed(failure) => (failure, Trouble::Failing),
+            Outcome::Stopped(stopped) => (
+                Failure { message: stopped.to_string(), terminal: false, within_ms: None, options: None },
+                Trouble::Trapping,
+            ),
+        };
+        self.inherit();
+        self.record.failures = self.record.failures.saturating_add(1);
+        let retry = filter.backoff.after(self.record.failures).min(failure.within_ms.map_or(WAIT_RANGE.1, wait));
+        // Nothing but a new object could mend a deleted one's terminal failure, and that brings a new key.
+        let last = failure.terminal && object.is_none();
+        (Ending { again_in: (!failure.terminal).then_some(retry), own_versions, last }, self.report(&failure, trouble))
+    }
+
+    fn postpone(&mut self) -> Verdict {
+        self.inherit();
+        (Ending::default(), self.services.ledger.lock().troubled.get(self.key).cloned())
+    }
+
+    fn inherit(&mut self) {
+        if let Some(earlier) = self.earlier.take() {
+            self.record.reads.inherit(&earlier.reads);
+            (self.record.memo, self.record.failures) = (earlier.memo, earlier.failures);
+        }
+    }
+
+    fn report(&self, failure: &Failure, trouble: Trouble) -> Option<(Trouble, String)> {
+        let (cause, failures) = (shorten(&failure.message), self.record.failures);
+        if trouble == Trouble::Trapping {
+            tracing::error!(cause, failures, "the pass was stopped");
+            self.services.ledger.lock().note_trap(&self.serving.revision.id, self.key, cause);
+        } else if failure.terminal || failures >= FAILURES_WORTH_REPORTING {
+            tracing::warn!(cause, failures, "the pass failed");
+        } else {
+            tracing::debug!(cause, failures, "the pass failed");
+            return None;
+        }
+        Some((trouble, cause.into()))
+    }
+
+    fn close(self, ending: &Ending, trouble: Option<(Trouble, String)>) {
+        let Self { services, key, record, earlier, serving } = self;
+        drop(earlier);
+        // The ledger stays locked until the record is back, since the key's next turn can start at once.
+        let mut ledger = services.ledger.lock();
+        let fate = services.inbox.finish(key, ending);
+        let slowed = (fate == Fate::Slowed)
+            .then(|| (Trouble::WakingItself, "its own writes keep waking it, so it is slowed".into()));
+        match trouble.or(slowed).filter(|_| fate != Fate::Forgotten) {
+            Some(trouble) => ledger.troubled.insert(key.clone(), trouble),
+            None => ledger.troubled.remove(key),
+        };
+        match fate {
+            Fate::Forgotten => return serving.revision.metrics.forget(key),
+            Fate::Slowed => {
+                tracing::warn!("the key keeps waking itself, and is slowed");
+                services.host.metrics.count_slowed(&services.name);
+            }
+            Fate::Kept => {}
+        }
+        ledger.records.insert(key.clone(), record);
+    }
+}
+
+fn wait(millis: u64) -> Duration {
+    Duration::from_millis(millis).clamp(WAIT_RANGE.0, WAIT_RANGE.1)
+}

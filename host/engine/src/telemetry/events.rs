@@ -1,0 +1,163 @@
+//! Kubernetes Events, posted in the background, with repeats merged into one object.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+use wasmfleet_clusters::{Cluster, Error, Result};
+
+use super::rate::Rate;
+use super::shorten;
+use crate::api::timestamp;
+
+const REMEMBERED: usize = 4096;
+const MOST_UNSENT: usize = 1024;
+const LONGEST_REFERENCE: usize = 2048;
+/// Leaves room for the suffix within the 253 characters of a name.
+const LONGEST_NAME_PREFIX: usize = 200;
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference {
+    api_version: String,
+    kind: String,
+    name: String,
+    namespace: Option<String>,
+    uid: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Event {
+    subject: Reference,
+    warning: bool,
+    reason: String,
+    message: String,
+    source: String,
+}
+
+impl Event {
+    pub fn new(reference: &str, warning: bool, reason: &str, message: &str, source: &str) -> Result<Self> {
+        if reference.len() > LONGEST_REFERENCE {
+            return Err(Error::Invalid(format!("its subject is longer than {LONGEST_REFERENCE} bytes")));
+        }
+        let subject =
+            serde_json::from_str(reference).map_err(|error| Error::Invalid(format!("invalid subject: {error}")))?;
+        Ok(Self {
+            subject,
+            warning,
+            reason: shorten(reason).into(),
+            message: shorten(message).into(),
+            source: shorten(source).into(),
+        })
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.subject.namespace.as_deref().filter(|namespace| !namespace.is_empty()).unwrap_or("default")
+    }
+
+    async fn send(&self, cluster: &Arc<Cluster>, series: &mut Series) -> Result<()> {
+        let events = cluster.objects("v1", "Event", Some(self.namespace())).await?;
+        let now = timestamp();
+        series.count += 1;
+        if let Some(name) = &series.name {
+            match events.merge(name, &json!({"count": series.count, "lastTimestamp": now})).await {
+                // It has expired.
+                Err(error) if error.code() == Some(404) => {}
+                result => return result.map(drop),
+            }
+        }
+        let nanos = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+        let prefix: String =
+            self.subject.name.chars().filter(|c| !"/%".contains(*c)).take(LONGEST_NAME_PREFIX).collect();
+        let name = format!("{prefix}.{nanos:x}");
+        let event = json!({
+            "metadata": {"name": name},
+            "involvedObject": self.subject,
+            "type": if self.warning { "Warning" } else { "Normal" },
+            "reason": self.reason,
+            "message": self.message,
+            "source": {"component": self.source},
+            "reportingComponent": self.source,
+            "count": series.count,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        });
+        events.create(&event).await?;
+        series.name = Some(name);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Series {
+    name: Option<String>,
+    count: u32,
+}
+
+/// One module's allowance: in all, for each subject, and of Events that wait to be sent.
+pub(crate) struct EventLimits {
+    rates: Mutex<(Rate, HashMap<Reference, Rate>)>,
+    unsent: Arc<Semaphore>,
+}
+
+impl Default for EventLimits {
+    fn default() -> Self {
+        Self {
+            rates: Mutex::new((Rate::new(1000, 20.0), HashMap::new())),
+            unsent: Arc::new(Semaphore::new(MOST_UNSENT)),
+        }
+    }
+}
+
+impl EventLimits {
+    fn admit(&self, subject: &Reference) -> bool {
+        let (now, (overall, by_subject)) = (Instant::now(), &mut *self.rates.lock());
+        remembered(by_subject, subject.clone(), || Rate::new(25, 1.0 / 60.0)).admit(now) && overall.admit(now)
+    }
+}
+
+/// Forgetting only means that a repeat starts a new Event, so a full map is simply emptied.
+fn remembered<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: K, new: impl FnOnce() -> V) -> &mut V {
+    if map.len() >= REMEMBERED && !map.contains_key(&key) {
+        map.clear();
+    }
+    map.entry(key).or_insert_with(new)
+}
+
+/// By cluster. The lock of a series keeps its Events in order.
+type SeriesByEvent = HashMap<(String, Event), Arc<tokio::sync::Mutex<Series>>>;
+
+#[derive(Default)]
+pub(crate) struct Events {
+    series: Mutex<SeriesByEvent>,
+    tasks: TaskTracker,
+}
+
+impl Events {
+    pub fn post(&self, cluster: Arc<Cluster>, event: Event, limits: &EventLimits) {
+        let Some(place) = limits.unsent.clone().try_acquire_owned().ok().filter(|_| limits.admit(&event.subject))
+        else {
+            return tracing::debug!(reason = event.reason, "an Event was dropped: the module posts too many");
+        };
+        let series = remembered(&mut self.series.lock(), (cluster.name().into(), event.clone()), Arc::default).clone();
+        let send = async move {
+            if let Err(cause) = event.send(&cluster, &mut *series.lock().await).await {
+                tracing::warn!(reason = event.reason, cause = cause.to_string(), "cannot post an Event");
+            }
+            drop(place);
+        };
+        self.tasks.spawn(send.in_current_span());
+    }
+
+    pub async fn flush(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

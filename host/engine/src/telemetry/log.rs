@@ -1,0 +1,53 @@
+//! A guest's lines in the host's log.
+
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tracing::Level;
+use wasmfleet_sandbox::abi;
+
+use super::rate::Rate;
+use super::shorten;
+
+const MOST_FIELDS: usize = 32;
+
+/// One module's allowance, and whether it has been told that it ran out.
+pub(crate) struct LogLimit(Mutex<(Rate, Option<Instant>)>);
+
+impl Default for LogLimit {
+    fn default() -> Self {
+        Self(Mutex::new((Rate::new(1000, 100.0), None)))
+    }
+}
+
+impl LogLimit {
+    pub fn log(&self, level: abi::Level, message: &str, fields: &[(String, String)]) {
+        if (level == abi::Level::Debug && !tracing::enabled!(target: "guest", Level::DEBUG)) || !self.admit() {
+            return;
+        }
+        let fields =
+            fields.iter().take(MOST_FIELDS).map(|(name, value)| format!(" {}={}", shorten(name), shorten(value)));
+        let line: String = std::iter::once(shorten(message).to_owned()).chain(fields).collect();
+        // A guest must not be able to start a line of its own, nor to steer a terminal.
+        let line: String = shorten(&line)
+            .chars()
+            .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+            .collect();
+        match level {
+            abi::Level::Debug => tracing::debug!(target: "guest", "{line}"),
+            abi::Level::Info => tracing::info!(target: "guest", "{line}"),
+            abi::Level::Warn => tracing::warn!(target: "guest", "{line}"),
+            abi::Level::Error => tracing::error!(target: "guest", "{line}"),
+        }
+    }
+
+    fn admit(&self) -> bool {
+        let (now, (rate, warned)) = (Instant::now(), &mut *self.0.lock());
+        let admitted = rate.admit(now);
+        if !admitted && warned.is_none_or(|warned| now.duration_since(warned).as_secs() >= 60) {
+            *warned = Some(now);
+            tracing::warn!("the module logs too much, so some of its lines are dropped");
+        }
+        admitted
+    }
+}

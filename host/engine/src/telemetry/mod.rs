@@ -1,0 +1,19 @@
+//! Logs, Events and metrics, with the bounds that keep a guest from flooding them.
+
+mod events;
+mod guest_metrics;
+mod log;
+mod metrics;
+mod rate;
+
+pub(crate) use events::{Event, EventLimits, Events};
+pub(crate) use guest_metrics::{GuestMetrics, Metric, MetricFamilies};
+pub(crate) use log::LogLimit;
+pub(crate) use metrics::Metrics;
+
+const LONGEST_MESSAGE: usize = 2048;
+
+/// As much of a guest's text as goes into a log line, a condition or an Event.
+pub(crate) fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_MESSAGE)]
+}
