@@ -1,0 +1,69 @@
+//! Write wasmfleet guests in Rust.
+//!
+//! A guest is a function from its config to a [`Module`], handed to [`export!`]. Each [`Controller`] names a primary
+//! kind and nothing else: whatever a pass reads through an [`Api`] wakes it again when it changes.
+//!
+//! ```
+//! use wasmfleet_sdk::k8s_openapi::api::core::v1::Namespace;
+//! use wasmfleet_sdk::{Controller, Module, Next, NoConfig, Permission, Result, log};
+//!
+//! fn module(_: &NoConfig) -> Result<Module<'_>> {
+//!     let greeter = Controller::new("greeter", |namespace: Namespace| {
+//!         log::info(format!("hello, {}", namespace.metadata.name.unwrap_or_default()));
+//!         Ok(Next::wait())
+//!     });
+//!     Ok(Module::new().controller(greeter).permit(Permission::to::<Namespace>(&["list"])))
+//! }
+//! wasmfleet_sdk::export!(module);
+//! ```
+//!
+//! Calls to the host only work inside it. Keep each decision in a pure function, and test that natively.
+#![warn(missing_docs)]
+
+mod api;
+mod cluster;
+pub mod conditions;
+mod controller;
+mod error;
+mod export;
+mod finalizers;
+mod module;
+pub mod owners;
+mod permission;
+mod quantity;
+mod report;
+mod resource;
+mod selector;
+mod system;
+mod write;
+
+pub use api::Api;
+pub use cluster::{ApiResource, Cluster, Discovery, consult};
+pub use controller::{Controller, Next, Request};
+pub use error::{Context, Error, HostError, Result};
+#[doc(hidden)]
+pub use export::glue;
+pub use k8s_openapi;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
+pub use module::{Module, NoConfig};
+pub use permission::Permission;
+pub use quantity::Quantity;
+pub use report::{Metric, log};
+pub use resource::{MetaExt, Metadata, Resource, View};
+pub use selector::Selector;
+pub use system::{Period, now, random};
+pub use write::{Write, submit};
+
+/// The WIT's own functions and types, for whatever the SDK does not wrap.
+#[allow(missing_docs, unsafe_code, reason = "generated")]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "controller",
+        pub_export_macro: true,
+        export_macro_name: "export_controller",
+        additional_derives: [PartialEq],
+    });
+}
+
+use bindings::wasmfleet::guest as host;
