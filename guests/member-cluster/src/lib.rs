@@ -1,0 +1,117 @@
+//! The hub's side of membership: gives each MemberCluster its namespace and access, and mirrors what it reports.
+
+mod access;
+mod removal;
+mod status;
+
+use fleet_api::{
+    InternalMemberCluster, JOIN, JOINS, LEAVE, LEAVES, MemberCluster, MemberSpec, Work, crds, member_namespace,
+};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use serde::Deserialize;
+use wasmfleet_sdk::conditions::Stamp;
+use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, Permission, Resource, Result};
+
+use crate::status::{Admission, News};
+
+const FINALIZER: &str = "work.fleet.azure.com/membercluster-finalizer";
+const FIELD_MANAGER: &str = "member-cluster-controller";
+const NAMESPACE_LABEL: &str = "kubernetes-fleet.io/is-fleet-resource";
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+struct Config {
+    /// A member has only joined once its two networking agents have too.
+    networking_agents_enabled: bool,
+}
+
+wasmfleet_sdk::export!(module);
+
+fn module(config: &Config) -> Result<Module<'_>> {
+    let members = Controller::new("memberclusterv1alpha1-controller", |member| reconcile(config, member));
+    let namespaces = Controller::new("member-namespace", removal::release_terminating_namespace);
+    Ok(Module::new()
+        .controller(members.wake_on(&["/metadata/generation", "/metadata/finalizers"]).event_source("mcv1alpha1"))
+        .controller(namespaces.selector(NAMESPACE_LABEL).wake_on(&[]))
+        .permit(Permission::to::<MemberCluster>(&["list", "patch"]))
+        .permit(Permission::to_replace_status::<MemberCluster>())
+        .permit(Permission::to::<InternalMemberCluster>(&["get", "create", "patch"]))
+        .permit(Permission::to::<Namespace>(&["get", "list", "create", "patch"]))
+        // The API server asks for escalate and bind, since a member's Role allows things that this module cannot do.
+        .permit(Permission::to::<Role>(&["get", "create", "update", "escalate", "bind"]))
+        .permit(Permission::to::<RoleBinding>(&["get", "create", "update", "delete"]))
+        .permit(Permission::to::<Work>(&["list", "patch"]))
+        .permit(Permission::to_post_events().in_namespace("default"))
+        .crd(crds::MEMBER_CLUSTER)
+        .crd(crds::INTERNAL_MEMBER_CLUSTER)
+        .crd(crds::WORK)
+        .metric(JOINS)
+        .metric(LEAVES))
+}
+
+fn api<K: Resource>(namespace: Option<&str>) -> Api<K> {
+    Api::all().within(namespace).managed_by(FIELD_MANAGER)
+}
+
+fn reconcile(config: &Config, mut member: MemberCluster) -> Result<Next> {
+    let members = api::<MemberCluster>(None);
+    if member.metadata.is_deleting() {
+        return removal::remove(&member).map(|()| Next::wait());
+    }
+    members.add_finalizer(&mut member.metadata, FINALIZER)?;
+
+    let name = member.metadata.name();
+    let internal = api::<InternalMemberCluster>(Some(&member_namespace(name))).get(name)?;
+    let wanted = MemberSpec {
+        heartbeat_period_seconds: Some(member.spec.shared.heartbeat_seconds()),
+        ..member.spec.shared.clone()
+    };
+    let admission = match (wanted.state.as_str(), fleet_api::check_member_name(name)) {
+        (JOIN, Err(refusal)) => Admission::Refused(refusal.to_string()),
+        (JOIN, Ok(())) => access::ensure(&member, internal.as_ref(), &wanted).map(|()| Admission::Ready)?,
+        (LEAVE, _) => internal
+            .iter()
+            .try_for_each(|internal| access::tell(&member, internal, &wanted))
+            .map(|()| Admission::Leaving)?,
+        (other, _) => {
+            members.warning(
+                &member.metadata,
+                "InvalidState",
+                &format!("spec.state is {other:?}; it must be Join or Leave"),
+            );
+            return Ok(Next::wait());
+        }
+    };
+
+    let report = internal.as_ref().map(|internal| &internal.status);
+    let (status, news) = status::next(
+        &member.status,
+        &admission,
+        report,
+        config.networking_agents_enabled,
+        &Stamp::of(&member.metadata),
+    );
+    if status != member.status {
+        member.status = status;
+        members.replace_status(&member).send()?;
+    }
+    for news in news {
+        let member = &member.metadata;
+        match news {
+            News::ReadyToJoin => members.normal(member, news.reason(), "The member may join"),
+            News::Unknown => {
+                members.warning(member, news.reason(), "The member's agents have not all joined, nor all left")
+            }
+            News::Joined => {
+                members.normal(member, news.reason(), "The member has joined");
+                JOINS.measure(&["success"], 1.0);
+            }
+            News::Left => {
+                members.normal(member, news.reason(), "The member has left");
+                LEAVES.measure(&["success"], 1.0);
+            }
+        }
+    }
+    Ok(Next::wait())
+}

@@ -1,0 +1,121 @@
+//! A MemberCluster's status, from what its member reports.
+
+use fleet_api::{JOINED, MEMBER_AGENT, MemberClusterStatus, MemberReport};
+use wasmfleet_sdk::conditions::{Stamp, Status};
+
+const READY_TO_JOIN: &str = "ReadyToJoin";
+const NOT_READY: &str = "MemberClusterNotReadyToJoin";
+const ALL_AGENTS: [&str; 3] = [MEMBER_AGENT, "MultiClusterServiceAgent", "ServiceExportImportAgent"];
+
+/// What the hub has done about the member.
+pub enum Admission {
+    Ready,
+    Refused(String),
+    Leaving,
+}
+
+/// A condition that is new or has changed its status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum News {
+    ReadyToJoin,
+    Joined,
+    Left,
+    Unknown,
+}
+
+impl News {
+    /// Of the condition and of its Event.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::ReadyToJoin => "MemberClusterReadyToJoin",
+            Self::Joined => "MemberClusterJoined",
+            Self::Left => "MemberClusterLeft",
+            Self::Unknown => "MemberClusterUnknown",
+        }
+    }
+}
+
+pub fn next(
+    before: &MemberClusterStatus,
+    admission: &Admission,
+    report: Option<&MemberReport>,
+    networking: bool,
+    stamp: &Stamp,
+) -> (MemberClusterStatus, Vec<News>) {
+    let (mut status, mut all_news) = (before.clone(), Vec::new());
+    let mut announce = |status: &mut MemberClusterStatus, name, value, news: News| {
+        all_news.extend(stamp.set(&mut status.conditions, name, value, news.reason(), "").then_some(news));
+    };
+    match admission {
+        Admission::Ready => announce(&mut status, READY_TO_JOIN, Status::True, News::ReadyToJoin),
+        Admission::Refused(cause) => {
+            drop(stamp.set(&mut status.conditions, READY_TO_JOIN, Status::False, NOT_READY, cause))
+        }
+        Admission::Leaving => {}
+    }
+    if let Some(report) = report {
+        status.report = mirrored(&before.report, report);
+        let expected = &ALL_AGENTS[..if networking { ALL_AGENTS.len() } else { 1 }];
+        let all = |value| expected.iter().all(|agent| status.report.joined(agent) == Some(value));
+        let (value, news) = match (all(Status::True), all(Status::False)) {
+            (true, _) => (Status::True, News::Joined),
+            (_, true) => (Status::False, News::Left),
+            _ => (Status::Unknown, News::Unknown),
+        };
+        announce(&mut status, JOINED, value, news);
+        if news == News::Left && matches!(admission, Admission::Leaving) {
+            stamp.set(&mut status.conditions, READY_TO_JOIN, Status::False, NOT_READY, "");
+        }
+    }
+    (status, all_news)
+}
+
+/// An InternalMemberCluster that was made again says nothing yet. That must not take the member out of its placements.
+fn mirrored(known: &MemberReport, reported: &MemberReport) -> MemberReport {
+    let mut mirrored = reported.clone();
+    if let (None, Some(agent)) = (reported.agent(MEMBER_AGENT), known.agent(MEMBER_AGENT)) {
+        mirrored.agent_status.push(agent.clone());
+        mirrored.resource_usage = mirrored.resource_usage.or_else(|| known.resource_usage.clone());
+    }
+    mirrored
+}
+
+#[cfg(test)]
+mod tests {
+    use fleet_api::AgentStatus;
+    use wasmfleet_sdk::conditions;
+
+    use super::*;
+
+    fn report(joined: Status) -> MemberReport {
+        let mut agent = AgentStatus { r#type: MEMBER_AGENT.into(), ..Default::default() };
+        Stamp::at(0, 1).set(&mut agent.conditions, JOINED, joined, "Reported", "");
+        MemberReport { agent_status: vec![agent], resource_usage: None }
+    }
+
+    fn step(
+        before: &MemberClusterStatus,
+        admission: Admission,
+        report: &MemberReport,
+    ) -> (MemberClusterStatus, Vec<News>) {
+        next(before, &admission, Some(report), false, &Stamp::at(1, 1))
+    }
+
+    #[test]
+    fn a_rejoining_member_stays_ready_while_it_still_reports_having_left() {
+        let (left, news) = step(&Default::default(), Admission::Leaving, &report(Status::False));
+        assert_eq!(
+            (conditions::status(&left.conditions, READY_TO_JOIN), news),
+            (Some(Status::False), vec![News::Left])
+        );
+        let (rejoining, news) = step(&left, Admission::Ready, &report(Status::False));
+        assert_eq!(news, [News::ReadyToJoin]);
+        assert_eq!(step(&rejoining, Admission::Ready, &report(Status::False)), (rejoining, vec![]));
+    }
+
+    #[test]
+    fn an_empty_report_does_not_erase_what_the_member_said_before() {
+        let (joined, _) = step(&Default::default(), Admission::Ready, &report(Status::True));
+        assert_eq!(step(&joined, Admission::Ready, &MemberReport::default()), (joined, vec![]));
+    }
+}

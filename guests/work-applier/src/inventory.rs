@@ -1,0 +1,154 @@
+//! The AppliedWork: it owns a Work's objects on the member, and lists them so that they can be pruned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleet_api::{AppliedResource, AppliedWork, AppliedWorkSpec, WorkId};
+use serde_json::json;
+use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, ObjectMeta, OwnerReference, Result, owners};
+
+use crate::apply::Outcome;
+use crate::{FIELD_MANAGER, plan};
+
+/// Live, since an object given a stale owner would be collected at once.
+fn api() -> Api<AppliedWork> {
+    Api::all().live().managed_by(FIELD_MANAGER)
+}
+
+/// The member's garbage collector then removes every object that no other AppliedWork owns.
+pub fn delete(name: &str) -> Result<()> {
+    api().get_view::<Metadata>(name)?.map_or(Ok(()), |applied| api().delete(&applied.metadata).send())
+}
+
+pub struct Inventory(AppliedWork);
+
+impl Inventory {
+    /// One that survived a leave is used again, so the objects that it owns are not touched.
+    pub fn open(work: &ObjectMeta) -> Result<Self> {
+        let applied = match api().get(work.name())? {
+            Some(applied) if applied.metadata.is_deleting() => {
+                return Err(Error::new("the AppliedWork is still being deleted"));
+            }
+            Some(applied) => applied,
+            None => {
+                let metadata = ObjectMeta { name: work.name.clone(), ..Default::default() };
+                let spec = AppliedWorkSpec { work_name: work.name().into(), work_namespace: work.namespace().into() };
+                api().create(&AppliedWork { metadata, spec, status: Default::default() }).stored()?
+            }
+        };
+        Ok(Self(applied))
+    }
+
+    pub fn owner(&self) -> OwnerReference {
+        OwnerReference { block_owner_deletion: Some(false), ..owners::reference(&self.0) }
+    }
+
+    /// Lists objects before they are written, so that no crash leaves one that would never be pruned.
+    pub fn record_ahead<'a>(&mut self, ids: impl Iterator<Item = &'a WorkId>) -> Result<()> {
+        let recorded = &self.0.status.applied_resources;
+        let known: BTreeSet<_> = recorded.iter().map(|entry| entry.id.identity()).collect();
+        let new = ids
+            .filter(|id| !known.contains(&id.identity()))
+            .map(|id| AppliedResource { id: id.clone(), uid: String::new() });
+        self.write(recorded.iter().cloned().chain(new).collect())
+    }
+
+    /// Prunes what the Work no longer holds, once `confirm` has passed, and then lists what it does hold.
+    pub fn settle(&mut self, outcomes: &[Outcome], confirm: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (kept, stale) = sort_out(&self.0.status.applied_resources, outcomes);
+        if !stale.is_empty() {
+            confirm()?;
+            let prune = |id: &WorkId| self.prune(id).context(format_args!("cannot prune {}", id.object())).err();
+            // Backwards, so that instances go before their CRD and contents before their Namespace.
+            Error::gather(stale.iter().rev().filter_map(prune))?;
+        }
+        self.write(kept)
+    }
+
+    fn prune(&self, id: &WorkId) -> Result<()> {
+        let Some(api) = id.object().live_api()? else { return Ok(()) };
+        let Some(Metadata { metadata: live }) = api.get_view(&id.name)? else { return Ok(()) };
+        let (ours, others): (Vec<_>, Vec<_>) =
+            live.owner_references.iter().flatten().partition(|owner| plan::is_same_owner(owner, &self.owner()));
+        if ours.is_empty() {
+            return Ok(());
+        }
+        // Either way, another Work that has joined the owners since the read must make this fail.
+        if others.is_empty() {
+            return api.delete_if_unchanged(&live).send();
+        }
+        let patch =
+            json!({"metadata": {"uid": live.uid, "resourceVersion": live.resource_version, "ownerReferences": others}});
+        api.managed_by(FIELD_MANAGER).merge_patch(&id.name, &patch).send()
+    }
+
+    fn write(&mut self, entries: Vec<AppliedResource>) -> Result<()> {
+        if entries != self.0.status.applied_resources {
+            self.0.status.applied_resources = entries;
+            self.0 = api().replace_status(&self.0).stored()?;
+        }
+        Ok(())
+    }
+}
+
+/// The entries to keep, in manifest order, and the objects to prune.
+fn sort_out(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<AppliedResource>, Vec<WorkId>) {
+    let mut unclaimed: BTreeMap<_, _> = recorded.iter().map(|entry| (entry.id.identity(), entry)).collect();
+    let mut kept = Vec::new();
+    for Outcome { id, result } in outcomes {
+        kept.extend(match (result, unclaimed.remove(&id.identity())) {
+            (Ok(applied), _) => Some(AppliedResource { id: id.clone(), uid: applied.uid.clone() }),
+            // It may well exist, and must still be pruned one day.
+            (Err(_), known) => known.map(|known| AppliedResource {
+                id: WorkId { ordinal: id.ordinal, ..known.id.clone() },
+                uid: known.uid.clone(),
+            }),
+        });
+    }
+    let leftovers = recorded.iter().filter(|entry| unclaimed.contains_key(&entry.id.identity()));
+    // A manifest that cannot be identified might be any of them.
+    if outcomes.iter().any(|outcome| outcome.id.kind.is_empty()) {
+        kept.extend(leftovers.cloned());
+        return (kept, Vec::new());
+    }
+    (kept, leftovers.map(|entry| entry.id.clone()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apply::Applied;
+
+    fn id(name: &str, version: &str) -> WorkId {
+        WorkId { kind: "Widget".into(), name: name.into(), version: version.into(), ..Default::default() }
+    }
+
+    fn sorted_out(outcomes: &[Outcome]) -> (Vec<String>, Vec<String>) {
+        let recorded = ["a", "b"].map(|name| AppliedResource { id: id(name, "v1"), uid: format!("old-{name}") });
+        let (kept, stale) = sort_out(&recorded, outcomes);
+        (kept.into_iter().map(|entry| entry.uid).collect(), stale.into_iter().map(|id| id.name).collect())
+    }
+
+    fn failed(id: WorkId) -> Outcome {
+        Outcome { id, result: Err(Error::new("no")) }
+    }
+
+    #[test]
+    fn a_manifest_at_another_version_is_the_same_object_and_refreshes_its_uid() {
+        let moved =
+            Outcome { id: id("a", "v2"), result: Ok(Applied { reason: "", uid: "new-a".into(), generation: None }) };
+        assert_eq!(sorted_out(&[moved]), (vec!["new-a".into()], vec!["b".into()]));
+    }
+
+    #[test]
+    fn a_failed_update_stays_on_record() {
+        assert_eq!(
+            sorted_out(&[failed(id("b", "v1")), failed(id("c", "v1"))]),
+            (vec!["old-b".into()], vec!["a".into()])
+        );
+    }
+
+    #[test]
+    fn nothing_is_pruned_while_a_manifest_cannot_be_identified() {
+        assert_eq!(sorted_out(&[failed(WorkId::default())]), (vec!["old-a".into(), "old-b".into()], vec![]));
+    }
+}

@@ -1,0 +1,120 @@
+//! Applies a member's Works, prunes what leaves them, and cleans up after those that are deleted.
+
+mod apply;
+mod inventory;
+mod membership;
+mod patch;
+mod plan;
+mod status;
+
+use std::time::Duration;
+
+use fleet_api::{AppliedWork, InternalMemberCluster, Membership, WORK_CLEANUP_FINALIZER, Work, crds};
+use serde::Deserialize;
+use serde_json::json;
+use wasmfleet_sdk::conditions::Stamp;
+use wasmfleet_sdk::{Context, Controller, Error, MetaExt, Metric, Module, Next, Period, Permission, Result};
+
+use crate::apply::Step;
+use crate::inventory::Inventory;
+use crate::membership::Standing;
+
+const FIELD_MANAGER: &str = "work-api-agent";
+/// Applied objects are not watched, so only a retry notices that a missing namespace or CRD has come.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const APPLY_TIME: Metric = Metric::histogram(
+    "work_apply_time_seconds",
+    "From the hub's update of a Work to the end of applying it.",
+    &["name"],
+    &[
+        0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7, 0.9, 1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 3.5,
+        4.0, 4.5, 5.0, 7.0, 9.0, 10.0, 15.0, 20.0, 30.0, 60.0, 120.0,
+    ],
+);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Config {
+    member_name: Membership,
+    /// How soon an object that was deleted on the member comes back.
+    #[serde(default = "five_minutes")]
+    resync_period: Period,
+}
+
+fn five_minutes() -> Period {
+    Period::seconds(300)
+}
+
+wasmfleet_sdk::export!(module);
+
+fn module(config: &Config) -> Result<Module<'_>> {
+    let member = &config.member_name;
+    let controller = Controller::new("work", |work| reconcile(config, work))
+        .wake_on(&["/metadata/generation"])
+        .max_backoff(LONGEST_BACKOFF.min(config.resync_period.0))
+        .event_source("work_controller");
+    Ok(Module::new()
+        .controller(member.watching_hub(controller))
+        // A Work can hold anything.
+        .permit(Permission::to_resources("*", &["*"], &["get", "create", "patch", "delete"]))
+        .permit(Permission::to_replace_status::<AppliedWork>())
+        .permit(member.on_hub(Permission::to::<Work>(&["get", "list", "patch"])))
+        .permit(member.on_hub(Permission::to::<Work>(&["patch"]).subresource("status")))
+        .permit(member.on_hub(Permission::to::<InternalMemberCluster>(&["get"]).named(&member.name)))
+        .permit(member.on_hub(Permission::to_post_events()))
+        .crd(crds::APPLIED_WORK)
+        .metric(APPLY_TIME))
+}
+
+fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
+    let member = &config.member_name;
+    let works = member.api::<Work>().managed_by(FIELD_MANAGER);
+    match membership::standing(member)? {
+        Standing::Joined if !work.metadata.is_deleting() => {
+            let inventory = Inventory::open(&work.metadata)?;
+            works.add_finalizer(&mut work.metadata, WORK_CLEANUP_FINALIZER)?;
+            apply_work(member, &work, inventory)?;
+            return Ok(Next::after(config.resync_period.0));
+        }
+        Standing::Joined if work.metadata.has_finalizer(WORK_CLEANUP_FINALIZER) => {
+            if membership::deletion_is_meant(member, &work.metadata)? {
+                inventory::delete(work.metadata.name())?;
+            }
+            works.remove_finalizer(&work.metadata, WORK_CLEANUP_FINALIZER)?;
+        }
+        Standing::Leaving => works.remove_finalizer(&work.metadata, WORK_CLEANUP_FINALIZER)?,
+        Standing::Joined | Standing::Unknown => {}
+    }
+    Ok(Next::wait())
+}
+
+fn apply_work(member: &Membership, work: &Work, mut inventory: Inventory) -> Result<()> {
+    let steps = apply::prepare(&work.spec.workload.manifests, &inventory.owner());
+    inventory.record_ahead(steps.iter().filter(|step| step.writes()).map(|step| &step.id))?;
+    let outcomes: Vec<_> = steps.into_iter().map(Step::run).collect();
+
+    report(member, work, &outcomes)?;
+    inventory.settle(&outcomes, || membership::confirm_current(member, &work.metadata))?;
+    Error::gather(outcomes.into_iter().filter_map(|outcome| outcome.result.context(outcome.id.object()).err()))
+}
+
+fn report(member: &Membership, work: &Work, outcomes: &[apply::Outcome]) -> Result<()> {
+    let (before, stamp) = (work.status.clone().unwrap_or_default(), Stamp::of(&work.metadata));
+    let status = status::next(&before, outcomes, &stamp);
+    if status == before {
+        return Ok(());
+    }
+    // A patch, so that the manifests are not sent back with every report.
+    let works = member.api::<Work>().managed_by(FIELD_MANAGER);
+    let patch = json!({"metadata": {"resourceVersion": work.metadata.resource_version}, "status": status});
+    works.merge_patch(work.metadata.name(), &patch).subresource("status").send()?;
+
+    if status::is_applied(&status, &stamp) && !status::is_applied(&before, &stamp) {
+        works.normal(&work.metadata, "ApplyWorkSucceed", "Every manifest is applied");
+        let updated = work.metadata.annotation(fleet_api::LAST_UPDATE_ANNOTATION).and_then(|time| time.parse().ok());
+        if let Some(updated) = updated {
+            APPLY_TIME.measure(&[work.metadata.name()], stamp.now.0.duration_since(updated).as_secs_f64().max(0.0));
+        }
+    }
+    Ok(())
+}

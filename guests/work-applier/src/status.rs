@@ -1,0 +1,89 @@
+//! A Work's status, from the outcomes of its manifests.
+
+use std::collections::BTreeMap;
+
+use fleet_api::{APPLIED, ManifestCondition, WorkStatus};
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
+
+use crate::apply::{NO_CHANGE, Outcome};
+
+/// Whether the status says that the stamp's generation is applied.
+pub fn is_applied(status: &WorkStatus, stamp: &Stamp) -> bool {
+    reported(status, stamp) == Some(Status::True)
+}
+
+fn reported(status: &WorkStatus, stamp: &Stamp) -> Option<Status> {
+    conditions::find(&status.conditions, APPLIED)
+        .filter(|applied| applied.observed_generation == stamp.generation)
+        .map(Status::of)
+}
+
+pub fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkStatus {
+    let identified = before.manifest_conditions.iter().filter(|entry| !entry.identifier.kind.is_empty());
+    let by_object: BTreeMap<_, _> = identified.map(|entry| (entry.identifier.identity(), entry)).collect();
+    let same_generation = reported(before, stamp).is_some();
+
+    let entry = |Outcome { id, result }: &Outcome| {
+        let exact = before.manifest_conditions.get(id.ordinal).filter(|entry| entry.identifier == *id);
+        let mut conditions =
+            exact.or(by_object.get(&id.identity()).copied()).map(|entry| entry.conditions.clone()).unwrap_or_default();
+        let was_applied = same_generation && conditions::status(&conditions, APPLIED) == Some(Status::True);
+        let stamp = |generation| Stamp { generation, ..stamp.clone() };
+        match result {
+            // That nothing has changed since is no news, and must not cost a write.
+            Ok(applied) if applied.reason == NO_CHANGE && was_applied => false,
+            Ok(applied) => {
+                stamp(applied.generation).set(&mut conditions, APPLIED, Status::True, applied.reason, applied.reason)
+            }
+            Err(error) => {
+                stamp(None).set(&mut conditions, APPLIED, Status::False, "appliedManifestFailed", &error.to_string())
+            }
+        };
+        ManifestCondition { identifier: id.clone(), conditions }
+    };
+
+    let mut conditions: Vec<_> = conditions::find(&before.conditions, APPLIED).into_iter().cloned().collect();
+    match outcomes.iter().filter(|outcome| outcome.result.is_err()).count() {
+        // Also keeps the wording of whoever reported it.
+        0 if is_applied(before, stamp) => false,
+        0 => stamp.set(&mut conditions, APPLIED, Status::True, "appliedWorkComplete", "Every manifest is applied"),
+        failed => {
+            let message = format!("{failed} of {} manifests failed; see manifestConditions", outcomes.len());
+            stamp.set(&mut conditions, APPLIED, Status::False, "appliedWorkFailed", &message)
+        }
+    };
+    WorkStatus { conditions, manifest_conditions: outcomes.iter().map(entry).collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleet_api::WorkId;
+
+    use super::*;
+    use crate::apply::Applied;
+
+    fn outcome(ordinal: usize, name: &str, reason: &'static str) -> Outcome {
+        let id = WorkId { ordinal, kind: "Widget".into(), name: name.into(), ..Default::default() };
+        Outcome { id, result: Ok(Applied { reason, uid: String::new(), generation: Some(3) }) }
+    }
+
+    #[test]
+    fn a_pass_that_changes_nothing_leaves_the_status_as_it_is() {
+        let first = next(&WorkStatus::default(), &[outcome(0, "a", "ManifestCreated")], &Stamp::at(1, 1));
+        assert_eq!(first.manifest_conditions[0].conditions[0].observed_generation, Some(3));
+        assert_eq!(next(&first, &[outcome(0, "a", NO_CHANGE)], &Stamp::at(2, 1)), first);
+    }
+
+    #[test]
+    fn a_manifest_that_moves_keeps_its_transition_time() {
+        let first = next(&WorkStatus::default(), &[outcome(0, "a", "ManifestCreated")], &Stamp::at(1, 1));
+        let second = next(&first, &[outcome(0, "b", "ManifestCreated"), outcome(1, "a", NO_CHANGE)], &Stamp::at(2, 2));
+        let seen: Vec<_> = second
+            .manifest_conditions
+            .iter()
+            .map(|entry| &entry.conditions[0])
+            .map(|c| (&*c.reason, c.last_transition_time.0.as_second()))
+            .collect();
+        assert_eq!(seen, [("ManifestCreated", 2), (NO_CHANGE, 1)]);
+    }
+}

@@ -1,0 +1,88 @@
+//! Which members a placement goes to.
+
+use fleet_api::{MEMBER_AGENT, MemberReport, Policy};
+use serde::Deserialize;
+use wasmfleet_sdk::conditions::Status;
+use wasmfleet_sdk::{Context, MetaExt, ObjectMeta, Result, Selector, View};
+
+/// A MemberCluster without its heartbeats, which must not cost a pass.
+#[derive(Deserialize)]
+pub struct Member {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    status: MemberReport,
+}
+
+impl View for Member {
+    const FIELDS: &[&str] = &["/metadata/labels", "/status/agentStatus/*/type", "/status/agentStatus/*/conditions"];
+}
+
+impl Member {
+    pub fn is_eligible(&self) -> bool {
+        !self.metadata.is_deleting() && matches!(self.status.joined(MEMBER_AGENT), Some(Status::True | Status::Unknown))
+    }
+}
+
+/// `members` must be sorted by name, as lists are.
+pub fn targets(policy: &Policy, members: &[Member]) -> Result<Vec<String>> {
+    let eligible = members.iter().filter(|member| member.is_eligible()).map(|member| &member.metadata);
+    if !policy.cluster_names.is_empty() {
+        let position = |member: &ObjectMeta| policy.cluster_names.iter().position(|name| name == member.name());
+        let mut named: Vec<_> = eligible.filter_map(position).collect();
+        named.sort_unstable();
+        return Ok(named.into_iter().map(|index| policy.cluster_names[index].clone()).collect());
+    }
+    let terms = match &policy.affinity.cluster_affinity {
+        None => vec![Selector::default()],
+        Some(affinity) => {
+            let terms = affinity.cluster_selector_terms.iter().map(|term| Selector::new(&term.label_selector));
+            terms.collect::<Result<_>>().context("clusterSelectorTerms")?
+        }
+    };
+    Ok(eligible
+        .filter(|member| terms.iter().any(|term| term.matches(member.labels())))
+        .map(|member| member.name().into())
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn chosen(policy: Value) -> Result<Vec<String>> {
+        let member = |name: &str, joined: &str, region: &str| {
+            let agent = json!({"type": "MemberAgent", "conditions": [{"type": "Joined", "status": joined, "lastTransitionTime": "2026-01-01T00:00:00Z"}]});
+            json!({"metadata": {"name": name, "labels": {"region": region}}, "status": {"agentStatus": [agent]}})
+        };
+        let members = json!([member("a", "True", "eu"), member("b", "Unknown", "us"), member("left", "False", "eu"), {"metadata": {"name": "new"}}]);
+        targets(&serde_json::from_value(policy).unwrap(), &serde_json::from_value::<Vec<_>>(members).unwrap())
+    }
+
+    fn affinity(terms: Value) -> Value {
+        json!({"affinity": {"clusterAffinity": {"clusterSelectorTerms": terms}}})
+    }
+
+    #[test]
+    fn names_are_taken_in_their_order_once_each_and_outrank_affinity() {
+        let mut policy = affinity(json!([]));
+        policy["clusterNames"] = json!(["b", "unknown", "left", "a", "b"]);
+        assert_eq!(chosen(policy).unwrap(), ["b", "a"]);
+    }
+
+    #[test]
+    fn no_policy_selects_every_eligible_member_and_no_terms_select_none() {
+        assert_eq!(chosen(json!({})).unwrap(), ["a", "b"]);
+        assert_eq!(chosen(affinity(json!([{"labelSelector": {"matchLabels": {"region": "eu"}}}]))).unwrap(), ["a"]);
+        assert!(chosen(affinity(json!([]))).unwrap().is_empty());
+    }
+
+    #[test]
+    fn an_invalid_term_is_an_error_and_not_an_empty_selection() {
+        assert!(
+            chosen(affinity(json!([{"labelSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}])))
+                .is_err()
+        );
+    }
+}

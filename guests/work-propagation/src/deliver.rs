@@ -1,0 +1,124 @@
+//! The controller that keeps a placement's Works in step with the hub, and owns its `Scheduled` condition.
+
+use std::collections::BTreeSet;
+
+use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, PlacementStatus, ResourceId};
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
+use wasmfleet_sdk::{Error, MetaExt, Next, Result};
+
+use crate::exclusions::Exclusions;
+use crate::selection::{Selecting, Selection};
+use crate::works::Works;
+use crate::{SCHEDULED, api, clusters, gather, write_status};
+
+const FAILED: &str = "ScheduleFailed";
+/// The name becomes a label value on the Works.
+const LONGEST_NAME: usize = 63;
+
+pub fn reconcile(exclusions: &Exclusions, mut placement: ClusterResourcePlacement) -> Result<Next> {
+    // The garbage collector removes its Works, and must not find them made again.
+    if placement.metadata.is_deleting() {
+        return Ok(Next::wait());
+    }
+    let stamp = Stamp::of(&placement.metadata);
+    match deliver(exclusions, &mut placement, &stamp) {
+        Ok(()) => Ok(Next::wait()),
+        Err(error) if error.is_conflict() => Err(error),
+        Err(error) => {
+            let mut status = placement.status.clone();
+            stamp.set(&mut status.conditions, SCHEDULED, Status::False, FAILED, &error.to_string());
+            write_status(&mut placement, status).and(Err(error))
+        }
+    }
+}
+
+fn deliver(exclusions: &Exclusions, placement: &mut ClusterResourcePlacement, stamp: &Stamp) -> Result<()> {
+    if placement.metadata.name().len() > LONGEST_NAME {
+        return Err(Error::new(format!("a placement's name may have {LONGEST_NAME} characters at most")).terminal());
+    }
+    let as_read = placement.clone();
+    let selecting = Selecting::new(exclusions, &as_read);
+    let chosen = clusters::targets(&as_read.spec.policy, &api::<MemberCluster>(None).list_view("")?)?;
+    let selection = if chosen.is_empty() { Selection::default() } else { selecting.select()? };
+    let targets = if selection.ids.is_empty() { &[][..] } else { &chosen };
+
+    // Recorded before any Work is written, so that no crash can leave one that nothing knows of.
+    write_status(placement, widened(&as_read.status, targets, &selection.ids, stamp))?;
+    Works { placement, selecting: &selecting, selection: &selection, chosen: &chosen }.deliver(targets)?;
+
+    let mut status = PlacementStatus {
+        target_clusters: targets.to_vec(),
+        selected_resources: selection.ids,
+        ..placement.status.clone()
+    };
+    if targets.is_empty() {
+        mark_empty(
+            &mut status,
+            if chosen.is_empty() {
+                "no member that has joined matches the policy"
+            } else {
+                "no object matches the selectors"
+            },
+            stamp,
+        );
+        return write_status(placement, status);
+    }
+    let newly_scheduled =
+        stamp.set(&mut status.conditions, SCHEDULED, Status::True, "ScheduleSucceeded", "Every target has its Work");
+    write_status(placement, status)?;
+    if newly_scheduled {
+        api::<ClusterResourcePlacement>(None).normal(
+            &placement.metadata,
+            "ResourceScheduled",
+            "Every target has its Work",
+        );
+    }
+    Ok(())
+}
+
+/// The status with these targets and objects added. It is the same if they add nothing.
+fn widened(before: &PlacementStatus, targets: &[String], ids: &[ResourceId], stamp: &Stamp) -> PlacementStatus {
+    fn add<T: Ord + Clone>(known: &[T], more: &[T]) -> Vec<T> {
+        let seen: BTreeSet<_> = known.iter().collect();
+        known.iter().chain(more.iter().filter(|item| !seen.contains(item))).cloned().collect()
+    }
+    let (target_clusters, selected_resources) =
+        (add(&before.target_clusters, targets), add(&before.selected_resources, ids));
+    let mut status = PlacementStatus { target_clusters, selected_resources, ..before.clone() };
+    if status != *before {
+        stamp.set(&mut status.conditions, SCHEDULED, Status::Unknown, "Scheduling", "The Works are being written");
+    }
+    status
+}
+
+fn mark_empty(status: &mut PlacementStatus, cause: &str, stamp: &Stamp) {
+    status.failed_placements.clear();
+    stamp.set(&mut status.conditions, SCHEDULED, Status::False, FAILED, cause);
+    if conditions::find(&status.conditions, APPLIED).is_some() {
+        stamp.set(&mut status.conditions, APPLIED, Status::Unknown, gather::PENDING, "Nothing is placed");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_status_is_written_ahead_of_the_works_only_when_something_is_added() {
+        let before = PlacementStatus { target_clusters: vec!["a".into(), "b".into()], ..Default::default() };
+        assert_eq!(widened(&before, &["b".into()], &[], &Stamp::at(0, 1)), before);
+        let status = widened(&before, &["c".into()], &[], &Stamp::at(0, 1));
+        assert_eq!(status.target_clusters, ["a", "b", "c"]);
+        assert_eq!(conditions::status(&status.conditions, SCHEDULED), Some(Status::Unknown));
+    }
+
+    #[test]
+    fn an_empty_selection_takes_back_an_earlier_success_and_invents_no_condition() {
+        let (stamp, mut status) = (Stamp::at(0, 1), PlacementStatus::default());
+        mark_empty(&mut status, "", &stamp);
+        assert_eq!(conditions::status(&status.conditions, APPLIED), None);
+        stamp.set(&mut status.conditions, APPLIED, Status::True, "ApplySucceeded", "");
+        mark_empty(&mut status, "", &stamp);
+        assert_eq!(conditions::status(&status.conditions, APPLIED), Some(Status::Unknown));
+    }
+}

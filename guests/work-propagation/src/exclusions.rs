@@ -1,0 +1,163 @@
+//! The kinds and namespaces that are never placed. This is the module's whole config.
+
+use serde::Deserialize;
+use wasmfleet_sdk::{Error, Result};
+
+/// Groups, with the kinds in them that stay on the hub. No kinds means all.
+const SKIPPED_BY_DEFAULT: [(&str, &[&str]); 9] = [
+    ("fleet.azure.com", &[]),
+    ("cluster.kubernetes-fleet.io", &[]),
+    ("events.k8s.io", &[]),
+    ("coordination.k8s.io", &[]),
+    ("metrics.k8s.io", &[]),
+    ("", &["Pod", "Node", "Event"]),
+    ("multicluster.x-k8s.io", &["Work"]),
+    ("networking.fleet.azure.com", &["ServiceImport", "TrafficManagerProfile", "TrafficManagerBackend"]),
+    (
+        "placement.kubernetes-fleet.io",
+        &[
+            "ClusterResourcePlacement",
+            "ClusterResourceBinding",
+            "ClusterResourceSnapshot",
+            "ClusterSchedulingPolicySnapshot",
+            "Work",
+            "ClusterStagedUpdateRun",
+            "ClusterStagedUpdateStrategy",
+            "ClusterApprovalRequest",
+            "ClusterResourcePlacementEviction",
+            "ClusterResourcePlacementDisruptionBudget",
+            "ClusterResourceOverride",
+            "ClusterResourceOverrideSnapshot",
+            "ResourceOverride",
+            "ResourceOverrideSnapshot",
+        ],
+    ),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    #[serde(rename = "skippedPropagatingAPIs")]
+    skipped_apis: Vec<ApiPattern>,
+    #[serde(rename = "allowedPropagatingAPIs")]
+    allowed_apis: Vec<ApiPattern>,
+    #[serde(rename = "skippedPropagatingNamespaces")]
+    skipped_namespaces: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Settings")]
+pub struct Exclusions(Settings);
+
+impl TryFrom<Settings> for Exclusions {
+    type Error = Error;
+
+    fn try_from(settings: Settings) -> Result<Self> {
+        if !settings.skipped_apis.is_empty() && !settings.allowed_apis.is_empty() {
+            return Err(Error::new("give skippedPropagatingAPIs or allowedPropagatingAPIs, not both"));
+        }
+        match settings.skipped_namespaces.iter().find(|name| name.contains([',', ';', ' '])) {
+            Some(joined) => Err(Error::new(format!(
+                "skippedPropagatingNamespaces takes one namespace in each item, not {joined:?}"
+            ))),
+            None => Ok(Self(settings)),
+        }
+    }
+}
+
+impl Exclusions {
+    pub fn skips_kind(&self, api_version: &str, kind: &str) -> bool {
+        let (group, version) = fleet_api::split_api_version(api_version);
+        let named_in = |patterns: &[ApiPattern]| patterns.iter().any(|pattern| pattern.matches(group, version, kind));
+        if !self.0.allowed_apis.is_empty() {
+            return !named_in(&self.0.allowed_apis);
+        }
+        named_in(&self.0.skipped_apis)
+            || SKIPPED_BY_DEFAULT
+                .iter()
+                .any(|(skipped, kinds)| *skipped == group && (kinds.is_empty() || kinds.contains(&kind)))
+    }
+
+    pub fn check_namespace(&self, name: &str) -> Result<()> {
+        let reserved = name.starts_with("fleet-") || name.starts_with("kube-") || name == "default";
+        if reserved || self.0.skipped_namespaces.iter().any(|skipped| skipped == name) {
+            return Err(Error::new(format!("the namespace {name} is reserved, and cannot be placed")));
+        }
+        Ok(())
+    }
+}
+
+/// `GROUP`, `GROUP/VERSION`, `GROUP/VERSION/Kind,Kind`, or `v1/Kind,Kind` for the core group.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct ApiPattern {
+    group: String,
+    version: Option<String>,
+    kinds: Vec<String>,
+}
+
+impl TryFrom<String> for ApiPattern {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let invalid =
+            || Error::new(format!("{text:?} is not GROUP, GROUP/VERSION, GROUP/VERSION/Kind,Kind or v1/Kind,Kind"));
+        let parts: Vec<_> = text.split('/').map(str::trim).collect();
+        let (group, version, kinds) = match parts[..] {
+            _ if parts.contains(&"") || text.contains(';') => return Err(invalid()),
+            ["v1"] => ("", Some("v1"), None),
+            ["v1", kinds] => ("", Some("v1"), Some(kinds)),
+            [group] => (group, None, None),
+            [group, version] => (group, Some(version), None),
+            [group, version, kinds] => (group, Some(version), Some(kinds)),
+            _ => return Err(invalid()),
+        };
+        let kinds: Vec<String> =
+            kinds.into_iter().flat_map(|kinds| kinds.split(',')).map(|kind| kind.trim().into()).collect();
+        // A pattern that can match nothing would quietly place, or drop, what it was meant for.
+        let well_formed = !group.contains([',', ' '])
+            && version.is_none_or(|version| version.starts_with('v'))
+            && kinds.iter().all(|kind| kind.starts_with(|c: char| c.is_ascii_uppercase()));
+        well_formed.then(|| Self { group: group.into(), version: version.map(Into::into), kinds }).ok_or_else(invalid)
+    }
+}
+
+impl ApiPattern {
+    fn matches(&self, group: &str, version: &str, kind: &str) -> bool {
+        self.group == group
+            && self.version.as_deref().is_none_or(|wanted| wanted == version)
+            && (self.kinds.is_empty() || self.kinds.iter().any(|wanted| wanted == kind))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn exclusions(config: Value) -> serde_json::Result<Exclusions> {
+        serde_json::from_value(config)
+    }
+
+    #[test]
+    fn skipped_apis_add_to_the_defaults_and_match_their_own_group_alone() {
+        let exclusions = exclusions(json!({"skippedPropagatingAPIs": ["x.io/v1/Service", "batch"]})).unwrap();
+        assert!(exclusions.skips_kind("x.io/v1", "Service") && exclusions.skips_kind("batch/v1", "Job"));
+        assert!(exclusions.skips_kind("v1", "Event") && !exclusions.skips_kind("v1", "Service"));
+    }
+
+    #[test]
+    fn allowed_apis_replace_the_defaults() {
+        let exclusions = exclusions(json!({"allowedPropagatingAPIs": ["v1/Namespace,Pod"]})).unwrap();
+        assert!(!exclusions.skips_kind("v1", "Pod") && exclusions.skips_kind("v1", "Secret"));
+    }
+
+    #[test]
+    fn a_malformed_list_is_refused() {
+        for pattern in ["", "apps/", "a/v1/K/more", "apps/Deployment", "v1/pods", "apps;batch", "v1/Pod,"] {
+            assert!(exclusions(json!({"skippedPropagatingAPIs": [pattern]})).is_err(), "{pattern}");
+        }
+        assert!(exclusions(json!({"skippedPropagatingAPIs": ["a"], "allowedPropagatingAPIs": ["b"]})).is_err());
+    }
+}

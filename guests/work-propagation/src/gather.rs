@@ -1,0 +1,150 @@
+//! The controller that folds the members' reports into a placement's `Applied` condition.
+
+use fleet_api::{APPLIED, ClusterResourcePlacement, FailedPlacement, Work, WorkStatus, member_namespace};
+use serde::Deserialize;
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
+use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Result, View};
+
+use crate::{SCHEDULED, api, write_status};
+
+pub const PENDING: &str = "ApplyPending";
+pub const APPLIED_PLACEMENTS: Metric =
+    Metric::counter("placement_apply_succeed_counter", "Times a placement became applied.", &["name"]);
+pub const FAILED_PLACEMENTS: Metric =
+    Metric::counter("placement_apply_failed_counter", "Times a placement began to fail.", &["name"]);
+/// The schema's bound.
+const MOST_FAILURES: usize = 1000;
+const MEMBERS_NAMED: usize = 5;
+
+#[derive(Deserialize)]
+struct Reported {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: WorkStatus,
+}
+
+impl View for Reported {
+    const FIELDS: &[&str] = &["/metadata/generation", "/status"];
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    pending: Vec<&'a str>,
+    failed: Vec<&'a str>,
+    failures: Vec<FailedPlacement>,
+}
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, member: &'a str, work: Option<Reported>) {
+        let verdict = work.as_ref().filter(|work| !work.metadata.is_deleting()).and_then(|work| {
+            let applied = conditions::find(&work.status.conditions, APPLIED)?;
+            (applied.observed_generation >= work.metadata.generation).then_some((Status::of(applied), &work.status))
+        });
+        match verdict {
+            None => self.pending.push(member),
+            Some((Status::True, _)) => {}
+            Some((_, status)) => {
+                self.failed.push(member);
+                let failures = status.manifest_conditions.iter().filter_map(|manifest| {
+                    let condition = conditions::find(&manifest.conditions, APPLIED)
+                        .filter(|applied| Status::of(applied) != Status::True)?;
+                    Some(FailedPlacement {
+                        resource: manifest.identifier.object(),
+                        cluster_name: member.into(),
+                        condition: condition.clone(),
+                    })
+                });
+                self.failures.extend(failures.take(MOST_FAILURES - self.failures.len()));
+            }
+        }
+    }
+
+    fn verdict(&self) -> (Status, &'static str, String) {
+        let some = |members: &[&str]| match members.split_at_checked(MEMBERS_NAMED) {
+            Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
+            _ => members.join(", "),
+        };
+        if !self.failed.is_empty() {
+            (
+                Status::False,
+                "ApplyFailed",
+                format!("Applying failed on {}; see status.failedPlacements", some(&self.failed)),
+            )
+        } else if !self.pending.is_empty() {
+            // It names no members, or each one's report would cost a write.
+            (Status::Unknown, PENDING, "Not every target has applied its Work yet".into())
+        } else {
+            (Status::True, "ApplySucceeded", "Every target has applied its Work".into())
+        }
+    }
+}
+
+pub fn reconcile(mut placement: ClusterResourcePlacement) -> Result<Next> {
+    // Until this generation's Works are written, what the members say is about other content.
+    let delivered = conditions::find(&placement.status.conditions, SCHEDULED).is_some_and(|scheduled| {
+        Status::of(scheduled) == Status::True && scheduled.observed_generation == placement.metadata.generation
+    });
+    if !delivered || placement.metadata.is_deleting() {
+        return Ok(Next::wait());
+    }
+    let mut tally = Tally::default();
+    for member in &placement.status.target_clusters {
+        tally.add(member, api::<Work>(Some(&member_namespace(member))).get_view(placement.metadata.name())?);
+    }
+    let (applied, reason, message) = tally.verdict();
+    let before = conditions::status(&placement.status.conditions, APPLIED);
+    let mut status = placement.status.clone();
+    status.failed_placements = tally.failures;
+    Stamp::of(&placement.metadata).set(&mut status.conditions, APPLIED, applied, reason, &message);
+    write_status(&mut placement, status)?;
+
+    let (placements, placement) = (api::<ClusterResourcePlacement>(None), &placement.metadata);
+    match applied {
+        _ if before == Some(applied) => {}
+        Status::True => {
+            placements.normal(placement, "ResourceApplied", &message);
+            APPLIED_PLACEMENTS.measure(&[placement.name()], 1.0);
+        }
+        Status::False => {
+            placements.warning(placement, "ResourceApplyFailed", &message);
+            FAILED_PLACEMENTS.measure(&[placement.name()], 1.0);
+        }
+        Status::Unknown if before == Some(Status::False) => {}
+        Status::Unknown => placements.warning(placement, "ResourceApplyPending", &message),
+    }
+    Ok(Next::wait())
+}
+
+#[cfg(test)]
+mod tests {
+    use fleet_api::ManifestCondition;
+
+    use super::*;
+
+    fn work(generation: i64, applied: Status, failed_manifests: usize) -> Option<Reported> {
+        let mut conditions = Vec::new();
+        Stamp::at(0, 1).set(&mut conditions, APPLIED, applied, "Reported", "");
+        let manifest = ManifestCondition { conditions: conditions.clone(), ..Default::default() };
+        let status = WorkStatus { conditions, manifest_conditions: vec![manifest; failed_manifests] };
+        Some(Reported { metadata: ObjectMeta { generation: Some(generation), ..Default::default() }, status })
+    }
+
+    fn tally<const N: usize>(works: [Option<Reported>; N]) -> (Status, usize) {
+        let mut tally = Tally::default();
+        works.into_iter().for_each(|work| tally.add("member", work));
+        (tally.verdict().0, tally.failures.len())
+    }
+
+    #[test]
+    fn a_report_on_an_earlier_generation_is_pending_and_failures_outrank_it() {
+        assert_eq!(tally([work(1, Status::True, 0)]), (Status::True, 0));
+        assert_eq!(tally([work(1, Status::True, 0), work(2, Status::True, 0)]), (Status::Unknown, 0));
+        assert_eq!(tally([None, work(1, Status::False, 2)]), (Status::False, 2));
+    }
+
+    #[test]
+    fn failures_are_capped_and_a_work_can_fail_with_none() {
+        assert_eq!(tally([work(1, Status::False, 600), work(1, Status::False, 600)]), (Status::False, MOST_FAILURES));
+        assert_eq!(tally([work(1, Status::False, 0)]), (Status::False, 0));
+    }
+}

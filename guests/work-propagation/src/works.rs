@@ -1,0 +1,212 @@
+//! A placement's Works: writing those of its targets, and removing the others.
+
+use std::collections::BTreeSet;
+
+use fleet_api::{
+    ClusterResourcePlacement, LAST_UPDATE_ANNOTATION, MANAGED_BY_LABEL, MemberCluster, ResourceId, WORK_API,
+    WORK_CLEANUP_FINALIZER, Work, WorkSpec, hash, member_namespace,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, ObjectMeta, Result, View, Write, owners, submit};
+
+use crate::api;
+use crate::clusters::{self, Member};
+use crate::selection::{Selecting, Selection};
+
+const PLACEMENT_LABEL: &str = "work.fleet.azure.com/placement-name";
+const HASH_ANNOTATION: &str = "work.fleet.azure.com/spec-hash-value";
+/// Each write holds a copy of the manifests, so this bounds the memory of a pass however many targets there are.
+const WRITES_AT_ONCE: usize = 16;
+
+/// A Work without its status, which must not cost a pass.
+#[derive(Deserialize)]
+struct Delivered {
+    metadata: ObjectMeta,
+    /// Unparsed, since the Works of one placement nearly always have the same.
+    spec: Option<Box<RawValue>>,
+}
+
+impl View for Delivered {
+    const FIELDS: &[&str] = &["/metadata/labels", "/metadata/ownerReferences", "/spec"];
+}
+
+#[derive(Deserialize)]
+struct Generation {
+    metadata: ObjectMeta,
+}
+
+impl View for Generation {
+    const FIELDS: &[&str] = &["/metadata/generation"];
+}
+
+pub struct Works<'a> {
+    pub placement: &'a ClusterResourcePlacement,
+    pub selecting: &'a Selecting<'a>,
+    pub selection: &'a Selection,
+    /// The members that the policy selects, also when there is nothing to send them.
+    pub chosen: &'a [String],
+}
+
+impl Works<'_> {
+    /// Tries every member, even when some fail.
+    pub fn deliver(&self, targets: &[String]) -> Result<()> {
+        let mut errors = self.write_targets(targets)?;
+        for member in self.former_targets(targets)? {
+            errors.extend(self.withdraw(&member).context(format_args!("cannot remove the Work of {member}")).err());
+        }
+        // A conflict mends itself, so it should not hide an error that does not.
+        errors.sort_by_key(Error::is_conflict);
+        Error::gather(errors)
+    }
+
+    fn name(&self) -> &str {
+        self.placement.metadata.name()
+    }
+
+    fn works(&self, member: &str) -> Api<Work> {
+        api(Some(&member_namespace(member)))
+    }
+
+    fn write_targets(&self, targets: &[String]) -> Result<Vec<Error>> {
+        let wanted: BTreeSet<_> = self.selection.manifests.iter().map(hash::encode).collect();
+        let (mut outdated, mut dropped, mut last_compared) = (Vec::new(), BTreeSet::new(), None::<(String, bool)>);
+        for member in targets {
+            let Some(work) = self.works(member).get_view::<Delivered>(self.name())? else {
+                outdated.push((member, None));
+                continue;
+            };
+            let spec = work.spec.as_deref().map_or("{}", RawValue::get);
+            let same = match &last_compared {
+                Some((text, same)) if text == spec => *same,
+                _ => {
+                    let held = manifests(spec)?;
+                    dropped.extend(self.not_selected(&held));
+                    // The order does not count, since KubeFleet has had more than one.
+                    let same =
+                        held.len() == wanted.len() && held.iter().map(hash::encode).collect::<BTreeSet<_>>() == wanted;
+                    last_compared.insert((spec.into(), same)).1
+                }
+            };
+            // A Work that is being deleted is made again when it has gone.
+            if !work.metadata.is_deleting() && !(same && self.is_marked_as_ours(&work.metadata)) {
+                outdated.push((member, work.metadata.uid));
+            }
+        }
+        if outdated.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.confirm(&dropped)?;
+
+        let (metadata, spec) = (self.metadata(), json!({"workload": {"manifests": self.selection.manifests}}));
+        let mut errors = Vec::new();
+        for batch in outdated.chunks(WRITES_AT_ONCE) {
+            let results =
+                submit(batch.iter().map(|(member, uid)| self.write(member, uid.as_deref(), &metadata, &spec)));
+            let named = batch
+                .iter()
+                .zip(results)
+                .map(|((member, _), result)| result.context(format_args!("cannot write the Work of {member}")));
+            errors.extend(named.filter_map(Result::err));
+        }
+        Ok(errors)
+    }
+
+    fn write(&self, member: &str, existing_uid: Option<&str>, metadata: &Value, spec: &Value) -> Write<Value> {
+        let works =
+            Api::untyped(WORK_API, "Work").within(Some(&member_namespace(member))).managed_by(crate::FIELD_MANAGER);
+        let Some(uid) = existing_uid else { return works.create(&json!({"metadata": metadata, "spec": spec})) };
+        // A patch keeps the finalizers, and does not conflict with the member's reports.
+        let set = |field: &str| json!({"op": "add", "path": format!("/metadata/{field}"), "value": metadata[field]});
+        let same_work = json!({"op": "test", "path": "/metadata/uid", "value": uid});
+        let new_spec = json!({"op": "add", "path": "/spec", "value": spec});
+        works.json_patch(
+            self.name(),
+            &json!([same_work, set("labels"), set("annotations"), set("ownerReferences"), new_spec]),
+        )
+    }
+
+    fn metadata(&self) -> Value {
+        json!({
+            "name": self.name(),
+            "labels": {PLACEMENT_LABEL: self.name(), MANAGED_BY_LABEL.0: MANAGED_BY_LABEL.1},
+            "annotations": {HASH_ANNOTATION: hash::of_workload(&self.selection.manifests), LAST_UPDATE_ANNOTATION: wasmfleet_sdk::now()},
+            "ownerReferences": [owners::controller(self.placement)],
+        })
+    }
+
+    fn is_marked_as_ours(&self, work: &ObjectMeta) -> bool {
+        work.label(PLACEMENT_LABEL) == Some(self.name())
+            && work.label(MANAGED_BY_LABEL.0) == Some(MANAGED_BY_LABEL.1)
+            && owners::controller_of(work) == Some(&owners::controller(self.placement))
+    }
+
+    /// The status names them, and the label finds those whose Work had to be left for later.
+    fn former_targets(&self, targets: &[String]) -> Result<BTreeSet<String>> {
+        let labelled =
+            api::<Work>(None).wake_on(&[]).list_view::<Metadata>(&format!("{PLACEMENT_LABEL}={}", self.name()))?;
+        let labelled = labelled.iter().filter_map(|work| fleet_api::member_of_namespace(work.metadata.namespace()));
+        let listed = self.placement.status.target_clusters.iter().map(String::as_str);
+        let targets: BTreeSet<_> = targets.iter().map(String::as_str).collect();
+        Ok(labelled.chain(listed).filter(|member| !targets.contains(member)).map(Into::into).collect())
+    }
+
+    fn withdraw(&self, name: &str) -> Result<()> {
+        let works = self.works(name);
+        let Some(Metadata { metadata: work }) = works.get_view(self.name())? else { return Ok(()) };
+        if work.is_deleting() {
+            return Ok(());
+        }
+        let member = api::<MemberCluster>(None).live().get_view::<Member>(name)?;
+        match member {
+            // Its namespace is about to go, and takes the Work along without a clean-up.
+            Some(member) if member.metadata.is_deleting() => Ok(()),
+            Some(member) if member.is_eligible() => {
+                let mut dropped = BTreeSet::new();
+                if !clusters::targets(&self.placement.spec.policy, &[member])?.is_empty() {
+                    if !self.chosen.iter().any(|chosen| chosen == name) {
+                        return Err(Error::new("the member is still selected, though the cache does not show it"));
+                    }
+                    let spec = works.get_view::<Delivered>(self.name())?.and_then(|work| work.spec);
+                    dropped.extend(self.not_selected(&manifests(spec.as_deref().map_or("{}", RawValue::get))?));
+                }
+                self.confirm_placement()?;
+                self.selecting.confirm_unselected(&dropped)?;
+                works.delete(&work).send()
+            }
+            // Losing a member must not remove its workloads, and the finalizer would see to that if it came back.
+            _ if work.has_finalizer(WORK_CLEANUP_FINALIZER) => Ok(()),
+            _ => works.delete_if_unchanged(&work).send(),
+        }
+    }
+
+    fn not_selected(&self, manifests: &[Value]) -> Vec<ResourceId> {
+        let selected: BTreeSet<_> = self.selection.ids.iter().map(ResourceId::identity).collect();
+        manifests.iter().map(ResourceId::of).filter(|id| !selected.contains(&id.identity())).collect()
+    }
+
+    fn confirm(&self, dropped: &BTreeSet<ResourceId>) -> Result<()> {
+        if dropped.is_empty() {
+            Ok(())
+        } else {
+            self.confirm_placement().and_then(|()| self.selecting.confirm_unselected(dropped))
+        }
+    }
+
+    /// Nothing is taken away on the word of a spec that the user has changed since.
+    fn confirm_placement(&self) -> Result<()> {
+        let live = api::<ClusterResourcePlacement>(None).live().get_view::<Generation>(self.name())?;
+        let ours = &self.placement.metadata;
+        match live {
+            Some(Generation { metadata }) if (&metadata.uid, metadata.generation) == (&ours.uid, ours.generation) => {
+                Ok(())
+            }
+            _ => Err(Error::new("the placement has changed, though the cache does not show it")),
+        }
+    }
+}
+
+fn manifests(spec: &str) -> Result<Vec<Value>> {
+    Ok(serde_json::from_str::<WorkSpec>(spec)?.workload.manifests)
+}
