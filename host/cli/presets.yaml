@@ -1,0 +1,9 @@
+# The builtin modules that each `--preset` creates, with their config. MEMBER_NAME stands for `--member-name`.
+hub:
+  - name: member-cluster
+  - name: work-propagation
+member:
+  - name: internal-member-cluster
+    config: {memberName: MEMBER_NAME}
+  - name: work-applier
+    config: {memberName: MEMBER_NAME}

@@ -1,0 +1,52 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::component::Component;
+use crate::input;
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet inspect module.wasm --config config.yaml
+  wasmfleet inspect work-propagation -o yaml")]
+pub struct Args {
+    /// A component's file, or the name of a builtin module
+    #[arg(value_name = "FILE|BUILTIN")]
+    component: PathBuf,
+    /// The module's settings, as YAML or JSON
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let component = Component::read_or_builtin(&args.component)?;
+    let config = args.config.as_deref().map(input::config).transpose()?.unwrap_or_default();
+    let description = component.describe(&config, &Default::default()).await?;
+    let digest = wasmfleet_sandbox::digest(&component.wasm);
+    if let Some(format) = args.output {
+        return format.print(&json!({"digest": digest, "bytes": component.wasm.len(), "description": description}));
+    }
+
+    let controllers = description.controllers.iter().map(|controller| {
+        let given = |lead: &str, text: &str| if text.is_empty() { String::new() } else { format!(" {lead} {text}") };
+        let (namespaces, selector) =
+            (given("in", &controller.namespaces.join(", ")), given("with", &controller.selector));
+        let cluster = given("on cluster", controller.cluster.as_deref().unwrap_or_default());
+        format!("{}: {}{namespaces}{selector}{cluster}", controller.name, controller.primary)
+    });
+    let sections: [(_, Vec<_>); 4] = [
+        ("Controllers", controllers.collect()),
+        ("Permissions wanted", description.permissions.iter().map(ToString::to_string).collect()),
+        ("CRDs", description.crd_names().map(Into::into).collect()),
+        ("Metrics", description.metrics.iter().map(|metric| metric.name.clone()).collect()),
+    ];
+    let mut text = format!("Digest: {digest}\nSize:   {} KiB", component.wasm.len().div_ceil(1024));
+    for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
+        text += &format!("\n\n{title}:\n  {}", lines.join("\n  "));
+    }
+    output::print(&text)
+}

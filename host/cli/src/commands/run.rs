@@ -1,0 +1,157 @@
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use ipnet::IpNet;
+use tokio_util::sync::CancellationToken;
+use wasmfleet_clusters::{Clusters, Egress, Selector, Settings};
+use wasmfleet_engine::{Engine, Options};
+
+use crate::input::{pair, period};
+use crate::probes::{self, Endpoints};
+use crate::signals::Stop;
+use crate::target::Target;
+use crate::{bundle, component};
+
+pub const DEFAULT_NAMESPACE: &str = "wasmfleet-system";
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet run --preset hub
+  wasmfleet run --preset member --member-name eu-1 --cluster hub=hub.kubeconfig")]
+pub struct Args {
+    /// Create this side's bundled Modules. One that has been edited is left as it is
+    #[arg(long, value_parser = ["hub", "member"])]
+    preset: Vec<String>,
+    /// This member's name on the hub, for the member preset
+    #[arg(long, value_name = "NAME")]
+    member_name: Option<String>,
+    /// Another cluster that Modules can be granted by name
+    #[arg(long, value_name = "NAME=KUBECONFIG", value_parser = pair)]
+    cluster: Vec<(String, String)>,
+    /// Let connections to other clusters go to this loopback or link-local range
+    #[arg(long, value_name = "CIDR", value_parser = range, value_delimiter = ',')]
+    allow_egress: Vec<IpNet>,
+    /// Run only the Modules with these labels, so that several hosts can share a cluster
+    #[arg(long, value_name = "SELECTOR")]
+    module_selector: Option<Selector>,
+    /// The host's own namespace [default: its Pod's, or else wasmfleet-system]
+    #[arg(long)]
+    namespace: Option<String>,
+    /// Where /metrics is served; 0 turns it off
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
+    metrics_bind_address: String,
+    /// Where /healthz and /readyz are served; 0 turns them off
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    health_probe_bind_address: String,
+    /// Where compiled code is kept [default: wasmfleet/compiled in the user's cache]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    timing: Timing,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Timing")]
+struct Timing {
+    /// The longest wait for an API server's answer
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().request_timeout))]
+    request_timeout: Duration,
+    /// How long a read waits for its watch to fill
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().sync_timeout))]
+    sync_timeout: Duration,
+    /// How often a watch is renewed. A silent one is noticed after a quarter more
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().watch_timeout))]
+    watch_timeout: Duration,
+    /// How long a watch outlives its last reader
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().watch_linger))]
+    watch_linger: Duration,
+    /// How often the kinds of each cluster, and permissions that the host lacks, are asked for again
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().discovery_period))]
+    discovery_period: Duration,
+    /// How long passes under way may take after SIGTERM
+    #[arg(long, value_name = "DURATION", value_parser = period, default_value = "25s")]
+    drain_timeout: Duration,
+}
+
+/// clap wants a default to live for ever.
+fn shown(duration: Duration) -> &'static str {
+    humantime::format_duration(duration).to_string().leak()
+}
+
+fn range(text: &str) -> Result<IpNet, String> {
+    let single = || text.parse::<IpAddr>().map(IpNet::from);
+    text.parse().or_else(|_| single()).map_err(|_| "expected a range such as 127.0.0.0/8".into())
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let mut stop = Stop::listen()?;
+    let shutdown = CancellationToken::new();
+    let engine = Arc::new(Engine::new(
+        clusters(&args).await?,
+        component::sandbox(args.cache_dir.clone())?,
+        options(&args)?,
+        shutdown.clone(),
+    )?);
+    probes::serve(&args.health_probe_bind_address, Endpoints::Probes, engine.clone()).await?;
+    probes::serve(&args.metrics_bind_address, Endpoints::Metrics, engine.clone()).await?;
+
+    let mut running = std::pin::pin!(engine.run());
+    tokio::select! {
+        result = &mut running => return result,
+        () = stop.requested() => shutdown.cancel(),
+    }
+    tracing::info!("draining");
+    tokio::select! {
+        result = running => result,
+        () = tokio::time::sleep(args.timing.drain_timeout) => bail!("passes were still under way after --drain-timeout"),
+        () = stop.requested() => bail!("stopped again before the drain had ended"),
+    }
+}
+
+async fn clusters(args: &Args) -> Result<Clusters> {
+    // Nothing can run without the host's own cluster. Another's kubeconfig only concerns the modules that use it.
+    args.target.source().load().await?;
+    let mut named = BTreeMap::new();
+    for (name, path) in &args.cluster {
+        let source = Target::file(path.into()).source();
+        if let Err(cause) = source.load().await {
+            tracing::error!(cluster = name, %cause, "the cluster is unusable until this is mended");
+        }
+        ensure!(named.insert(name.clone(), source).is_none(), "--cluster {name} is given twice");
+    }
+    let Timing { request_timeout, sync_timeout, watch_timeout, watch_linger, discovery_period, .. } = args.timing;
+    let egress = Egress::allowing(args.allow_egress.clone());
+    Ok(Clusters::new(
+        args.target.source(),
+        named,
+        Settings { request_timeout, sync_timeout, watch_timeout, watch_linger, discovery_period, egress },
+    ))
+}
+
+fn options(args: &Args) -> Result<Options> {
+    let is_member = args.preset.iter().any(|preset| preset == "member");
+    ensure!(
+        !is_member || args.cluster.iter().any(|(name, _)| name == "hub"),
+        "--preset member needs --cluster hub=KUBECONFIG"
+    );
+    let presets =
+        args.preset.iter().map(|name| bundle::preset(name, args.member_name.as_deref())).collect::<Result<Vec<_>>>()?;
+    let pods = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|namespace| namespace.trim().to_owned());
+    Ok(Options {
+        namespace: args.namespace.clone().or_else(pods).unwrap_or(DEFAULT_NAMESPACE.into()),
+        module_selector: args.module_selector.clone().unwrap_or_default(),
+        builtins: bundle::BUILTINS,
+        presets: presets.concat(),
+        recheck_period: args.timing.discovery_period,
+    })
+}

@@ -1,0 +1,91 @@
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wasmfleet_engine::api::{Module, PASSING, READY, SYNCED, Source, Truth};
+
+use crate::output::{self, Format};
+use crate::target::{self, Target};
+
+const DIGEST_SHOWN: usize = "sha256:".len() + 12;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only this Module
+    name: Option<String>,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let api = target::modules(&args.target.connect()).await?;
+    let mut objects: Vec<Value> = match &args.name {
+        Some(name) => vec![api.get(name).await?.with_context(|| format!("there is no Module {name}"))?],
+        None => api.list().await?,
+    };
+    objects
+        .iter_mut()
+        .filter_map(|object| object["metadata"].as_object_mut())
+        .for_each(|metadata| drop(metadata.remove("managedFields")));
+    match (args.output, &args.name) {
+        (Some(format), Some(_)) => return format.print(&objects[0]),
+        (Some(format), None) => return format.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        (None, _) if objects.is_empty() => return output::print("There are no Modules. `wasmfleet deploy` adds one."),
+        (None, _) => {}
+    }
+
+    let modules = objects.iter().map(Module::deserialize).collect::<Result<Vec<_>, _>>()?;
+    let mut text = output::table(["NAME", "READY", "SYNCED", "PASSING", "REVISION", "SOURCE"], modules.iter().map(row));
+    let notes: Vec<_> = modules
+        .iter()
+        .flat_map(|module| notes(module).into_iter().map(|note| format!("{}: {note}", module.name())))
+        .collect();
+    if !notes.is_empty() {
+        text += &format!("\n\n{}", notes.join("\n"));
+    }
+    output::print(&text)
+}
+
+fn row(module: &Module) -> [String; 6] {
+    let condition = |name| {
+        module
+            .status
+            .condition(name)
+            .filter(|_| module.is_observed())
+            .map_or("-".into(), |condition| format!("{:?}", condition.status))
+    };
+    let active = module.status.active.as_ref();
+    let source = match active.map_or(&module.spec.revision.source, |active| &active.revision.source) {
+        Source::Builtin(name) => format!("builtin {name}"),
+        Source::Stored { digest } => format!("stored {}", digest.get(..DIGEST_SHOWN).unwrap_or(digest)),
+    };
+    [
+        module.name().into(),
+        condition(READY),
+        condition(SYNCED),
+        condition(PASSING),
+        active.map_or("-".into(), |active| active.id.clone()),
+        source,
+    ]
+}
+
+/// Whatever is not as it should be.
+pub fn notes(module: &Module) -> Vec<String> {
+    if !module.is_observed() {
+        return vec!["no host has seen this spec yet".into()];
+    }
+    let unsound = module
+        .status
+        .conditions
+        .iter()
+        .filter(|condition| condition.status != Truth::True && !condition.message.is_empty());
+    let mut notes: Vec<_> = unsound.map(|condition| format!("{}: {}", condition.reason, condition.message)).collect();
+    let active = module.status.active.as_ref().map(|active| &active.id);
+    if let Some(trap) = module.status.last_trap.as_ref().filter(|trap| Some(&trap.revision) == active)
+        && !notes.iter().any(|note| note.contains(&trap.message))
+    {
+        notes.push(format!("last trap, at {}: {} {}: {}", trap.time, trap.controller, trap.key, trap.message));
+    }
+    notes
+}

@@ -1,0 +1,169 @@
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use wasmfleet_engine::api::{Module, READY, Truth};
+use wasmfleet_local::{ControlPlane, Options, Port, Process, Tools, User};
+
+use super::join;
+use crate::signals::Stop;
+use crate::target::{self, Target};
+use crate::{bundle, output};
+
+const HUB: &str = "hub";
+const HEARTBEAT_SECONDS: u16 = 15;
+const LONGEST_STEP: Duration = Duration::from_secs(300);
+const DRAIN_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many members to start. Each cluster takes about 400 MB
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=32))]
+    members: u8,
+    /// Keep the fleet's data, logs and kubeconfigs here, to start it again later. The default is a temporary folder
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+/// Dropping it stops the hosts, and then their control planes.
+struct Fleet {
+    hosts: Vec<(Process, Port)>,
+    /// The hub first.
+    planes: Vec<ControlPlane>,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let mut stop = Stop::listen()?;
+    let temporary = args.dir.is_none().then(|| tempfile::Builder::new().prefix("wasmfleet-").tempdir()).transpose()?;
+    let dir = args.dir.as_deref().or(temporary.as_ref().map(|dir| dir.path())).context("no folder for the fleet")?;
+    let _lock = lock(dir)?;
+
+    let mut fleet = Fleet { hosts: Vec::new(), planes: Vec::new() };
+    let result = tokio::select! {
+        result = fleet.start_and_serve(dir, args.members) => result,
+        () = stop.requested() => Ok(()),
+    };
+    eprintln!("Stopping the fleet");
+    fleet.hosts.iter_mut().try_for_each(|(host, _)| host.terminate())?;
+    for (host, _) in &mut fleet.hosts {
+        host.exited(DRAIN_WAIT).await?;
+    }
+    result
+}
+
+fn lock(dir: &Path) -> Result<File> {
+    let open = std::fs::create_dir_all(dir).and_then(|()| File::create(dir.join("wasmfleet.lock")));
+    let file = open.with_context(|| format!("cannot use {}", dir.display()))?;
+    file.try_lock().ok().with_context(|| format!("another `wasmfleet up` is using {}", dir.display()))?;
+    Ok(file)
+}
+
+impl Fleet {
+    async fn start_and_serve(&mut self, dir: &Path, members: u8) -> Result<()> {
+        let tools = Tools::find_or_install().await?;
+        let names: Vec<_> =
+            std::iter::once(HUB.to_owned()).chain((1..=members).map(|number| format!("member-{number}"))).collect();
+        eprintln!("Starting the control planes: {}", names.join(", "));
+        let planes = (0..)
+            .zip(&names)
+            .map(|(index, name)| ControlPlane::start(&tools, dir, name, Options { index, audit: false }));
+        self.planes = futures::future::try_join_all(planes).await?;
+
+        eprintln!("Starting the hub's host, which compiles its modules the first time");
+        self.start_host(0, HUB, &[])?;
+        self.finish_starting(0, HUB, &tools).await?;
+        let hub = Target::file(self.planes[0].kubeconfig(User::Admin));
+        for (index, name) in names.iter().enumerate().skip(1) {
+            eprintln!("Joining {name}");
+            let to_hub = self.planes[index].dir.join("to-hub.kubeconfig");
+            let joining = join::Args {
+                name: name.clone(),
+                member_kubeconfig: Some(self.planes[index].kubeconfig(User::Admin)),
+                write_hub_kubeconfig: Some(to_hub.clone()),
+                heartbeat_period_seconds: Some(HEARTBEAT_SECONDS),
+                target: hub.clone(),
+                ..Default::default()
+            };
+            join::register(&joining).await?;
+            self.start_host(
+                index,
+                "member",
+                &["--member-name", name, "--cluster", &format!("hub={}", to_hub.display())],
+            )?;
+            self.finish_starting(index, "member", &tools).await?;
+            let hub = hub.connect();
+            self.until(index, "join", async || join::has_joined(&hub, name).await).await?;
+        }
+
+        self.announce(&tools)?;
+        loop {
+            self.check_running()?;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    fn start_host(&mut self, index: usize, preset: &str, flags: &[&str]) -> Result<()> {
+        let (plane, metrics) = (&self.planes[index], Port::reserve()?);
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["run", "--preset", preset, "--kubeconfig"]).arg(plane.kubeconfig(User::Host)).args(flags);
+        command.args(["--health-probe-bind-address", "0", "--metrics-bind-address", &metrics.address.to_string()]);
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        self.hosts.push((
+            Process::spawn(&format!("the host of {}", plane.name), &mut command, &plane.dir.join("wasmfleet.log"))?,
+            metrics,
+        ));
+        Ok(())
+    }
+
+    /// Waits for the preset's Modules, and so for their CRDs, before the garbage collector starts.
+    async fn finish_starting(&mut self, index: usize, preset: &str, tools: &Tools) -> Result<()> {
+        let (cluster, expected) =
+            (Target::file(self.planes[index].kubeconfig(User::Admin)).connect(), bundle::preset(preset, Some(""))?);
+        let loaded = async || {
+            let modules = target::modules(&cluster).await?.list::<Module>().await?;
+            // In a folder that is used again, a Module may have been suspended or broken. That is its user's business.
+            let has_verdict =
+                |module: &Module| module.status.condition(READY).is_some_and(|ready| ready.status != Truth::Unknown);
+            Ok(expected
+                .iter()
+                .all(|wanted| modules.iter().any(|module| module.name() == wanted.name && has_verdict(module))))
+        };
+        self.until(index, "load its modules", loaded).await?;
+        self.planes[index].start_controllers(tools)
+    }
+
+    async fn until(&mut self, index: usize, step: &str, done: impl AsyncFn() -> Result<bool>) -> Result<()> {
+        let began = Instant::now();
+        while !done().await.unwrap_or(false) {
+            self.check_running()?;
+            let (name, log) = (&self.planes[index].name, || self.hosts[index].0.log_tail());
+            ensure!(
+                began.elapsed() < LONGEST_STEP,
+                "{name} did not {step} within {LONGEST_STEP:?}. Its host's log ends:\n{}",
+                log()
+            );
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+
+    fn check_running(&mut self) -> Result<()> {
+        self.planes.iter_mut().try_for_each(ControlPlane::check_running)?;
+        self.hosts.iter_mut().try_for_each(|(host, _)| host.check_running())
+    }
+
+    fn announce(&self, tools: &Tools) -> Result<()> {
+        let kubeconfig = |plane: &ControlPlane| plane.kubeconfig(User::Admin).display().to_string();
+        let rows = self.planes.iter().zip(&self.hosts).map(|(plane, (_, metrics))| {
+            [plane.name.clone(), kubeconfig(plane), format!("http://{}/metrics", metrics.address)]
+        });
+        output::print(&format!(
+            "\n{}\n\nEach host's log is wasmfleet.log beside its kubeconfig. Try:\n  export KUBECONFIG={}\n  {} get memberclusters\n  wasmfleet status\n\nThe fleet is up. Ctrl-C stops it.",
+            output::table(["CLUSTER", "KUBECONFIG", "METRICS"], rows),
+            self.planes.iter().map(kubeconfig).collect::<Vec<_>>().join(":"),
+            tools.kubectl.display(),
+        ))
+    }
+}

@@ -1,0 +1,180 @@
+//! One etcd, kube-apiserver and kube-controller-manager.
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::json;
+
+use crate::credentials::{self, User, write_private};
+use crate::{Port, Process, Tools};
+
+const LONGEST_START: Duration = Duration::from_secs(180);
+/// Files in the plane's own folder, which etcd wants to look like `host:port`. It then has no port that other users
+/// of the machine could reach.
+const ETCD_CLIENTS: &str = "unix://etcd:1";
+const ETCD_PEERS: &str = "unix://etcd:2";
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Gives each plane of a fleet its own range of Service addresses.
+    pub index: u8,
+    /// Keeps `audit.log`, with every request that is not the control plane's own.
+    pub audit: bool,
+}
+
+/// Dropping it kills its processes. etcd has synced every write that it answered, so the folder can be used again.
+pub struct ControlPlane {
+    pub name: String,
+    pub dir: PathBuf,
+    /// Latest first, which is the order to stop them in.
+    processes: Vec<Process>,
+    port: Port,
+}
+
+impl ControlPlane {
+    /// Starts etcd and the API server in `parent/name`, and returns when they are ready.
+    pub async fn start(tools: &Tools, parent: &Path, name: &str, options: Options) -> Result<Self> {
+        let dir = std::path::absolute(parent.join(name))?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&dir)
+            .with_context(|| format!("cannot create {}", dir.display()))?;
+        credentials::ensure(&dir)?;
+        let mut plane = Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()? };
+        for user in User::ALL {
+            write_private(&plane.kubeconfig(user), &credentials::kubeconfig(&plane.dir, name, &plane.server(), user)?)?;
+        }
+        plane.spawn(&tools.etcd, &etcd_flags())?;
+        // The API server would wait a second before it dialled again.
+        plane.until("etcd", async |plane| plane.dir.join("etcd:1").exists()).await?;
+        let flags = plane.api_server_flags(options)?;
+        plane.spawn(&tools.api_server, &flags)?;
+
+        let client = plane.client(User::Admin).await?;
+        let ready = async |_: &Self| {
+            let readyz = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
+            tokio::time::timeout(Duration::from_secs(5), client.request_text(readyz))
+                .await
+                .is_ok_and(|answer| answer.is_ok())
+        };
+        plane.until("the API server", ready).await?;
+        Ok(plane)
+    }
+
+    /// A step of its own, since the garbage collector takes up to 30 s to notice a CRD that comes after it.
+    pub fn start_controllers(&mut self, tools: &Tools) -> Result<()> {
+        let flags = [
+            "--kubeconfig=controller-manager.kubeconfig",
+            "--service-account-private-key-file=accounts.key",
+            "--root-ca-file=ca.crt",
+            "--flex-volume-plugin-dir=volume-plugins",
+            // No kubelet reports on the Nodes, so that controller would mark them all as lost.
+            "--controllers=*,-node-lifecycle-controller",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ];
+        self.spawn(&tools.controller_manager, &flags.map(Into::into))
+    }
+
+    pub fn server(&self) -> String {
+        format!("https://{}", self.port.address)
+    }
+
+    pub fn kubeconfig(&self, user: User) -> PathBuf {
+        self.dir.join(format!("{}.kubeconfig", user.name()))
+    }
+
+    pub async fn client(&self, user: User) -> Result<kube::Client> {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        (config.proxy_url, config.default_retry) = (None, false);
+        Ok(config.try_into()?)
+    }
+
+    /// Fails, with the end of its log, if a process has exited.
+    pub fn check_running(&mut self) -> Result<()> {
+        self.processes.iter_mut().try_for_each(Process::check_running)
+    }
+
+    fn spawn(&mut self, program: &Path, flags: &[String]) -> Result<()> {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let mut command = Command::new(program);
+        // The environment could set flags of etcd's, or a proxy.
+        command
+            .args(flags)
+            .current_dir(&self.dir)
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let process =
+            Process::spawn(&format!("{name} of {}", self.name), &mut command, &self.dir.join(format!("{name}.log")))?;
+        self.processes.insert(0, process);
+        Ok(())
+    }
+
+    async fn until(&mut self, what: &str, ready: impl AsyncFn(&Self) -> bool) -> Result<()> {
+        let began = Instant::now();
+        while !ready(self).await {
+            self.check_running()?;
+            let log = || self.processes[0].log_tail();
+            ensure!(
+                began.elapsed() < LONGEST_START,
+                "{what} of {} is not ready after {LONGEST_START:?}:\n{}",
+                self.name,
+                log()
+            );
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+
+    fn api_server_flags(&self, options: Options) -> Result<Vec<String>> {
+        let fixed = [
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            // Endpoints may not hold a loopback address.
+            "--endpoint-reconciler-type=none",
+            // This etcd cannot serve streaming lists.
+            "--feature-gates=WatchList=false",
+            "--tls-cert-file=server.crt",
+            "--tls-private-key-file=server.key",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=accounts.pub",
+            "--service-account-signing-key-file=accounts.key",
+            "--allow-privileged=true",
+        ];
+        let mut flags = Vec::from(fixed.map(String::from));
+        flags.extend([
+            format!("--etcd-servers={ETCD_CLIENTS}"),
+            format!("--secure-port={}", self.port.address.port()),
+            format!("--service-cluster-ip-range=10.{}.0.0/16", options.index.wrapping_add(96)),
+        ]);
+        if options.audit {
+            let rules = json!([{"level": "None", "users": ["system:apiserver", User::ControllerManager.name()]}, {"level": "Metadata"}]);
+            let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted"], "rules": rules});
+            fs::write(self.dir.join("audit-policy.json"), policy.to_string())?;
+            flags.extend(["--audit-policy-file=audit-policy.json".into(), "--audit-log-path=audit.log".into()]);
+        }
+        Ok(flags)
+    }
+}
+
+fn etcd_flags() -> Vec<String> {
+    vec![
+        "--data-dir=etcd-data".into(),
+        format!("--listen-client-urls={ETCD_CLIENTS}"),
+        format!("--advertise-client-urls={ETCD_CLIENTS}"),
+        format!("--listen-peer-urls={ETCD_PEERS}"),
+        format!("--initial-advertise-peer-urls={ETCD_PEERS}"),
+        format!("--initial-cluster=default={ETCD_PEERS}"),
+    ]
+}

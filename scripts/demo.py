@@ -1,0 +1,147 @@
+"""Show a local fleet at work, with the commands that a user would type: demo.py WASMFLEET GUESTS_FOLDER"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+SAMPLES = Path(__file__).resolve().parent.parent / "deploy" / "samples"
+MEMBERS = ("member-1", "member-2")
+PATIENCE_SECONDS = 120
+
+
+class DemoError(Exception):
+    pass
+
+
+class Fleet:
+    def __init__(self, wasmfleet: str, folder: Path) -> None:
+        self.wasmfleet = wasmfleet
+        self.kubeconfig = os.pathsep.join(str(folder / name / "admin.kubeconfig") for name in ("hub", *MEMBERS))
+        self.environment = {**os.environ, "KUBECONFIG": self.kubeconfig, "KUBECACHEDIR": str(folder / "kubectl")}
+
+    def start(self, *command: str) -> subprocess.Popen[bytes]:
+        print("$", shlex.join([Path(command[0]).name, *command[1:]]), flush=True)
+        return subprocess.Popen(command, env=self.environment)
+
+    def show(self, *command: str) -> None:
+        if self.start(*command).wait() != 0:
+            raise DemoError(f"{shlex.join(command)} failed")
+
+    def field(self, cluster: str, path: str, *what: str) -> str:
+        """Empty if the object is not there."""
+        command = ["kubectl", "--context", cluster, "get", *what, "--ignore-not-found", "-o", f"jsonpath={{{path}}}"]
+        return subprocess.run(command, env=self.environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def on_members(self, path: str, *what: str) -> list[str]:
+        return [self.field(member, path, *what) for member in MEMBERS]
+
+
+def step(title: str) -> None:
+    print(f"\n== {title}", flush=True)
+
+
+def wait_until(what: str, holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not holds():
+        if time.monotonic() > deadline:
+            raise DemoError(f"after {PATIENCE_SECONDS} s, still waiting for {what}")
+        time.sleep(0.2)
+
+
+def place(fleet: Fleet) -> None:
+    step("Place an application from the hub")
+    fleet.show("kubectl", "get", "memberclusters")
+    for sample in ("guestbook.yaml", "placement.yaml"):
+        fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / sample))
+    fleet.show("kubectl", "wait", "crp/guestbook", "--for=condition=Applied", f"--timeout={PATIENCE_SECONDS}s")
+    step("It is on both members (they have no kubelet, so its Pods stay Pending)")
+    for member in MEMBERS:
+        fleet.show("kubectl", "--context", member, "-n", "guestbook", "get", "deploy/web", "svc/web", "cm/settings")
+
+
+def swap(fleet: Fleet, guests: Path) -> None:
+    step("Swap the placement controller's code while the application changes")
+    settings = ("-n", "guestbook", "configmap", "settings")
+    uids = fleet.on_members(".metadata.uid", *settings)
+    revision = fleet.field("hub", ".status.active.id", "module", "work-propagation")
+
+    deploy = fleet.start(fleet.wasmfleet, "deploy", str(guests / "work_propagation.wasm"), "--name", "work-propagation")
+    changes = 0
+    while changes == 0 or deploy.poll() is None:
+        changes += 1
+        patch = f'{{"data":{{"greeting":"Change {changes}"}}}}'
+        subprocess.run(
+            ["kubectl", "patch", *settings, "-p", patch], env=fleet.environment, check=True, stdout=subprocess.DEVNULL
+        )
+    if deploy.returncode != 0 or revision == fleet.field("hub", ".status.active.id", "module", "work-propagation"):
+        raise DemoError("the swap did not happen")
+
+    wait_until("the last change", lambda: set(fleet.on_members(".data.greeting", *settings)) == {f"Change {changes}"})
+    if fleet.on_members(".metadata.uid", *settings) != uids:
+        raise DemoError("the swap recreated an object on a member")
+    print(f"The ConfigMap changed {changes} times during the swap. Both members have the last, in the same object.")
+    fleet.show(fleet.wasmfleet, "status")
+
+
+def suggest(fleet: Fleet) -> None:
+    step("Things to try, in another terminal")
+    folders = (Path(fleet.wasmfleet).parent, Path(shutil.which("kubectl") or "kubectl").parent)
+    print(f"""\
+export PATH={os.pathsep.join(map(str, folders))}:$PATH
+export KUBECONFIG={fleet.kubeconfig}
+kubectl get memberclusters,crp,modules
+kubectl -n guestbook scale deploy/web --replicas 5
+kubectl --context member-1 -n guestbook get deploy/web
+kubectl patch membercluster member-2 --type merge -p '{{"spec":{{"state":"Leave"}}}}'
+kubectl delete crp guestbook
+wasmfleet inspect work-propagation""")
+
+
+def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
+    step("Start a hub and two members")
+    print("$ wasmfleet up", flush=True)
+    # In a session of its own, so that Ctrl-C reaches it once, from here.
+    command = [wasmfleet, "up", "--dir", str(folder)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as up:
+        try:
+            if not any("The fleet is up" in line for line in up.stdout or ()):
+                raise DemoError("the fleet did not start")
+            fleet = Fleet(wasmfleet, folder)
+            place(fleet)
+            swap(fleet, guests)
+            suggest(fleet)
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                print("\nThe fleet is up. Ctrl-C stops it.", flush=True)
+                up.wait()
+                raise DemoError("the fleet has stopped")
+            print("\nThe demo passed. With no terminal to stay up for, it ends here.", flush=True)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            up.terminate()
+
+
+def main() -> None:
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="wasmfleet-demo-") as folder:
+            demonstrate(sys.argv[1], Path(sys.argv[2]), Path(folder))
+    except KeyboardInterrupt:
+        sys.exit(0 if sys.stdin.isatty() else "error: the demo was interrupted")
+    except (DemoError, subprocess.CalledProcessError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+use std::hint::black_box;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wasmfleet_sdk::bindings::wasmfleet::guest::system;
+use wasmfleet_sdk::{Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, log};
+
+/// By default, ConfigMaps in the namespace of the script.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct At {
+    cluster: Option<String>,
+    api_version: Option<String>,
+    kind: Option<String>,
+    /// Empty means none.
+    namespace: Option<String>,
+    name: String,
+    selector: String,
+    live: bool,
+    wake_on: Option<Vec<String>>,
+    body: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    /// Answers with the object's `data` or `spec`.
+    Get(At),
+    /// Answers with the names.
+    List(At),
+    Create(At),
+    /// Writes the object back as it was read.
+    Rewrite(At),
+    Patch(At),
+    Delete(At),
+    /// Makes a child with a generated name unless there is one, and counts the pass in the parent.
+    Parent,
+    /// Adds this finalizer to the named object, or takes it off one that is being deleted.
+    Hold(String, At),
+    /// Puts the time in the script's own ConfigMap.
+    Stamp,
+    Probe(String),
+    Consult(String),
+    Event(String),
+    Measure(String, f64),
+    Log(String, u32),
+    Panic(String),
+    Spin,
+    Eat,
+}
+
+impl At {
+    fn api(&self, own: &ConfigMap) -> Api<Value> {
+        let api =
+            Api::untyped(self.api_version.as_deref().unwrap_or("v1"), self.kind.as_deref().unwrap_or("ConfigMap"))
+                .within(
+                    Some(self.namespace.as_deref().unwrap_or(own.metadata.namespace()))
+                        .filter(|namespace| !namespace.is_empty()),
+                )
+                .on(&self.cluster.as_ref().map_or(Cluster::Local, Cluster::named));
+        let api = self
+            .wake_on
+            .iter()
+            .fold(api, |api, paths| api.wake_on(&paths.iter().map(String::as_str).collect::<Vec<_>>()));
+        if self.live { api.live() } else { api }
+    }
+}
+
+impl Step {
+    pub fn take(&self, own: &ConfigMap) -> Result<Value> {
+        let done = |()| json!("done");
+        let own_api = || At::default().api(own);
+        match self {
+            Self::Get(at) => Ok(json!(
+                at.api(own).get(&at.name)?.map(|object| object.get("data").unwrap_or(&object["spec"]).clone())
+            )),
+            Self::List(at) => {
+                Ok(at.api(own).list(&at.selector)?.iter().map(|object| object["metadata"]["name"].clone()).collect())
+            }
+            Self::Create(at) => at.api(own).create(&at.body).send().map(done),
+            Self::Rewrite(at) => at.api(own).replace(&at.api(own).get(&at.name)?.unwrap_or_default()).send().map(done),
+            Self::Patch(at) => at.api(own).merge_patch(&at.name, &at.body).send().map(done),
+            Self::Delete(at) => {
+                at.api(own).delete(&ObjectMeta { name: Some(at.name.clone()), ..Default::default() }).send().map(done)
+            }
+            Self::Parent => parent(own).map(done),
+            Self::Hold(finalizer, at) => match at.api(own).get_view::<Metadata>(&at.name)? {
+                Some(held) if held.metadata.is_deleting() => {
+                    at.api(own).remove_finalizer(&held.metadata, finalizer).map(done)
+                }
+                Some(mut held) => at.api(own).add_finalizer(&mut held.metadata, finalizer).map(done),
+                None => Ok(Value::Null),
+            },
+            Self::Stamp => {
+                let stamp = format!("{} {:?}", system::now(), wasmfleet_sdk::random::<8>());
+                own_api().merge_patch(own.metadata.name(), &json!({"data": {"stamp": stamp}})).send().map(done)
+            }
+            Self::Probe(path) => Ok(json!(Cluster::Local.probe(path, Duration::from_secs(3600))?.0)),
+            Self::Consult(point) => wasmfleet_sdk::consult(point, &json!("as it was"), &json!({})),
+            Self::Event(reason) => Ok(done(own_api().warning(&own.metadata, reason, "as scripted"))),
+            Self::Measure(label, value) => Ok(done(crate::LEVEL.measure(&[label], *value))),
+            Self::Log(line, times) => Ok(done((0..*times).for_each(|_| log::info(line)))),
+            Self::Panic(message) => panic!("{message}"),
+            Self::Spin => loop {
+                black_box(());
+            },
+            Self::Eat => loop {
+                black_box(vec![1u8; 1 << 20]).leak();
+            },
+        }
+    }
+}
+
+fn parent(own: &ConfigMap) -> Result<()> {
+    const COUNT_TO: u32 = 5;
+    let (api, name) = (Api::<ConfigMap>::namespaced(own.metadata.namespace()), own.metadata.name());
+    if api.list(&format!("parent={name}"))?.is_empty() {
+        let metadata = ObjectMeta {
+            generate_name: Some(format!("{name}-")),
+            labels: Some([("parent".into(), name.into())].into()),
+            ..Default::default()
+        };
+        api.create(&ConfigMap { metadata, ..Default::default() }).send()?;
+    }
+    let count: u32 = own.data.as_ref().and_then(|data| data.get("count")?.parse().ok()).unwrap_or(0);
+    // With no precondition, so that a stale read would show as a count that goes backwards.
+    let patch = json!({"data": {"count": (count + 1).to_string()}});
+    if count < COUNT_TO { api.merge_patch(name, &patch).send() } else { Ok(()) }
+}
+
+/// The name of the WIT's error case.
+pub fn case(error: &Error) -> &'static str {
+    match error.from_host() {
+        Some(HostError::Api(_)) => "api",
+        Some(HostError::Denied(_)) => "denied",
+        Some(HostError::UnknownKind(_)) => "unknown-kind",
+        Some(HostError::NotSynced(_)) => "not-synced",
+        Some(HostError::BadConnection(_)) => "bad-connection",
+        Some(HostError::Unreachable(_)) => "unreachable",
+        Some(HostError::Invalid(_)) => "invalid",
+        _ => "other",
+    }
+}
