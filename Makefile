@@ -45,7 +45,7 @@ fmt: rust linters
 # Always the whole workspace with its tests: cargo would build the dependencies again for any other set of features.
 unit: build
 	$(CARGO) test --locked --workspace --lib --bins -- $(ONLY)
-	$(CARGO) test --locked --workspace --doc -- $(ONLY)
+	$(CARGO) test --locked --quiet --workspace --doc -- $(ONLY)
 
 e2e: build control-plane
 	$(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)

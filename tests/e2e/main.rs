@@ -1,1 +1,8 @@
+//! The end-to-end suites: the real binary and real components, against real API servers.
+//!
+//! They are one test binary, so that they share control planes and link once. `make e2e ONLY=name` runs a part.
 
+mod commands;
+mod engine;
+mod fleet;
+mod support;

@@ -49,7 +49,7 @@ pub fn next(
     match admission {
         Admission::Ready => announce(&mut status, READY_TO_JOIN, Status::True, News::ReadyToJoin),
         Admission::Refused(cause) => {
-            drop(stamp.set(&mut status.conditions, READY_TO_JOIN, Status::False, NOT_READY, cause))
+            stamp.set(&mut status.conditions, READY_TO_JOIN, Status::False, NOT_READY, cause);
         }
         Admission::Leaving => {}
     }

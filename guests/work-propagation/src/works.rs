@@ -89,8 +89,9 @@ impl Works<'_> {
                     last_compared.insert((spec.into(), same)).1
                 }
             };
+            let up_to_date = same && self.is_marked_as_ours(&work.metadata);
             // A Work that is being deleted is made again when it has gone.
-            if !work.metadata.is_deleting() && !(same && self.is_marked_as_ours(&work.metadata)) {
+            if !work.metadata.is_deleting() && !up_to_date {
                 outdated.push((member, work.metadata.uid));
             }
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -59,7 +60,7 @@ impl Watcher {
                 }
             }
             if failures > 0 {
-                match self.connection.unless_down(async { Ok(BACKOFF.wait(failures).await) }).await {
+                match self.connection.unless_down(BACKOFF.wait(failures).map(Ok)).await {
                     Ok(()) => {}
                     Err(down) => {
                         self.cache.set_state(State::Broken(down));

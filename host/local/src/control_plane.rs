@@ -14,10 +14,10 @@ use crate::credentials::{self, User, write_private};
 use crate::{Port, Process, Tools};
 
 const LONGEST_START: Duration = Duration::from_secs(180);
-/// Files in the plane's own folder, which etcd wants to look like `host:port`. It then has no port that other users
+/// Sockets in the plane's own folder, which etcd wants to look like `host:port`. It then has no port that other users
 /// of the machine could reach.
-const ETCD_CLIENTS: &str = "unix://etcd:1";
-const ETCD_PEERS: &str = "unix://etcd:2";
+const ETCD_CLIENTS: &str = "etcd:1";
+const ETCD_PEERS: &str = "etcd:2";
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -50,9 +50,12 @@ impl ControlPlane {
         for user in User::ALL {
             write_private(&plane.kubeconfig(user), &credentials::kubeconfig(&plane.dir, name, &plane.server(), user)?)?;
         }
+        for socket in [ETCD_CLIENTS, ETCD_PEERS].map(|name| plane.dir.join(name)).iter().filter(|path| path.exists()) {
+            fs::remove_file(socket)?;
+        }
         plane.spawn(&tools.etcd, &etcd_flags())?;
         // The API server would wait a second before it dialled again.
-        plane.until("etcd", async |plane| plane.dir.join("etcd:1").exists()).await?;
+        plane.until("etcd", async |plane| plane.dir.join(ETCD_CLIENTS).exists()).await?;
         let flags = plane.api_server_flags(options)?;
         plane.spawn(&tools.api_server, &flags)?;
 
@@ -154,7 +157,7 @@ impl ControlPlane {
         ];
         let mut flags = Vec::from(fixed.map(String::from));
         flags.extend([
-            format!("--etcd-servers={ETCD_CLIENTS}"),
+            format!("--etcd-servers=unix://{ETCD_CLIENTS}"),
             format!("--secure-port={}", self.port.address.port()),
             format!("--service-cluster-ip-range=10.{}.0.0/16", options.index.wrapping_add(96)),
         ]);
@@ -171,10 +174,10 @@ impl ControlPlane {
 fn etcd_flags() -> Vec<String> {
     vec![
         "--data-dir=etcd-data".into(),
-        format!("--listen-client-urls={ETCD_CLIENTS}"),
-        format!("--advertise-client-urls={ETCD_CLIENTS}"),
-        format!("--listen-peer-urls={ETCD_PEERS}"),
-        format!("--initial-advertise-peer-urls={ETCD_PEERS}"),
-        format!("--initial-cluster=default={ETCD_PEERS}"),
+        format!("--listen-client-urls=unix://{ETCD_CLIENTS}"),
+        format!("--advertise-client-urls=unix://{ETCD_CLIENTS}"),
+        format!("--listen-peer-urls=unix://{ETCD_PEERS}"),
+        format!("--initial-advertise-peer-urls=unix://{ETCD_PEERS}"),
+        format!("--initial-cluster=default=unix://{ETCD_PEERS}"),
     ]
 }

@@ -99,9 +99,18 @@ impl Step {
             }
             Self::Probe(path) => Ok(json!(Cluster::Local.probe(path, Duration::from_secs(3600))?.0)),
             Self::Consult(point) => wasmfleet_sdk::consult(point, &json!("as it was"), &json!({})),
-            Self::Event(reason) => Ok(done(own_api().warning(&own.metadata, reason, "as scripted"))),
-            Self::Measure(label, value) => Ok(done(crate::LEVEL.measure(&[label], *value))),
-            Self::Log(line, times) => Ok(done((0..*times).for_each(|_| log::info(line)))),
+            Self::Event(reason) => {
+                own_api().warning(&own.metadata, reason, "as scripted");
+                Ok(Value::Null)
+            }
+            Self::Measure(label, value) => {
+                crate::LEVEL.measure(&[label], *value);
+                Ok(Value::Null)
+            }
+            Self::Log(line, times) => {
+                (0..*times).for_each(|_| log::info(line));
+                Ok(Value::Null)
+            }
             Self::Panic(message) => panic!("{message}"),
             Self::Spin => loop {
                 black_box(());

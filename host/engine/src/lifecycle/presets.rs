@@ -49,7 +49,7 @@ impl PresetModule {
             return Ok(());
         };
         let generation = live["metadata"]["generation"].as_i64().unwrap_or_default();
-        if live["metadata"]["annotations"][WRITTEN_GENERATION] != generation.to_string() {
+        if live["metadata"]["annotations"][WRITTEN_GENERATION] != json!(generation.to_string()) {
             tracing::info!(module = self.name, "the Module is not as a preset left it, so it stays as it is");
         } else if Module::deserialize(&live)?.spec.revision != *revision {
             live["spec"] = json!(revision);

@@ -1,0 +1,9 @@
+mod crds;
+mod grants;
+mod misbehaving;
+mod process;
+mod reporting;
+mod swapping;
+mod tracking;
+mod watches;
+mod writes;

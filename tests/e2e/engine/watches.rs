@@ -1,0 +1,163 @@
+//! Watches and connections that break.
+
+use serde_json::{Value, json};
+
+use crate::support::host::file;
+use crate::support::kube::*;
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::stage::{Stage, config_maps_in, plane};
+use crate::support::{assert_contains, until};
+
+/// A puppet that may also list the Secrets of its namespace.
+async fn with_secrets(name: &'static str, flags: &[&str]) -> Stage {
+    let stage = Stage::empty(name, flags).await;
+    let secrets = json!({"apiGroups": [""], "resources": ["secrets"], "namespaces": [name], "verbs": ["list"]});
+    stage.add_puppet(name, json!({"permissions": [stage.own_config_maps(), secrets]})).await;
+    stage
+}
+
+fn list_secrets() -> Value {
+    json!([{"list": {"kind": "Secret"}}])
+}
+
+#[tokio::test]
+async fn after_an_expired_watch_a_paged_relist_brings_both_changes_and_nobody_sees_half_of_it() {
+    const FILLERS: usize = 520;
+    let stage = Stage::new("expired").await;
+    let filler = async |n: usize| stage.kube.create(CONFIG_MAP, &format!("expired/a{n}"), json!({})).await;
+    for batch in (0..FILLERS).collect::<Vec<_>>().chunks(20) {
+        futures::future::join_all(batch.iter().copied().map(filler)).await;
+    }
+    // These sort after the fillers, and so are on the second page.
+    let marked = json!({"metadata": {"labels": {"marked": ""}}});
+    for name in ["x-kept", "y-deleted"] {
+        stage.put(name, marked.clone()).await;
+    }
+    stage.script("z-deleted-key", json!([])).await;
+    stage.script_with("reader", json!([{"list": {"selector": "marked"}}]), json!({"again": "20ms"})).await;
+    stage.until_answers("reader", json!([["x-kept", "y-deleted"]])).await;
+
+    let cut = stage.proxy.disturb_watches("configmaps", Fault::Refuse(503)).await;
+    stage.put("y-added", marked).await;
+    stage.script("z-added-key", json!([])).await;
+    for name in ["y-deleted", "z-deleted-key"] {
+        stage.kube.delete(CONFIG_MAP, &stage.key(name)).await;
+    }
+    let second_page = stage.proxy.inject(Fault::Hold, |seen| seen.query.contains("continue="));
+    let expired = stage.proxy.inject(Fault::Expire, |seen| seen.watches("configmaps"));
+    drop(cut);
+    stage.proxy.until_seen(1, |seen| seen.query.contains("continue=")).await;
+    drop((expired, second_page));
+
+    stage.until_answers("reader", json!([["x-kept", "y-added"]])).await;
+    stage.until_answers("z-added-key", json!([])).await;
+    stage.until_said("z-deleted-key", json!({"at": "deleted"})).await;
+    for answer in stage.answers("reader").iter().map(|answers| &answers[0]) {
+        let whole = [json!(["x-kept", "y-deleted"]), json!(["x-kept", "y-added"])].contains(answer);
+        assert!(whole || answer["case"] == "not-synced", "{answer}");
+    }
+    assert!(!stage.said("reader").iter().any(|said| said["at"] == "deleted"));
+}
+
+#[tokio::test]
+async fn a_first_list_that_is_slow_or_denied_is_an_error_in_bounded_time_and_never_empty() {
+    for (name, fault, cause) in [
+        ("slow-list", Fault::Hold, "not listed yet"),
+        ("denied-list", Fault::Refuse(403), "refused by the test's proxy"),
+    ] {
+        let stage = with_secrets(name, &["--sync-timeout=2s"]).await;
+        stage.kube.create(SECRET, &stage.key("there"), json!({})).await;
+        let injected = stage.proxy.inject(fault, |seen| seen.lists("secrets"));
+        stage.script("reader", list_secrets()).await;
+        stage.until_answers("reader", json!([{"case": "not-synced"}])).await;
+        // The pass succeeded, so nothing but the recovery can wake it.
+        stage.script_with("second", list_secrets(), json!({"again": "200ms"})).await;
+        until(cause, async || stage.answers("second"), |answers| json!(answers).to_string().contains(cause)).await;
+        drop(injected);
+        stage.until_answers("reader", json!([["there"]])).await;
+        assert!(!stage.answers("reader").contains(&json!([[]])));
+    }
+}
+
+#[tokio::test]
+async fn a_watch_that_goes_silent_is_replaced() {
+    let stage = with_secrets("silent", &["--watch-timeout=2s"]).await;
+    stage.script("reader", list_secrets()).await;
+    stage.until_answers("reader", json!([[]])).await;
+    drop(stage.proxy.disturb_watches("secrets", Fault::Silence).await);
+    stage.kube.create(SECRET, "silent/later", json!({})).await;
+    stage.until_answers("reader", json!([["later"]])).await;
+    assert_eq!(stage.proxy.count(|seen| seen.lists("secrets")), 1);
+}
+
+#[tokio::test]
+async fn modules_share_one_watch_which_closes_after_its_last_reader() {
+    let stage = with_secrets("sharing", &["--watch-linger=1s"]).await;
+    let spec = stage.kube.get(MODULE, "sharing").await["spec"].clone();
+    stage.add_puppet("sharing-too", spec).await;
+    stage.script("reader", list_secrets()).await;
+    until("both modules to read", async || stage.answers("reader"), |answers| answers.len() == 2).await;
+    let lists: Vec<_> = stage.proxy.seen().into_iter().filter(|seen| seen.lists("")).map(|seen| seen.path).collect();
+    assert_eq!(
+        lists,
+        [
+            "/apis/wasmfleet.dev/v1alpha1/modules",
+            "/api/v1/namespaces/sharing/configmaps",
+            "/api/v1/namespaces/sharing/secrets"
+        ]
+    );
+
+    let watches = async || stage.host.metric("wasmfleet_watches", "").await;
+    assert_eq!(watches().await, Some(3.0));
+    stage.script("reader", json!([])).await;
+    until("the idle watch to close", watches, |open| *open == Some(2.0)).await;
+}
+
+#[tokio::test]
+async fn a_named_cluster_that_hangs_fails_its_calls_at_once_delays_no_other_and_wakes_its_readers_on_return() {
+    let far = Proxy::to(&plane().await.host_kubeconfig).await;
+    let stage = Stage::empty("hanging", &[&format!("--cluster=far={}", far.kubeconfig)]).await;
+    let mut remote = config_maps_in("hanging");
+    remote["cluster"] = json!("far");
+    stage
+        .add_puppet("hanging", json!({"permissions": [stage.own_config_maps(), remote], "limits": {"concurrency": 1}}))
+        .await;
+    stage.kube.until_condition(MODULE, "hanging", "Authorized=True").await;
+    stage.put("target", json!({"data": {"v": "1"}})).await;
+
+    let hung = far.inject(Fault::Hold, |_| true);
+    let read_far = json!([{"get": {"cluster": "far", "name": "target", "live": true}}]);
+    stage.script("far", read_far.clone()).await;
+    far.until_seen(1, |seen| seen.path.ends_with("/target")).await;
+    stage.barrier().await;
+    assert_eq!(stage.answers("far"), [] as [Value; 0], "the only slot was given up while the call waited");
+
+    let answers = stage.until_answers("far", json!([{"case": "unreachable"}])).await;
+    assert_contains(&answers[0]["error"], "cluster far at 127.0.0.1:");
+    stage.script("far-too", read_far).await;
+    stage.until_answers("far-too", json!([{"case": "unreachable"}])).await;
+    assert_eq!(
+        far.count(|seen| seen.path.ends_with("/target")),
+        1,
+        "nothing is sent to a cluster that is known to be down"
+    );
+    drop(hung);
+    for name in ["far", "far-too"] {
+        stage.until_answers(name, json!([{"v": "1"}])).await;
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_kubeconfig_is_named_stops_no_other_module_and_can_be_mended() {
+    let path = file("mended.kubeconfig", "clusters: [unclosed\nusers:\n- user: {token: do-not-show}");
+    let stage = Stage::empty("mended", &[&format!("--cluster=hub={path}"), "--discovery-period=1s"]).await;
+    stage.add_puppet("mended", json!({})).await;
+    let permissions = json!([{"cluster": "hub", "apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]}]);
+    stage.add_module("mended-member", json!({"source": {"builtin": "internal-member-cluster"}, "config": {"memberName": "x"}, "permissions": permissions})).await;
+    stage.kube.until_message(MODULE, "mended-member", "Synced=False", &format!("cannot use kubeconfig {path}")).await;
+    stage.barrier().await;
+    assert!(!stage.host.log().contains("do-not-show"));
+
+    std::fs::copy(&stage.kube.host_kubeconfig, &path).unwrap();
+    stage.kube.until_condition(MODULE, "mended-member", "Authorized=True").await;
+}

@@ -1,0 +1,129 @@
+//! The write path.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::kube::*;
+use crate::support::proxy::Fault;
+use crate::support::stage::Stage;
+use crate::support::{items, until};
+
+#[tokio::test]
+async fn under_a_lagging_watch_there_is_one_child_nothing_goes_backwards_and_a_deleted_parent_stays_deleted() {
+    let stage = Stage::new("lag").await;
+    let _lag = stage.proxy.disturb_watches("configmaps", Fault::Lag(Duration::from_secs(5))).await;
+    stage.script_with("parent", json!(["parent"]), json!({"again": "50ms"})).await;
+    stage.kube.until(CONFIG_MAP, "lag/parent", json!({"data": {"count": "5"}})).await;
+    // Once this has arrived, so have the echoes of all the writes before it.
+    stage.barrier().await;
+    assert_eq!(stage.proxy.count(|seen| seen.writes("/parent")), 5, "each count was written once");
+
+    // For five seconds the cache goes on showing a parent whose script writes to it.
+    stage
+        .script_with("parent", json!([{"patch": {"name": "parent", "body": {"data": {"late": "write"}}}}]), json!({}))
+        .await;
+    stage.kube.delete(CONFIG_MAP, "lag/parent").await;
+    stage.until_said("parent", json!({"at": "deleted"})).await;
+    let left = stage.kube.list(CONFIG_MAP, Some("lag")).await;
+    assert_eq!(left.iter().filter(|object| object["metadata"]["labels"]["parent"] == "parent").count(), 1);
+    assert!(stage.kube.get(CONFIG_MAP, "lag/parent").await.is_null());
+}
+
+#[tokio::test]
+async fn a_pass_reads_its_own_writes_before_the_watch_reports_them() {
+    let stage = Stage::new("own-writes").await;
+    stage.put("held", json!({"metadata": {"finalizers": ["someone.test/else"]}, "data": {"v": "held"}})).await;
+    stage.barrier().await;
+    let _lag = stage.proxy.disturb_watches("configmaps", Fault::Lag(Duration::from_secs(2))).await;
+    let get = |name| json!({"get": {"name": name, "wakeOn": []}});
+    let steps = json!([
+        {"create": {"body": {"metadata": {"name": "new"}, "data": {"v": "1"}}}}, get("new"),
+        {"patch": {"name": "new", "body": {"data": {"v": "2"}}}}, get("new"),
+        {"delete": {"name": "new"}}, get("new"),
+        {"delete": {"name": "held"}}, get("held"),
+        {"delete": {"name": "writer"}},
+    ]);
+    stage.script("writer", steps).await;
+    stage
+        .until_answers(
+            "writer",
+            json!(["done", {"v": "1"}, "done", {"v": "2"}, "done", null, "done", {"v": "held"}, "done"]),
+        )
+        .await;
+}
+
+#[tokio::test]
+async fn two_modules_add_and_remove_their_own_finalizers_on_one_object_and_lose_none() {
+    const OBJECTS: usize = 12;
+    let stage = Stage::new("finalizers").await;
+    stage.kube.namespace("finalizers-too").await;
+    let both = json!({"apiGroups": [""], "resources": ["configmaps"], "namespaces": ["finalizers", "finalizers-too"], "verbs": ["*"]});
+    stage.add_puppet("finalizers-too", json!({"config": {"namespace": "finalizers-too"}, "permissions": [both]})).await;
+    for n in 0..OBJECTS {
+        for namespace in ["finalizers", "finalizers-too"] {
+            let step =
+                json!({"hold": [format!("{namespace}.test/x"), {"namespace": "finalizers", "name": format!("o{n}")}]});
+            stage.script_with(&format!("{namespace}/{namespace}-{n}"), json!([step]), json!({"strict": ""})).await;
+        }
+    }
+    // Holding the first writes back makes sure that both modules start from the same version.
+    let held = stage.proxy.inject(Fault::Hold, |seen| seen.writes("") && seen.path.contains("/configmaps/o"));
+    for n in 0..OBJECTS {
+        stage.put(&format!("o{n}"), json!({})).await;
+    }
+    stage.proxy.until_seen(2 * OBJECTS, |seen| seen.writes("") && seen.path.contains("/configmaps/o")).await;
+    drop(held);
+
+    for key in (0..OBJECTS).map(|n| format!("finalizers/o{n}")) {
+        let finalizers = async || stage.kube.get(CONFIG_MAP, &key).await["metadata"]["finalizers"].clone();
+        let finalizers = until("both finalizers", finalizers, |held| items(held).len() >= 2).await;
+        let mut names: Vec<_> = items(&finalizers).iter().map(|name| name.as_str().unwrap()).collect();
+        names.sort_unstable();
+        assert_eq!(names, ["finalizers-too.test/x", "finalizers.test/x"]);
+        stage.kube.delete(CONFIG_MAP, &key).await;
+        stage.kube.until_gone(CONFIG_MAP, &key).await;
+    }
+}
+
+#[tokio::test]
+async fn a_replace_that_changes_nothing_is_not_sent() {
+    let stage = Stage::new("skipped").await;
+    stage.put("target", json!({"data": {"v": "1"}})).await;
+    stage.script("writer", json!([{"rewrite": {"name": "target"}}])).await;
+    stage.until_answers("writer", json!(["done"])).await;
+    assert_eq!(stage.proxy.count(|seen| seen.writes("/target")), 0);
+}
+
+#[tokio::test]
+async fn a_write_that_is_told_to_slow_down_is_sent_again_within_its_pass() {
+    let stage = Stage::new("throttled").await;
+    stage.put("target", json!({})).await;
+    let throttled = stage.proxy.inject(Fault::Refuse(429), |seen| seen.writes("/target"));
+    stage.script("writer", json!([{"patch": {"name": "target", "body": {"data": {"v": "1"}}}}])).await;
+    stage.proxy.until_seen(1, |seen| seen.writes("/target")).await;
+    drop(throttled);
+    stage.until_answers("writer", json!(["done"])).await;
+    assert_eq!(stage.answers("writer").len(), 1);
+}
+
+#[tokio::test]
+async fn a_key_stays_busy_until_the_write_of_a_stopped_pass_has_ended() {
+    let stage = Stage::empty("busy", &["--request-timeout=2m"]).await;
+    stage.add_puppet("busy", json!({"limits": {"timeout": "1s"}})).await;
+    stage.put("target", json!({})).await;
+    let held = stage.proxy.inject(Fault::Hold, |seen| seen.writes("/target"));
+    stage.script("writer", json!([{"patch": {"name": "target", "body": {"data": {"v": "1"}}}}])).await;
+    stage.proxy.until_seen(1, |seen| seen.writes("/target")).await;
+    let passes = stage.said("writer").len();
+
+    // This one starts later and has the same limit, so when it is stopped the writer has been too.
+    stage.script("clock", json!(["spin"])).await;
+    stage.until_module("Passing=False", "busy/clock").await;
+    stage.script("clock", json!([])).await;
+    stage.put("writer", json!({"data": {"woken": "meanwhile"}})).await;
+    stage.barrier().await;
+    assert_eq!(stage.said("writer").len(), passes);
+    drop(held);
+    stage.until_answers("writer", json!(["done"])).await;
+}

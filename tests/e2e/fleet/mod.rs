@@ -1,0 +1,5 @@
+mod applying;
+mod keeping_workloads;
+mod membership;
+mod operating;
+mod placement;

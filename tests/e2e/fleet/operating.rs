@@ -1,0 +1,165 @@
+//! A running fleet through swaps, restarts and faults. Each test has the fleet to itself.
+
+use std::cell::Cell;
+
+use serde_json::json;
+
+use crate::support::fleet::Exclusive;
+use crate::support::host::wasmfleet;
+use crate::support::kube::*;
+use crate::support::proxy::Fault;
+use crate::support::{guest, until};
+
+const HEARTBEAT: &str = "update internalmemberclusters/status fleet-member-solo/solo";
+const MIRRORED_HEARTBEAT: &str = "update memberclusters/status solo";
+
+async fn place_application(fleet: &Exclusive, name: &str) {
+    fleet.hub.namespace(name).await;
+    fleet.hub.create(CONFIG_MAP, &format!("{name}/app"), json!({"data": {"v": "0"}})).await;
+    fleet.hub.create(SECRET, &format!("{name}/key"), json!({"stringData": {"k": "v"}})).await;
+    fleet
+        .hub
+        .create(SERVICE, &format!("{name}/web"), json!({"spec": {"selector": {"a": "b"}, "ports": [{"port": 80}]}}))
+        .await;
+    fleet.hub.place_namespace(name, &["solo"]).await;
+}
+
+async fn heartbeats(hub: &Kube, more: usize) {
+    let count = || hub.audit().iter().filter(|request| *request == HEARTBEAT).count();
+    let wanted = count() + more;
+    until("heartbeats", async || count(), |count| *count >= wanted).await;
+}
+
+#[tokio::test]
+async fn twenty_swaps_under_change_lose_nothing_recreate_nothing_and_list_nothing() {
+    let fleet = Exclusive::new("swapping").await;
+    let Exclusive { hub, member, proxy, .. } = &fleet;
+    place_application(&fleet, "swapping").await;
+    let uid = member.uid(CONFIG_MAP, "swapping/app").await;
+    let (lists, member_requests) = (proxy.count(|seen| seen.lists("")), member.audit().len());
+
+    let swapping = Cell::new(true);
+    let swap = async {
+        let mut revision = hub.get(MODULE, "work-propagation").await["status"]["active"]["id"].clone();
+        for round in 0..20 {
+            if round % 2 == 0 {
+                wasmfleet(&[
+                    "deploy",
+                    &guest("work-propagation"),
+                    "--name=work-propagation",
+                    "--kubeconfig",
+                    &hub.kubeconfig,
+                ])
+                .await
+                .unwrap();
+            } else {
+                hub.patch(
+                    MODULE,
+                    "work-propagation",
+                    json!({"spec": {"source": {"builtin": "work-propagation", "stored": null}}}),
+                )
+                .await;
+            }
+            let active =
+                hub.until_condition(MODULE, "work-propagation", "Ready=True").await["status"]["active"]["id"].clone();
+            assert_ne!(std::mem::replace(&mut revision, active.clone()), active);
+        }
+        swapping.set(false);
+    };
+    let change = async {
+        let mut changes = 0;
+        while swapping.get() {
+            changes += 1;
+            hub.patch(CONFIG_MAP, "swapping/app", json!({"data": {"v": changes.to_string()}})).await;
+        }
+        changes
+    };
+    let ((), changes) = tokio::join!(swap, change);
+
+    assert!(changes > 20);
+    member
+        .until(CONFIG_MAP, "swapping/app", json!({"metadata": {"uid": uid}, "data": {"v": changes.to_string()}}))
+        .await;
+    let requests = member.audit().split_off(member_requests);
+    assert_eq!(requests.iter().find(|request| request.starts_with("create") || request.starts_with("delete")), None);
+    assert_eq!(proxy.count(|seen| seen.lists("")), lists);
+}
+
+#[tokio::test]
+async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_again() {
+    let mut fleet = Exclusive::new("settled").await;
+    fleet.member.patch(MODULE, "work-applier", json!({"spec": {"config": {"resyncPeriod": "500ms"}}})).await;
+    place_application(&fleet, "settled").await;
+    for (cluster, module) in
+        [(&fleet.member, "work-applier"), (&fleet.member, "internal-member-cluster"), (&fleet.hub, "work-propagation")]
+    {
+        cluster.until_condition(MODULE, module, "Authorized=True").await;
+    }
+    fleet.hub.until_event("default", "settled", "ResourceApplied").await;
+    heartbeats(&fleet.hub, 2).await;
+    let (hub_start, member_start) = (fleet.hub.audit().len(), fleet.member.audit().len());
+
+    let delivered = fleet.hub_host.passes("deliver").await;
+    fleet.member_host.until_passes("work", fleet.member_host.passes("work").await + 3.0).await;
+    heartbeats(&fleet.hub, 3).await;
+    assert_eq!(fleet.hub_host.passes("deliver").await, delivered, "a heartbeat must not cost a placement pass");
+    let writes = |cluster: &Kube, start| {
+        let mut requests = cluster.audit().split_off(start);
+        requests.retain(|request| is_write(request) && request != HEARTBEAT && request != MIRRORED_HEARTBEAT);
+        requests
+    };
+    assert_eq!([writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat(), [""; 0]);
+
+    fleet.restart_hub().await;
+    fleet.hub_host.until_passes("deliver", 1.0).await;
+    fleet.hub_host.until_passes("gather", 1.0).await;
+    heartbeats(&fleet.hub, 2).await;
+    let mut after_restart = [writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat();
+    // A starting host asks what its RBAC allows, which stores nothing.
+    after_restart.retain(|request| !request.starts_with("create selfsubjectaccessreviews"));
+    assert_eq!(after_restart, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_kind_that_cannot_be_listed_after_a_restart_is_never_taken_for_empty() {
+    let mut fleet = Exclusive::new("unlisted").await;
+    place_application(&fleet, "unlisted").await;
+    let generation = fleet.hub.get(WORK, "fleet-member-solo/unlisted").await["metadata"]["generation"].clone();
+
+    for (fault, plural, cause) in
+        [(Fault::Refuse(403), "secrets", "cannot watch Secret"), (Fault::Hold, "configmaps", "is not listed yet")]
+    {
+        let injected = fleet.proxy.inject(fault, move |seen| seen.lists(plural));
+        fleet.restart_hub().await;
+        fleet.hub.until_message(PLACEMENT, "unlisted", "Scheduled=False", cause).await;
+        drop(injected);
+        fleet.hub.until_condition(PLACEMENT, "unlisted", "Scheduled=True").await;
+    }
+    assert_eq!(fleet.hub.get(WORK, "fleet-member-solo/unlisted").await["metadata"]["generation"], generation);
+}
+
+#[tokio::test]
+async fn an_object_is_not_dropped_on_the_word_of_a_lagging_cache() {
+    let fleet = Exclusive::new("lagging").await;
+    let Exclusive { hub, member, proxy, .. } = &fleet;
+    place_application(&fleet, "lagging").await;
+    let uid = member.uid(SECRET, "lagging/key").await;
+
+    // The placement is kept from running while the Secret goes, and its cache from seeing the Secret come back.
+    hub.patch(MODULE, "work-propagation", json!({"spec": {"suspend": true}})).await;
+    hub.until_condition(MODULE, "work-propagation", "Ready=False/Suspended").await;
+    hub.delete(SECRET, "lagging/key").await;
+    until(
+        "the deletion to be seen",
+        async || fleet.hub_host.metric("workqueue_depth", "work-propagation").await,
+        |depth| *depth > Some(0.0),
+    )
+    .await;
+    let _deaf = proxy.disturb_watches("secrets", Fault::Silence).await;
+    hub.create(SECRET, "lagging/key", json!({"stringData": {"k": "v"}})).await;
+    hub.patch(MODULE, "work-propagation", json!({"spec": {"suspend": false}})).await;
+
+    hub.until_message(PLACEMENT, "lagging", "Scheduled=False", "Secret lagging/key is still selected").await;
+    hub.until_manifests("solo", "lagging", &["Namespace/lagging", "Secret/key", "ConfigMap/app", "Service/web"]).await;
+    assert_eq!(member.uid(SECRET, "lagging/key").await, uid);
+}

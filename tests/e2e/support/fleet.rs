@@ -1,0 +1,228 @@
+//! Fleets for the tests: one that they share, and one that a test has to itself.
+
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard, OnceCell};
+use wasmfleet_local::ControlPlane;
+
+use super::host::{Host, wasmfleet};
+use super::kube::{INTERNAL_MEMBER, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, WORK};
+use super::proxy::Proxy;
+use super::{control_plane, items, scratch, tools, until};
+
+/// Other hosts of a test can then share the plane.
+const PRESETS_ONLY: &str = "--module-selector=wasmfleet.dev/preset";
+const HUB_MODULES: [&str; 2] = ["member-cluster", "work-propagation"];
+const MEMBER_MODULES: [&str; 2] = ["internal-member-cluster", "work-applier"];
+
+async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
+    let host = host.ready().await;
+    for module in modules {
+        let ready = async || host.metric("wasmfleet_module_ready", &format!("\"{module}\"")).await;
+        until(module, ready, |ready| *ready == Some(1.0)).await;
+        kube.until_condition(MODULE, module, "Synced=True").await;
+    }
+    host
+}
+
+async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
+    serving(Host::start(name, kubeconfig, &["--preset=hub", PRESETS_ONLY, "--discovery-period=1s"]), hub, &HUB_MODULES)
+        .await
+}
+
+async fn start_member(name: &str, member: &Kube, to_hub: &str) -> Host {
+    let flags = ["--preset=member", PRESETS_ONLY, "--member-name", name, "--cluster", &format!("hub={to_hub}")];
+    serving(Host::start(&format!("member-{name}"), &member.host_kubeconfig, &flags), member, &MEMBER_MODULES).await
+}
+
+/// Runs `wasmfleet join`, and returns the member's kubeconfig for the hub. It has the member's Role and no more.
+async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
+    let to_hub = scratch("files").join(format!("{name}-to-hub.kubeconfig")).display().to_string();
+    let clusters = ["--kubeconfig", &hub.kubeconfig, "--member-kubeconfig", &member.kubeconfig];
+    wasmfleet(
+        &[&["join", name, "--heartbeat-period-seconds=2", "--write-hub-kubeconfig", &to_hub], &clusters[..]].concat(),
+    )
+    .await
+    .unwrap();
+    hub.until_condition(MEMBER, name, "ReadyToJoin=True").await;
+    to_hub
+}
+
+/// Starts the planes and the hosts, and joins the members. The hub is first in both lists.
+async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Host>) {
+    let names = std::iter::once(&hub_name).chain(members);
+    let mut planes = futures::future::join_all((0..).zip(names).map(|(index, name)| control_plane(name, index))).await;
+    let hub = Kube::of(&planes[0]).await;
+    let mut hosts = vec![start_hub(hub_name, &hub, &hub.host_kubeconfig).await];
+    planes[0].start_controllers(&tools().await).unwrap();
+    for (plane, name) in planes[1..].iter_mut().zip(members) {
+        let member = Kube::of(plane).await;
+        hosts.push(start_member(name, &member, &join(&hub, &member, name).await).await);
+        plane.start_controllers(&tools().await).unwrap();
+        hub.until_condition(MEMBER, name, "Joined=True").await;
+    }
+    (planes, hosts)
+}
+
+/// A hub with the members `a` and `b`. Tests keep apart by their names, and name the members that they place on.
+pub struct Fleet {
+    pub hub: Kube,
+    pub a: Kube,
+    pub b: Kube,
+    pub hub_host: &'static Host,
+}
+
+impl Fleet {
+    pub async fn shared() -> Self {
+        static FLEET: OnceCell<(Vec<ControlPlane>, Vec<Host>)> = OnceCell::const_new();
+        let (planes, hosts) = FLEET.get_or_init(|| start("hub", &["a", "b"])).await;
+        Self {
+            hub: Kube::of(&planes[0]).await,
+            a: Kube::of(&planes[1]).await,
+            b: Kube::of(&planes[2]).await,
+            hub_host: &hosts[0],
+        }
+    }
+
+    /// A further member that a test may disturb. Its host runs on b's plane, and reaches the hub through a proxy.
+    pub async fn add_member(&self, name: &str) -> (Host, Proxy) {
+        let proxy = Proxy::to(&join(&self.hub, &self.b, name).await).await;
+        for module in MEMBER_MODULES {
+            let mut spec = self.b.get(MODULE, module).await["spec"]
+                .to_string()
+                .replace("fleet-member-b", &format!("fleet-member-{name}"));
+            spec = spec.replace("\"b\"", &format!("\"{name}\""));
+            let body = json!({"metadata": {"labels": {"member": name}}, "spec": serde_json::from_str::<Value>(&spec).unwrap()});
+            self.b.create(MODULE, &format!("{name}-{module}"), body).await;
+        }
+        let flags = [format!("--module-selector=member={name}"), format!("--cluster=hub={}", proxy.kubeconfig)];
+        let host =
+            Host::start(&format!("member-{name}"), &self.b.host_kubeconfig, &[&flags[0], &flags[1]]).ready().await;
+        self.hub.until_condition(MEMBER, name, "Joined=True").await;
+        (host, proxy)
+    }
+}
+
+/// A hub and the member `solo`, with hosts of the test's own. The hub's goes through a proxy.
+pub struct Exclusive {
+    pub hub: Kube,
+    pub member: Kube,
+    pub hub_host: Host,
+    pub member_host: Host,
+    pub proxy: Proxy,
+    name: &'static str,
+    /// Last, so that the hosts have stopped when the next test gets the planes.
+    _planes: MutexGuard<'static, Vec<ControlPlane>>,
+}
+
+impl Exclusive {
+    pub async fn new(name: &'static str) -> Self {
+        static PLANES: Mutex<Vec<ControlPlane>> = Mutex::const_new(Vec::new());
+        let mut planes = PLANES.lock().await;
+        if planes.is_empty() {
+            *planes = start("solo-hub", &["solo"]).await.0;
+        }
+        let (hub, member) = (Kube::of(&planes[0]).await, Kube::of(&planes[1]).await);
+        for placement in hub.list(PLACEMENT, None).await {
+            hub.delete(PLACEMENT, placement["metadata"]["name"].as_str().unwrap()).await;
+        }
+        let proxy = Proxy::to(&hub.host_kubeconfig).await;
+        let hub_host = start_hub(name, &hub, &proxy.kubeconfig).await;
+        let member_host = start_member("solo", &member, &join(&hub, &member, "solo").await).await;
+        until("earlier tests' Works to go", async || hub.list(WORK, None).await, Vec::is_empty).await;
+        Self { hub, member, hub_host, member_host, proxy, name, _planes: planes }
+    }
+
+    pub async fn restart_hub(&mut self) {
+        self.hub_host.stop().await;
+        self.hub_host = start_hub(self.name, &self.hub, &self.proxy.kubeconfig).await;
+    }
+}
+
+pub fn in_member_namespace(member: &str, name: &str) -> String {
+    format!("fleet-member-{member}/{name}")
+}
+
+/// Steps of a user, or of a member that a test plays itself.
+impl Kube {
+    pub async fn create_member(&self, name: &str, state: &str) -> Value {
+        self.create(MEMBER, name, json!({"spec": {"state": state, "identity": {"kind": "User", "name": name}}})).await
+    }
+
+    pub async fn set_state(&self, member: &str, state: &str) {
+        self.patch(MEMBER, member, json!({"spec": {"state": state}})).await;
+    }
+
+    /// Reports each agent's `Joined` status, and returns the entries.
+    pub async fn report_agents(&self, member: &str, agents: &[(&str, &str)]) -> Value {
+        let entry =
+            |(agent, joined): &(&str, &str)| json!({"type": agent, "conditions": [reported("Joined", joined, 1)]});
+        let (key, entries) = (in_member_namespace(member, member), agents.iter().map(entry).collect::<Value>());
+        self.until(INTERNAL_MEMBER, &key, json!({})).await;
+        self.patch_status(INTERNAL_MEMBER, &key, json!({"agentStatus": entries})).await;
+        entries
+    }
+
+    /// A member that has joined and then does nothing.
+    pub async fn silent_member(&self, name: &str) {
+        self.create_member(name, "Join").await;
+        self.report_agents(name, &[("MemberAgent", "True")]).await;
+        self.until_condition(MEMBER, name, "Joined=True").await;
+    }
+
+    pub async fn place(&self, name: &str, members: &[&str], selectors: Value) -> Value {
+        self.create(
+            PLACEMENT,
+            name,
+            json!({"spec": {"resourceSelectors": selectors, "policy": {"clusterNames": members}}}),
+        )
+        .await
+    }
+
+    /// Places the namespace of the same name, and waits until it is applied.
+    pub async fn place_namespace(&self, name: &str, members: &[&str]) {
+        self.place(name, members, json!([by_name(NAMESPACE, name)])).await;
+        self.until_condition(PLACEMENT, name, "Applied=True").await;
+    }
+
+    /// Waits until the Work holds exactly these, as `Kind/name`, in this order.
+    pub async fn until_manifests(&self, member: &str, work: &str, expected: &[&str]) -> Value {
+        let summary = |work: &Value| -> Vec<String> {
+            let manifests = items(&work["spec"]["workload"]["manifests"]).iter();
+            manifests
+                .map(|manifest| {
+                    format!("{}/{}", manifest["kind"].as_str().unwrap(), manifest["metadata"]["name"].as_str().unwrap())
+                })
+                .collect()
+        };
+        let key = in_member_namespace(member, work);
+        until(
+            &format!("{key} to hold {expected:?}"),
+            async || self.get(WORK, &key).await,
+            |work| !work.is_null() && summary(work) == expected,
+        )
+        .await
+    }
+}
+
+/// A condition as a member would write it.
+pub fn reported(name: &str, status: &str, generation: i64) -> Value {
+    json!({"type": name, "status": status, "reason": "Reported", "message": "", "observedGeneration": generation, "lastTransitionTime": "2026-01-01T00:00:00Z"})
+}
+
+fn selector(kind: Kind, field: &str, value: Value) -> Value {
+    let (group, version) = kind.0.split_once('/').unwrap_or(("", kind.0));
+    json!({"group": group, "version": version, "kind": kind.1, field: value})
+}
+
+pub fn by_name(kind: Kind, name: &str) -> Value {
+    selector(kind, "name", json!(name))
+}
+
+/// Selects the objects that are [`labelled`] so.
+pub fn by_label(kind: Kind, value: &str) -> Value {
+    selector(kind, "labelSelector", json!({"matchLabels": {"test": value}}))
+}
+
+pub fn labelled(value: &str) -> Value {
+    json!({"metadata": {"labels": {"test": value}}})
+}

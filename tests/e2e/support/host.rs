@@ -1,0 +1,138 @@
+//! The `wasmfleet` binary, as a host and as a command.
+
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use wasmfleet_local::{Port, Process};
+
+use super::{PATIENCE, binary, scratch, until};
+
+pub struct Host {
+    process: Process,
+    probes: Port,
+    metrics: Port,
+}
+
+fn command() -> Command {
+    let mut command = Command::new(binary());
+    // Outside the checkout, with compiled code of this run's alone, and with no cluster but those that a test names.
+    command.current_dir(scratch("cwd")).env("WASMFLEET_CACHE", scratch("cache")).env("KUBECONFIG", "/nonexistent");
+    command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+    command
+}
+
+impl Host {
+    /// A host that is started again under the same name adds to the same log.
+    pub fn start(name: &str, kubeconfig: &str, flags: &[&str]) -> Self {
+        Self::start_with(name, kubeconfig, flags, &[])
+    }
+
+    pub fn start_with(name: &str, kubeconfig: &str, flags: &[&str], environment: &[(&str, &str)]) -> Self {
+        let (probes, metrics, mut command) = (Port::reserve().unwrap(), Port::reserve().unwrap(), command());
+        command
+            .args(["run", "--kubeconfig", kubeconfig, "--log-level", "debug"])
+            .args(flags)
+            .envs(environment.iter().copied());
+        command.args([
+            "--health-probe-bind-address",
+            &probes.address.to_string(),
+            "--metrics-bind-address",
+            &metrics.address.to_string(),
+        ]);
+        Self {
+            process: Process::spawn(name, &mut command, &scratch("hosts").join(format!("{name}.log"))).unwrap(),
+            probes,
+            metrics,
+        }
+    }
+
+    pub async fn ready(self) -> Self {
+        until(
+            "the host to be ready",
+            async || (self.probe("/readyz").await, self.process.log_tail()),
+            |((code, _), _)| *code == 200,
+        )
+        .await;
+        self
+    }
+
+    /// The status is 0 if nothing listens.
+    pub async fn probe(&self, path: &str) -> (u16, String) {
+        http_get(&self.probes, path).await.unwrap_or_default()
+    }
+
+    /// The sum of the series with this name whose labels contain `labels`. None if there is no such series.
+    pub async fn metric(&self, name: &str, labels: &str) -> Option<f64> {
+        let (_, text) = http_get(&self.metrics, "/metrics").await.unwrap();
+        let series = text
+            .lines()
+            .filter_map(|line| line.strip_prefix(name))
+            .filter(|rest| rest.starts_with(['{', ' ']) && rest.contains(labels));
+        series.map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).reduce(|sum, value| sum + value)
+    }
+
+    pub async fn passes(&self, controller: &str) -> f64 {
+        self.metric("controller_runtime_reconcile_total", &format!("controller=\"{controller}\"")).await.unwrap_or(0.0)
+    }
+
+    pub async fn until_passes(&self, controller: &str, at_least: f64) {
+        until(
+            &format!("{at_least} passes of {controller}"),
+            async || self.passes(controller).await,
+            |passes| *passes >= at_least,
+        )
+        .await;
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    pub async fn until_logged(&self, text: &str) {
+        until(
+            &format!("{text:?} in the log"),
+            async || (self.log().contains(text), self.process.log_tail()),
+            |(found, _)| *found,
+        )
+        .await;
+    }
+
+    pub fn terminate(&mut self) {
+        self.process.terminate().unwrap();
+    }
+
+    pub async fn exit_within(&mut self, longest: Duration) -> Option<ExitStatus> {
+        self.process.exited(longest).await.unwrap()
+    }
+
+    pub async fn stop(&mut self) {
+        self.terminate();
+        assert!(self.exit_within(PATIENCE).await.is_some_and(|status| status.success()), "{}", self.process.log_tail());
+    }
+}
+
+async fn http_get(port: &Port, path: &str) -> std::io::Result<(u16, String)> {
+    let (mut stream, mut answer) = (tokio::net::TcpStream::connect(port.address).await?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    stream.read_to_string(&mut answer).await?;
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    Ok((head.split(' ').nth(1).unwrap().parse().unwrap(), body.into()))
+}
+
+/// Its stdout if it succeeds, and otherwise its stderr.
+pub async fn wasmfleet(arguments: &[&str]) -> Result<String, String> {
+    let mut command = tokio::process::Command::from(command());
+    let output =
+        tokio::time::timeout(2 * PATIENCE, command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output());
+    let output = output.await.expect("the command does not end").unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+/// Writes a file for a command to read, and returns its path.
+pub fn file(name: &str, contents: impl AsRef<[u8]>) -> String {
+    let path = scratch("files").join(name);
+    std::fs::write(&path, contents).unwrap();
+    path.display().to_string()
+}

@@ -1,0 +1,262 @@
+//! An administrator's hands on a cluster. It shares no code with the host, and panics on whatever is unexpected.
+
+use std::path::PathBuf;
+
+use http::Method;
+use serde_json::{Value, json};
+use wasmfleet_local::{ControlPlane, User};
+
+use super::{condition, has, items, repository, until};
+
+/// The API version, the kind and the plural.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
+
+pub const APPLIED_WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "AppliedWork", "appliedworks");
+pub const CLUSTER_ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+pub const CLUSTER_ROLE_BINDING: Kind =
+    Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
+pub const CODE_CHUNK: Kind = Kind("wasmfleet.dev/v1alpha1", "CodeChunk", "codechunks");
+pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
+pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment", "deployments");
+pub const EVENT: Kind = Kind("v1", "Event", "events");
+pub const INTERNAL_MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "InternalMemberCluster", "internalmemberclusters");
+pub const MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "MemberCluster", "memberclusters");
+pub const MODULE: Kind = Kind("wasmfleet.dev/v1alpha1", "Module", "modules");
+pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
+pub const NODE: Kind = Kind("v1", "Node", "nodes");
+pub const PLACEMENT: Kind = Kind("fleet.azure.com/v1alpha1", "ClusterResourcePlacement", "clusterresourceplacements");
+pub const REPLICA_SET: Kind = Kind("apps/v1", "ReplicaSet", "replicasets");
+pub const ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "Role", "roles");
+pub const ROLE_BINDING: Kind = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
+pub const SECRET: Kind = Kind("v1", "Secret", "secrets");
+pub const SERVICE: Kind = Kind("v1", "Service", "services");
+pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts");
+pub const WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "Work", "works");
+
+impl Kind {
+    /// `key` is `name` or `namespace/name`.
+    pub fn object(self, key: &str, mut body: Value) -> Value {
+        let (namespace, name) = split(key);
+        (body["apiVersion"], body["kind"], body["metadata"]["name"]) = (json!(self.0), json!(self.1), json!(name));
+        if let Some(namespace) = namespace {
+            body["metadata"]["namespace"] = json!(namespace);
+        }
+        body
+    }
+
+    fn collection(self, namespace: Option<&str>) -> String {
+        let root = if self.0.contains('/') { "apis" } else { "api" };
+        format!(
+            "/{root}/{}/{}{}",
+            self.0,
+            namespace.map_or(String::new(), |namespace| format!("namespaces/{namespace}/")),
+            self.2
+        )
+    }
+
+    fn path(self, key: &str) -> String {
+        let (namespace, name) = split(key);
+        format!("{}/{name}", self.collection(namespace))
+    }
+}
+
+fn split(key: &str) -> (Option<&str>, &str) {
+    key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
+}
+
+/// A namespaced CRD of this group for the kind `Widget`, whose spec has these string fields.
+pub fn widget_crd(group: &str, fields: &[&str]) -> Value {
+    let properties: serde_json::Map<_, _> =
+        fields.iter().map(|field| (field.to_string(), json!({"type": "string"}))).collect();
+    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}});
+    let spec = json!({
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": "Widget", "plural": "widgets"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+    });
+    CRD.object(&format!("widgets.{group}"), json!({"spec": spec}))
+}
+
+#[derive(Clone)]
+pub struct Kube {
+    client: kube::Client,
+    pub kubeconfig: String,
+    pub host_kubeconfig: String,
+    audit_log: PathBuf,
+}
+
+impl Kube {
+    pub async fn of(plane: &ControlPlane) -> Self {
+        let path = |user| plane.kubeconfig(user).display().to_string();
+        let client = plane.client(User::Admin).await.unwrap();
+        Self {
+            client,
+            kubeconfig: path(User::Admin),
+            host_kubeconfig: path(User::Host),
+            audit_log: plane.dir.join("audit.log"),
+        }
+    }
+
+    /// The body, or the status code and message of a refusal.
+    async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value, (u16, String)> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        match self
+            .client
+            .request(request.body(if body.is_null() { vec![] } else { body.to_string().into() }).unwrap())
+            .await
+        {
+            Ok(answer) => Ok(answer),
+            Err(kube::Error::Api(status)) => Err((status.code, status.message)),
+            Err(error) => panic!("{path}: {error}"),
+        }
+    }
+
+    /// Null if there is no such object or kind.
+    pub async fn get(&self, kind: Kind, key: &str) -> Value {
+        match self.call(Method::GET, &kind.path(key), Value::Null).await {
+            Err((404, _)) => Value::Null,
+            answer => answer.unwrap(),
+        }
+    }
+
+    pub async fn uid(&self, kind: Kind, key: &str) -> String {
+        self.until(kind, key, json!({})).await["metadata"]["uid"].as_str().unwrap().into()
+    }
+
+    pub async fn list(&self, kind: Kind, namespace: Option<&str>) -> Vec<Value> {
+        items(&self.call(Method::GET, &kind.collection(namespace), Value::Null).await.unwrap()["items"]).to_vec()
+    }
+
+    pub async fn try_create(&self, kind: Kind, key: &str, body: Value) -> Result<Value, (u16, String)> {
+        self.call(Method::POST, &kind.collection(split(key).0), kind.object(key, body)).await
+    }
+
+    pub async fn create(&self, kind: Kind, key: &str, body: Value) -> Value {
+        self.try_create(kind, key, body).await.unwrap()
+    }
+
+    pub async fn namespace(&self, name: &str) {
+        self.create(NAMESPACE, name, json!({})).await;
+    }
+
+    /// Returns once the kind is served.
+    pub async fn create_crd(&self, crd: &Value) {
+        let name = crd["metadata"]["name"].as_str().unwrap();
+        self.create(CRD, name, crd.clone()).await;
+        let path = format!(
+            "/apis/{}/v1/{}",
+            crd["spec"]["group"].as_str().unwrap(),
+            crd["spec"]["names"]["plural"].as_str().unwrap()
+        );
+        until(name, async || self.call(Method::GET, &path, Value::Null).await, Result::is_ok).await.unwrap();
+    }
+
+    /// Applies files of the repository, as a user would.
+    pub async fn apply_samples(&self, names: &[&str]) {
+        let mut kubectl = tokio::process::Command::new(super::tools().await.kubectl);
+        kubectl.args(["apply", "--kubeconfig", &self.kubeconfig, "--cache-dir"]).arg(super::scratch("kubectl"));
+        names
+            .iter()
+            .fold(&mut kubectl, |kubectl, name| kubectl.arg("-f").arg(repository().join("deploy/samples").join(name)));
+        let output = kubectl.output().await.unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    pub async fn try_patch(&self, kind: Kind, key: &str, patch: Value) -> Result<Value, (u16, String)> {
+        self.call(Method::PATCH, &kind.path(key), patch).await
+    }
+
+    pub async fn patch(&self, kind: Kind, key: &str, patch: Value) -> Value {
+        self.try_patch(kind, key, patch).await.unwrap()
+    }
+
+    pub async fn patch_status(&self, kind: Kind, key: &str, status: Value) {
+        self.call(Method::PATCH, &format!("{}/status", kind.path(key)), json!({"status": status})).await.unwrap();
+    }
+
+    pub async fn delete(&self, kind: Kind, key: &str) {
+        self.delete_in("Background", kind, key).await;
+    }
+
+    pub async fn delete_in(&self, propagation: &str, kind: Kind, key: &str) {
+        self.call(Method::DELETE, &format!("{}?propagationPolicy={propagation}", kind.path(key)), Value::Null)
+            .await
+            .unwrap();
+    }
+
+    /// Waits until the object exists and [`has`] the pattern.
+    pub async fn until(&self, kind: Kind, key: &str, pattern: Value) -> Value {
+        until(
+            &format!("{} {key} to have {pattern}", kind.1),
+            async || self.get(kind, key).await,
+            |object| has(object, &pattern),
+        )
+        .await
+    }
+
+    pub async fn until_gone(&self, kind: Kind, key: &str) {
+        self.until(kind, key, Value::Null).await;
+    }
+
+    /// Waits for a condition at the object's own generation, given as `Type=Status` or `Type=Status/Reason`.
+    pub async fn until_condition(&self, kind: Kind, key: &str, wanted: &str) -> Value {
+        self.until_message(kind, key, wanted, "").await
+    }
+
+    /// As [`Self::until_condition`], with this text in the message.
+    pub async fn until_message(&self, kind: Kind, key: &str, wanted: &str, text: &str) -> Value {
+        let (name, rest) = wanted.split_once('=').unwrap();
+        let (status, reason) = rest.split_once('/').map_or((rest, None), |(status, reason)| (status, Some(reason)));
+        let holds = |object: &Value| {
+            let found = condition(&object["status"], name);
+            found["status"] == status
+                && reason.is_none_or(|reason| found["reason"] == reason)
+                && found["message"].as_str().is_some_and(|message| message.contains(text))
+                && found.get("observedGeneration").is_none_or(|seen| *seen == object["metadata"]["generation"])
+        };
+        until(&format!("{} {key} to be {wanted} {text}", kind.1), async || self.get(kind, key).await, holds).await
+    }
+
+    /// The Events with this reason about objects of this name.
+    pub async fn events(&self, namespace: &str, subject: &str, reason: &str) -> Vec<Value> {
+        let mut events = self.list(EVENT, Some(namespace)).await;
+        events.retain(|event| event["involvedObject"]["name"] == subject && event["reason"] == reason);
+        events
+    }
+
+    pub async fn until_event(&self, namespace: &str, subject: &str, reason: &str) -> Value {
+        until(reason, async || self.events(namespace, subject, reason).await, |events| !events.is_empty())
+            .await
+            .remove(0)
+    }
+
+    /// The requests so far that came from neither a test nor the control plane, as `verb resource/subresource key`.
+    pub fn audit(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(&self.audit_log).unwrap();
+        let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        let entries = complete.map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let summary = |entry: Value| {
+            let join = |fields: [&str; 2]| {
+                fields.iter().filter_map(|field| entry["objectRef"][field].as_str()).collect::<Vec<_>>().join("/")
+            };
+            format!(
+                "{} {} {}",
+                entry["verb"].as_str().unwrap(),
+                join(["resource", "subresource"]),
+                join(["namespace", "name"])
+            )
+        };
+        entries
+            .filter(|entry| entry["stage"] == "RequestReceived" && entry["user"]["username"] != User::Admin.name())
+            .map(summary)
+            .collect()
+    }
+}
+
+pub fn is_write(audited: &str) -> bool {
+    ["create", "update", "patch", "delete"].iter().any(|verb| audited.starts_with(verb))
+}

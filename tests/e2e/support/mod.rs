@@ -1,0 +1,106 @@
+pub mod fleet;
+pub mod host;
+pub mod kube;
+pub mod proxy;
+pub mod stage;
+
+use std::fmt::Debug;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use wasmfleet_local::{ControlPlane, Options, Tools};
+
+/// Only a failing test waits this long, so it can be generous enough for a machine under load.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Cargo's folder for this profile.
+fn built() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+}
+
+pub fn binary() -> PathBuf {
+    built().join("wasmfleet")
+}
+
+pub fn guests() -> PathBuf {
+    std::env::var_os("WASMFLEET_GUESTS").expect("run the tests through make").into()
+}
+
+pub fn guest(name: &str) -> String {
+    guests().join(name.replace('-', "_")).with_extension("wasm").display().to_string()
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// A folder for logs and data. It stays until the next run, for whoever has to look into a failure.
+pub fn scratch(name: &str) -> PathBuf {
+    static RUN: LazyLock<(PathBuf, fs::File)> = LazyLock::new(|| {
+        let lock = fs::File::create(built().join("e2e.lock")).unwrap();
+        lock.lock().unwrap();
+        let dir = built().join("e2e");
+        if dir.exists() {
+            fs::remove_dir_all(&dir).unwrap();
+        }
+        (dir, lock)
+    });
+    let dir = RUN.0.join(name);
+    fs::create_dir_all(&dir).unwrap();
+    dir
+}
+
+/// With an audit log, and as yet without its controllers.
+pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
+    ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true }).await.unwrap()
+}
+
+pub async fn tools() -> Tools {
+    Tools::find_or_install().await.unwrap()
+}
+
+/// Looks until what it sees is `accepted`, and returns that. A failure shows the last thing seen.
+pub async fn until<T: Debug>(what: &str, mut look: impl AsyncFnMut() -> T, accepted: impl Fn(&T) -> bool) -> T {
+    let began = Instant::now();
+    loop {
+        let seen = look().await;
+        if accepted(&seen) {
+            return seen;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}; last seen: {seen:.5000?}");
+        tokio::time::sleep(Duration::from_millis(50).max(began.elapsed() / 20)).await;
+    }
+}
+
+/// Whether `value` has all that `pattern` has. Null stands for absent, and lists must match item by item.
+pub fn has(value: &Value, pattern: &Value) -> bool {
+    match (value, pattern) {
+        (Value::Object(_), Value::Object(wanted)) => wanted.iter().all(|(key, pattern)| has(&value[key], pattern)),
+        (Value::Array(items), Value::Array(wanted)) => {
+            items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, pattern)| has(item, pattern))
+        }
+        _ => value == pattern,
+    }
+}
+
+#[track_caller]
+pub fn assert_has(value: &Value, pattern: Value) {
+    assert!(has(value, &pattern), "expected {pattern}\nin {value}");
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl ToString, part: &str) {
+    assert!(text.to_string().contains(part), "expected {part:?} in: {}", text.to_string());
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A condition from anything that has `conditions`, or null.
+pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
+    items(&status["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
