@@ -86,8 +86,9 @@ async fn deploy_asks_before_it_grants_keeps_a_users_settings_and_reports_the_hos
     let mut crd = widget_crd("deploy.test", &[]);
     crd["spec"]["scope"] = json!("Everywhere");
     let refused = file("refused.json", json!({"namespace": "deploy", "crd": crd.to_string()}).to_string());
+    assert_contains(deploy(&["--config", &refused]).await.unwrap_err(), "install the CRD widgets.deploy.test");
     assert_contains(
-        deploy(&["--config", &refused]).await.unwrap_err(),
+        deploy(&["--config", &refused, "--yes"]).await.unwrap_err(),
         "the host refused the revision of deploy: cannot install the CRD",
     );
 }

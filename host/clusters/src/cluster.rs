@@ -74,13 +74,21 @@ impl Cluster {
         self.waiting_passes.clone().try_acquire_owned().ok()
     }
 
-    /// Wakes the reader when whatever caused `error` may have passed.
-    pub fn wake_after(self: &Arc<Self>, error: &Error, reads: &Reads) -> Result<()> {
-        match error {
-            Error::Unreachable(_) | Error::BadConnection(_) => self.connection.recovered.listen(reads, self.clone()),
-            Error::UnknownKind(_) => self.discovery.changed.listen(reads, self.clone()),
-            _ => Ok(()),
+    /// Makes a call to this cluster. If it fails in a way that passes by itself, the reader is woken when it has.
+    pub async fn attempt<T>(self: &Arc<Self>, reads: &Reads, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let recoveries = self.connection.recovered.firings();
+        let result = call.await;
+        match &result {
+            Err(Error::Unreachable(_) | Error::BadConnection(_)) => {
+                self.connection.recovered.listen(reads, self.clone())?;
+                if self.connection.recovered.firings() != recoveries {
+                    reads.waker()(None);
+                }
+            }
+            Err(Error::UnknownKind(_)) => self.discovery.changed.listen(reads, self.clone())?,
+            _ => {}
         }
+        result
     }
 
     /// The kinds that the cluster serves. The reader is woken when they change.

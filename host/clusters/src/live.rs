@@ -69,7 +69,15 @@ impl Cluster {
         let path = resource.path(key.namespace(), Some(key.name()), subresource)?;
         match self.connection.call(Request::get(path, self.settings.request_timeout)).await {
             Ok(response) => Ok(Some(String::from_utf8_lossy(response.body()).trim_end().to_owned())),
-            Err(Error::Api(refusal)) if refusal.code == 404 && names_an_object(refusal.details.as_deref()) => Ok(None),
+            Err(Error::Api(refusal)) if refusal.code == 404 && names_an_object(refusal.details.as_deref()) => {
+                // A subresource that the kind lacks gets the same answer as a missing object.
+                match subresource {
+                    Some(name) if Box::pin(self.get_live(resource, key, None)).await?.is_some() => {
+                        Err(Error::Invalid(format!("{} has no subresource {name}", resource.kind)))
+                    }
+                    _ => Ok(None),
+                }
+            }
             Err(error) => Err(self.explain(resource, error).await),
         }
     }

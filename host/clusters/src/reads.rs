@@ -76,15 +76,15 @@ impl Reads {
 }
 
 /// Something other than an object that readers wait for, such as a cluster's return.
-#[derive(Clone)]
 pub(crate) struct Signal {
     id: u64,
     listeners: Arc<Mutex<HashMap<u64, Waker>>>,
+    firings: AtomicU64,
 }
 
 impl Signal {
     pub fn new() -> Self {
-        Self { id: unique_id(), listeners: Arc::default() }
+        Self { id: unique_id(), listeners: Arc::default(), firings: AtomicU64::new(0) }
     }
 
     /// `kept` lives as long as the subscription.
@@ -98,7 +98,12 @@ impl Signal {
         reads.hold((self.id, None), Subscription::ended_by(end))
     }
 
+    pub fn firings(&self) -> u64 {
+        self.firings.load(Ordering::SeqCst)
+    }
+
     pub fn fire(&self) {
+        self.firings.fetch_add(1, Ordering::SeqCst);
         self.listeners.lock().values().for_each(|wake| wake(None));
     }
 }

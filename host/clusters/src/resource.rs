@@ -49,6 +49,12 @@ impl Resource {
         name: Option<&str>,
         subresource: Option<&str>,
     ) -> Result<String> {
+        // Below a Namespace's own path lie all the objects in it, which must not pass for its subresources.
+        if let (("", "namespaces"), Some(other)) = ((self.kind.group(), self.plural.as_str()), subresource)
+            && !matches!(other, "status" | "finalize")
+        {
+            return Err(Error::Invalid(format!("{other:?} is not a subresource of a Namespace")));
+        }
         let root = if self.kind.group().is_empty() { "api" } else { "apis" };
         let mut path = format!("/{root}/{}", self.kind.api_version);
         if let Some(namespace) = namespace {
@@ -126,6 +132,13 @@ mod tests {
     fn roles() -> Resource {
         let kind = Kind::new("rbac.authorization.k8s.io/v1", "Role");
         Resource { kind, plural: "roles".into(), namespaced: true, preferred: true, verbs: vec![] }
+    }
+
+    #[test]
+    fn a_namespaces_contents_are_not_its_subresources() {
+        let namespaces = Resource { kind: Kind::new("v1", "Namespace"), plural: "namespaces".into(), ..roles() };
+        assert!(namespaces.path(None, Some("ns"), Some("secrets")).is_err());
+        assert!(namespaces.path(None, Some("ns"), Some("status")).is_ok());
     }
 
     #[test]

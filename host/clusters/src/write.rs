@@ -68,6 +68,7 @@ struct HeadMetadata {
     name: Option<String>,
     namespace: Option<String>,
     resource_version: Option<String>,
+    uid: Option<String>,
 }
 
 impl Write {
@@ -152,8 +153,10 @@ impl Write {
                 )));
             }
         }
-        if matches!(self.mutation, Mutation::Replace(_)) && given(head.metadata.resource_version).is_none() {
-            return Err(Error::Invalid("a replace needs the object's resourceVersion".into()));
+        // Without the uid, the server would create a Service or a Role that has been deleted meanwhile.
+        let is_as_read = given(head.metadata.resource_version).is_some() && given(head.metadata.uid).is_some();
+        if matches!(self.mutation, Mutation::Replace(_)) && !is_as_read {
+            return Err(Error::Invalid("a replace needs the object's resourceVersion and uid".into()));
         }
         let (api_version, kind) = (json!(api_version).to_string(), json!(kind).to_string());
         let head = [(Key(r#""apiVersion""#), View::Text(&api_version)), (Key(r#""kind""#), View::Text(&kind))];
@@ -273,8 +276,10 @@ mod tests {
     }
 
     #[test]
-    fn a_replace_without_a_resource_version_is_refused() {
-        let error = body_of(Mutation::Replace(r#"{"metadata":{"name":"a"}}"#.into())).unwrap_err();
-        assert!(error.to_string().contains("resourceVersion"));
+    fn a_replace_without_a_resource_version_or_a_uid_is_refused() {
+        let replace = |metadata| body_of(Mutation::Replace(json!({"metadata": metadata}).to_string()));
+        assert!(replace(json!({"name": "a", "uid": "u"})).is_err());
+        assert!(replace(json!({"name": "a", "resourceVersion": "1"})).is_err());
+        assert!(replace(json!({"name": "a", "resourceVersion": "1", "uid": "u"})).is_ok());
     }
 }

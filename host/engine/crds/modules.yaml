@@ -110,7 +110,7 @@ spec:
                 crds:
                   description: >-
                     What to do with the CRDs that the module carries. Create installs the missing ones and updates
-                    those that wasmfleet installed, Adopt also updates the others, and Skip leaves all alone.
+                    those that this Module installed, Adopt also updates the others, and Skip leaves all alone.
                   type: string
                   enum: [Create, Adopt, Skip]
                   default: Create

@@ -6,9 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::{
-    Backoff, Cache, Change, Error, Kind, Object, ObjectKey, Paths, Resource, Selector, Subscription,
-};
+use wasmfleet_clusters::{Backoff, Cache, Change, Error, Object, ObjectKey, Paths, Resource, Selector, Subscription};
 
 use crate::description::Controller;
 use crate::grant::{Action, Grant, Place};
@@ -25,7 +23,9 @@ const ATTACH_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), lon
 pub(crate) struct ControllerId {
     pub name: String,
     cluster: Option<String>,
-    kind: Kind,
+    /// Without a version, since an object is the same at each.
+    group: String,
+    kind: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -105,7 +105,12 @@ impl Primary {
     pub fn all_of(revision: &Revision) -> Vec<Arc<Self>> {
         let of_controller = |(index, controller): (usize, &Controller)| {
             let Controller { name, cluster, primary, .. } = controller;
-            let id = Arc::new(ControllerId { name: name.clone(), cluster: cluster.clone(), kind: primary.clone() });
+            let id = Arc::new(ControllerId {
+                name: name.clone(),
+                cluster: cluster.clone(),
+                group: primary.group().into(),
+                kind: primary.kind.clone(),
+            });
             let primary = |namespace: Option<&str>| {
                 Arc::new(Self {
                     id: id.clone(),
@@ -150,8 +155,9 @@ impl Primary {
 
     async fn attach(self: &Arc<Self>, revision: &Arc<Revision>, services: &Services) -> Result<Subscription, Error> {
         let cluster = services.host.clusters.get(self.id.cluster.as_deref())?;
-        let resource = cluster.resolve(&self.id.kind, None).await?;
-        check_grant(&revision.grant, &revision.description.controllers[self.index], &resource)?;
+        let controller = &revision.description.controllers[self.index];
+        let resource = cluster.resolve(&controller.primary, None).await?;
+        check_grant(&revision.grant, controller, &resource)?;
         let cache =
             cluster.cache(&resource, revision.grant.watch_scope(&self.list(&resource)), &services.watch_quota)?;
         *self.attachment.lock() = Attachment::Attached(cache.clone(), resource.clone());

@@ -1,7 +1,7 @@
 //! One loaded component, and a call into a fresh instance of it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wasmtime::component::ResourceTable;
 use wasmtime::{Store, Trap};
@@ -82,16 +82,16 @@ impl Guest {
         limits: Limits,
         config: &str,
     ) -> Result<Result<String, String>, Stopped> {
-        let mut call = Call::new(self, host, limits);
+        let mut call = Call::new(self, host.clone(), limits);
         let config = config.to_owned();
-        let answer = tokio::time::timeout(limits.timeout, async {
+        let answer = within(limits.timeout, &*host, async {
             self.instantiate(&mut call.store)
                 .await?
                 .wasmfleet_guest_module()
                 .call_describe(&mut call.store, &config)
                 .await
         });
-        let answer = answer.await.ok();
+        let answer = answer.await;
         call.finish(answer)
     }
 
@@ -101,20 +101,31 @@ impl Guest {
         limits: Limits,
         request: &Request,
     ) -> Result<Result<Success, Failure>, Stopped> {
-        let mut call = Call::new(self, host, limits);
-        let answer = tokio::time::timeout(limits.timeout, async {
+        let mut call = Call::new(self, host.clone(), limits);
+        let answer = within(limits.timeout, &*host, async {
             self.instantiate(&mut call.store)
                 .await?
                 .wasmfleet_guest_reconciler()
                 .call_reconcile(&mut call.store, request)
                 .await
         });
-        let answer = answer.await.ok();
+        let answer = answer.await;
         call.finish(answer)
     }
 
     async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<Controller> {
         self.linked.instantiate_async(store).await
+    }
+}
+
+/// None if time runs out.
+async fn within<T>(limit: Duration, host: &dyn Host, call: impl Future<Output = T>) -> Option<T> {
+    let (began, mut call) = (Instant::now(), std::pin::pin!(call));
+    loop {
+        let left = (limit + host.excused_time()).checked_sub(began.elapsed())?;
+        if let Ok(answer) = tokio::time::timeout(left, &mut call).await {
+            return Some(answer);
+        }
     }
 }
 

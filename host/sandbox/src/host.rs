@@ -1,4 +1,5 @@
-use wasmtime::Result;
+use std::time::Duration;
+
 pub use wasmtime_wasi::async_trait;
 
 use crate::abi::{ApiResource, Cluster, Discovery, Error, Kind, Level, Operation, Query, Response, Subject, Written};
@@ -20,4 +21,9 @@ pub trait Host: Send + Sync {
     fn measure(&self, metric: &str, labels: &[String], value: f64);
     fn now(&self) -> u64;
     fn random(&self, bytes: &mut [u8]) -> std::io::Result<()>;
+
+    /// How long the call has so far been kept waiting for other calls. That does not count against its time limit.
+    fn excused_time(&self) -> Duration {
+        Duration::ZERO
+    }
 }

@@ -44,3 +44,11 @@ async fn one_invalid_crd_refuses_the_revision_and_installs_none() {
     stage.until_module("Ready=False/CRDFailed", "widgets.half-bad.test").await;
     assert_eq!(stage.kube.get(CRD, "widgets.half-good.test").await, Value::Null);
 }
+
+#[tokio::test]
+async fn a_module_cannot_change_the_crd_that_another_installed() {
+    let stage = Stage::new("owned").await;
+    let config = json!({"namespace": "owned", "crd": widget_crd("owned.test", &["a"]).to_string()});
+    stage.add_puppet("owned-first", json!({"config": config})).await;
+    assert_eq!(carry(&stage, "Create", &["a", "b"]).await, ["a"]);
+}

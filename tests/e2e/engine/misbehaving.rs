@@ -102,3 +102,16 @@ async fn a_guest_that_hangs_or_reads_in_describe_does_not_load() {
         stage.kube.until_message(MODULE, name, "Ready=False/DescribeFailed", cause).await;
     }
 }
+
+#[tokio::test]
+async fn waiting_behind_a_spinning_key_does_not_count_against_another_keys_time() {
+    let stage = Stage::with_spec("queued", json!({"limits": {"timeout": "5s", "concurrency": 1}})).await;
+    let held = stage.proxy.inject(Fault::Hold, |seen| seen.path.ends_with("/gate"));
+    stage.script("good", json!([{"get": {"name": "gate", "live": true}}])).await;
+    stage.proxy.until_seen(1, |seen| seen.path.ends_with("/gate")).await;
+    stage.script("spins", json!(["spin"])).await;
+    stage.until_said("spins", json!({"at": "begin"})).await;
+    drop(held);
+    stage.until_answers("good", json!([null])).await;
+    assert_eq!(stage.said("good").len(), 2, "its first pass reached its end");
+}

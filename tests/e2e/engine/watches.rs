@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::host::file;
 use crate::support::kube::*;
-use crate::support::proxy::{Fault, Proxy};
+use crate::support::proxy::{Fault, Proxy, Seen};
 use crate::support::stage::{Stage, config_maps_in, plane};
 use crate::support::{assert_contains, until};
 
@@ -23,40 +23,56 @@ fn list_secrets() -> Value {
 #[tokio::test]
 async fn after_an_expired_watch_a_paged_relist_brings_both_changes_and_nobody_sees_half_of_it() {
     const FILLERS: usize = 520;
-    let stage = Stage::new("expired").await;
-    let filler = async |n: usize| stage.kube.create(CONFIG_MAP, &format!("expired/a{n}"), json!({})).await;
-    for batch in (0..FILLERS).collect::<Vec<_>>().chunks(20) {
-        futures::future::join_all(batch.iter().copied().map(filler)).await;
+    let stage = with_secrets("expired", &["--sync-timeout=500ms"]).await;
+    let secret = async |name: &str, labels| {
+        stage.kube.create(SECRET, &stage.key(name), json!({"metadata": {"labels": labels}})).await
+    };
+    for batch in (0..FILLERS).map(|n| format!("b{n}")).collect::<Vec<_>>().chunks(20) {
+        futures::future::join_all(batch.iter().map(|name| secret(name, json!({})))).await;
     }
-    // These sort after the fillers, and so are on the second page.
-    let marked = json!({"metadata": {"labels": {"marked": ""}}});
-    for name in ["x-kept", "y-deleted"] {
-        stage.put(name, marked.clone()).await;
+    // The fillers put these on different pages.
+    for name in ["a-kept", "c-deleted"] {
+        secret(name, json!({"marked": ""})).await;
     }
-    stage.script("z-deleted-key", json!([])).await;
-    stage.script_with("reader", json!([{"list": {"selector": "marked"}}]), json!({"again": "20ms"})).await;
-    stage.until_answers("reader", json!([["x-kept", "y-deleted"]])).await;
+    let (before, after) = (json!([["a-kept", "c-deleted"]]), json!([["a-kept", "c-added"]]));
+    let list = json!([{"list": {"kind": "Secret", "selector": "marked"}}]);
+    stage.script_with("polls", list.clone(), json!({"again": "20ms"})).await;
+    stage.script("sleeps", list).await;
+    stage.until_answers("sleeps", before.clone()).await;
 
-    let cut = stage.proxy.disturb_watches("configmaps", Fault::Refuse(503)).await;
-    stage.put("y-added", marked).await;
-    stage.script("z-added-key", json!([])).await;
-    for name in ["y-deleted", "z-deleted-key"] {
-        stage.kube.delete(CONFIG_MAP, &stage.key(name)).await;
-    }
-    let second_page = stage.proxy.inject(Fault::Hold, |seen| seen.query.contains("continue="));
-    let expired = stage.proxy.inject(Fault::Expire, |seen| seen.watches("configmaps"));
+    let cut = stage.proxy.disturb_watches("secrets", Fault::Refuse(503)).await;
+    secret("c-added", json!({"marked": ""})).await;
+    stage.kube.delete(SECRET, "expired/c-deleted").await;
+    let is_second_page = |seen: &Seen| seen.query.contains("continue=");
+    let (second_page, pages) = (stage.proxy.inject(Fault::Hold, is_second_page), stage.proxy.count(is_second_page));
+    let expired = stage.proxy.inject(Fault::Expire, |seen| seen.watches("secrets"));
     drop(cut);
-    stage.proxy.until_seen(1, |seen| seen.query.contains("continue=")).await;
+    stage.proxy.until_seen(pages + 1, is_second_page).await;
+    let passes = stage.answers("polls").len();
+    let during = until("reads between the pages", async || stage.answers("polls"), |all| all.len() >= passes + 2).await;
+    assert_eq!(during[passes + 1][0]["case"], "not-synced");
     drop((expired, second_page));
 
-    stage.until_answers("reader", json!([["x-kept", "y-added"]])).await;
-    stage.until_answers("z-added-key", json!([])).await;
-    stage.until_said("z-deleted-key", json!({"at": "deleted"})).await;
-    for answer in stage.answers("reader").iter().map(|answers| &answers[0]) {
-        let whole = [json!(["x-kept", "y-deleted"]), json!(["x-kept", "y-added"])].contains(answer);
-        assert!(whole || answer["case"] == "not-synced", "{answer}");
+    stage.until_answers("sleeps", after.clone()).await;
+    for answers in stage.answers("polls") {
+        assert!(answers == before || answers == after || answers[0]["case"] == "not-synced", "{answers}");
     }
-    assert!(!stage.said("reader").iter().any(|said| said["at"] == "deleted"));
+}
+
+#[tokio::test]
+async fn keys_that_come_and_go_while_the_primary_watch_is_expired_get_their_passes() {
+    let stage = Stage::new("expired-keys").await;
+    stage.script("deleted", json!([])).await;
+    stage.until_answers("deleted", json!([])).await;
+    let cut = stage.proxy.disturb_watches("configmaps", Fault::Refuse(503)).await;
+    stage.script("added", json!([])).await;
+    stage.kube.delete(CONFIG_MAP, "expired-keys/deleted").await;
+    let expired = stage.proxy.inject(Fault::Expire, |seen| seen.watches("configmaps"));
+    drop(cut);
+    stage.proxy.until_seen(2, |seen| seen.lists("configmaps")).await;
+    drop(expired);
+    stage.until_answers("added", json!([])).await;
+    stage.until_said("deleted", json!({"at": "deleted"})).await;
 }
 
 #[tokio::test]

@@ -19,15 +19,21 @@ async fn under_a_lagging_watch_there_is_one_child_nothing_goes_backwards_and_a_d
     stage.barrier().await;
     assert_eq!(stage.proxy.count(|seen| seen.writes("/parent")), 5, "each count was written once");
 
-    // For five seconds the cache goes on showing a parent whose script writes to it.
-    stage
-        .script_with("parent", json!([{"patch": {"name": "parent", "body": {"data": {"late": "write"}}}}]), json!({}))
-        .await;
-    stage.kube.delete(CONFIG_MAP, "lag/parent").await;
-    stage.until_said("parent", json!({"at": "deleted"})).await;
-    let left = stage.kube.list(CONFIG_MAP, Some("lag")).await;
-    assert_eq!(left.iter().filter(|object| object["metadata"]["labels"]["parent"] == "parent").count(), 1);
-    assert!(stage.kube.get(CONFIG_MAP, "lag/parent").await.is_null());
+    let objects = stage.kube.list(CONFIG_MAP, Some("lag")).await;
+    assert_eq!(objects.iter().filter(|object| object["metadata"]["labels"]["parent"] == "parent").count(), 1);
+
+    // The parent is now a Role, since a replace can create one. The cache shows it for 5 s after it has gone.
+    let roles = json!({"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["get", "update"]});
+    let _lag = stage.proxy.inject(Fault::Lag(Duration::from_secs(5)), |seen| seen.watches("roles"));
+    stage.kube.create(ROLE, "lag/parent", json!({})).await;
+    stage.edit(json!({"permissions": [stage.own_config_maps(), roles]})).await;
+    let rewrite = json!({"apiVersion": ROLE.0, "kind": "Role", "name": "parent", "body": "touch", "wakeOn": []});
+    stage.script_with("late", json!([{"rewrite": rewrite}]), json!({"again": "100ms"})).await;
+    stage.until_answers("late", json!(["done"])).await;
+    stage.kube.delete(ROLE, "lag/parent").await;
+    stage.until_answers("late", json!([null])).await;
+    assert!(stage.answers("late").iter().any(|answers| answers[0]["case"] == "api"), "a late write was tried");
+    assert!(stage.kube.get(ROLE, "lag/parent").await.is_null());
 }
 
 #[tokio::test]

@@ -169,7 +169,7 @@ impl Stage {
     /// Returns once the host has seen, and had the time to act on, every ConfigMap change of the namespace so far.
     pub async fn barrier(&self) {
         let mark = self.answers("barrier").len().to_string();
-        self.script_with("barrier", json!([{"get": {"name": "barrier", "live": true}}]), json!({"mark": mark})).await;
+        self.script_with("barrier", json!([{"get": {"name": "barrier"}}]), json!({"mark": mark})).await;
         self.until_answers("barrier", json!([{"mark": mark}])).await;
     }
 }

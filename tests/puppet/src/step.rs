@@ -31,7 +31,7 @@ pub enum Step {
     /// Answers with the names.
     List(At),
     Create(At),
-    /// Writes the object back as it was read.
+    /// Writes the object back as it was read, or given a body, with the time in an annotation.
     Rewrite(At),
     Patch(At),
     Delete(At),
@@ -80,7 +80,13 @@ impl Step {
                 Ok(at.api(own).list(&at.selector)?.iter().map(|object| object["metadata"]["name"].clone()).collect())
             }
             Self::Create(at) => at.api(own).create(&at.body).send().map(done),
-            Self::Rewrite(at) => at.api(own).replace(&at.api(own).get(&at.name)?.unwrap_or_default()).send().map(done),
+            Self::Rewrite(at) => {
+                let Some(mut object) = at.api(own).get(&at.name)? else { return Ok(Value::Null) };
+                if !at.body.is_null() {
+                    object["metadata"]["annotations"] = json!({"time": system::now().to_string()});
+                }
+                at.api(own).replace(&object).send().map(done)
+            }
             Self::Patch(at) => at.api(own).merge_patch(&at.name, &at.body).send().map(done),
             Self::Delete(at) => {
                 at.api(own).delete(&ObjectMeta { name: Some(at.name.clone()), ..Default::default() }).send().map(done)

@@ -1,16 +1,17 @@
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wasmfleet_clusters::Objects;
+use wasmfleet_clusters::{Cluster, Objects};
+use wasmfleet_engine::Description;
 use wasmfleet_engine::api::{
     self, CrdPolicy, Module, READY, RevisionSpec, SOURCE_UNAVAILABLE, SUSPENDED, Source, Spec, Truth,
 };
-use wasmfleet_engine::{Description, Rule};
 
 use crate::component::Component;
 use crate::output::{self, Format, printable};
@@ -72,13 +73,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut spec = existing.as_ref().map_or_else(|| new_spec(&source), |module| module.spec.clone());
     (spec.revision.source, spec.revision.config) = (source, config.unwrap_or(spec.revision.config));
     let description = component.describe(&spec.revision.config, &spec.revision.limits).await?;
-    let added: Vec<_> = description
-        .permissions
-        .iter()
-        .filter(|rule| !rule.is_covered_by(&spec.revision.permissions))
-        .cloned()
-        .collect();
-    spec.revision.permissions.extend(added.iter().cloned());
+    let mut additions = grant(&mut spec.revision, &description);
 
     let mut labels = existing.as_ref().and_then(|module| module.metadata.labels.clone()).unwrap_or_default();
     labels.extend(args.label.iter().cloned());
@@ -86,8 +81,11 @@ pub async fn run(args: Args) -> Result<()> {
     let Some(modules) = modules.filter(|_| !args.dry_run) else {
         return args.output.unwrap_or(Format::Yaml).print(&manifest);
     };
-    if !args.upload_only && !args.yes && !added.is_empty() {
-        ask(&args.name, &added, &description)?;
+    if !args.upload_only && !args.yes {
+        if spec.crds != CrdPolicy::Skip {
+            additions.extend(new_crds(&cluster, &description).await?);
+        }
+        ask(&args.name, &additions)?;
     }
     wasmfleet_engine::upload(&cluster, &component.wasm).await.context("cannot upload the code")?;
     if args.upload_only {
@@ -116,10 +114,35 @@ fn manifest(name: &str, labels: &BTreeMap<String, String>, spec: &Spec) -> Value
     json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": spec})
 }
 
-fn ask(name: &str, added: &[Rule], description: &Description) -> Result<()> {
+/// Adds what the component wants and lacks, and returns that in words. What it no longer wants is only named, since
+/// the user may have granted it on purpose.
+fn grant(revision: &mut RevisionSpec, wanted: &Description) -> Vec<String> {
+    for rule in revision.permissions.iter().filter(|rule| !rule.is_covered_by(&wanted.permissions)) {
+        eprintln!("note: the Module keeps a permission that is not asked for: {}", printable(&rule.to_string()));
+    }
+    let added: Vec<_> = wanted.permissions.iter().filter(|rule| !rule.is_covered_by(&revision.permissions)).collect();
+    revision.permissions.extend(added.iter().copied().cloned());
+    added.iter().map(ToString::to_string).collect()
+}
+
+async fn new_crds(cluster: &Arc<Cluster>, description: &Description) -> Result<Vec<String>> {
+    let crds = cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition", None).await?;
+    let mut new = Vec::new();
+    for name in description.crd_names() {
+        // One that the user may not look up counts as new.
+        if !matches!(crds.get::<Value>(name).await, Ok(Some(_))) {
+            new.push(format!("install the CRD {name}"));
+        }
+    }
+    Ok(new)
+}
+
+fn ask(name: &str, additions: &[String]) -> Result<()> {
+    if additions.is_empty() {
+        return Ok(());
+    }
     eprintln!("{name} asks for these new permissions:");
-    added.iter().for_each(|rule| eprintln!("  {}", printable(&rule.to_string())));
-    description.crd_names().for_each(|crd| eprintln!("It carries the CRD {}.", printable(crd)));
+    additions.iter().for_each(|addition| eprintln!("  {}", printable(addition)));
     ensure!(std::io::stdin().is_terminal(), "nothing was changed; pass --yes to grant them");
     eprint!("Grant them? [y/N] ");
     let mut answer = String::new();

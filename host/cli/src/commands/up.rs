@@ -1,4 +1,5 @@
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -35,7 +36,7 @@ struct Fleet {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut stop = Stop::listen()?;
+    let mut stop = Stop::listen()?.and_on_hangup()?;
     let temporary = args.dir.is_none().then(|| tempfile::Builder::new().prefix("wasmfleet-").tempdir()).transpose()?;
     let dir = args.dir.as_deref().or(temporary.as_ref().map(|dir| dir.path())).context("no folder for the fleet")?;
     let _lock = lock(dir)?;
@@ -45,7 +46,7 @@ pub async fn run(args: Args) -> Result<()> {
         result = fleet.start_and_serve(dir, args.members) => result,
         () = stop.requested() => Ok(()),
     };
-    eprintln!("Stopping the fleet");
+    let _terminal_has_closed = writeln!(std::io::stderr(), "Stopping the fleet");
     fleet.hosts.iter_mut().try_for_each(|(host, _)| host.terminate())?;
     for (host, _) in &mut fleet.hosts {
         host.exited(DRAIN_WAIT).await?;

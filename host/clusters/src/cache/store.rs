@@ -9,6 +9,9 @@ use crate::{Object, ObjectKey};
 /// A watch that lags by more deletions than this can briefly show one of the oldest again.
 const REMEMBERED_DELETIONS: usize = 10_000;
 
+/// Every change updates every index, so selectors on further label keys scan instead.
+const MOST_INDEXES: usize = 32;
+
 type ByValue = HashMap<Box<str>, BTreeSet<ObjectKey>>;
 
 #[derive(Default)]
@@ -42,7 +45,8 @@ impl Store {
         };
         let first = ObjectKey::new(namespace, "");
         let within = |key: &ObjectKey| namespace.is_none() || key.namespace() == namespace;
-        let Some((label, values)) = selector.anchor() else {
+        let indexable = |label: &str| self.by_label.len() < MOST_INDEXES || self.by_label.contains_key(label);
+        let Some((label, values)) = selector.anchor().filter(|(label, _)| indexable(label)) else {
             let candidates = self.objects.range(first..).take_while(|(key, _)| within(key));
             return candidates.map(|(_, object)| object).filter(|object| selector.matches(object)).cloned().collect();
         };

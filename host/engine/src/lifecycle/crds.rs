@@ -10,8 +10,12 @@ use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Write
 use crate::api::CrdPolicy;
 
 const OWN: [&str; 2] = [include_str!("../../crds/modules.yaml"), include_str!("../../crds/codechunks.yaml")];
-/// Marks a CRD as installed or adopted, with a hash of what was carried.
+/// A hash of what was carried.
 const INSTALLED: &str = "wasmfleet.dev/installed";
+/// The Module that installed or adopted the CRD. No other updates it, or a module with no grant could break it.
+const INSTALLED_BY: &str = "wasmfleet.dev/installed-by";
+/// No Module can have this name.
+const THE_HOST: &str = "(host)";
 /// An optional number in a carried CRD, for changes whose direction its fields do not show.
 const REVISION: &str = "wasmfleet.dev/crd-revision";
 const SERVED_BACKOFF: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(1) };
@@ -20,10 +24,10 @@ const SERVED_TRIES: u32 = 30;
 /// Installs the kinds of the group `wasmfleet.dev`.
 pub(crate) async fn install_own(cluster: &Arc<Cluster>) -> Result<()> {
     let crds = OWN.iter().map(|yaml| serde_saphyr::from_str(yaml)).collect::<Result<Vec<Value>, _>>()?;
-    install(cluster, &crds, CrdPolicy::Create).await
+    install(cluster, THE_HOST, &crds, CrdPolicy::Create).await
 }
 
-pub(crate) async fn install(cluster: &Arc<Cluster>, carried: &[Value], policy: CrdPolicy) -> Result<()> {
+pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Value], policy: CrdPolicy) -> Result<()> {
     if policy == CrdPolicy::Skip || carried.is_empty() {
         return Ok(());
     }
@@ -31,7 +35,7 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, carried: &[Value], policy: C
     let mut writes = Vec::new();
     for crd in carried {
         let context = || format!("cannot install the CRD {}", name(crd));
-        if let Some(write) = plan(cluster, &crds, crd, policy).await.with_context(context)? {
+        if let Some(write) = plan(cluster, &crds, module, crd, policy).await.with_context(context)? {
             // All are rehearsed before any is sent, so that one bad CRD leaves the others as they were.
             send(&crds, Write { dry_run: true, ..write.clone() }).await.with_context(context)?;
             writes.push((crd, write));
@@ -47,7 +51,13 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, carried: &[Value], policy: C
     Ok(())
 }
 
-async fn plan(cluster: &Arc<Cluster>, crds: &Objects, carried: &Value, policy: CrdPolicy) -> Result<Option<Write>> {
+async fn plan(
+    cluster: &Arc<Cluster>,
+    crds: &Objects,
+    module: &str,
+    carried: &Value,
+    policy: CrdPolicy,
+) -> Result<Option<Write>> {
     let live = match crds.get::<Value>(name(carried)).await {
         // A host may well be barred from CRDs that someone else installs for it.
         Err(error)
@@ -58,15 +68,18 @@ async fn plan(cluster: &Arc<Cluster>, crds: &Objects, carried: &Value, policy: C
         live => live?,
     };
     let hash = json!(wasmfleet_sandbox::digest(carried.to_string().as_bytes()));
+    let mark = |crd: &mut Value| {
+        annotate(crd, INSTALLED, hash.clone()).and_then(|()| annotate(crd, INSTALLED_BY, json!(module)))
+    };
     let Some(mut live) = live else {
         let mut new = carried.clone();
-        annotate(&mut new, INSTALLED, hash)?;
+        mark(&mut new)?;
         let create = crds.write(Some(name(carried)), Mutation::Create(new.to_string()));
         // An aggregated API may serve the kind with no CRD.
         return Ok((!is_served(cluster, carried).await?).then_some(create));
     };
-    let installed = &live["metadata"]["annotations"][INSTALLED];
-    if *installed == hash || (installed.is_null() && policy != CrdPolicy::Adopt) {
+    let marks = &live["metadata"]["annotations"];
+    if marks[INSTALLED] == hash || (marks[INSTALLED_BY] != module && policy != CrdPolicy::Adopt) {
         return Ok(None);
     }
     if let Some(loss) = downgrade(&live, carried) {
@@ -77,7 +90,7 @@ async fn plan(cluster: &Arc<Cluster>, crds: &Objects, carried: &Value, policy: C
     for (key, value) in carried["metadata"]["annotations"].as_object().into_iter().flatten() {
         annotate(&mut live, key, value.clone())?;
     }
-    annotate(&mut live, INSTALLED, hash)?;
+    mark(&mut live)?;
     Ok(Some(crds.write(Some(name(carried)), Mutation::Replace(live.to_string()))))
 }
 
@@ -145,7 +158,7 @@ fn downgrade(live: &Value, carried: &Value) -> Option<String> {
     }
     versions(live).filter(|version| version["served"] == true).find_map(|old| {
         let name = old["name"].as_str().unwrap_or_default();
-        let Some(new) = versions(carried).find(|new| new["name"] == old["name"]) else {
+        let Some(new) = versions(carried).find(|new| new["name"] == old["name"] && new["served"] == true) else {
             return Some(format!("it lacks the version {name}"));
         };
         let field = lost_field(&old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"], true)?;
@@ -183,6 +196,9 @@ mod tests {
         assert_eq!(downgrade(&small, &large), None);
         assert_eq!(downgrade(&large, &small).unwrap(), "it lacks the field v1.list[*].b");
         assert_eq!(downgrade(&small, &crd("v2", json!({"a": {}}))).unwrap(), "it lacks the version v1");
+        let mut unserved = small.clone();
+        unserved["spec"]["versions"][0]["served"] = json!(false);
+        assert!(downgrade(&small, &unserved).is_some());
         let mut numbered = small.clone();
         annotate(&mut numbered, REVISION, json!("2")).unwrap();
         assert_eq!(downgrade(&small, &numbered), None);

@@ -50,6 +50,7 @@ impl Revision {
     /// `serving` lends its compiled code if the source is the same.
     pub async fn load(
         host: &Shared,
+        module: &str,
         spec: &RevisionSpec,
         crds: CrdPolicy,
         serving: Option<&Self>,
@@ -74,7 +75,7 @@ impl Revision {
         let metrics = host.metrics.guests.declare(&description.metrics).map_err(lasting("DescribeFailed"))?;
         check_primaries(host, &description, &grant).await.map_err(lasting("PrimaryUnusable"))?;
         // Last, as the only step that changes anything.
-        crds::install(host.clusters.local(), &description.crds, crds).await.map_err(passing("CRDFailed"))?;
+        crds::install(host.clusters.local(), module, &description.crds, crds).await.map_err(passing("CRDFailed"))?;
 
         let config = serde_json::Value::from(spec.config.clone()).to_string();
         let hash = digest(serde_json::json!([spec, guest.digest]).to_string().as_bytes());

@@ -102,12 +102,12 @@ impl Supervisor {
             if failures > 0 {
                 LOAD_BACKOFF.wait(failures).await;
             }
-            let failure = match Revision::load(&host, &spec.revision, spec.crds, serving.as_deref()).await {
+            let failure = match Revision::load(&host, &name, &spec.revision, spec.crds, serving.as_deref()).await {
                 Ok(revision) => return Ok(revision),
                 Err(failure) => failure,
             };
             let Some(fallback) = fallback else { return Err((failure, None)) };
-            match Revision::load(&host, &fallback, CrdPolicy::Skip, None).await {
+            match Revision::load(&host, &name, &fallback, CrdPolicy::Skip, None).await {
                 Ok(revision) => Err((failure, Some(revision))),
                 Err(second) => {
                     tracing::warn!(

@@ -29,12 +29,4 @@ impl Access {
         self.revision.grant.check_place(Place::of(name))?;
         Ok((self.services.host.clusters.get(name)?.clone(), Place::of(name)))
     }
-
-    /// Passes `result` on. If it is an error that passes by itself, the key is woken when it has.
-    pub fn awaiting_recovery<T>(&self, cluster: &Arc<Cluster>, result: Result<T>) -> Result<T> {
-        if let Err(error) = &result {
-            cluster.wake_after(error, &self.reads)?;
-        }
-        result
-    }
 }

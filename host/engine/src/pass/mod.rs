@@ -9,7 +9,7 @@ mod write;
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
 use tokio::sync::OwnedSemaphorePermit;
@@ -182,6 +182,10 @@ impl Host for Pass {
         if let Err(cause) = self.access.revision.metrics.measure(&self.key, metric, labels, value) {
             self.dropped("a measurement", &cause);
         }
+    }
+
+    fn excused_time(&self) -> Duration {
+        self.slot.time_queued()
     }
 
     fn now(&self) -> u64 {

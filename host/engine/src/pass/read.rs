@@ -146,6 +146,6 @@ impl Pass {
     }
 
     async fn over_network<T>(&self, cluster: &Arc<Cluster>, call: impl Future<Output = Result<T>>) -> Result<T> {
-        self.access.awaiting_recovery(cluster, self.slot.aside(cluster, call).await)
+        self.slot.aside(cluster, cluster.attempt(&self.access.reads, call)).await
     }
 }

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -12,11 +13,18 @@ use wasmfleet_clusters::Cluster;
 pub(super) struct Slot {
     slots: Arc<Semaphore>,
     held: Mutex<Option<OwnedSemaphorePermit>>,
+    /// The time spent waiting to get the slot back, and since when if it is waiting now.
+    queued: Mutex<(Duration, Option<Instant>)>,
 }
 
 impl Slot {
     pub fn new(permit: OwnedSemaphorePermit) -> Self {
-        Self { slots: permit.semaphore().clone(), held: Mutex::new(Some(permit)) }
+        Self { slots: permit.semaphore().clone(), held: Mutex::new(Some(permit)), queued: Mutex::default() }
+    }
+
+    pub fn time_queued(&self) -> Duration {
+        let (total, since) = *self.queued.lock();
+        total + since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn release(&self) {
@@ -33,8 +41,10 @@ impl Slot {
         let Some(_place) = cluster.try_wait_aside() else { return work.await };
         self.release();
         let answer = work.await;
+        self.queued.lock().1 = Some(Instant::now());
         let permit = self.slots.clone().acquire_owned().await.ok();
         *self.held.lock() = permit;
+        *self.queued.lock() = (self.time_queued(), None);
         answer
     }
 }

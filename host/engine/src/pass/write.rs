@@ -1,11 +1,12 @@
 //! A guest's writes: grant, API server, cache.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
@@ -16,6 +17,8 @@ use super::{Access, Pass, convert, options};
 use crate::grant::Action;
 
 const MOST_WRITES: usize = 20_000;
+/// For each cluster, so that one large `submit` does not queue ahead of every other module.
+const WRITES_IN_FLIGHT: usize = 16;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -28,14 +31,30 @@ pub(crate) struct OperationOptions {
 pub(super) struct Writes {
     tasks: TaskTracker,
     count: AtomicUsize,
-    versions: Arc<Mutex<HashSet<u64>>>,
+    /// By the cluster's address.
+    in_flight: Mutex<HashMap<usize, Arc<Semaphore>>>,
+    results: Arc<Results>,
+}
+
+#[derive(Default)]
+struct Results {
+    versions: Mutex<HashSet<u64>>,
+    /// Of the objects that the current `submit` will return.
+    bytes: AtomicUsize,
 }
 
 impl Writes {
+    /// Drops the writes that have not been sent, and waits for the others.
     pub async fn settled(&self) -> HashSet<u64> {
+        self.in_flight.lock().values().for_each(|places| places.close());
         self.tasks.close();
         self.tasks.wait().await;
-        std::mem::take(&mut self.versions.lock())
+        std::mem::take(&mut self.results.versions.lock())
+    }
+
+    fn places(&self, cluster: &Arc<Cluster>) -> Arc<Semaphore> {
+        let new = || Arc::new(Semaphore::new(WRITES_IN_FLIGHT));
+        self.in_flight.lock().entry(Arc::as_ptr(cluster).addr()).or_insert_with(new).clone()
     }
 }
 
@@ -43,6 +62,7 @@ type Sent = (Arc<Cluster>, JoinHandle<Result<abi::Written>>);
 
 impl Pass {
     pub(super) async fn write_all(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written>> {
+        self.writes.results.bytes.store(0, Ordering::Relaxed);
         let mut sent = Vec::new();
         for operation in operations {
             sent.push(self.start_write(operation).await);
@@ -64,13 +84,17 @@ impl Pass {
             return Err(Error::Invalid(format!("a pass may make {MOST_WRITES} writes at most")));
         }
         let (cluster, _) = self.access.cluster(&operation.cluster).await?;
-        let (access, versions, target) = (self.access.clone(), self.writes.versions.clone(), cluster.clone());
-        let write = async move { access.awaiting_recovery(&target, write(&access, operation, &versions).await) };
+        let (access, results, target) = (self.access.clone(), self.writes.results.clone(), cluster.clone());
+        let places = self.writes.places(&cluster);
+        let write = async move {
+            let _place = places.acquire().await.map_err(|_| Error::Other("the pass was stopped".into()))?;
+            target.attempt(&access.reads, write(&access, operation, &results)).await
+        };
         Ok((cluster, self.writes.tasks.spawn(write.in_current_span())))
     }
 }
 
-async fn write(access: &Access, operation: abi::Operation, versions: &Mutex<HashSet<u64>>) -> Result<abi::Written> {
+async fn write(access: &Access, operation: abi::Operation, results: &Results) -> Result<abi::Written> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
     let (OperationOptions { dry_run }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
@@ -91,6 +115,11 @@ async fn write(access: &Access, operation: abi::Operation, versions: &Mutex<Hash
     let field_manager = field_manager.unwrap_or_else(|| access.services.name.clone());
     let write = Write { resource, namespace, name, subresource, field_manager, mutation, dry_run };
     let written = cluster.write(&write, Some(&access.reads)).await?;
-    versions.lock().extend(written.version);
-    Ok(abi::Written { object: written.object.map(|object| fields.select_from(&object)), changed: written.changed })
+    results.versions.lock().extend(written.version);
+    let object = written.object.map(|object| fields.select_from(&object));
+    let bytes = object.as_ref().map_or(0, String::len);
+    if results.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > access.revision.limits.memory {
+        return Err(Error::Other("it was written, but the answers are larger than the module's memory".into()));
+    }
+    Ok(abi::Written { object, changed: written.changed })
 }

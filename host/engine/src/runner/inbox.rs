@@ -25,9 +25,9 @@ impl Inbox {
         self.edit(|queue| queue.wake(key, priority, cause));
     }
 
-    pub fn waker(self: &Arc<Self>, key: Key) -> Waker {
+    pub fn waker(self: &Arc<Self>, key: Key, priority: Priority) -> Waker {
         let inbox = self.clone();
-        Arc::new(move |cause| inbox.wake(&key, Priority::Change, cause))
+        Arc::new(move |cause| inbox.wake(&key, priority, cause))
     }
 
     /// Wakes the known keys that `concerned` picks.

@@ -12,7 +12,7 @@ use super::ledger::Record;
 use super::{Services, Serving, Trouble};
 use crate::pass::{Outcome, Pass};
 use crate::primary::{Attachment, Key};
-use crate::queue::{Ending, Fate};
+use crate::queue::{Ending, Fate, Priority};
 use crate::telemetry::shorten;
 
 /// Conflicts are routine and mend themselves, so a failure is only news once it repeats.
@@ -23,7 +23,7 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
     let revision = &serving.revision;
     let span = tracing::info_span!("pass", module = services.name, revision = revision.id, controller = key.controller.name, key = %key.object);
     let earlier = services.ledger.lock().records.remove(&key);
-    let reads = Arc::new(Reads::new(services.inbox.waker(key.clone())));
+    let reads = Arc::new(Reads::new(services.inbox.waker(key.clone(), Priority::Change)));
     let mut turn = Turn {
         services: &services,
         serving: &serving,
@@ -56,7 +56,10 @@ impl Turn<'_> {
         if !primary.shows(key, &revision.grant, &resource) {
             return forget();
         }
-        let Ok(mut found) = cache.read(Target::One(key.object.clone()), None, &self.record.reads) else {
+        // As a sweep, since it is mostly start-up that brings keys ahead of their watch.
+        let recovery = Reads::new(self.services.inbox.waker(key.clone(), Priority::Sweep));
+        let Ok(mut found) = cache.read(Target::One(key.object.clone()), None, &recovery) else {
+            self.record.reads.inherit(&recovery);
             return self.postpone();
         };
         let (object, filter) = (found.pop(), &revision.filters[primary.index]);
