@@ -61,7 +61,16 @@ fn reconcile(config: &Config, mut member: MemberCluster) -> Result<Next> {
     }
     members.add_finalizer(&mut member.metadata, FINALIZER)?;
 
-    let name = member.metadata.name();
+    let (name, state) = (member.metadata.name(), &member.spec.shared.state);
+    // Before anything is read, or each heartbeat would repeat the Event.
+    if state != JOIN && state != LEAVE {
+        members.warning(
+            &member.metadata,
+            "InvalidState",
+            &format!("spec.state is {state:?}; it must be Join or Leave"),
+        );
+        return Ok(Next::wait());
+    }
     let internal = api::<InternalMemberCluster>(Some(&member_namespace(name))).get(name)?;
     let wanted = MemberSpec {
         heartbeat_period_seconds: Some(member.spec.shared.heartbeat_seconds()),
@@ -70,18 +79,10 @@ fn reconcile(config: &Config, mut member: MemberCluster) -> Result<Next> {
     let admission = match (wanted.state.as_str(), fleet_api::check_member_name(name)) {
         (JOIN, Err(refusal)) => Admission::Refused(refusal.to_string()),
         (JOIN, Ok(())) => access::ensure(&member, internal.as_ref(), &wanted).map(|()| Admission::Ready)?,
-        (LEAVE, _) => internal
+        _ => internal
             .iter()
             .try_for_each(|internal| access::tell(&member, internal, &wanted))
             .map(|()| Admission::Leaving)?,
-        (other, _) => {
-            members.warning(
-                &member.metadata,
-                "InvalidState",
-                &format!("spec.state is {other:?}; it must be Join or Leave"),
-            );
-            return Ok(Next::wait());
-        }
     };
 
     let report = internal.as_ref().map(|internal| &internal.status);

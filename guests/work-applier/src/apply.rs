@@ -56,6 +56,12 @@ fn plan_one(
     *id = WorkId { group, version, kind, name, namespace, ..id.clone() };
 
     let served = Cluster::Local.resolve(&object.api_version(), &object.kind)?;
+    if served.namespaced == object.namespace.is_empty() {
+        // It names no object as it stands, and might mean any that is on record.
+        *id = WorkId { ordinal: id.ordinal, ..Default::default() };
+        let fault = if served.namespaced { "needs a namespace" } else { "is cluster-scoped and takes no namespace" };
+        return Err(Error::new(format!("manifest {}: {object} {fault}", id.ordinal)));
+    }
     id.resource = served.plural;
     if !seen.insert(id.identity().map(Into::into)) {
         return Err(Error::new("an earlier manifest of this Work is the same object"));

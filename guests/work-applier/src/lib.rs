@@ -50,7 +50,7 @@ wasmfleet_sdk::export!(module);
 fn module(config: &Config) -> Result<Module<'_>> {
     let member = &config.member_name;
     let controller = Controller::new("work", |work| reconcile(config, work))
-        .wake_on(&["/metadata/generation"])
+        .wake_on(&["/metadata/generation", "/metadata/finalizers"])
         .max_backoff(LONGEST_BACKOFF.min(config.resync_period.0))
         .event_source("work_controller");
     Ok(Module::new()
@@ -95,7 +95,11 @@ fn apply_work(member: &Membership, work: &Work, mut inventory: Inventory) -> Res
 
     report(member, work, &outcomes)?;
     inventory.settle(&outcomes, || membership::confirm_current(member, &work.metadata))?;
-    Error::gather(outcomes.into_iter().filter_map(|outcome| outcome.result.context(outcome.id.object()).err()))
+    let named = |outcome: apply::Outcome| match outcome.id.kind.as_str() {
+        "" => outcome.result,
+        _ => outcome.result.context(outcome.id.object()),
+    };
+    Error::gather(outcomes.into_iter().map(named).filter_map(Result::err))
 }
 
 fn report(member: &Membership, work: &Work, outcomes: &[apply::Outcome]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The controller that keeps a placement's Works in step with the hub, and owns its `Scheduled` condition.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, PlacementStatus, ResourceId};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
@@ -11,6 +12,8 @@ use crate::selection::{Selecting, Selection};
 use crate::works::Works;
 use crate::{SCHEDULED, api, clusters, gather, write_status};
 
+/// Nothing else mends a status that someone has wiped.
+const RESYNC: Duration = Duration::from_secs(300);
 const FAILED: &str = "ScheduleFailed";
 /// The name becomes a label value on the Works.
 const LONGEST_NAME: usize = 63;
@@ -22,7 +25,7 @@ pub fn reconcile(exclusions: &Exclusions, mut placement: ClusterResourcePlacemen
     }
     let stamp = Stamp::of(&placement.metadata);
     match deliver(exclusions, &mut placement, &stamp) {
-        Ok(()) => Ok(Next::wait()),
+        Ok(()) => Ok(Next::after(RESYNC)),
         Err(error) if error.is_conflict() => Err(error),
         Err(error) => {
             let mut status = placement.status.clone();

@@ -78,6 +78,15 @@ impl Exclusions {
                 .any(|(skipped, kinds)| *skipped == group && (kinds.is_empty() || kinds.contains(&kind)))
     }
 
+    /// Whether nothing of the group is placed, whatever it serves.
+    pub fn skips_group(&self, group: &str) -> bool {
+        if !self.0.allowed_apis.is_empty() {
+            return !self.0.allowed_apis.iter().any(|pattern| pattern.group == group);
+        }
+        self.0.skipped_apis.iter().any(|pattern| pattern.group == group && pattern.version.is_none())
+            || SKIPPED_BY_DEFAULT.iter().any(|(skipped, kinds)| *skipped == group && kinds.is_empty())
+    }
+
     pub fn check_namespace(&self, name: &str) -> Result<()> {
         let reserved = name.starts_with("fleet-") || name.starts_with("kube-") || name == "default";
         if reserved || self.0.skipped_namespaces.iter().any(|skipped| skipped == name) {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::{ClusterResourcePlacement, ResourceId, ResourceSelector};
+use fleet_api::{APPLIED, ClusterResourcePlacement, ResourceId, ResourceSelector};
 use serde_json::Value;
-use wasmfleet_sdk::{Api, Cluster, Context, Error, Metadata, Result, Selector};
+use wasmfleet_sdk::{Api, Cluster, Context, Error, Metadata, Result, Selector, conditions};
 
 use crate::exclusions::Exclusions;
 use crate::manifest;
@@ -98,7 +98,14 @@ impl<'a> Selecting<'a> {
 
     fn contents(&self, namespaces: &[String]) -> Result<Vec<Value>> {
         let mut contents = Vec::new();
-        for served in Cluster::Local.discover()?.resources {
+        let discovery = Cluster::Local.discover()?;
+        let unknown = discovery.failed_groups.iter().find(|group| !self.exclusions.skips_group(group));
+        if let Some(group) = unknown.filter(|_| self.has_lost_its_record()) {
+            return Err(Error::new(format!(
+                "the API group {group} does not answer, and members may hold objects of it"
+            )));
+        }
+        for served in discovery.resources {
             let (api_version, kind) = (&served.kind.api_version, &served.kind.kind);
             let watchable = ["list", "watch"].iter().all(|needed| served.verbs.iter().any(|verb| verb == needed));
             if !served.namespaced || !served.preferred || !watchable || self.exclusions.skips_kind(api_version, kind) {
@@ -113,6 +120,12 @@ impl<'a> Selecting<'a> {
             }
         }
         Ok(contents)
+    }
+
+    /// With no target left, the status lists nothing. A member that comes back still holds what was placed, and would
+    /// prune whatever its new Work lacks.
+    fn has_lost_its_record(&self) -> bool {
+        self.listed.is_empty() && conditions::find(&self.placement.status.conditions, APPLIED).is_some()
     }
 
     fn goes_with_namespace(&self, object: &Value, services: Api<Value>) -> Result<bool> {

@@ -71,7 +71,10 @@ impl Works<'_> {
 
     fn write_targets(&self, targets: &[String]) -> Result<Vec<Error>> {
         let wanted: BTreeSet<_> = self.selection.manifests.iter().map(hash::encode).collect();
-        let (mut outdated, mut dropped, mut last_compared) = (Vec::new(), BTreeSet::new(), None::<(String, bool)>);
+        // A member keeps its objects while it has no Work, so the status counts beside the Works.
+        let listed = if self.chosen.is_empty() { &[][..] } else { &self.placement.status.selected_resources };
+        let mut dropped = self.not_selected(listed.iter().cloned());
+        let (mut outdated, mut last_compared) = (Vec::new(), None::<(String, bool)>);
         for member in targets {
             let Some(work) = self.works(member).get_view::<Delivered>(self.name())? else {
                 outdated.push((member, None));
@@ -82,7 +85,7 @@ impl Works<'_> {
                 Some((text, same)) if text == spec => *same,
                 _ => {
                     let held = manifests(spec)?;
-                    dropped.extend(self.not_selected(&held));
+                    dropped.extend(self.not_selected(held.iter().map(ResourceId::of)));
                     // The order does not count, since KubeFleet has had more than one.
                     let same =
                         held.len() == wanted.len() && held.iter().map(hash::encode).collect::<BTreeSet<_>>() == wanted;
@@ -95,10 +98,10 @@ impl Works<'_> {
                 outdated.push((member, work.metadata.uid));
             }
         }
+        self.confirm(&dropped)?;
         if outdated.is_empty() {
             return Ok(Vec::new());
         }
-        self.confirm(&dropped)?;
 
         let (metadata, spec) = (self.metadata(), json!({"workload": {"manifests": self.selection.manifests}}));
         let mut errors = Vec::new();
@@ -170,7 +173,8 @@ impl Works<'_> {
                         return Err(Error::new("the member is still selected, though the cache does not show it"));
                     }
                     let spec = works.get_view::<Delivered>(self.name())?.and_then(|work| work.spec);
-                    dropped.extend(self.not_selected(&manifests(spec.as_deref().map_or("{}", RawValue::get))?));
+                    let held = manifests(spec.as_deref().map_or("{}", RawValue::get))?;
+                    dropped = self.not_selected(held.iter().map(ResourceId::of));
                 }
                 self.confirm_placement()?;
                 self.selecting.confirm_unselected(&dropped)?;
@@ -182,9 +186,9 @@ impl Works<'_> {
         }
     }
 
-    fn not_selected(&self, manifests: &[Value]) -> Vec<ResourceId> {
+    fn not_selected(&self, ids: impl Iterator<Item = ResourceId>) -> BTreeSet<ResourceId> {
         let selected: BTreeSet<_> = self.selection.ids.iter().map(ResourceId::identity).collect();
-        manifests.iter().map(ResourceId::of).filter(|id| !selected.contains(&id.identity())).collect()
+        ids.filter(|id| !selected.contains(&id.identity())).collect()
     }
 
     fn confirm(&self, dropped: &BTreeSet<ResourceId>) -> Result<()> {

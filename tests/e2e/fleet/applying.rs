@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::fleet::{Fleet, in_member_namespace};
 use crate::support::kube::*;
-use crate::support::{assert_has, condition, until};
+use crate::support::{assert_contains, assert_has, condition, until};
 
 const HASH: &str = "fleet.azure.com/spec-hash";
 const LAST_APPLIED: &str = "fleet.azure.com/last-applied-configuration";
@@ -192,4 +192,29 @@ async fn deleting_a_work_removes_its_objects_its_record_and_itself() {
     hub.until_gone(WORK, "fleet-member-a/doomed").await;
     a.until_gone(APPLIED_WORK, "doomed").await;
     a.until_gone(CONFIG_MAP, "default/doomed").await;
+}
+
+#[tokio::test]
+async fn a_manifest_with_the_wrong_scope_fails_and_prunes_nothing() {
+    let Fleet { hub, a, .. } = Fleet::shared().await;
+    let objects =
+        |role, config_map| json!([CLUSTER_ROLE.object(role, json!({})), CONFIG_MAP.object(config_map, json!({}))]);
+    apply(&hub, "scoped", objects("scoped", "default/scoped")).await;
+    let uids = async || [a.uid(CLUSTER_ROLE, "scoped").await, a.uid(CONFIG_MAP, "default/scoped").await];
+    let before = uids().await;
+
+    write(&hub, "scoped", objects("default/scoped", "scoped")).await;
+    let failed = hub.until_message(WORK, "fleet-member-a/scoped", "Applied=False", "2 of 2").await;
+    assert_contains(&failed["status"], "takes no namespace");
+    assert_contains(&failed["status"], "needs a namespace");
+    apply(&hub, "scoped", objects("scoped", "default/scoped")).await;
+    assert_eq!(uids().await, before);
+}
+
+#[tokio::test]
+async fn a_finalizer_that_someone_removes_is_put_back() {
+    let Fleet { hub, .. } = Fleet::shared().await;
+    let finalizers = apply(&hub, "guarded", json!([])).await["metadata"]["finalizers"].clone();
+    hub.patch(WORK, "fleet-member-a/guarded", json!({"metadata": {"finalizers": []}})).await;
+    hub.until(WORK, "fleet-member-a/guarded", json!({"metadata": {"finalizers": finalizers}})).await;
 }

@@ -1,13 +1,11 @@
 //! Joining, reporting, leaving and deleting members.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
 
 use crate::support::fleet::{Fleet, in_member_namespace};
 use crate::support::kube::*;
 use crate::support::stage::Stage;
-use crate::support::{assert_contains, assert_has, condition, host, items, until};
+use crate::support::{assert_contains, assert_has, condition, host, items, seconds, until};
 
 const AGENT: &str = "MemberAgent";
 
@@ -117,8 +115,9 @@ async fn with_networking_a_member_joins_and_leaves_only_with_all_three_agents() 
     expect(&["False", "False", "False"], "False", "False").await;
 }
 
-fn heartbeat(internal: &Value) -> &Value {
-    &internal["status"]["agentStatus"][0]["lastReceivedHeartbeat"]
+/// In seconds since the epoch.
+fn heartbeat(internal: &Value) -> i64 {
+    seconds(&internal["status"]["agentStatus"][0]["lastReceivedHeartbeat"])
 }
 
 #[tokio::test]
@@ -135,13 +134,14 @@ async fn a_member_reports_its_health_and_resources_in_heartbeats_that_advance() 
     assert_has(condition(agent, "Joined"), json!({"status": "True", "reason": "InternalMemberClusterJoined"}));
     assert_has(condition(agent, "Healthy"), json!({"status": "True", "reason": "InternalMemberClusterHealthy"}));
 
-    // The first of these may be due at once. The two after it each take the period of 2 s, less 5% at most.
-    let began = Instant::now();
-    for _ in 0..3 {
-        let advanced = |now: &Value| heartbeat(now).as_str() > heartbeat(&internal).as_str();
+    // The period is 2 s and the times are whole seconds. A busy machine can stretch a gap, but hardly all of them.
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        let advanced = |now: &Value| heartbeat(now) > heartbeat(&internal);
         internal = until("a heartbeat", async || hub.get(INTERNAL_MEMBER, "fleet-member-a/a").await, advanced).await;
+        times.push(heartbeat(&internal));
     }
-    assert!(began.elapsed().as_secs_f64() > 1.9, "three heartbeats in {:?}", began.elapsed());
+    assert!(times[4] - times[0] >= 7 && times.windows(2).any(|pair| pair[1] - pair[0] <= 3), "{times:?}");
     hub.until(MEMBER, "a", json!({"status": {"resourceUsage": usage}})).await;
 }
 

@@ -12,6 +12,8 @@ use crate::support::{guest, until};
 
 const HEARTBEAT: &str = "update internalmemberclusters/status fleet-member-solo/solo";
 const MIRRORED_HEARTBEAT: &str = "update memberclusters/status solo";
+/// A starting host asks what its RBAC allows, which stores nothing.
+const ACCESS_REVIEW: &str = "create selfsubjectaccessreviews";
 
 async fn place_application(fleet: &Exclusive, name: &str) {
     fleet.hub.namespace(name).await;
@@ -80,7 +82,8 @@ async fn twenty_swaps_under_change_lose_nothing_recreate_nothing_and_list_nothin
     member
         .until(CONFIG_MAP, "swapping/app", json!({"metadata": {"uid": uid}, "data": {"v": changes.to_string()}}))
         .await;
-    let requests = member.audit().split_off(member_requests);
+    let mut requests = member.audit().split_off(member_requests);
+    requests.retain(|request| !request.starts_with(ACCESS_REVIEW));
     assert_eq!(requests.iter().find(|request| request.starts_with("create") || request.starts_with("delete")), None);
     assert_eq!(proxy.count(|seen| seen.lists("")), lists);
 }
@@ -90,11 +93,7 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     let mut fleet = Exclusive::new("settled").await;
     fleet.member.patch(MODULE, "work-applier", json!({"spec": {"config": {"resyncPeriod": "500ms"}}})).await;
     place_application(&fleet, "settled").await;
-    for (cluster, module) in
-        [(&fleet.member, "work-applier"), (&fleet.member, "internal-member-cluster"), (&fleet.hub, "work-propagation")]
-    {
-        cluster.until_condition(MODULE, module, "Authorized=True").await;
-    }
+    fleet.member.until_condition(MODULE, "work-applier", "Ready=True").await;
     fleet.hub.until_event("default", "settled", "ResourceApplied").await;
     heartbeats(&fleet.hub, 2).await;
     let (hub_start, member_start) = (fleet.hub.audit().len(), fleet.member.audit().len());
@@ -106,6 +105,7 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     let writes = |cluster: &Kube, start| {
         let mut requests = cluster.audit().split_off(start);
         requests.retain(|request| is_write(request) && request != HEARTBEAT && request != MIRRORED_HEARTBEAT);
+        requests.retain(|request| !request.starts_with(ACCESS_REVIEW));
         requests
     };
     assert_eq!([writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat(), [""; 0]);
@@ -114,10 +114,7 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     fleet.hub_host.until_passes("deliver", 1.0).await;
     fleet.hub_host.until_passes("gather", 1.0).await;
     heartbeats(&fleet.hub, 2).await;
-    let mut after_restart = [writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat();
-    // A starting host asks what its RBAC allows, which stores nothing.
-    after_restart.retain(|request| !request.starts_with("create selfsubjectaccessreviews"));
-    assert_eq!(after_restart, [""; 0]);
+    assert_eq!([writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat(), [""; 0]);
 }
 
 #[tokio::test]
@@ -162,4 +159,36 @@ async fn an_object_is_not_dropped_on_the_word_of_a_lagging_cache() {
     hub.until_message(PLACEMENT, "lagging", "Scheduled=False", "Secret lagging/key is still selected").await;
     hub.until_manifests("solo", "lagging", &["Namespace/lagging", "Secret/key", "ConfigMap/app", "Service/web"]).await;
     assert_eq!(member.uid(SECRET, "lagging/key").await, uid);
+}
+
+#[tokio::test]
+async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_rejoin() {
+    const API_SERVICE: Kind = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices");
+    const WIDGET: Kind = Kind("mute.test/v1", "Widget", "widgets");
+    let fleet = Exclusive::new("mute").await;
+    let Exclusive { hub, member, .. } = &fleet;
+    for cluster in [hub, member] {
+        cluster.create_crd(&widget_crd("mute.test", &[])).await;
+    }
+    place_application(&fleet, "mute").await;
+    hub.create(WIDGET, "mute/w", json!({})).await;
+    let uid = member.uid(WIDGET, "mute/w").await;
+
+    // Its Service does not exist, so nothing is dialled.
+    let service = json!({"namespace": "default", "name": "absent"});
+    let spec = json!({"group": "mute.test", "version": "v2", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1});
+    hub.create(API_SERVICE, "v2.mute.test", json!({"spec": spec})).await;
+    hub.until_message(PLACEMENT, "mute", "Scheduled=False", "mute.test").await;
+    place_application(&fleet, "mute-unrelated").await;
+
+    hub.set_state("solo", "Leave").await;
+    hub.until_message(PLACEMENT, "mute", "Scheduled=False", "no member").await;
+    hub.set_state("solo", "Join").await;
+    hub.until_message(PLACEMENT, "mute", "Scheduled=False", "mute.test does not answer").await;
+
+    hub.delete(API_SERVICE, "v2.mute.test").await;
+    for placement in ["mute", "mute-unrelated"] {
+        hub.until_condition(PLACEMENT, placement, "Applied=True").await;
+    }
+    assert_eq!(member.uid(WIDGET, "mute/w").await, uid);
 }

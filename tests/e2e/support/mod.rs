@@ -104,3 +104,8 @@ pub fn items(list: &Value) -> &[Value] {
 pub fn condition<'a>(status: &'a Value, name: &str) -> &'a Value {
     items(&status["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
 }
+
+/// An RFC 3339 time, in seconds since the epoch.
+pub fn seconds(time: &Value) -> i64 {
+    time.as_str().unwrap().parse::<k8s_openapi::jiff::Timestamp>().unwrap().as_second()
+}
