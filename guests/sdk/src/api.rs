@@ -73,6 +73,12 @@ impl<K> Api<K> {
         self
     }
 
+    /// As [`Self::live`], for lists of the objects that match a field selector, such as `metadata.name=web`.
+    pub fn live_where(mut self, field_selector: &str) -> Self {
+        self.query.options = Some(serde_json::json!({"fieldSelector": field_selector}).to_string());
+        self.live()
+    }
+
     /// Reads come from the cache, and wake nothing.
     pub fn cached(mut self) -> Self {
         self.query.mode = Mode::Cached;

@@ -38,7 +38,7 @@ mod system;
 mod write;
 
 pub use api::Api;
-pub use cluster::{ApiResource, Cluster, Discovery, consult};
+pub use cluster::{ApiResource, Cluster, Discovery, EndpointOptions, SecretKey, consult};
 pub use controller::{Controller, Next, Request};
 pub use error::{Context, Error, HostError, Result};
 #[doc(hidden)]
@@ -46,12 +46,12 @@ pub use export::glue;
 pub use k8s_openapi;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
 pub use module::{Module, NoConfig};
-pub use permission::Permission;
+pub use permission::{Connection, Permission};
 pub use quantity::Quantity;
 pub use report::{Metric, log};
 pub use resource::{MetaExt, Metadata, Resource, View};
 pub use selector::Selector;
-pub use system::{Period, now, random};
+pub use system::{Period, now, now_precisely, random};
 pub use write::{Write, submit};
 
 /// The WIT's own functions and types, for whatever the SDK does not wrap.

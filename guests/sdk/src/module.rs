@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Controller, Metric, Permission};
+use crate::{Connection, Controller, Metric, Permission};
 
 /// The config of a module that has no settings. It refuses any.
 #[derive(Debug, Deserialize)]
@@ -13,6 +13,7 @@ pub struct NoConfig {}
 pub struct Module<'a> {
     pub(crate) controllers: Vec<Controller<'a>>,
     permissions: Vec<Permission>,
+    connections: Vec<Connection>,
     crds: Vec<&'a str>,
     metrics: Vec<Metric>,
 }
@@ -32,6 +33,12 @@ impl<'a> Module<'a> {
     /// Asks for a permission.
     pub fn permit(mut self, permission: Permission) -> Self {
         self.permissions.push(permission);
+        self
+    }
+
+    /// Asks for a connection grant.
+    pub fn connection(mut self, connection: Connection) -> Self {
+        self.connections.push(connection);
         self
     }
 

@@ -9,6 +9,8 @@ use crate::Resource;
 pub struct Permission {
     #[serde(skip_serializing_if = "Option::is_none")]
     cluster: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connection: Option<String>,
     namespaces: Vec<String>,
     api_groups: Vec<String>,
     resources: Vec<String>,
@@ -74,5 +76,47 @@ impl Permission {
     /// On a cluster named by the host's `--cluster` flag, and not on the host's own.
     pub fn on_cluster(self, name: &str) -> Self {
         Self { cluster: Some(name.into()), ..self }
+    }
+
+    /// On every cluster that is reached under the [`Connection`] of this name.
+    pub fn over_connection(self, name: &str) -> Self {
+        Self { connection: Some(name.into()), ..self }
+    }
+}
+
+/// Lets the host make connections to remote clusters from Secrets, which the guest never sees.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[must_use]
+pub struct Connection {
+    name: String,
+    namespaces: Vec<String>,
+    secret_names: Vec<String>,
+    keys: Vec<String>,
+    servers: Vec<String>,
+    allow_insecure: bool,
+}
+
+impl Connection {
+    /// From these keys of any Secret outside the host's namespace, to servers such as `https://*.example.com:6443`.
+    pub fn new(name: &str, keys: &[&str], servers: &[&str]) -> Self {
+        Self { name: name.into(), keys: owned(keys), servers: owned(servers), ..Self::default() }
+    }
+
+    /// Only from Secrets in this namespace, and in those of other calls.
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        self.namespaces.push(namespace.into());
+        self
+    }
+
+    /// Only from the Secret of this name, and from those of other calls.
+    pub fn secret_named(mut self, name: &str) -> Self {
+        self.secret_names.push(name.into());
+        self
+    }
+
+    /// Also with TLS checks off, or over plain HTTP.
+    pub fn allow_insecure(self) -> Self {
+        Self { allow_insecure: true, ..self }
     }
 }

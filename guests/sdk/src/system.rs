@@ -11,6 +11,11 @@ pub fn now() -> Time {
     time((system::now() / 1000).cast_signed())
 }
 
+/// The host's time in milliseconds, for timers.
+pub fn now_precisely() -> Timestamp {
+    Timestamp::from_millisecond(system::now().cast_signed()).unwrap_or(Timestamp::MAX)
+}
+
 pub(crate) fn time(seconds: i64) -> Time {
     Time(Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX))
 }

@@ -172,7 +172,7 @@ pub fn submit<K>(writes: impl IntoIterator<Item = Write<K>>) -> Vec<Result<()>> 
         is_deletion
     };
     let prepared: Vec<_> = writes.into_iter().map(|write| write.operation.map(&mut is_deletion)).collect();
-    let mut answers = write::submit(&operations).into_iter();
+    let mut answers = if operations.is_empty() { vec![] } else { write::submit(&operations) }.into_iter();
     let answer = |prepared: Result<bool>| {
         let is_deletion = prepared?;
         match answers.next().expect("the host answers every operation").map_err(Error::from) {

@@ -22,16 +22,8 @@ fn parse_config(text: &str) -> Result<Map<String, Value>> {
     }
 }
 
-/// UTF-8, or UTF-16 with a byte-order mark as PowerShell writes it.
 fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    Ok(match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => std::str::from_utf8(bytes).context("it is not UTF-8")?.trim_start_matches('\u{feff}').into(),
-    })
+    wasmfleet_clusters::text::decode(bytes).context("it is not UTF-8")
 }
 
 /// For flags of the form `KEY=VALUE`.

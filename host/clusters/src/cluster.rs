@@ -16,13 +16,20 @@ use crate::{Cache, Catalog, Error, Kind, ObjectKey, Reads, Resource, Result, Sco
 const WAITING_PASSES: usize = 64;
 const WATCHES_PER_QUOTA: usize = 4096;
 
-/// Bounds the watches that one module can open. A watch is charged to whoever opened it.
+/// Bounds the watches and remote connections that one module can open. Each is charged to whoever opened it.
 #[derive(Clone)]
 pub struct WatchQuota(Arc<Semaphore>);
 
 impl Default for WatchQuota {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(WATCHES_PER_QUOTA)))
+    }
+}
+
+impl WatchQuota {
+    pub(crate) fn charge(&self) -> Result<OwnedSemaphorePermit> {
+        let over = |_| Error::Invalid(format!("a module may open {WATCHES_PER_QUOTA} watches and connections at most"));
+        self.0.clone().try_acquire_owned().map_err(over)
     }
 }
 
@@ -74,10 +81,18 @@ impl Cluster {
         self.waiting_passes.clone().try_acquire_owned().ok()
     }
 
+    /// Returns once the cluster has stopped answering. From then on no more passes come to wait for it than have a place.
+    pub async fn stalled(&self) {
+        self.connection.stalled().await;
+    }
+
     /// Makes a call to this cluster. If it fails in a way that passes by itself, the reader is woken when it has.
     pub async fn attempt<T>(self: &Arc<Self>, reads: &Reads, call: impl Future<Output = Result<T>>) -> Result<T> {
         let recoveries = self.connection.recovered.firings();
-        let result = call.await;
+        let result = match self.connection.is_stalled() && self.waiting_passes.available_permits() == 0 {
+            true => Err(Error::Unreachable(format!("{} does not answer, and too many calls wait for it", self.name()))),
+            false => call.await,
+        };
         match &result {
             Err(Error::Unreachable(_) | Error::BadConnection(_)) => {
                 self.connection.recovered.listen(reads, self.clone())?;
@@ -136,8 +151,7 @@ impl Cluster {
         if !["list", "watch"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)) {
             return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
         }
-        let over_quota = |_| Error::Invalid(format!("a module may open {WATCHES_PER_QUOTA} watches at most"));
-        let charge = quota.0.clone().try_acquire_owned().map_err(over_quota)?;
+        let charge = quota.charge()?;
         let name = scope.name.as_ref().map_or(String::new(), |name| format!(" {name}"));
         let namespace =
             scope.namespace.as_ref().map_or(String::new(), |namespace| format!(" in namespace {namespace}"));

@@ -1,28 +1,52 @@
 //! The clusters that a host can reach.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
-use crate::connection::Connection;
-use crate::{Cluster, Egress, Error, KubeconfigSource, Result, Settings};
+use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::connection::{Connection, Source};
+use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Settings, WatchQuota};
+
+struct Open {
+    cluster: Arc<Cluster>,
+    last_used: Instant,
+    _charge: OwnedSemaphorePermit,
+}
+
+type Remotes = Arc<Mutex<HashMap<Remote, Open>>>;
 
 pub struct Clusters {
     local: Arc<Cluster>,
     named: BTreeMap<String, Arc<Cluster>>,
+    remotes: Remotes,
+    settings: Arc<Settings>,
+    _upkeep: AbortOnDropHandle<()>,
+}
+
+fn open(name: String, source: Source, egress: Egress, settings: &Arc<Settings>) -> Arc<Cluster> {
+    Cluster::new(Connection::new(name, source, egress, settings.request_timeout), settings.clone())
 }
 
 impl Clusters {
     /// Connects to nothing yet. A kubeconfig that cannot be read fails the calls that need it, until it can.
     pub fn new(local: KubeconfigSource, named: BTreeMap<String, KubeconfigSource>, settings: Settings) -> Self {
-        let settings = Arc::new(settings);
-        let open = |name: String, source, egress| {
-            Cluster::new(Connection::new(name, source, egress, settings.request_timeout), settings.clone())
-        };
+        let (settings, remotes) = (Arc::new(settings), Remotes::default());
         let named = named.into_iter().map(|(name, source)| {
-            let cluster = open(format!("cluster {name}"), source, settings.egress.and_loopback());
+            let cluster =
+                open(format!("cluster {name}"), Source::File(source), settings.egress.and_loopback(), &settings);
             (name, cluster)
         });
-        Self { named: named.collect(), local: open("the local cluster".into(), local, Egress::unrestricted()) }
+        Self {
+            named: named.collect(),
+            local: open("the local cluster".into(), Source::File(local), Egress::unrestricted(), &settings),
+            _upkeep: AbortOnDropHandle::new(tokio::spawn(close_unused(remotes.clone(), settings.clone()))),
+            remotes,
+            settings,
+        }
     }
 
     pub fn local(&self) -> &Arc<Cluster> {
@@ -37,7 +61,36 @@ impl Clusters {
         })
     }
 
+    /// The cluster for exactly this server and these credentials, so that no cache is shown to another identity.
+    pub fn remote(&self, remote: Remote, quota: &WatchQuota) -> Result<Arc<Cluster>> {
+        let mut remotes = self.remotes.lock();
+        if let Some(open) = remotes.get_mut(&remote) {
+            open.last_used = Instant::now();
+            return Ok(open.cluster.clone());
+        }
+        let (charge, name) = (quota.charge()?, format!("the cluster at {}", remote.address()));
+        let cluster =
+            open(name, Source::Remote(Box::new(remote.clone())), self.settings.egress.clone(), &self.settings);
+        remotes.insert(remote, Open { cluster: cluster.clone(), last_used: Instant::now(), _charge: charge });
+        Ok(cluster)
+    }
+
+    pub fn remote_count(&self) -> usize {
+        self.remotes.lock().len()
+    }
+
     pub fn all(&self) -> Vec<Arc<Cluster>> {
-        std::iter::once(&self.local).chain(self.named.values()).cloned().collect()
+        let remotes: Vec<_> = self.remotes.lock().values().map(|open| open.cluster.clone()).collect();
+        std::iter::once(&self.local).chain(self.named.values()).cloned().chain(remotes).collect()
+    }
+}
+
+async fn close_unused(remotes: Remotes, settings: Arc<Settings>) {
+    loop {
+        tokio::time::sleep(settings.watch_linger / 4).await;
+        // Each watch has a linger of its own, and a pass or a reader that waits for recovery holds the cluster.
+        remotes.lock().retain(|_, Open { cluster, last_used, .. }| {
+            last_used.elapsed() < settings.watch_linger || Arc::strong_count(cluster) > 1 || cluster.size().0 > 0
+        });
     }
 }

@@ -33,7 +33,7 @@ spec:
               properties:
                 name: {type: string, maxLength: 63}
             spec:
-              description: Source, config, permissions and limits are one revision, and swap together.
+              description: Source, config, connections, permissions and limits are one revision, and swap together.
               type: object
               required: [source]
               properties:
@@ -54,6 +54,32 @@ spec:
                   description: The module's own settings, which it checks when it is loaded.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                connections:
+                  description: >-
+                    Remote clusters that the host may reach for the module, with credentials from Secrets that the
+                    module never sees. Of several that fit, the first counts.
+                  type: array
+                  maxItems: 32
+                  items:
+                    type: object
+                    required: [name, keys, servers]
+                    properties:
+                      name: {description: What the permissions call it., type: string, minLength: 1, maxLength: 63}
+                      namespaces:
+                        description: Where the Secrets may be. The default is every namespace but the host's own.
+                        type: array
+                        minItems: 1
+                        items: {type: string, maxLength: 63, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
+                      secretNames: {description: The default is any., type: array, minItems: 1, items: {type: string}}
+                      keys: {description: The keys that may be used., type: array, minItems: 1, items: {type: string}}
+                      servers:
+                        description: >-
+                          The servers and proxies that may be sent the credentials, as scheme://host:port.
+                          A * stands for any run of characters.
+                        type: array
+                        minItems: 1
+                        items: {type: string, maxLength: 300}
+                      allowInsecure: {description: 'Whether TLS checks may be off, or plain HTTP be used.', type: boolean}
                 permissions:
                   description: All that the module may do. A rule names resources, non-resource URLs or points.
                   type: array
@@ -63,6 +89,10 @@ spec:
                     properties:
                       cluster:
                         description: A cluster named by the host's --cluster flag. The default is the host's own.
+                        type: string
+                        minLength: 1
+                      connection:
+                        description: One of the connections. The rule then holds for every cluster reached under it.
                         type: string
                         minLength: 1
                       namespaces:

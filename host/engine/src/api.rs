@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Rule;
+use crate::{Connection, Rule};
 
 pub const GROUP: &str = "wasmfleet.dev";
 pub const API_VERSION: &str = "wasmfleet.dev/v1alpha1";
@@ -55,9 +55,18 @@ pub struct RevisionSpec {
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub config: Map<String, Value>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub connections: Vec<Connection>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<Rule>,
     #[serde(default, skip_serializing_if = "Limits::is_unset")]
     pub limits: Limits,
+}
+
+impl RevisionSpec {
+    /// With no config, and granted nothing.
+    pub fn of(source: Source) -> Self {
+        Self { source, config: Map::new(), connections: vec![], permissions: vec![], limits: Limits::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

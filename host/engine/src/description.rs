@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 use wasmfleet_clusters::Kind;
 use wasmfleet_sandbox::{Guest, Limits};
 
-use crate::Rule;
 use crate::pass::Describing;
 use crate::primary::Filter;
 use crate::telemetry::Metric;
+use crate::{Connection, Rule};
 
 const LARGEST_DESCRIPTION: usize = 8 << 20;
 const MOST_CONTROLLERS: usize = 64;
@@ -24,6 +24,7 @@ pub struct Description {
     pub controllers: Vec<Controller>,
     /// Wanted, not granted: only the Module grants.
     pub permissions: Vec<Rule>,
+    pub connections: Vec<Connection>,
     #[serde(deserialize_with = "objects_or_yaml")]
     pub crds: Vec<Value>,
     pub metrics: Vec<Metric>,
@@ -86,9 +87,7 @@ impl Description {
             ensure!(names.insert(name), "two controllers are named {name}");
             Filter::new(controller).with_context(|| format!("controller {name}"))?;
         }
-        for (index, rule) in description.permissions.iter().enumerate() {
-            rule.validate().with_context(|| format!("permissions[{index}]"))?;
-        }
+        crate::grant::validate(&description.permissions, &description.connections)?;
         for (index, crd) in description.crds.iter().enumerate() {
             let named = crd["kind"] == "CustomResourceDefinition" && crd["metadata"]["name"].is_string();
             ensure!(named, "crds[{index}] is not a CustomResourceDefinition with a name");
@@ -153,6 +152,8 @@ mod tests {
         assert_eq!(published("description"), accepted_fields::<Description>());
         assert_eq!(published("controller"), accepted_fields::<Controller>());
         assert_eq!(published("permission"), accepted_fields::<Rule>());
+        assert_eq!(published("connection"), accepted_fields::<Connection>());
+        assert_eq!(published("endpointOptions"), accepted_fields::<crate::pass::EndpointOptions>());
         assert_eq!(published("metric"), accepted_fields::<Metric>());
         assert_eq!(published("queryOptions"), accepted_fields::<crate::pass::QueryOptions>());
         assert_eq!(published("operationOptions"), accepted_fields::<crate::pass::OperationOptions>());
@@ -160,5 +161,6 @@ mod tests {
         let crd: Value = serde_saphyr::from_str(include_str!("../crds/modules.yaml")).unwrap();
         let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
         assert_eq!(fields(&spec["properties"]["permissions"]["items"]), accepted_fields::<Rule>());
+        assert_eq!(fields(&spec["properties"]["connections"]["items"]), accepted_fields::<Connection>());
     }
 }

@@ -15,6 +15,6 @@ mod telemetry;
 
 pub use description::{Description, describe};
 pub use engine::{Builtin, Engine, Options};
-pub use grant::Rule;
+pub use grant::{Connection, Rule};
 pub use lifecycle::presets::PresetModule;
 pub use lifecycle::stored_code::upload;

@@ -16,6 +16,7 @@ mod generated {
         world: "controller",
         imports: { default: async, "wasmfleet:guest/system.random": async | trappable },
         exports: { default: async },
+        additional_derives: [PartialEq, Eq, Hash],
     });
 }
 

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Objects};
-use wasmfleet_engine::Description;
 use wasmfleet_engine::api::{
     self, CrdPolicy, Module, READY, RevisionSpec, SOURCE_UNAVAILABLE, SUSPENDED, Source, Spec, Truth,
 };
+use wasmfleet_engine::{Connection, Description};
 
 use crate::component::Component;
 use crate::output::{self, Format, printable};
@@ -100,13 +100,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn new_spec(source: &Source) -> Spec {
-    let revision = RevisionSpec {
-        source: source.clone(),
-        config: Default::default(),
-        permissions: vec![],
-        limits: Default::default(),
-    };
-    Spec { revision, crds: CrdPolicy::Create, suspend: false }
+    Spec { revision: RevisionSpec::of(source.clone()), crds: CrdPolicy::Create, suspend: false }
 }
 
 fn manifest(name: &str, labels: &BTreeMap<String, String>, spec: &Spec) -> Value {
@@ -122,7 +116,11 @@ fn grant(revision: &mut RevisionSpec, wanted: &Description) -> Vec<String> {
     }
     let added: Vec<_> = wanted.permissions.iter().filter(|rule| !rule.is_covered_by(&revision.permissions)).collect();
     revision.permissions.extend(added.iter().copied().cloned());
-    added.iter().map(ToString::to_string).collect()
+    // One that is there under its name stays as it is, since the user may have narrowed it.
+    let is_new = |wanted: &&Connection| revision.connections.iter().all(|granted| granted.name != wanted.name);
+    let connections: Vec<_> = wanted.connections.iter().filter(is_new).cloned().collect();
+    revision.connections.extend(connections.iter().cloned());
+    connections.iter().map(ToString::to_string).chain(added.iter().map(ToString::to_string)).collect()
 }
 
 async fn new_crds(cluster: &Arc<Cluster>, description: &Description) -> Result<Vec<String>> {
@@ -159,6 +157,7 @@ async fn write(modules: &Objects, manifest: &Value, existing: Option<&Module>) -
     for (path, empty) in [
         ("/spec/source", None),
         ("/spec/config", Some(json!({}))),
+        ("/spec/connections", None),
         ("/spec/permissions", None),
         ("/metadata/labels", None),
     ] {

@@ -38,8 +38,9 @@ pub async fn run(args: Args) -> Result<()> {
         let cluster = given("on cluster", controller.cluster.as_deref().unwrap_or_default());
         format!("{}: {}{namespaces}{selector}{cluster}", controller.name, controller.primary)
     });
-    let sections: [(_, Vec<_>); 4] = [
+    let sections: [(_, Vec<_>); 5] = [
         ("Controllers", controllers.collect()),
+        ("Connections wanted", description.connections.iter().map(ToString::to_string).collect()),
         ("Permissions wanted", description.permissions.iter().map(ToString::to_string).collect()),
         ("CRDs", description.crd_names().map(Into::into).collect()),
         ("Metrics", description.metrics.iter().map(|metric| metric.name.clone()).collect()),

@@ -72,7 +72,7 @@ struct Timing {
     /// How often a watch is renewed. A silent one is noticed after a quarter more
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().watch_timeout))]
     watch_timeout: Duration,
-    /// How long a watch outlives its last reader
+    /// How long a watch, or a connection made from a Secret, outlives its last use
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().watch_linger))]
     watch_linger: Duration,
     /// How often the kinds of each cluster, and permissions that the host lacks, are asked for again

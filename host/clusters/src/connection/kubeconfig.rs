@@ -35,7 +35,19 @@ impl KubeconfigSource {
             Err(error) => return Err(unusable(&error)),
         };
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))
+        let proxy =
+            self.named_proxy(&kubeconfig).map(str::parse::<http::Uri>).transpose().map_err(|error| unusable(&error))?;
+        let mut config =
+            Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))?;
+        super::transport::choose_proxy(&mut config, proxy);
+        Ok(config)
+    }
+
+    fn named_proxy<'a>(&self, kubeconfig: &'a Kubeconfig) -> Option<&'a str> {
+        let current = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
+        let context = kubeconfig.contexts.iter().find(|context| context.name == *current)?.context.as_ref()?;
+        let cluster = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
+        cluster.proxy_url.as_deref().filter(|url| !url.is_empty())
     }
 
     /// A kubeconfig that was asked for and is broken must not quietly lead to another cluster.

@@ -2,6 +2,7 @@
 
 mod egress;
 mod kubeconfig;
+mod remote;
 mod transport;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,7 @@ use tokio::sync::{Semaphore, watch};
 
 pub use self::egress::Egress;
 pub use self::kubeconfig::KubeconfigSource;
+pub use self::remote::Remote;
 use crate::reads::Signal;
 use crate::{ApiError, Backoff, Error, Result, with_causes};
 
@@ -29,6 +31,8 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(5);
 const SLOW: Duration = Duration::from_secs(1);
 const LONGEST_CHECK: Duration = Duration::from_secs(5);
 const CHECK_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(3) };
+/// A shorter token guards nothing, and would be found in ordinary words.
+const SHORTEST_SECRET: usize = 8;
 const LARGEST_ANSWER: usize = 1 << 30;
 const LARGEST_PROBE_ANSWER: usize = 1 << 20;
 
@@ -47,34 +51,42 @@ impl Request {
     }
 }
 
+pub(crate) enum Source {
+    File(KubeconfigSource),
+    Remote(Box<Remote>),
+}
+
 pub(crate) struct Connection {
     /// How messages name the cluster.
     pub name: String,
-    source: KubeconfigSource,
+    source: Source,
     egress: Egress,
     request_timeout: Duration,
     /// Dropped after a failure, which closes pooled connections and has rotated files read again.
     client: Mutex<Option<Client>>,
-    /// The address that was last dialled, for messages.
-    server: Mutex<String>,
+    /// The name, with the addresses that were last dialled.
+    route: Mutex<String>,
     in_flight: Semaphore,
     down: watch::Sender<Option<Error>>,
     checking: AtomicBool,
+    /// A check has gone unanswered for a while. This comes before `down`, which takes two that have failed.
+    stalled: watch::Sender<bool>,
     pub recovered: Signal,
 }
 
 impl Connection {
-    pub fn new(name: String, source: KubeconfigSource, egress: Egress, request_timeout: Duration) -> Arc<Self> {
+    pub fn new(name: String, source: Source, egress: Egress, request_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
+            route: Mutex::new(name.clone()),
             name,
             source,
             egress,
             request_timeout,
             client: Mutex::default(),
-            server: Mutex::default(),
             in_flight: Semaphore::new(REQUESTS_IN_FLIGHT),
             down: watch::Sender::new(None),
             checking: AtomicBool::new(false),
+            stalled: watch::Sender::new(false),
             recovered: Signal::new(),
         })
     }
@@ -115,17 +127,32 @@ impl Connection {
     }
 
     /// Any answer to a GET, asked for even while the server is known to be down.
-    pub async fn probe(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
+    pub async fn probe(self: &Arc<Self>, path: String, timeout: Duration) -> Result<Response<Bytes>> {
+        self.watched(self.ask(path, timeout)).await.map(|response| response.map(|body| self.redacted(&body)))
+    }
+
+    async fn ask(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
         let answer = self.exchange(&Request::get(path, timeout), LARGEST_PROBE_ANSWER).await;
-        match &answer {
-            Ok(_) if self.down.send_replace(None).is_some() => {
-                tracing::info!(cluster = self.name, "the cluster answers again");
-                self.recovered.fire();
-            }
-            Ok(_) => {}
-            Err(_) => *self.client.lock() = None,
+        if answer.is_err() {
+            *self.client.lock() = None;
+            return answer;
+        }
+        let (was_down, was_stalled) = (self.down.send_replace(None).is_some(), self.stalled.send_replace(false));
+        if was_down {
+            tracing::info!(cluster = self.name, "the cluster answers again");
+        }
+        if was_down || was_stalled {
+            self.recovered.fire();
         }
         answer
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        *self.stalled.borrow()
+    }
+
+    pub async fn stalled(&self) {
+        let _never_closed = self.stalled.subscribe().wait_for(|stalled| *stalled).await.is_ok();
     }
 
     /// Runs `work`, but fails as soon as the server is known to be down.
@@ -146,14 +173,7 @@ impl Connection {
 
     /// One slow or failed request proves nothing about the server, so it only starts a check.
     async fn watched<T>(self: &Arc<Self>, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut work = std::pin::pin!(work);
-        let result = match tokio::time::timeout(SLOW, &mut work).await {
-            Ok(result) => result,
-            Err(_) => {
-                self.start_check();
-                work.await
-            }
-        };
+        let result = when_slow(work, || self.start_check()).await;
         if matches!(result, Err(Error::Unreachable(_) | Error::BadConnection(_))) {
             self.start_check();
         }
@@ -171,9 +191,7 @@ impl Connection {
     }
 
     async fn within<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = |_| {
-            Error::Unreachable(format!("{} at {} gave no answer within {timeout:?}", self.name, self.server.lock()))
-        };
+        let late = |_| Error::Unreachable(format!("{} gave no answer within {timeout:?}", self.route.lock()));
         tokio::time::timeout(timeout, work).await.map_err(late)?
     }
 
@@ -196,16 +214,22 @@ impl Connection {
         if let Some(client) = self.client.lock().clone() {
             return Ok(client);
         }
-        let config = self.source.load().await?;
-        let url = &config.cluster_url;
-        *self.server.lock() = format!(
-            "{}{}",
-            url.host().unwrap_or_default(),
-            url.port().map_or(String::new(), |port| format!(":{port}"))
-        );
-        let client = transport::client(&config, HeaderMap::new(), &self.egress).map_err(|error| {
-            Error::BadConnection(format!("cannot connect to {}: {}", self.name, with_causes(&*error)))
-        })?;
+        let (config, proxy_headers) = match &self.source {
+            Source::File(file) => (file.load().await?, HeaderMap::new()),
+            Source::Remote(remote) => remote.load().await.map_err(|cause| self.unusable(&cause))?,
+        };
+        let server = format!(" at {}", remote::host_and_port(&config.cluster_url));
+        let proxy =
+            config.proxy_url.as_ref().map(|proxy| format!(" through the proxy {}", remote::host_and_port(proxy)));
+        *self.route.lock() = format!("{}{server}{}", self.name.trim_end_matches(&server), proxy.unwrap_or_default());
+        // A proxy dials for us, so this is the only look at the server's address. Its name may be the proxy's to resolve.
+        if config.proxy_url.is_some()
+            && let Err(refused) = self.egress.resolve(&config.cluster_url).await
+            && refused.is::<egress::Refused>()
+        {
+            return Err(self.unusable(&*refused));
+        }
+        let client = transport::client(&config, proxy_headers, &self.egress).map_err(|error| self.unusable(&*error))?;
         Ok(self.client.lock().insert(client).clone())
     }
 
@@ -213,30 +237,51 @@ impl Connection {
         if status == StatusCode::UNAUTHORIZED {
             *self.client.lock() = None;
         }
-        Error::Api(ApiError::parse(status.as_u16(), body))
+        Error::Api(ApiError::parse(status.as_u16(), &self.redacted(body)))
+    }
+
+    /// Some servers and gateways repeat the request's headers when they refuse it.
+    fn redacted(&self, body: &[u8]) -> Bytes {
+        match &self.source {
+            Source::Remote(remote)
+                if let Some(token) = remote.token().filter(|token| token.len() >= SHORTEST_SECRET) =>
+            {
+                String::from_utf8_lossy(body).replace(token, "[redacted]").into()
+            }
+            _ => Bytes::copy_from_slice(body),
+        }
+    }
+
+    fn unusable(&self, cause: &(dyn std::error::Error + 'static)) -> Error {
+        Error::BadConnection(format!("cannot connect to {}: {}", self.name, with_causes(cause)))
     }
 
     pub fn failure(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let causes = || std::iter::successors(Some(error), |cause| cause.source());
         if let Some(refused) = causes().find(|cause| cause.is::<egress::Refused>()) {
-            return Error::BadConnection(format!("cannot connect to {}: {refused}", self.name));
+            return self.unusable(refused);
         }
         // The outer errors only name layers of the HTTP client.
         let telling =
             causes().find(|cause| !cause.is::<kube::Error>() && !cause.is::<hyper_util::client::legacy::Error>());
-        Error::Unreachable(format!(
-            "cannot reach {} at {}: {}",
-            self.name,
-            self.server.lock(),
-            with_causes(telling.unwrap_or(error))
-        ))
+        Error::Unreachable(format!("cannot reach {}: {}", self.route.lock(), with_causes(telling.unwrap_or(error))))
     }
+}
+
+async fn when_slow<T>(work: impl Future<Output = T>, notice: impl FnOnce()) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Ok(result) = tokio::time::timeout(SLOW, &mut work).await {
+        return result;
+    }
+    notice();
+    work.await
 }
 
 async fn check_until_up(connection: Weak<Connection>) {
     for failures in 1.. {
         let Some(connection) = connection.upgrade() else { return };
-        match connection.probe("/version".into(), connection.request_timeout.min(LONGEST_CHECK)).await {
+        let check = connection.ask("/version".into(), connection.request_timeout.min(LONGEST_CHECK));
+        match when_slow(check, || connection.stalled.send_modify(|stalled| *stalled = true)).await {
             Ok(_) => return connection.checking.store(false, Ordering::Release),
             // The first try may have met a dead pooled connection. The second dials afresh.
             Err(_) if failures == 1 => continue,

@@ -5,7 +5,7 @@ fn rules(yaml: &str) -> Vec<Rule> {
 }
 
 fn grant(yaml: &str) -> Grant {
-    Grant::new(&rules(yaml), "home").unwrap()
+    Grant::new(&rules(yaml), &[], "home").unwrap()
 }
 
 fn action<'a>(

@@ -9,7 +9,7 @@ use wasmfleet_clusters::Result;
 
 use super::Revision;
 use crate::engine::Shared;
-use crate::grant::Action;
+use crate::grant::{Action, Connection};
 
 const MOST_REVIEWS: usize = 2000;
 
@@ -31,7 +31,9 @@ pub(super) async fn review_until_allowed(host: Arc<Shared>, revision: Arc<Revisi
 
 async fn review(host: &Shared, revision: &Revision) -> Result<BTreeSet<String>> {
     let (mut asked, mut refused) = (BTreeSet::new(), BTreeSet::new());
-    for rule in &revision.spec.permissions {
+    // Behind a connection there is any number of clusters, each with RBAC of its own.
+    let direct = revision.spec.permissions.iter().filter(|rule| rule.connection.is_none()).cloned();
+    for rule in &direct.chain(revision.spec.connections.iter().map(Connection::secret_access)).collect::<Vec<_>>() {
         let cluster = host.clusters.get(rule.cluster.as_deref())?;
         let reviews = cluster.objects("authorization.k8s.io/v1", "SelfSubjectAccessReview", None).await?;
         for action in rule.actions().into_iter().flat_map(with_implied) {

@@ -31,13 +31,12 @@ impl PresetModule {
             let guest = host.sandbox.load(host.builtin(&self.name)?).await?;
             describe(&guest, &self.config, limits.per_pass()?).await
         };
-        let permissions =
-            described.await.with_context(|| format!("module {} of the {} preset", self.name, self.preset))?.permissions;
+        let wanted = described.await.with_context(|| format!("module {} of the {} preset", self.name, self.preset))?;
         Ok(RevisionSpec {
-            source: Source::Builtin(self.name.clone()),
             config: self.config.clone(),
-            permissions,
-            limits,
+            connections: wanted.connections,
+            permissions: wanted.permissions,
+            ..RevisionSpec::of(Source::Builtin(self.name.clone()))
         })
     }
 

@@ -56,7 +56,8 @@ impl Revision {
         serving: Option<&Self>,
     ) -> Result<Arc<Self>, LoadFailure> {
         let limits = spec.limits.per_pass().map_err(lasting("InvalidSpec"))?;
-        let grant = Grant::new(&spec.permissions, &host.options.namespace).map_err(lasting("InvalidSpec"))?;
+        let grant = Grant::new(&spec.permissions, &spec.connections, &host.options.namespace)
+            .map_err(lasting("InvalidSpec"))?;
         let guest = match serving.filter(|serving| serving.spec.source == spec.source) {
             Some(serving) => serving.guest.clone(),
             None => compile(host, &spec.source).await?,

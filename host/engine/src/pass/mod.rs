@@ -22,7 +22,7 @@ pub(crate) use self::describing::Describing;
 use self::sharing::{Slot, in_turns};
 use self::write::Writes;
 #[cfg(test)]
-pub(crate) use self::{read::QueryOptions, write::OperationOptions};
+pub(crate) use self::{access::EndpointOptions, read::QueryOptions, write::OperationOptions};
 use crate::grant::Action;
 use crate::lifecycle::Revision;
 use crate::primary::Key;
@@ -56,7 +56,7 @@ impl Pass {
         slot: OwnedSemaphorePermit,
     ) -> Arc<Self> {
         Arc::new(Self {
-            access: Access { services, revision, reads },
+            access: Access::new(services, revision, reads),
             key,
             controller,
             slot: Slot::new(slot),

@@ -32,13 +32,19 @@ impl Slot {
     }
 
     /// Gives the slot to another pass while `work` waits for `cluster`. When too many wait for that cluster already,
-    /// the slot is kept, which bounds the number of live instances.
+    /// the slot is kept, which bounds the number of live instances, until the cluster stalls and admits no more.
     pub async fn aside<T>(&self, cluster: &Cluster, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         if let Poll::Ready(answer) = futures::poll!(&mut work) {
             return answer;
         }
-        let Some(_place) = cluster.try_wait_aside() else { return work.await };
+        let place = cluster.try_wait_aside();
+        if place.is_none() {
+            tokio::select! {
+                answer = &mut work => return answer,
+                () = cluster.stalled() => {}
+            }
+        }
         self.release();
         let answer = work.await;
         self.queued.lock().1 = Some(Instant::now());

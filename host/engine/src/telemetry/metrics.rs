@@ -28,6 +28,7 @@ pub(crate) struct Metrics {
     ready: IntGaugeVec,
     watches: IntGauge,
     cached: IntGauge,
+    connections: IntGauge,
 }
 
 fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
@@ -78,6 +79,10 @@ impl Metrics {
             ready: gauge("wasmfleet_module_ready", "Whether the spec's own revision serves.", &["module"])?,
             watches: registered(&registry, IntGauge::new("wasmfleet_watches", "Open watches."))?,
             cached: registered(&registry, IntGauge::new("wasmfleet_cached_objects", "Objects in the cache."))?,
+            connections: registered(
+                &registry,
+                IntGauge::new("wasmfleet_remote_connections", "Open connections made from Secrets."),
+            )?,
             registry,
         })
     }
@@ -120,6 +125,7 @@ impl Metrics {
         let sizes: Vec<_> = clusters.all().iter().map(|cluster| cluster.size()).collect();
         self.watches.set(sizes.iter().map(|(watches, _)| *watches as i64).sum());
         self.cached.set(sizes.iter().map(|(_, objects)| *objects as i64).sum());
+        self.connections.set(clusters.remote_count() as i64);
         TextEncoder::new().encode_to_string(&[self.registry.gather(), self.guests.gather()].concat())
     }
 }

@@ -1,0 +1,76 @@
+//! What a guest asks to do, and where.
+
+use std::fmt;
+
+use wasmfleet_clusters::Resource;
+
+/// The cluster that a call goes to, as rules name it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Place<'a> {
+    Local,
+    Named(&'a str),
+    /// Any cluster that is reached under this connection grant.
+    Connection(&'a str),
+}
+
+impl<'a> Place<'a> {
+    pub fn of(cluster: Option<&'a str>) -> Self {
+        cluster.map_or(Self::Local, Self::Named)
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    /// Ends a sentence, so the usual case is left unsaid.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => Ok(()),
+            Self::Named(name) => write!(f, " on cluster {name}"),
+            Self::Connection(name) => write!(f, " over connection {name}"),
+        }
+    }
+}
+
+/// One thing that a guest asks to do.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Action<'a> {
+    pub place: Place<'a>,
+    pub verb: &'a str,
+    pub group: &'a str,
+    pub resource: &'a str,
+    pub subresource: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+    pub name: Option<&'a str>,
+}
+
+impl<'a> Action<'a> {
+    pub fn new(place: Place<'a>, verb: &'a str, resource: &'a Resource, namespace: Option<&'a str>) -> Self {
+        Self {
+            place,
+            verb,
+            group: resource.kind.group(),
+            resource: &resource.plural,
+            subresource: None,
+            namespace,
+            name: None,
+        }
+    }
+
+    pub fn is_secret_or_lease(&self) -> bool {
+        matches!((self.group, self.resource), ("", "secrets") | ("coordination.k8s.io", "leases"))
+    }
+}
+
+impl fmt::Display for Action<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        let group = Some(self.group).filter(|group| !group.is_empty());
+        for (lead, part) in
+            [(".", group), ("/", self.subresource), (" named ", self.name), (" in namespace ", self.namespace)]
+        {
+            if let Some(part) = part {
+                write!(f, "{lead}{part}")?;
+            }
+        }
+        self.place.fmt(f)
+    }
+}
