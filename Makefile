@@ -5,7 +5,7 @@ TOOLS := $(CACHE)/tools
 RUST := rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
 LINTERS := ruff=0.16.9 mypy=2.3.0 shellcheck=0.11.0
 
-BUILTINS := member-cluster internal-member-cluster work-propagation work-applier
+BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster
 GUESTS := $(BUILTINS) configmap-copier puppet
 
 # The first of these that is on the PATH and can be written.

@@ -2,6 +2,8 @@
 hub:
   - name: member-cluster
   - name: work-propagation
+  - name: multi-cluster-service
+  - name: service-cluster
 member:
   - name: internal-member-cluster
     config: {memberName: MEMBER_NAME}

@@ -1,0 +1,68 @@
+//! From a marker to one collected Work for each of the provider's slices.
+//!
+//! A marker's deletion can go unseen, so it is `dispatch` that removes a collected Work whose marker has gone.
+
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde_json::Value;
+use wasmfleet_sdk::{Api, Controller, MetaExt, Next, Resource, Result};
+
+use crate::keys::{
+    COLLECTORS, DISPATCH_FINALIZER, DISPATCHER, MCS_ID, OLD_COLLECT_FINALIZER, OUR_COLLECTOR, SERVICE_IMPORTER,
+    SERVICE_NAME, SLICE_MANAGER,
+};
+use crate::manifest::Identity;
+use crate::mcs::{Reference, outdated};
+use crate::member::{Cluster, Member};
+use crate::store::{Wanted, store};
+use crate::work::{self, Role, WAKE_ON, Work, works_of};
+
+pub fn controller() -> Controller<'static> {
+    Controller::new("endpointslice-collect-controller", reconcile)
+        .selector(MCS_ID)
+        .finalizer(OLD_COLLECT_FINALIZER)
+        .wake_on(WAKE_ON)
+}
+
+fn reconcile(marker: Work) -> Result<Next> {
+    Api::<Work>::all().remove_finalizer(&marker.metadata, OLD_COLLECT_FINALIZER)?;
+    let (Role::Marker, false, Some(provider), Some(mcs)) =
+        (marker.role(), marker.metadata.is_deleting(), marker.cluster(), Reference::on(&marker.metadata))
+    else {
+        return Ok(Next::wait());
+    };
+    // An unready provider keeps what has been collected, and its return wakes the key.
+    let member = Api::<Cluster>::all().get_view::<Member>(provider)?;
+    let member = member.filter(|member| member.spec.is_push() && member.is_ready() && !member.metadata.is_deleting());
+    if let (Some(member), Some(_)) = (member, mcs.active(Api::all())?) {
+        collect(mcs, &member)?;
+    }
+    Ok(Next::wait())
+}
+
+fn collect(mcs: Reference, provider: &Member) -> Result<()> {
+    let Reference(namespace, service) = mcs;
+    let api = Api::untyped(EndpointSlice::API_VERSION, EndpointSlice::KIND)
+        .within(Some(namespace))
+        .on(&provider.spec.connect()?);
+    // Imports are left out, or they would go round in circles.
+    let selector = format!("{SERVICE_NAME}={service},{SLICE_MANAGER} notin ({DISPATCHER},{SERVICE_IMPORTER})");
+    let slices = api.list(&selector)?;
+
+    let mut existing = work::outlines(&works_of(provider.name()), &mcs.selector())?;
+    existing.retain(|work| work.role() == Role::Collected);
+    let collected = |slice: &Value| {
+        Wanted::new(mcs, provider.name(), slice, &existing)
+            .suppressed()
+            .label(COLLECTORS, OUR_COLLECTOR)
+            .finalizer(DISPATCH_FINALIZER)
+    };
+    let wanted: Vec<_> = slices.iter().map(collected).collect();
+    let stored = store(&wanted);
+
+    let confirm = || {
+        let live = api.live().list(&selector)?;
+        let is_known = |slice: &Value| slices.iter().any(|known| Identity::of(known) == Identity::of(slice));
+        if live.iter().all(is_known) { Ok(()) } else { Err(outdated("list of slices")) }
+    };
+    stored.and(work::remove(existing.iter().filter(|work| !wanted.iter().any(|wanted| wanted.is(work))), confirm))
+}

@@ -1,0 +1,136 @@
+//! From a collected Work to a dispatched Work for each consumer. Either is removed once its cause has gone.
+
+use serde_json::{Value, json};
+use wasmfleet_sdk::conditions::Stamp;
+use wasmfleet_sdk::{Api, Controller, Error, MetaExt, Metadata, Next, Result};
+
+use crate::keys::{
+    DISPATCH_FINALIZER, DISPATCHER, EXECUTION_FINALIZER, MCS_ID, MCS_NAME, SERVICE_NAME, SLICE_MANAGER, SOURCE,
+};
+use crate::manifest::Identity;
+use crate::mcs::{CONSUMERS, MultiClusterService, Reference, SLICES_DISPATCHED, outdated};
+use crate::status;
+use crate::store::{Wanted, store};
+use crate::work::{self, Role, WAKE_ON, Work, works_of};
+
+pub const SUCCEEDED: &str = "EndpointSliceSyncSucceed";
+pub const FAILED: &str = "EndpointSliceSyncFailed";
+
+pub fn controller() -> Controller<'static> {
+    Controller::new("endpointslice-dispatch-controller", reconcile)
+        .selector(&format!("{MCS_NAME},!{MCS_ID}"))
+        .finalizer(DISPATCH_FINALIZER)
+        .wake_on(WAKE_ON)
+}
+
+fn reconcile(work: Work) -> Result<Next> {
+    let Some(cluster) = work.cluster() else { return Ok(Next::wait()) };
+    match (work.role(), Reference::on(&work.metadata)) {
+        (Role::Dispatched { provider }, Some(_)) => remove_if_orphaned(&work, provider)?,
+        (Role::Collected, Some(mcs)) if !work.metadata.is_deleting() => match cause(mcs, cluster, false)? {
+            Some(mcs) => dispatch_and_report(work.clone(), cluster, &mcs)?,
+            None => work::remove([&work], || cause(mcs, cluster, true)?.map_or(Ok(()), |_| Err(outdated("marker"))))?,
+        },
+        _ if work.metadata.has_finalizer(DISPATCH_FINALIZER) => withdraw(&work, cluster)?,
+        _ => {}
+    }
+    Ok(Next::wait())
+}
+
+/// The MultiClusterService, if it is active and the provider has its marker.
+fn cause(mcs: Reference, provider: &str, live: bool) -> Result<Option<MultiClusterService>> {
+    let (works, services) =
+        if live { (works_of(provider).live(), Api::all().live()) } else { (works_of(provider), Api::all()) };
+    let markers = work::outlines(&works, &format!("{},{MCS_ID}", mcs.selector()))?;
+    let is_marked = markers.iter().any(|work| work.role() == Role::Marker && !work.metadata.is_deleting());
+    Ok(mcs.active(services)?.filter(|_| is_marked))
+}
+
+/// The finalizer makes this rare: it takes a write that landed unseen, or someone removing the finalizer.
+fn remove_if_orphaned(dispatched: &Work, provider: &str) -> Result<()> {
+    let is_collected = |works: Api<Work>| {
+        let collected = works.get_view::<Metadata>(dispatched.metadata.name())?;
+        Ok::<_, Error>(collected.is_some_and(|collected| Reference::on(&collected.metadata).is_some()))
+    };
+    if is_collected(works_of(provider))? || is_collected(works_of(provider).live())? {
+        return Ok(());
+    }
+    work::remove([dispatched], || Ok(()))
+}
+
+fn copies(collected: &Work, provider: &str) -> Result<Vec<Work>> {
+    let mut works = match Reference::on(&collected.metadata) {
+        Some(mcs) => work::outlines(&Api::all().cached(), &mcs.selector())?,
+        None => work::outlines(&Api::all().live_where(&format!("metadata.name={}", collected.metadata.name())), "")?,
+    };
+    works.retain(|work| work.metadata.name == collected.metadata.name && work.role() == Role::Dispatched { provider });
+    Ok(works)
+}
+
+fn withdraw(collected: &Work, provider: &str) -> Result<()> {
+    let confirm = || {
+        let live = works_of(provider).live().get_view::<Metadata>(collected.metadata.name())?;
+        let is_same = live.is_some_and(|live| live.metadata.resource_version == collected.metadata.resource_version);
+        if is_same { Ok(()) } else { Err(outdated("collected Work")) }
+    };
+    work::remove(&copies(collected, provider)?, confirm)?;
+    Api::<Work>::all().remove_finalizer(&collected.metadata, DISPATCH_FINALIZER)
+}
+
+/// The result stays on the collected Work, so that one slice's success cannot hide another's failure.
+fn dispatch_and_report(mut collected: Work, provider: &str, mcs: &MultiClusterService) -> Result<()> {
+    Api::<Work>::all().add_finalizer(&mut collected.metadata, DISPATCH_FINALIZER)?;
+    let result = dispatch(&collected, provider, mcs);
+    let (reason, message) =
+        result.as_ref().map_or_else(|error| (FAILED, error.to_string()), |()| (SUCCEEDED, String::new()));
+    let mut next = collected.status.clone();
+    // With no generation, a change of endpoints costs no write here.
+    Stamp { now: wasmfleet_sdk::now(), generation: None }.set(
+        &mut next.conditions,
+        SLICES_DISPATCHED,
+        result.is_ok().into(),
+        reason,
+        &message,
+    );
+    status::write(&collected, &collected.status, &next).and(result)
+}
+
+fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService) -> Result<()> {
+    let consumers_by = |clusters| {
+        let mut consumers = mcs.members(CONSUMERS, &clusters)?;
+        consumers.remove(provider);
+        Ok::<_, Error>(consumers)
+    };
+    let consumers = consumers_by(Api::all())?;
+    let confirm = || {
+        mcs.confirm()?;
+        if consumers_by(Api::all().live())?.keys().eq(consumers.keys()) {
+            Ok(())
+        } else {
+            Err(outdated("list of Clusters"))
+        }
+    };
+    let copies = copies(collected, provider)?;
+    let removed =
+        work::remove(copies.iter().filter(|work| !consumers.contains_key(work.cluster().unwrap_or_default())), confirm);
+
+    if !Identity::of(collected.manifest()).is_complete() {
+        return Err(Error::new("the collected slice has no name"));
+    }
+    let slice = imported(collected.manifest(), provider, mcs.metadata.name());
+    let copy = |consumer| {
+        Wanted::new(mcs.reference(), consumer, &slice, &[])
+            .named(collected.metadata.name())
+            .annotation(SOURCE, provider)
+            .finalizer(EXECUTION_FINALIZER)
+    };
+    store(&mcs.usable(&consumers).into_iter().map(copy).collect::<Vec<_>>()).and(removed)
+}
+
+fn imported(slice: &Value, provider: &str, service: &str) -> Value {
+    let mut copy = slice.clone();
+    copy["metadata"]["name"] = json!(format!("{provider}-{}", Identity::of(slice).name));
+    copy["metadata"]["labels"] = json!({SERVICE_NAME: service, SLICE_MANAGER: DISPATCHER});
+    copy["metadata"]["annotations"] = json!({SOURCE: provider});
+    copy
+}

@@ -1,0 +1,208 @@
+//! Applies a Push member's Works to it, repairs drift, and removes what a deleted Work held.
+
+use k8s_openapi::api::core::v1::Namespace;
+use serde_json::{Value, json};
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
+use wasmfleet_sdk::{Api, Context, Controller, Error, HostError, MetaExt, Metadata, Next, ObjectMeta, Result};
+
+use crate::keys::{self, EXECUTION_FINALIZER, MANAGED, OLD_WORK_ID, WORK_ID};
+use crate::manifest::{self, Identity};
+use crate::member::{Cluster, Member};
+use crate::member_object::{disowned, is_ours, may_overwrite, original_uid, updated};
+use crate::status;
+use crate::work::{WAKE_ON, Work};
+
+const APPLIED: &str = "Applied";
+
+pub fn controller() -> Controller<'static> {
+    Controller::new("execution-controller", reconcile).wake_on(WAKE_ON)
+}
+
+fn reconcile(work: Work) -> Result<Next> {
+    let Some(name) = work.cluster() else { return Ok(Next::wait()) };
+    match Api::<Cluster>::all().get_view::<Member>(name)? {
+        Some(member) if !member.spec.is_push() => {}
+        member if work.metadata.is_deleting() => clean_up(&work, name, member)?,
+        Some(member) => execute(work, &member)?,
+        None => {}
+    }
+    Ok(Next::wait())
+}
+
+fn execute(mut work: Work, member: &Member) -> Result<()> {
+    let api = Api::<Work>::namespaced(work.metadata.namespace());
+    // The return of an unready member wakes the key.
+    let applies = !work.is_suppressed() && member.is_ready();
+    let results = if applies { claim(&api, &mut work).map(|()| Some(apply_all(&work, member)))? } else { None };
+    let total = work.spec.workload.manifests.len();
+    let outcome = results.map(|errors| (total - errors.len(), Error::gather(errors)));
+    if let Some((_, Err(conflict))) =
+        outcome.as_ref().filter(|(_, result)| result.as_ref().is_err_and(Error::is_conflict))
+    {
+        return Err(conflict.clone());
+    }
+
+    let stamp = Stamp::of(&work.metadata);
+    let (reason, dispatching) = match work.is_suppressed() {
+        true => ("SuspendDispatching", "The Work is kept from the member"),
+        false => ("Dispatching", "The Work goes to the member"),
+    };
+    let mut next = work.status.clone();
+    let switched = stamp.set(&mut next.conditions, "Dispatching", (!work.is_suppressed()).into(), reason, dispatching);
+    let applied = outcome.as_ref().map(|(count, result)| {
+        let (reason, cause) = result
+            .as_ref()
+            .map_or_else(|error| ("AppliedFailed", format!(": {error}")), |()| ("AppliedSuccessful", String::new()));
+        let message = format!("{count} of {total} manifests are applied{cause}");
+        (stamp.set(&mut next.conditions, APPLIED, result.is_ok().into(), reason, &message), result.is_ok(), message)
+    });
+    status::write(&work, &work.status, &next)?;
+    if switched {
+        api.normal(&work.metadata, "WorkDispatching", dispatching);
+    }
+    match applied {
+        Some((true, true, message)) => api.normal(&work.metadata, "SyncSucceed", &message),
+        Some((_, false, message)) => api.warning(&work.metadata, "SyncFailed", &message),
+        _ => {}
+    }
+    outcome.map_or(Ok(()), |(_, result)| result)
+}
+
+/// A Work that someone else wrote may lack both.
+fn claim(api: &Api<Work>, work: &mut Work) -> Result<()> {
+    api.add_finalizer(&mut work.metadata, EXECUTION_FINALIZER)?;
+    if work.metadata.label(WORK_ID).is_none_or(str::is_empty) {
+        let labels = json!({WORK_ID: keys::new_id(), OLD_WORK_ID: null});
+        let patch = json!({"metadata": {"resourceVersion": work.metadata.resource_version, "labels": labels}});
+        *work = api.merge_patch(work.metadata.name(), &patch).stored()?;
+    }
+    Ok(())
+}
+
+/// One manifest's object on the member.
+struct Target<'a> {
+    member: wasmfleet_sdk::Cluster,
+    api: Api<Value>,
+    identity: Identity<'a>,
+    manifest: Value,
+    work: &'a ObjectMeta,
+}
+
+impl<'a> Target<'a> {
+    fn new(object: &'a Value, work: &'a Work, member: &Member) -> Result<Self> {
+        let (identity, member) = (Identity::of(object), member.spec.connect()?);
+        if !identity.is_complete() {
+            return Err(Error::new("a manifest needs an apiVersion, a kind and a name"));
+        }
+        let namespace = Some(identity.namespace).filter(|namespace| !namespace.is_empty());
+        let api = Api::untyped(identity.api_version, identity.kind).within(namespace).on(&member);
+        Ok(Self { member, api, identity, manifest: manifest::prepare(object, &work.metadata), work: &work.metadata })
+    }
+
+    /// The hub can be registered as a member. Comparing uids is not enough there: between the original's deletion
+    /// and its Work's, it would be made again as its own copy.
+    fn is_original(&self, live: Option<&Value>) -> Result<bool> {
+        let Some(uid) = original_uid(&self.manifest) else { return Ok(false) };
+        if live.is_some_and(|live| live["metadata"]["uid"] == uid) {
+            return Ok(true);
+        }
+        let space = |namespaces: Api<Namespace>| {
+            Ok::<_, Error>(
+                namespaces.live().get_view::<Metadata>(self.work.namespace())?.map(|space| space.metadata.uid),
+            )
+        };
+        let on_member = space(Api::all().on(&self.member))?;
+        Ok(on_member.is_some() && on_member == space(Api::all())?)
+    }
+
+    fn apply(&self) -> Result<()> {
+        // A list opens one watch for the namespace, which the get then shares. Alone, each get would open its own.
+        self.api
+            .clone()
+            .cached()
+            .list_view::<Metadata>(&format!("{WORK_ID}={}", self.work.label(WORK_ID).unwrap_or_default()))?;
+        let live = self.api.get(self.identity.name)?;
+        let next = live.as_ref().map(|live| updated(&self.manifest, live));
+        if (live.is_some() && next == live) || self.is_original(live.as_ref())? {
+            return Ok(());
+        }
+        match live.zip(next) {
+            Some((live, next)) if is_ours(&live, self.work) || may_overwrite(&self.manifest) => {
+                self.api.replace(&next).send()
+            }
+            Some(_) => Err(Error::new(format!(
+                "it exists and is not ours; the annotation {}: overwrite would take it over",
+                keys::CONFLICT
+            ))),
+            None => match self.api.create(&self.manifest).send() {
+                Err(error) if error.is_not_found() => {
+                    self.create_namespace().and_then(|()| self.api.create(&self.manifest).send())
+                }
+                result => result,
+            },
+        }
+    }
+
+    fn create_namespace(&self) -> Result<()> {
+        let metadata = ObjectMeta {
+            name: Some(self.identity.namespace.into()),
+            labels: Some([(MANAGED.into(), "true".into())].into()),
+            ..Default::default()
+        };
+        let created = Api::all().on(&self.member).create(&Namespace { metadata, ..Default::default() }).send();
+        created.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+    }
+
+    fn remove(&self, preserve: bool) -> Result<()> {
+        let Some(live) = self.api.clone().live().get(self.identity.name)? else { return Ok(()) };
+        match is_ours(&live, self.work) && !self.is_original(Some(&live))? {
+            true if preserve => self.api.replace(&disowned(&live)).send(),
+            true => self.api.delete_if_unchanged(&serde_json::from_value(live["metadata"].clone())?).send(),
+            false => Ok(()),
+        }
+    }
+}
+
+fn for_each(work: &Work, member: &Member, step: impl Fn(&Target) -> Result<()>) -> Vec<Error> {
+    let visit = |object| {
+        let Identity { kind, namespace, name, .. } = Identity::of(object);
+        Target::new(object, work, member)
+            .and_then(|target| step(&target))
+            .context(format_args!("{kind} {namespace}/{name}"))
+            .err()
+    };
+    work.spec.workload.manifests.iter().filter_map(visit).collect()
+}
+
+fn apply_all(work: &Work, member: &Member) -> Vec<Error> {
+    for_each(work, member, |target| target.apply())
+}
+
+fn clean_up(work: &Work, name: &str, member: Option<Member>) -> Result<()> {
+    if !work.metadata.has_finalizer(EXECUTION_FINALIZER) {
+        return Ok(());
+    }
+    let is_lost = |member: &Option<Member>| {
+        member.as_ref().is_none_or(|member| member.metadata.is_deleting() && !member.is_ready())
+    };
+    match &member {
+        _ if is_lost(&member) && is_lost(&Api::<Cluster>::all().live().get_view(name)?) => {}
+        Some(member) if member.is_ready() => {
+            let mut applicable = work.clone();
+            applicable.spec.workload.manifests.retain(|object| Identity::of(object).is_complete());
+            let errors =
+                for_each(&applicable, member, |target| target.remove(work.spec.preserve_resources_on_deletion));
+            // A manifest that could never be applied must not hold its Work for ever.
+            let was_refused = conditions::status(&work.status.conditions, APPLIED) == Some(Status::False);
+            let never_applied = |error: &Error| match error.from_host() {
+                Some(HostError::UnknownKind(_) | HostError::Invalid(_)) => true,
+                Some(HostError::Denied(_)) => was_refused,
+                _ => false,
+            };
+            Error::gather(errors.into_iter().filter(|error| !never_applied(error)))?;
+        }
+        // Until the member recovers, or its Cluster is deleted.
+        _ => return Ok(()),
+    }
+    Api::<Work>::all().remove_finalizer(&work.metadata, EXECUTION_FINALIZER)
+}
