@@ -68,6 +68,23 @@ def place(fleet: Fleet) -> None:
         fleet.show("kubectl", "--context", member, "-n", "guestbook", "get", "deploy/web", "svc/web", "cm/settings")
 
 
+def share(fleet: Fleet) -> None:
+    step("Share a Service from member-1 with member-2")
+    patience = f"--timeout={PATIENCE_SECONDS}s"
+    fleet.show("kubectl", "wait", "clusters.cluster.karmada.io", "--all", "--for=condition=Ready", patience)
+    fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "multi-cluster-service.yaml"))
+    wait_until("the Service", lambda: all(fleet.on_members(".metadata.uid", "-n", "shop", "service", "orders")))
+    print("No Pod runs here, so member-1 gets its endpoints from a file.")
+    fleet.show("kubectl", "--context", "member-1", "apply", "-f", os.path.relpath(SAMPLES / "provider-endpoints.yaml"))
+    imported = ("-n", "shop", "endpointslice", "member-1-orders-pods")
+    wait_until("the endpoints", lambda: fleet.field("member-2", ".endpoints[0].addresses[0]", *imported) == "10.1.0.11")
+    fleet.show("kubectl", "--context", "member-2", "get", *imported)
+
+    step("The hub probes each member as a ServiceCluster")
+    fleet.show("kubectl", "-n", "fleet-system", "wait", "serviceclusters", "--all", "--for=condition=Ready", patience)
+    fleet.show("kubectl", "-n", "fleet-system", "get", "serviceclusters")
+
+
 def swap(fleet: Fleet, guests: Path) -> None:
     step("Swap the placement controller's code while the application changes")
     settings = ("-n", "guestbook", "configmap", "settings")
@@ -98,7 +115,7 @@ def suggest(fleet: Fleet) -> None:
     print(f"""\
 export PATH={os.pathsep.join(map(str, folders))}:$PATH
 export KUBECONFIG={fleet.kubeconfig}
-kubectl get memberclusters,crp,modules
+kubectl get memberclusters,crp,clusters,modules
 kubectl -n guestbook scale deploy/web --replicas 5
 kubectl --context member-1 -n guestbook get deploy/web
 kubectl patch membercluster member-2 --type merge -p '{{"spec":{{"state":"Leave"}}}}'
@@ -117,6 +134,7 @@ def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
                 raise DemoError("the fleet did not start")
             fleet = Fleet(wasmfleet, folder)
             place(fleet)
+            share(fleet)
             swap(fleet, guests)
             suggest(fleet)
             if sys.stdin.isatty() and sys.stdout.isatty():

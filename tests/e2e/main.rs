@@ -5,4 +5,6 @@
 mod commands;
 mod engine;
 mod fleet;
+mod service_clusters;
+mod services;
 mod support;

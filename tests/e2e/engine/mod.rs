@@ -1,3 +1,4 @@
+mod connections;
 mod crds;
 mod grants;
 mod misbehaving;

@@ -11,7 +11,7 @@ use super::{control_plane, items, scratch, tools, until};
 
 /// Other hosts of a test can then share the plane.
 const PRESETS_ONLY: &str = "--module-selector=wasmfleet.dev/preset";
-const HUB_MODULES: [&str; 2] = ["member-cluster", "work-propagation"];
+const HUB_MODULES: [&str; 4] = ["member-cluster", "work-propagation", "multi-cluster-service", "service-cluster"];
 const MEMBER_MODULES: [&str; 2] = ["internal-member-cluster", "work-applier"];
 
 async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
@@ -24,9 +24,17 @@ async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
     host
 }
 
-async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
-    serving(Host::start(name, kubeconfig, &["--preset=hub", PRESETS_ONLY, "--discovery-period=1s"]), hub, &HUB_MODULES)
-        .await
+pub async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
+    serving(
+        Host::start(
+            name,
+            kubeconfig,
+            &["--preset=hub", PRESETS_ONLY, "--discovery-period=1s", "--allow-egress=127.0.0.1/32"],
+        ),
+        hub,
+        &HUB_MODULES,
+    )
+    .await
 }
 
 async fn start_member(name: &str, member: &Kube, to_hub: &str) -> Host {

@@ -13,6 +13,7 @@ use super::{condition, has, items, repository, until};
 pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
 
 pub const APPLIED_WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "AppliedWork", "appliedworks");
+pub const CLUSTER: Kind = Kind("cluster.karmada.io/v1alpha1", "Cluster", "clusters");
 pub const CLUSTER_ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
 pub const CLUSTER_ROLE_BINDING: Kind =
     Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
@@ -21,7 +22,10 @@ pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
 pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment", "deployments");
 pub const EVENT: Kind = Kind("v1", "Event", "events");
+pub const FERRY: Kind = Kind("operator.kubecarrier.io/v1alpha1", "Ferry", "ferries");
 pub const INTERNAL_MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "InternalMemberCluster", "internalmemberclusters");
+pub const KARMADA_WORK: Kind = Kind("work.karmada.io/v1alpha1", "Work", "works");
+pub const MCS: Kind = Kind("networking.karmada.io/v1alpha1", "MultiClusterService", "multiclusterservices");
 pub const MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "MemberCluster", "memberclusters");
 pub const MODULE: Kind = Kind("wasmfleet.dev/v1alpha1", "Module", "modules");
 pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
@@ -33,6 +37,8 @@ pub const ROLE_BINDING: Kind = Kind("rbac.authorization.k8s.io/v1", "RoleBinding
 pub const SECRET: Kind = Kind("v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind("v1", "Service", "services");
 pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts");
+pub const SERVICE_CLUSTER: Kind = Kind("kubecarrier.io/v1alpha1", "ServiceCluster", "serviceclusters");
+pub const SLICE: Kind = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 pub const WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "Work", "works");
 
 impl Kind {
@@ -64,6 +70,10 @@ impl Kind {
 
 fn split(key: &str) -> (Option<&str>, &str) {
     key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
+}
+
+pub fn key_of(object: &Value) -> String {
+    ["namespace", "name"].iter().filter_map(|field| object["metadata"][field].as_str()).collect::<Vec<_>>().join("/")
 }
 
 /// A namespaced CRD of this group for the kind `Widget`, whose spec has these string fields.
@@ -143,6 +153,11 @@ impl Kube {
         self.create(NAMESPACE, name, json!({})).await;
     }
 
+    pub async fn ensure_namespace(&self, name: &str) {
+        let created = self.try_create(NAMESPACE, name, json!({})).await;
+        assert!(matches!(created, Ok(_) | Err((409, _))), "{created:?}");
+    }
+
     /// Returns once the kind is served.
     pub async fn create_crd(&self, crd: &Value) {
         let name = crd["metadata"]["name"].as_str().unwrap();
@@ -157,13 +172,24 @@ impl Kube {
 
     /// Applies files of the repository, as a user would.
     pub async fn apply_samples(&self, names: &[&str]) {
+        for name in names {
+            self.kubectl(&["apply", "-f", repository().join("deploy/samples").join(name).to_str().unwrap()]).await;
+        }
+    }
+
+    pub async fn kubectl(&self, arguments: &[&str]) -> String {
         let mut kubectl = tokio::process::Command::new(super::tools().await.kubectl);
-        kubectl.args(["apply", "--kubeconfig", &self.kubeconfig, "--cache-dir"]).arg(super::scratch("kubectl"));
-        names
-            .iter()
-            .fold(&mut kubectl, |kubectl, name| kubectl.arg("-f").arg(repository().join("deploy/samples").join(name)));
-        let output = kubectl.output().await.unwrap();
+        kubectl.args(["--kubeconfig", &self.kubeconfig, "--cache-dir"]).arg(super::scratch("kubectl"));
+        let output = kubectl.args(arguments).output().await.unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Creates the object, or merges `body` into it.
+    pub async fn put(&self, kind: Kind, key: &str, body: Value) {
+        if self.try_patch(kind, key, body.clone()).await.is_err() {
+            self.create(kind, key, body).await;
+        }
     }
 
     pub async fn try_patch(&self, kind: Kind, key: &str, patch: Value) -> Result<Value, (u16, String)> {
@@ -174,12 +200,21 @@ impl Kube {
         self.try_patch(kind, key, patch).await.unwrap()
     }
 
+    pub async fn try_patch_status(&self, kind: Kind, key: &str, status: Value) -> Result<Value, (u16, String)> {
+        self.call(Method::PATCH, &format!("{}/status", kind.path(key)), json!({"status": status})).await
+    }
+
     pub async fn patch_status(&self, kind: Kind, key: &str, status: Value) {
-        self.call(Method::PATCH, &format!("{}/status", kind.path(key)), json!({"status": status})).await.unwrap();
+        self.try_patch_status(kind, key, status).await.unwrap();
     }
 
     pub async fn delete(&self, kind: Kind, key: &str) {
         self.delete_in("Background", kind, key).await;
+    }
+
+    pub async fn delete_if_present(&self, kind: Kind, key: &str) {
+        let deleted = self.call(Method::DELETE, &kind.path(key), Value::Null).await;
+        assert!(matches!(deleted, Ok(_) | Err((404, _))), "{deleted:?}");
     }
 
     pub async fn delete_in(&self, propagation: &str, kind: Kind, key: &str) {

@@ -1,8 +1,11 @@
+pub mod credentials;
 pub mod fleet;
 pub mod host;
 pub mod kube;
+pub mod mesh;
 pub mod proxy;
 pub mod stage;
+pub mod tunnel;
 
 use std::fmt::Debug;
 use std::fs;
@@ -55,7 +58,29 @@ pub fn scratch(name: &str) -> PathBuf {
 
 /// With an audit log, and as yet without its controllers.
 pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
-    ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true }).await.unwrap()
+    let plane =
+        ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true }).await.unwrap();
+    for file in foreign_crds() {
+        kube::Kube::of(&plane).await.kubectl(&["create", "-f", file.to_str().unwrap()]).await;
+    }
+    plane
+}
+
+/// CRD files to use in place of those that the modules carry, from the folders in `WASMFLEET_TEST_CRDS`.
+fn foreign_crds() -> Vec<PathBuf> {
+    let folders = std::env::var_os("WASMFLEET_TEST_CRDS").unwrap_or_default();
+    let folders = std::env::split_paths(&folders).filter(|folder| !folder.as_os_str().is_empty());
+    let files = folders.flat_map(|folder| fs::read_dir(&folder).unwrap_or_else(|error| panic!("{folder:?}: {error}")));
+    files
+        .map(|file| file.unwrap().path())
+        .filter(|file| file.extension().is_some_and(|ending| ending == "yaml"))
+        .collect()
+}
+
+/// Whether the kind's CRD is ours. Others leave some validation to webhooks.
+pub fn has_own_crd(kind: kube::Kind) -> bool {
+    let name = format!("name: {}.{}", kind.2, kind.0.split('/').next().unwrap());
+    foreign_crds().iter().all(|file| !fs::read_to_string(file).unwrap().contains(&name))
 }
 
 pub async fn tools() -> Tools {

@@ -49,6 +49,10 @@ impl Seen {
 #[derive(Clone, Copy)]
 pub enum Fault {
     Refuse(u16),
+    /// Refuses with the request's own credentials in the message, as careless gateways do.
+    Echo,
+    /// Closes the connection with no answer.
+    Disconnect,
     /// Keeps the request until the fault is lifted, and then forwards it.
     Hold,
     /// Passes each piece of the answer on so much later.
@@ -75,6 +79,7 @@ struct State {
 pub struct Proxy {
     /// For the host. The proxy adds the credentials.
     pub kubeconfig: String,
+    pub url: String,
     state: Arc<Mutex<State>>,
     _server: AbortOnDropHandle<()>,
 }
@@ -110,6 +115,7 @@ impl Proxy {
         });
         Self {
             kubeconfig: anonymous_kubeconfig(&format!("http://{address}")),
+            url: format!("http://{address}"),
             state,
             _server: AbortOnDropHandle::new(server),
         }
@@ -179,10 +185,9 @@ async fn forward(
 
     let mut lag = Duration::ZERO;
     match fault {
-        Some((Fault::Refuse(code), _)) => {
-            let status = json!({"kind": "Status", "code": code, "message": "refused by the test's proxy"});
-            return Ok(Response::builder().status(code).body(Full::from(status.to_string()).boxed_unsync()).unwrap());
-        }
+        Some((Fault::Refuse(code), _)) => return Ok(refusal(code, "refused by the test's proxy")),
+        Some((Fault::Echo, _)) => return Ok(refusal(403, &format!("refused: {:?}", head.headers))),
+        Some((Fault::Disconnect, _)) => return Err(kube::Error::Service("disconnected".into())),
         Some((Fault::Silence, _)) => {
             return Ok(Response::new(StreamBody::new(futures::stream::pending()).boxed_unsync()));
         }
@@ -195,8 +200,14 @@ async fn forward(
         None => {}
     }
     head.headers.remove(http::header::HOST);
+    head.headers.remove(http::header::AUTHORIZATION);
     let (head, body) = client.send(Request::from_parts(head, body.into())).await?.into_parts();
     Ok(Response::from_parts(head, relay(body, lag, cut)))
+}
+
+fn refusal(code: u16, message: &str) -> Response<Body> {
+    let status = json!({"kind": "Status", "code": code, "message": message});
+    Response::builder().status(code).body(Full::from(status.to_string()).boxed_unsync()).unwrap()
 }
 
 /// Reads in a task of its own, so that each piece is late by `lag` and not by the sum of those before it.

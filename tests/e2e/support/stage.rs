@@ -124,9 +124,7 @@ impl Stage {
 
     /// Creates or changes a ConfigMap.
     pub async fn put(&self, name: &str, body: Value) {
-        if self.kube.try_patch(CONFIG_MAP, &self.key(name), body.clone()).await.is_err() {
-            self.kube.create(CONFIG_MAP, &self.key(name), body).await;
-        }
+        self.kube.put(CONFIG_MAP, &self.key(name), body).await;
     }
 
     /// Creates or changes a key of the puppet's, whose passes take these steps.

@@ -5,13 +5,15 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::bindings::wasmfleet::guest::system;
-use wasmfleet_sdk::{Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, log};
+use wasmfleet_sdk::{Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, SecretKey, log};
 
 /// By default, ConfigMaps in the namespace of the script.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct At {
     cluster: Option<String>,
+    /// A Secret in the namespace of the script.
+    kubeconfig: Option<String>,
     api_version: Option<String>,
     kind: Option<String>,
     /// Empty means none.
@@ -59,7 +61,10 @@ impl At {
                     Some(self.namespace.as_deref().unwrap_or(own.metadata.namespace()))
                         .filter(|namespace| !namespace.is_empty()),
                 )
-                .on(&self.cluster.as_ref().map_or(Cluster::Local, Cluster::named));
+                .on(&match &self.kubeconfig {
+                    Some(secret) => Cluster::kubeconfig(SecretKey::new(own.metadata.namespace(), secret, "kubeconfig")),
+                    None => self.cluster.as_ref().map_or(Cluster::Local, Cluster::named),
+                });
         let api = self
             .wake_on
             .iter()

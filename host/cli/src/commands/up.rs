@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use wasmfleet_engine::api::{Module, READY, Truth};
 use wasmfleet_local::{ControlPlane, Options, Port, Process, Tools, User};
 
@@ -73,7 +74,7 @@ impl Fleet {
         self.planes = futures::future::try_join_all(planes).await?;
 
         eprintln!("Starting the hub's host, which compiles its modules the first time");
-        self.start_host(0, HUB, &[])?;
+        self.start_host(0, HUB, &["--allow-egress", "127.0.0.1/32"])?;
         self.finish_starting(0, HUB, &tools).await?;
         let hub = Target::file(self.planes[0].kubeconfig(User::Admin));
         for (index, name) in names.iter().enumerate().skip(1) {
@@ -94,6 +95,8 @@ impl Fleet {
                 &["--member-name", name, "--cluster", &format!("hub={}", to_hub.display())],
             )?;
             self.finish_starting(index, "member", &tools).await?;
+            // Only now does the member have a controller manager to issue the hub's tokens.
+            join::register(&join::Args { with: join::Feature::value_variants().into(), ..joining }).await?;
             let hub = hub.connect();
             self.until(index, "join", async || join::has_joined(&hub, name).await).await?;
         }

@@ -1,30 +1,38 @@
 //! A shortcut for plain resources, which `--dry-run` prints. It is the one place where the binary names fleet kinds.
 
-use std::collections::BTreeMap;
+mod credentials;
+mod placement;
+mod remote;
+
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use wasmfleet_clusters::{Cluster, Error, Objects};
+use wasmfleet_clusters::Error;
 
+use self::credentials::{Server, api_of};
+use self::placement::CREDENTIALS_SECRET;
+pub use self::placement::has_joined;
+pub use self::remote::Feature;
 use super::run::DEFAULT_NAMESPACE;
 use crate::input;
 use crate::output::{self, Format};
 use crate::target::Target;
 
-const FLEET_API: &str = "fleet.azure.com/v1alpha1";
-const IDENTITY_NAMESPACE: &str = "fleet-system";
-const CREDENTIALS_SECRET: &str = "hub-kubeconfig";
+/// For members' identities and credentials. No placement can select it.
+const HUB_NAMESPACE: &str = "fleet-system";
 const LONGEST_NAME: usize = 50;
-const TOKEN_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Side {
+    Hub,
+    Member,
+}
 
 #[derive(clap::Args, Default)]
-#[command(after_help = "The cluster flags name the hub. Example:
-  wasmfleet join eu-1 --member-kubeconfig eu-1.kubeconfig --write-hub-kubeconfig eu-1-to-hub.kubeconfig")]
+#[command(after_help = "The cluster flags name the hub. Examples:
+  wasmfleet join eu-1 --member-kubeconfig eu-1.kubeconfig --write-hub-kubeconfig eu-1-to-hub.kubeconfig
+  wasmfleet join eu-1 --member-kubeconfig eu-1.kubeconfig --with multi-cluster-service,service-cluster")]
 pub struct Args {
     /// The member's name on the hub
     pub name: String,
@@ -46,9 +54,15 @@ pub struct Args {
     /// How often the member reports [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u16).range(1..=600))]
     pub heartbeat_period_seconds: Option<u16>,
-    /// Print the hub's resources and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
+    /// Also register the member for these modules, which call it from the hub
+    #[arg(long, value_name = "MODULES", value_delimiter = ',')]
+    pub with: Vec<Feature>,
+    /// The member's address as the hub reaches it, if that is not the one in its kubeconfig
+    #[arg(long, value_name = "URL", requires = "with")]
+    pub member_server: Option<http::Uri>,
+    /// Print one side's resources, without credentials, and change nothing
+    #[arg(long, value_name = "SIDE", num_args = 0..=1, require_equals = true, default_missing_value = "hub")]
+    pub dry_run: Option<Side>,
     /// The format for --dry-run
     #[arg(short, long, value_name = "FORMAT", requires = "dry_run")]
     pub output: Option<Format>,
@@ -57,11 +71,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    if args.dry_run {
-        return args
-            .output
-            .unwrap_or(Format::Yaml)
-            .print(&json!({"apiVersion": "v1", "kind": "List", "items": hub_resources(&args)?}));
+    if let Some(side) = args.dry_run {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": resources(&args, side).await?});
+        return args.output.unwrap_or(Format::Yaml).print(&list);
     }
     register(&args).await?;
     let (name, mut steps) = (&args.name, String::new());
@@ -80,152 +92,82 @@ pub async fn run(args: Args) -> Result<()> {
 
 /// Safe to run again: what exists is kept, and a member that has left joins again.
 pub async fn register(args: &Args) -> Result<()> {
-    let [namespace, account, token, member_cluster] = hub_resources(args)?;
-    let (hub, member) = (
-        args.target.connect(),
-        Target { kubeconfig: args.member_kubeconfig.clone(), context: args.member_context.clone() }.connect(),
-    );
+    check_name(&args.name)?;
+    let (hub, member) = (args.target.connect(), args.member().connect());
 
     // Both clusters are checked before either is changed.
-    let member_namespaces = member.objects("v1", "Namespace", None).await.context("the member")?;
-    let members = member_clusters(&hub).await?;
-    let existing = members.get::<Value>(&args.name).await?;
-    if let Some(existing) = &existing {
+    member.objects("v1", "Namespace", None).await.context("the member")?;
+    let server = Server::of(&args.member(), args.member_server.as_ref()).await?;
+    for record in records(args, &server)? {
+        let kind = record["kind"].as_str().unwrap_or_default();
+        let api = api_of(&hub, &record).await.map_err(|error| match error {
+            Error::UnknownKind(_) => anyhow!(
+                "this cluster is no hub yet, as it has no kind {kind}; start `wasmfleet run --preset hub` on it, or name the hub with --kubeconfig"
+            ),
+            other => anyhow!(other).context("the hub"),
+        })?;
+        let existing = api.get::<Value>(&args.name).await?.unwrap_or_default();
         ensure!(
             existing["metadata"]["deletionTimestamp"].is_null(),
-            "the MemberCluster {} is being deleted; try again once it has gone",
-            args.name
-        );
-        let identity =
-            |member: &Value| ["kind", "namespace", "name"].map(|field| member["spec"]["identity"][field].clone());
-        ensure!(
-            identity(existing) == identity(&member_cluster),
-            "the MemberCluster {} exists, with another identity",
+            "the {kind} {} is being deleted; try again once it has gone",
             args.name
         );
     }
+    placement::check_identity(args, &hub).await?;
 
-    for object in [&namespace, &account, &token] {
-        api_of(&hub, object).await?.create_if_absent(object).await.context("the hub")?;
+    placement::register(args, &hub, &member).await?;
+    for feature in &args.with {
+        feature.register(&args.name, &server, &hub, &member).await?;
     }
-    let kubeconfig = hub_kubeconfig(args, &issued_token(&hub, &token).await?).await?;
-    let secret =
-        json!({"metadata": {"name": CREDENTIALS_SECRET}, "data": {"kubeconfig": STANDARD.encode(&kubeconfig)}});
-    let store = async {
-        member_namespaces.create_if_absent(&json!({"metadata": {"name": DEFAULT_NAMESPACE}})).await?;
-        let secrets = member.objects("v1", "Secret", Some(DEFAULT_NAMESPACE)).await?;
-        if secrets.create_if_absent(&secret).await? {
-            Ok(())
-        } else {
-            secrets.merge(CREDENTIALS_SECRET, &secret).await.map(drop)
-        }
-    };
-    store.await.context("cannot store the credentials on the member")?;
-    args.write_hub_kubeconfig.iter().try_for_each(|path| wasmfleet_local::write_private(path, &kubeconfig))?;
-    match existing {
-        Some(_) => members.merge(&args.name, &member_cluster).await?,
-        None => members.create(&member_cluster).await?,
-    };
     Ok(())
 }
 
-/// Whether the hub has heard from the member's host.
-pub async fn has_joined(hub: &Arc<Cluster>, name: &str) -> Result<bool> {
-    let member = member_clusters(hub).await?.get::<Value>(name).await?.unwrap_or_default();
-    Ok(member["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .any(|condition| condition["type"] == "Joined" && condition["status"] == "True"))
+impl Args {
+    fn member(&self) -> Target {
+        Target { kubeconfig: self.member_kubeconfig.clone(), context: self.member_context.clone() }
+    }
 }
 
-async fn member_clusters(hub: &Arc<Cluster>) -> Result<Objects> {
-    hub.objects(FLEET_API, "MemberCluster", None).await.map_err(|error| match error {
-        Error::UnknownKind(_) => anyhow!(
-            "this cluster is no hub yet; start `wasmfleet run --preset hub` on it, or name the hub with --kubeconfig"
-        ),
-        other => anyhow!(other).context("the hub"),
-    })
+/// The objects on the hub that stand for the member.
+fn records(args: &Args, server: &Server) -> Result<Vec<Value>> {
+    let remote = args.with.iter().map(|feature| feature.hub_record(&args.name, server));
+    std::iter::once(Ok(placement::member_cluster(args))).chain(remote).collect()
 }
 
-fn hub_resources(args: &Args) -> Result<[Value; 4]> {
-    let name = &args.name;
+async fn resources(args: &Args, side: Side) -> Result<Vec<Value>> {
+    check_name(&args.name)?;
+    if let Side::Member = side {
+        let identities = args.with.iter().flat_map(|feature| feature.member_resources());
+        return Ok(std::iter::once(credentials::namespace(DEFAULT_NAMESPACE)).chain(identities).collect());
+    }
+    let server = match (&args.member_kubeconfig, &args.member_server) {
+        (Some(_), url) => Server::of(&args.member(), url.as_ref()).await?,
+        (None, url) => {
+            let is_needed = args.with.contains(&Feature::MultiClusterService);
+            ensure!(url.is_some() || !is_needed, "a Cluster needs --member-server or --member-kubeconfig");
+            Server {
+                url: url.iter().map(ToString::to_string).collect(),
+                ca: String::new(),
+                insecure: false,
+                tls_name: None,
+            }
+        }
+    };
+    for feature in &args.with {
+        eprintln!(
+            "note: the Secret {HUB_NAMESPACE}/{} is needed too; it holds a token of the member's",
+            feature.hub_secret(&args.name)
+        );
+    }
+    Ok([placement::identity(args), records(args, &server)?].concat())
+}
+
+fn check_name(name: &str) -> Result<()> {
     let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && name.trim_matches('-') == name;
     ensure!(
         plain && (1..=LONGEST_NAME).contains(&name.len()),
         "a member's name takes 1 to {LONGEST_NAME} lower-case letters, digits and inner dashes"
     );
-
-    let account = format!("member-{name}");
-    let mut member = json!({
-        "apiVersion": FLEET_API,
-        "kind": "MemberCluster",
-        "metadata": {"name": name},
-        "spec": {"state": "Join", "identity": {"kind": "ServiceAccount", "namespace": IDENTITY_NAMESPACE, "name": account}},
-    });
-    if !args.label.is_empty() {
-        member["metadata"]["labels"] = json!(args.label.iter().cloned().collect::<BTreeMap<_, _>>());
-    }
-    if let Some(seconds) = args.heartbeat_period_seconds {
-        member["spec"]["heartbeatPeriodSeconds"] = json!(seconds);
-    }
-    let token = json!({"name": format!("{account}-token"), "namespace": IDENTITY_NAMESPACE, "annotations": {"kubernetes.io/service-account.name": account}});
-    Ok([
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": IDENTITY_NAMESPACE}}),
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account, "namespace": IDENTITY_NAMESPACE}}),
-        json!({"apiVersion": "v1", "kind": "Secret", "type": "kubernetes.io/service-account-token", "metadata": token}),
-        member,
-    ])
-}
-
-async fn api_of(cluster: &Arc<Cluster>, object: &Value) -> Result<Objects> {
-    let text = |field: &str| object[field].as_str().unwrap_or_default();
-    Ok(cluster.objects(text("apiVersion"), text("kind"), object["metadata"]["namespace"].as_str()).await?)
-}
-
-/// The hub's controller manager fills the Secret in.
-async fn issued_token(cluster: &Arc<Cluster>, secret: &Value) -> Result<String> {
-    let (secrets, name, began) =
-        (api_of(cluster, secret).await?, secret["metadata"]["name"].as_str().unwrap_or_default(), Instant::now());
-    loop {
-        if let Some(token) = secrets.get::<Value>(name).await?.unwrap_or_default()["data"]["token"].as_str() {
-            return Ok(String::from_utf8(STANDARD.decode(token)?)?);
-        }
-        ensure!(
-            began.elapsed() < TOKEN_WAIT,
-            "no token was issued into the Secret {name}; is kube-controller-manager running?"
-        );
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
-/// The member trusts the hub as the user's own kubeconfig does.
-async fn hub_kubeconfig(args: &Args, token: &str) -> Result<String> {
-    let config = args.target.source().load().await?;
-    let mut cluster =
-        json!({"server": args.hub_server.as_ref().unwrap_or(&config.cluster_url).to_string().trim_end_matches('/')});
-    if let Some(certificates) = &config.root_cert {
-        cluster["certificate-authority-data"] =
-            json!(STANDARD.encode(certificates.iter().map(|der| pem(der)).collect::<String>()));
-    }
-    if config.accept_invalid_certs {
-        cluster["insecure-skip-tls-verify"] = json!(true);
-    }
-    if let Some(name) = &config.tls_server_name {
-        cluster["tls-server-name"] = json!(name);
-    }
-    Ok(serde_saphyr::to_string(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "hub", "cluster": cluster}],
-        "users": [{"name": args.name, "user": {"token": token}}],
-        "contexts": [{"name": "hub", "context": {"cluster": "hub", "user": args.name}}],
-        "current-context": "hub",
-    }))?)
-}
-
-fn pem(der: &[u8]) -> String {
-    let lines: Vec<_> = der.chunks(48).map(|line| STANDARD.encode(line)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    Ok(())
 }

@@ -1,0 +1,165 @@
+//! Members that are unhealthy, unreachable or badly described.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::support::credentials::Credentials;
+use crate::support::fleet::reported;
+use crate::support::kube::*;
+use crate::support::mesh::{Mesh, WholeMesh, sides};
+use crate::support::proxy::Fault;
+use crate::support::stage::plane;
+use crate::support::tunnel::Tunnel;
+use crate::support::{assert_contains, until};
+
+#[tokio::test]
+async fn an_unready_provider_keeps_its_works_and_its_exported_slices() {
+    let mesh = Mesh::shared("ailing").await;
+    let (hub, (provider, proxy), consumer) = (&mesh.hub, mesh.add_member().await, &mesh.members[1]);
+    mesh.share(&[mesh.name], &["member2"]).await;
+    mesh.put_slice(&provider, "s", "10.1.0.1").await;
+    let expected = ["ailing:marker", "ailing:s", "ailing:service", "member2:ailing-s", "member2:service"];
+    let uids = async || {
+        mesh.until_works(&expected).await.iter().map(|work| work["metadata"]["uid"].clone()).collect::<Vec<_>>()
+    };
+    let before = (uids().await, consumer.uid(SLICE, "ailing/ailing-s").await);
+
+    let down = proxy.inject(Fault::Disconnect, |_| true);
+    proxy.cut("");
+    hub.until_condition(CLUSTER, mesh.name, "Ready=False/ClusterNotReachable").await;
+    let warnings = async || hub.events(mesh.name, mesh.name, "SyncServiceWorkFailed").await;
+    until("a Warning", warnings, |events| {
+        events.iter().any(|event| event["message"].to_string().contains("not ready"))
+    })
+    .await;
+    hub.create(MCS, "ailing/new", json!({"spec": sides(&[mesh.name], &["member2"])})).await;
+    hub.until_condition(MCS, "ailing/new", "ServiceApplied=False").await;
+    assert_eq!(uids().await, before.0);
+    hub.delete(MCS, "ailing/new").await;
+    hub.until_gone(MCS, "ailing/new").await;
+
+    mesh.put_slice(&provider, "s", "10.1.0.2").await;
+    drop(down);
+    mesh.until_slices(consumer, &["ailing-s=10.1.0.2"]).await;
+    assert_eq!((uids().await, consumer.uid(SLICE, "ailing/ailing-s").await), before);
+}
+
+#[tokio::test]
+async fn a_provider_lacks_slices_only_by_a_complete_list_of_its_apis() {
+    let mesh = Mesh::shared("incapable").await;
+    let report = async |complete| {
+        let conditions = [reported("Ready", "True", 1), reported("CompleteAPIEnablements", complete, 1)];
+        mesh.hub
+            .patch_status(
+                CLUSTER,
+                mesh.name,
+                json!({"conditions": conditions, "apiEnablements": [{"groupVersion": "v1"}]}),
+            )
+            .await;
+    };
+    mesh.hub.create(CLUSTER, mesh.name, json!({"spec": {"syncMode": "Pull", "region": "kept"}})).await;
+    mesh.hub.until(NAMESPACE, "karmada-es-incapable", json!({})).await;
+    report("True").await;
+    mesh.share(&[mesh.name], &[mesh.name]).await;
+    mesh.hub.until_event(mesh.name, mesh.name, "APIIncompatible").await;
+    mesh.hub.until_condition(MCS, &mesh.key, "ServiceApplied=True").await;
+    mesh.until_works(&["incapable:service"]).await;
+    report("False").await;
+    mesh.until_works(&["incapable:marker", "incapable:service"]).await;
+    assert_eq!(mesh.hub.get(CLUSTER, mesh.name).await["spec"]["region"], "kept");
+}
+
+#[tokio::test]
+async fn a_frozen_member_is_reported_after_the_threshold_and_delays_no_other() {
+    let mut mesh = WholeMesh::whole("frozen").await;
+    let (frozen, proxy) = mesh.add_member().await;
+    let [one, two, _] = mesh.members.clone();
+    mesh.share(&["member1", "frozen"], &["member2", "frozen"]).await;
+    let median_delay = async |mesh: &WholeMesh, series: u8| {
+        let mut delays = Vec::new();
+        for round in 1..=15 {
+            let (address, began) = (format!("10.1.{series}.{round}"), Instant::now());
+            mesh.put_slice(&one, "s", &address).await;
+            // Without a pause between looks, which would hide the difference.
+            while two.get(SLICE, "frozen/member1-s").await["endpoints"][0]["addresses"][0] != address {
+                assert!(began.elapsed() < Duration::from_secs(60), "{address} has not arrived");
+            }
+            delays.push(began.elapsed());
+        }
+        delays.sort();
+        delays[delays.len() / 2]
+    };
+    let healthy = median_delay(&mesh, 0).await;
+
+    let freeze = proxy.inject(Fault::Hold, |_| true);
+    let with_one_frozen = median_delay(&mesh, 1).await;
+    println!("a slice arrives in {healthy:?} with all members healthy, and in {with_one_frozen:?} with one frozen");
+    assert!(with_one_frozen < 3 * healthy + Duration::from_secs(1));
+    mesh.hub.until_message(CLUSTER, "frozen", "Ready=False/ClusterNotReachable", "no answer").await;
+
+    mesh.host.stop().await;
+    mesh.put_slice(&one, "s", "10.1.2.1").await;
+    mesh.start_host().await;
+    mesh.until_slices(&two, &["member1-s=10.1.2.1"]).await;
+    drop(freeze);
+    mesh.until_slices(&frozen, &["member1-s=10.1.2.1"]).await;
+}
+
+#[tokio::test]
+async fn one_failed_probe_does_not_make_a_member_unready_and_healthz_stands_in_for_readyz() {
+    let mesh = Mesh::shared("blinking").await;
+    let (_, proxy) = mesh.add_member().await;
+    let before = mesh.hub.get(CLUSTER, mesh.name).await["status"].clone();
+    assert_contains(&before["kubernetesVersion"], "v1.");
+    let writes = || mesh.hub.audit().iter().filter(|line| *line == "patch clusters/status blinking").count();
+    let written = writes();
+    let probes = std::sync::atomic::AtomicU32::new(0);
+    let _old_server = proxy.inject(Fault::Refuse(404), |seen| seen.path == "/readyz");
+    let _once = proxy.inject(Fault::Refuse(500), move |seen| {
+        seen.path == "/healthz" && probes.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0
+    });
+    proxy.until_seen(4, |seen| seen.path == "/healthz").await;
+    assert_eq!(mesh.hub.get(CLUSTER, mesh.name).await["status"], before);
+    assert_eq!(writes(), written);
+}
+
+#[tokio::test]
+async fn each_fault_in_a_clusters_access_is_named_in_its_condition_and_mends() {
+    let mesh = Mesh::shared("misdescribed").await;
+    let (hub, good, name) = (&mesh.hub, Credentials::of(&plane().await), mesh.name);
+    let until_ready = async |wanted: &str, cause: &str| {
+        let cluster = hub.until_message(CLUSTER, name, &format!("Ready={wanted}"), cause).await;
+        assert!(!cluster.to_string().contains(&good.token));
+    };
+    let edit = async |spec| hub.patch(CLUSTER, name, json!({"spec": spec})).await;
+    hub.create(CLUSTER, name, json!({"spec": {"syncMode": "Push"}})).await;
+    until_ready("False/StatusCollectionFailed", "secretRef").await;
+    edit(json!({"apiEndpoint": good.server, "secretRef": {"namespace": name, "name": name}})).await;
+    until_ready("False/StatusCollectionFailed", "the Secret misdescribed/misdescribed does not exist").await;
+    hub.create(SECRET, &mesh.key, json!({"stringData": {"token": format!("{}\n", good.token)}})).await;
+    until_ready("False/StatusCollectionFailed", "has no key caBundle").await;
+    edit(json!({"insecureSkipTLSVerification": true})).await;
+    until_ready("True/ClusterReady", "").await;
+    edit(json!({"insecureSkipTLSVerification": null})).await;
+
+    for (credentials, wanted, cause) in [
+        (Credentials { ca: "nonsense".into(), ..good.clone() }, "False/StatusCollectionFailed", "PEM"),
+        (Credentials { ca: Credentials::of(hub).ca, ..good.clone() }, "False/ClusterNotReachable", "certificate"),
+        (Credentials { token: "revoked-token".into(), ..good.clone() }, "False/ClusterNotReady", "refuses the token"),
+        (good.clone(), "True", ""),
+    ] {
+        hub.put_token(&mesh.key, &credentials).await;
+        until_ready(wanted, cause).await;
+    }
+    edit(json!({"apiEndpoint": good.server.replace("127.0.0.1", "127.0.0.2")})).await;
+    until_ready("False/StatusCollectionFailed", "--allow-egress 127.0.0.2/32").await;
+
+    let tunnel = Tunnel::start("x-team: blue").await;
+    edit(json!({"apiEndpoint": good.server, "proxyURL": format!("http://{}", tunnel.address)})).await;
+    until_ready("False/ClusterNotReachable", "proxy authentication required").await;
+    edit(json!({"proxyHeader": {"X-Team": "blue"}})).await;
+    until_ready("True", "").await;
+    assert_contains(tunnel.greetings(), "blue");
+    assert!(!mesh.host.log().contains(&good.token));
+}
