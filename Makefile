@@ -4,6 +4,7 @@ CACHE := $(abspath $(or $(WASMFLEET_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache
 TOOLS := $(CACHE)/tools
 RUST := rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
 LINTERS := ruff=0.16.9 mypy=2.3.0 shellcheck=0.11.0
+TEST_TOOLS := go-nocgo=1.26.3 kubernetes-helm=4.2.0 oras=1.2.3 cosign=3.0.4 crane=0.21.6
 
 BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster
 GUESTS := $(BUILTINS) configmap-copier puppet
@@ -13,7 +14,9 @@ BINDIR ?= $(if $(PREFIX),$(PREFIX)/bin,$(or $(firstword $(foreach dir,$(HOME)/.l
 	$(if $(findstring :$(dir):,:$(USER_PATH):),$(shell test -w '$(dir)' && echo '$(dir)')))),$(HOME)/.local/bin))
 
 USER_PATH := $(PATH)
-export PATH := $(TOOLS)/rust/bin:$(TOOLS)/control-plane/bin:$(PATH)
+export PATH := $(TOOLS)/rust/bin:$(TOOLS)/control-plane/bin:$(TOOLS)/test-tools/bin:$(PATH)
+export GOCACHE := $(CACHE)/go-build
+unexport GOROOT
 export WASMFLEET_CACHE := $(CACHE)
 export CARGO_TARGET_DIR := $(CACHE)/target
 export WASMFLEET_GUESTS := $(CARGO_TARGET_DIR)/wasm32-unknown-unknown/guest
@@ -22,7 +25,7 @@ CARGO := $(TOOLS)/rust/bin/cargo
 # Most end-to-end tests wait for a server, so more of them than there are cores run well together.
 TEST_THREADS ?= 6
 
-.PHONY: demo test lint fmt unit e2e build guests dist install shell rust control-plane linters
+.PHONY: demo test lint fmt unit e2e build guests dist install shell rust control-plane linters test-tools
 .NOTPARALLEL:
 
 demo: build control-plane
@@ -30,13 +33,15 @@ demo: build control-plane
 
 test: lint unit e2e
 
-lint: guests linters
+lint: guests linters test-tools
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(TOOLS)/linters/bin/ruff format --no-cache --check scripts
 	$(TOOLS)/linters/bin/ruff check --no-cache scripts
 	$(TOOLS)/linters/bin/mypy --strict --cache-dir $(CACHE)/mypy scripts
 	$(TOOLS)/linters/bin/shellcheck .ci/run
+	! gofmt -l tests | grep .
+	go vet tests/upstream-hashes/main.go
 
 fmt: rust linters
 	$(CARGO) fmt --all
@@ -47,7 +52,7 @@ unit: build
 	$(CARGO) test --locked --workspace --lib --bins -- $(ONLY)
 	$(CARGO) test --locked --quiet --workspace --doc -- $(ONLY)
 
-e2e: build control-plane
+e2e: build control-plane test-tools
 	$(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
 
 build: guests
@@ -68,7 +73,7 @@ install: dist
 	@case ':$(USER_PATH):' in *':$(BINDIR):'*) ;; *) echo 'Add $(BINDIR) to your PATH.' ;; esac
 
 # A shell in which cargo and kubectl work as they do here.
-shell: guests control-plane
+shell: guests control-plane test-tools
 	@$${SHELL:-sh}
 
 # cargo goes by modification times, so it could take another clone's output for this one's.
@@ -82,3 +87,6 @@ control-plane:
 
 linters:
 	@python3 scripts/install_tools.py $(TOOLS)/linters $(LINTERS)
+
+test-tools:
+	@python3 scripts/install_tools.py $(TOOLS)/test-tools $(TEST_TOOLS)

@@ -132,6 +132,18 @@ async fn join_gives_a_member_credentials_for_its_own_namespace_alone() {
     let printed: Value =
         serde_json::from_str(&wasmfleet(&["join", "a", "--dry-run", "-o", "json"]).await.unwrap()).unwrap();
     assert_has(&hub.get(MEMBER, "a").await, printed["items"][3].clone());
+    let with =
+        ["join", "a", "--with=multi-cluster-service,service-cluster", "--member-server=https://a.test", "-o=json"];
+    for (side, kinds) in
+        [("hub", "MemberCluster Cluster ServiceCluster"), ("member", "Secret ClusterRole ClusterRoleBinding")]
+    {
+        let printed: Value =
+            serde_json::from_str(&wasmfleet(&[&with[..], &[&format!("--dry-run={side}")]].concat()).await.unwrap())
+                .unwrap();
+        let printed: Vec<_> =
+            crate::support::items(&printed["items"]).iter().map(|item| item["kind"].as_str().unwrap()).collect();
+        assert!(printed.join(" ").ends_with(kinds), "{printed:?}");
+    }
     hub.create_member("someone-elses", "Leave").await;
     let taken =
         wasmfleet(&["join", "someone-elses", "--kubeconfig", &hub.kubeconfig, "--member-kubeconfig", &a.kubeconfig])
@@ -151,6 +163,7 @@ fn processes_under(dir: &std::path::Path) -> Vec<String> {
 
 #[tokio::test]
 async fn the_demo_passes_and_leaves_nothing_behind() {
+    crate::support::compile_builtins().await;
     let temporary = scratch("demo");
     let mut demo = Command::new("python3");
     demo.arg(repository().join("scripts/demo.py"))
@@ -171,6 +184,7 @@ async fn the_demo_passes_and_leaves_nothing_behind() {
 
 #[tokio::test]
 async fn a_fleet_that_is_killed_leaves_no_process_and_starts_again_from_its_folder() {
+    crate::support::compile_builtins().await;
     let dir = scratch("up");
     let start = async |round: usize| {
         let mut up = Command::new(binary());

@@ -3,6 +3,7 @@
 pub mod hash;
 mod member;
 mod placement;
+pub mod size;
 mod work;
 
 use serde::Deserialize;

@@ -91,3 +91,14 @@ pub struct AgentStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_received_heartbeat: Option<Time>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_heartbeat_period_that_is_missing_or_not_positive_is_a_minute() {
+        let seconds = |given| MemberSpec { state: JOIN.into(), heartbeat_period_seconds: given }.heartbeat_seconds();
+        assert_eq!([None, Some(0), Some(-1), Some(5)].map(seconds), [60, 60, 60, 5]);
+    }
+}

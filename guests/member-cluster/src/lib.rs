@@ -46,6 +46,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .crd(crds::MEMBER_CLUSTER)
         .crd(crds::INTERNAL_MEMBER_CLUSTER)
         .crd(crds::WORK)
+        .overview::<MemberCluster>()
         .metric(JOINS)
         .metric(LEAVES))
 }

@@ -86,6 +86,8 @@ fn module(config: &Config) -> Result<Module<'_>> {
     let module = Module::new()
         .controller(cluster_status::controller(config))
         .connection(Connection::new(CONNECTION, &[TOKEN_KEY, CA_KEY], &["*"]).allow_insecure())
+        .overview::<Cluster>()
+        .overview::<MultiClusterService>()
         .crd(include_str!("../crds/multiclusterservices.yaml"))
         .crd(include_str!("../crds/works.yaml"))
         .crd(include_str!("../crds/clusters.yaml"));

@@ -64,6 +64,7 @@ pub struct Controller<'a> {
     finalizers: Vec<String>,
     max_backoff: Option<String>,
     event_source: Option<String>,
+    metrics_alias: Option<Value>,
     #[serde(skip)]
     pub(crate) reconcile: Reconcile<'a>,
 }
@@ -92,6 +93,7 @@ impl<'a> Controller<'a> {
             finalizers: vec![],
             max_backoff: None,
             event_source: None,
+            metrics_alias: None,
             reconcile: Box::new(typed),
         }
     }
@@ -126,6 +128,12 @@ impl<'a> Controller<'a> {
     /// The longest wait before a failed key is retried. The default is five minutes.
     pub fn max_backoff(self, longest: Duration) -> Self {
         Self { max_backoff: Some(format!("{}ms", longest.as_millis())), ..self }
+    }
+
+    /// The host's series about its passes are also served as `PREFIX_reconcile_total` and so on, with this
+    /// `controller` label. It keeps the dashboards of an operator that the module replaces working.
+    pub fn also_measured_as(self, prefix: &str, controller: &str) -> Self {
+        Self { metrics_alias: Some(json!({"prefix": prefix, "controller": controller})), ..self }
     }
 
     /// The component that its Events name. The default is the controller's name.

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Connection, Controller, Metric, Permission};
+use crate::{Connection, Controller, Metric, Permission, Resource};
 
 /// The config of a module that has no settings. It refuses any.
 #[derive(Debug, Deserialize)]
@@ -16,6 +16,7 @@ pub struct Module<'a> {
     connections: Vec<Connection>,
     crds: Vec<&'a str>,
     metrics: Vec<Metric>,
+    overview: Vec<serde_json::Value>,
 }
 
 impl<'a> Module<'a> {
@@ -45,6 +46,12 @@ impl<'a> Module<'a> {
     /// Carries a CustomResourceDefinition, as YAML or JSON, for the host to install.
     pub fn crd(mut self, manifest: &'a str) -> Self {
         self.crds.push(manifest);
+        self
+    }
+
+    /// Has `wasmfleet status` show the objects of this kind, with its printer columns and their false conditions.
+    pub fn overview<K: Resource>(mut self) -> Self {
+        self.overview.push(serde_json::json!({"apiVersion": K::API_VERSION, "kind": K::KIND}));
         self
     }
 

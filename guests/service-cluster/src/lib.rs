@@ -47,6 +47,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         // Some API servers ask for this before they accept an owner reference that blocks deletion.
         .permit(Permission::to::<ServiceCluster>(&["update"]).subresource("finalizers"))
         .permit(Permission::to::<Ferry>(&["get", "list", "create", "patch"]))
+        .overview::<ServiceCluster>()
         .crd(include_str!("../crds/serviceclusters.yaml"))
         .crd(include_str!("../crds/ferries.yaml"));
     if !config.stand_in {

@@ -9,6 +9,9 @@ use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, ObjectMeta, OwnerRef
 use crate::apply::Outcome;
 use crate::{FIELD_MANAGER, plan};
 
+/// The manifest hashes of the Jobs that have been made and that the member removes when they have finished.
+const EXPIRING_JOBS: &str = "wasmfleet.dev/expiring-jobs";
+
 /// Live, since an object given a stale owner would be collected at once.
 fn api() -> Api<AppliedWork> {
     Api::all().live().managed_by(FIELD_MANAGER)
@@ -40,6 +43,31 @@ impl Inventory {
 
     pub fn owner(&self) -> OwnerReference {
         OwnerReference { block_owner_deletion: Some(false), ..owners::reference(&self.0) }
+    }
+
+    /// The uid that the Job had, if this very manifest has been made before.
+    pub fn has_run(&self, id: &WorkId, manifest_hash: &str) -> Option<&str> {
+        self.expiring_jobs().find(|known| *known == manifest_hash)?;
+        Some(&self.0.status.applied_resources.iter().find(|entry| entry.id.identity() == id.identity())?.uid)
+    }
+
+    fn expiring_jobs(&self) -> impl Iterator<Item = &str> {
+        self.0.metadata.annotation(EXPIRING_JOBS).into_iter().flat_map(|hashes| hashes.split(','))
+    }
+
+    pub fn record_expiring_jobs(&mut self, outcomes: &[Outcome]) -> Result<()> {
+        let mut hashes: BTreeSet<_> =
+            outcomes.iter().filter_map(|outcome| outcome.result.as_ref().ok()?.expiring.as_deref()).collect();
+        // A manifest that failed this time may be any of those on record.
+        if outcomes.iter().any(|outcome| outcome.result.is_err() && matches!(outcome.id.kind.as_str(), "Job" | "")) {
+            hashes.extend(self.expiring_jobs());
+        }
+        if hashes != self.expiring_jobs().collect() {
+            let joined = Some(Vec::from_iter(hashes).join(",")).filter(|joined| !joined.is_empty());
+            let patch = json!({"metadata": {"uid": self.0.metadata.uid, "annotations": {EXPIRING_JOBS: joined}}});
+            self.0 = api().merge_patch(self.0.metadata.name(), &patch).stored()?;
+        }
+        Ok(())
     }
 
     /// Lists objects before they are written, so that no crash leaves one that would never be pruned.
@@ -134,8 +162,10 @@ mod tests {
 
     #[test]
     fn a_manifest_at_another_version_is_the_same_object_and_refreshes_its_uid() {
-        let moved =
-            Outcome { id: id("a", "v2"), result: Ok(Applied { reason: "", uid: "new-a".into(), generation: None }) };
+        let moved = Outcome {
+            id: id("a", "v2"),
+            result: Ok(Applied { reason: "", uid: "new-a".into(), generation: None, expiring: None }),
+        };
         assert_eq!(sorted_out(&[moved]), (vec!["new-a".into()], vec!["b".into()]));
     }
 

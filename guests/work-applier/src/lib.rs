@@ -1,8 +1,11 @@
 //! Applies a member's Works, prunes what leaves them, and cleans up after those that are deleted.
 
 mod apply;
+mod hub_fields;
 mod inventory;
+mod last_applied;
 mod membership;
+mod merge_keys;
 mod patch;
 mod plan;
 mod status;
@@ -57,12 +60,14 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .controller(member.watching_hub(controller))
         // A Work can hold anything.
         .permit(Permission::to_resources("*", &["*"], &["get", "create", "patch", "delete"]))
+        .permit(Permission::to_resources("autoscaling", &["horizontalpodautoscalers"], &["list"]))
         .permit(Permission::to_replace_status::<AppliedWork>())
         .permit(member.on_hub(Permission::to::<Work>(&["get", "list", "patch"])))
         .permit(member.on_hub(Permission::to::<Work>(&["patch"]).subresource("status")))
         .permit(member.on_hub(Permission::to::<InternalMemberCluster>(&["get"]).named(&member.name)))
         .permit(member.on_hub(Permission::to_post_events()))
         .crd(crds::APPLIED_WORK)
+        .overview::<AppliedWork>()
         .metric(APPLY_TIME))
 }
 
@@ -89,10 +94,11 @@ fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
 }
 
 fn apply_work(member: &Membership, work: &Work, mut inventory: Inventory) -> Result<()> {
-    let steps = apply::prepare(&work.spec.workload.manifests, &inventory.owner());
+    let steps = apply::prepare(&work.spec.workload.manifests, &inventory);
     inventory.record_ahead(steps.iter().filter(|step| step.writes()).map(|step| &step.id))?;
     let outcomes: Vec<_> = steps.into_iter().map(Step::run).collect();
 
+    inventory.record_expiring_jobs(&outcomes)?;
     report(member, work, &outcomes)?;
     inventory.settle(&outcomes, || membership::confirm_current(member, &work.metadata))?;
     let named = |outcome: apply::Outcome| match outcome.id.kind.as_str() {
@@ -117,7 +123,10 @@ fn report(member: &Membership, work: &Work, outcomes: &[apply::Outcome]) -> Resu
         works.normal(&work.metadata, "ApplyWorkSucceed", "Every manifest is applied");
         let updated = work.metadata.annotation(fleet_api::LAST_UPDATE_ANNOTATION).and_then(|time| time.parse().ok());
         if let Some(updated) = updated {
-            APPLY_TIME.measure(&[work.metadata.name()], stamp.now.0.duration_since(updated).as_secs_f64().max(0.0));
+            APPLY_TIME.measure(
+                &[work.metadata.name()],
+                wasmfleet_sdk::now_precisely().duration_since(updated).as_secs_f64().max(0.0),
+            );
         }
     }
     Ok(())

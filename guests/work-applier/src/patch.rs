@@ -1,39 +1,116 @@
-//! Three-way JSON merge patches. Maps are merged, and lists are replaced whole.
+//! Three-way patches. With no strategies, as for a custom resource, the result is a JSON merge patch.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+use crate::merge_keys::Field;
+
+type Patch = Map<String, Value>;
 
 /// Sets what differs between `desired` and `current`, removes what `original` had and `desired` has dropped, and
 /// leaves the rest of `current` alone.
-pub fn three_way(original: &Value, desired: &Value, current: &Value) -> Value {
-    let mut patch = Map::new();
-    let members = |value| Value::as_object(value).into_iter().flatten();
+pub fn three_way(original: &Value, desired: &Value, current: &Value, field: Field) -> Patch {
+    let mut patch = Patch::new();
     for (key, wanted) in members(desired) {
-        if wanted.is_object() && current[key].is_object() {
-            patch.extend(unless_empty(key, three_way(&original[key], wanted, &current[key])));
-        } else if *wanted != current[key] {
-            patch.insert(key.clone(), wanted.clone());
+        let member = field.member(key);
+        match (wanted, &current[key]) {
+            (Value::Object(_), live @ Value::Object(_)) if !member.has("replace") => {
+                put_unless_empty(&mut patch, key, three_way(&original[key], wanted, live, member));
+            }
+            (Value::Array(wanted), Value::Array(live)) if member.has("merge") => {
+                merge_list(&mut patch, key, items(&original[key]), wanted, live, member)
+            }
+            (wanted, live) if wanted != live => drop(patch.insert(key.clone(), wanted.clone())),
+            _ => {}
         }
     }
-    for (key, dropped) in members(original).filter(|(key, _)| desired.get(key).is_none() && current.get(key).is_some())
-    {
-        // Others keep their own keys in these two, so only ours go.
-        if matches!(key.as_str(), "labels" | "annotations") && dropped.is_object() && current[key].is_object() {
-            patch.extend(unless_empty(key, three_way(dropped, &Value::Null, &current[key])));
-        } else {
-            patch.insert(key.clone(), Value::Null);
+    for (key, dropped) in members(original).filter(|(key, _)| desired.get(key).is_none()) {
+        let member = field.member(key);
+        match &current[key] {
+            Value::Null => {}
+            // Others keep entries of their own in these, so only ours go.
+            Value::Array(live) if member.has("merge") => merge_list(&mut patch, key, items(dropped), &[], live, member),
+            live @ Value::Object(_) if matches!(key.as_str(), "labels" | "annotations") => {
+                put_unless_empty(&mut patch, key, three_way(dropped, &Value::Null, live, member));
+            }
+            _ => drop(patch.insert(key.clone(), Value::Null)),
         }
     }
-    Value::Object(patch)
+    // The members of a union exclude each other, so the others go even if the server filled them in.
+    if field.has("retainKeys") && (!patch.is_empty() || members(current).any(|(key, _)| desired[key].is_null())) {
+        patch.insert(
+            "$retainKeys".into(),
+            members(desired).filter(|(_, value)| !value.is_null()).map(|(key, _)| json!(key)).collect(),
+        );
+    }
+    patch
 }
 
-fn unless_empty(key: &str, patch: Value) -> Option<(String, Value)> {
-    patch.as_object().is_some_and(|members| !members.is_empty()).then(|| (key.into(), patch))
+fn merge_list(patch: &mut Patch, name: &str, original: &[Value], desired: &[Value], current: &[Value], field: Field) {
+    let id = |item: &Value| if field.key.is_empty() { item.clone() } else { item[field.key].clone() };
+    let find = |list: &[Value], item: &Value| list.iter().position(|other| id(other) == id(item));
+    let mut dropped = original
+        .iter()
+        .filter(|item| find(desired, item).is_none() && find(current, item).is_some())
+        .map(id)
+        .peekable();
+    if field.key.is_empty() {
+        let added: Vec<_> = desired.iter().filter(|item| !current.contains(item)).collect();
+        patch.extend((!added.is_empty()).then(|| (name.into(), json!(added))));
+        patch.extend(dropped.peek().is_some().then(|| (format!("$deleteFromPrimitiveList/{name}"), dropped.collect())));
+        return;
+    }
+    // One port number for both TCP and UDP is a repeated key, and merging by it would garble the two.
+    let is_keyed = |list: &[Value]| {
+        list.iter().enumerate().all(|(index, item)| !id(item).is_null() && find(list, item) == Some(index))
+    };
+    if !is_keyed(desired) || !is_keyed(current) {
+        patch.extend((desired != current).then(|| (name.into(), replacing(desired))));
+        return;
+    }
+
+    let changed = |item: &Value| {
+        let Some(live) = find(current, item) else { return Some(item.clone()) };
+        let mut change =
+            three_way(find(original, item).map_or(&Value::Null, |index| &original[index]), item, &current[live], field);
+        (!change.is_empty()).then(|| {
+            change.insert(field.key.into(), id(item));
+            change.into()
+        })
+    };
+    let steps: Vec<_> = desired
+        .iter()
+        .filter_map(changed)
+        .chain(dropped.map(|id| json!({field.key: id, "$patch": "delete"})))
+        .collect();
+    let is_in_order = desired.iter().map(|item| find(current, item)).is_sorted();
+    if !desired.is_empty() && (!steps.is_empty() || !is_in_order) {
+        patch.insert(
+            format!("$setElementOrder/{name}"),
+            desired.iter().map(|item| json!({field.key: id(item)})).collect(),
+        );
+    }
+    patch.extend((!steps.is_empty()).then(|| (name.into(), steps.into())));
+}
+
+/// A merged list's patch that makes it exactly these items.
+pub fn replacing(items: &[Value]) -> Value {
+    items.iter().cloned().chain([json!({"$patch": "replace"})]).collect()
+}
+
+fn put_unless_empty(patch: &mut Patch, key: &str, inner: Patch) {
+    patch.extend((!inner.is_empty()).then(|| (key.into(), inner.into())));
+}
+
+pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -42,7 +119,7 @@ mod tests {
         let desired = json!({"spec": {"kept": 1, "list": [1, 2], "same": true, "unset": null}});
         let current = json!({"labels": {"ours": "1", "theirs": "1"}, "spec": {"kept": 9, "dropped": {"a": 1}, "list": [1], "same": true, "theirs": 1}});
         assert_eq!(
-            three_way(&original, &desired, &current),
+            json!(three_way(&original, &desired, &current, Field::default())),
             json!({"labels": {"ours": null}, "spec": {"kept": 1, "dropped": null, "list": [1, 2]}})
         );
     }

@@ -1,31 +1,42 @@
 //! What to do about one manifest, given the live object.
 
-use fleet_api::{LAST_APPLIED_ANNOTATION, MANIFEST_HASH_ANNOTATION, WORK_API, hash};
+use fleet_api::{MANIFEST_HASH_ANNOTATION, ResourceId, WORK_API, hash};
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Context, Error, OwnerReference, Result};
 
-use crate::patch;
-
-/// The API server's bound on all of an object's annotations.
-const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+use crate::merge_keys::Field;
+use crate::{hub_fields, last_applied, patch};
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
     /// With the live object. Edits made on the member stay until the manifest changes.
     Keep(Value),
     Create(Value),
-    /// A JSON merge patch.
-    Patch(Value),
-    /// For an object too large to carry its last applied state.
-    ServerSide(Value),
+    Patch(Patch),
+    /// For an object too large to carry its last applied state. An apply removes only what an earlier apply set, so a
+    /// patch goes first if the manifest has dropped something.
+    ServerSide(Option<Patch>, Value),
 }
 
-pub fn plan(manifest: Value, ours: &OwnerReference, live: Option<Value>) -> Result<Plan> {
-    let mut desired = with_owner(&manifest, ours)?;
+#[derive(Debug, PartialEq)]
+pub enum Patch {
+    Strategic(Value),
+    Merge(Value),
+}
+
+/// `is_autoscaled` is only asked if the answer matters.
+pub fn plan(
+    manifest: Value,
+    ours: &OwnerReference,
+    live: Option<Value>,
+    is_autoscaled: impl FnOnce() -> Result<bool>,
+) -> Result<Plan> {
+    let (id, mut desired) = (ResourceId::of(&manifest), with_owner(&manifest, ours)?);
     let manifest_hash = hash::of_manifest(&desired);
-    annotate(&mut desired, MANIFEST_HASH_ANNOTATION, &manifest_hash)?;
+    hub_fields::strip(&mut desired, &id.api_version(), &id.kind);
+    last_applied::annotate(&mut desired, MANIFEST_HASH_ANNOTATION, &manifest_hash)?;
     let Some(live) = live else {
-        add_last_applied(&mut desired)?;
+        last_applied::add(&mut desired, &Value::Null)?;
         return Ok(Plan::Create(desired));
     };
 
@@ -47,15 +58,46 @@ pub fn plan(manifest: Value, ours: &OwnerReference, live: Option<Value>) -> Resu
         return Ok(Plan::Keep(live));
     }
 
+    // An autoscaler does not scale from or to zero, so that stays the hub's to do.
+    let replicas = |object: &Value| object["spec"]["replicas"].as_u64().filter(|count| *count > 0);
+    if let (Some(wanted), Some(running)) = (replicas(&desired), replicas(&live))
+        && wanted != running
+        && is_autoscaled()?
+    {
+        desired["spec"]["replicas"] = json!(running);
+    }
     let merged = owners(&desired)?.into_iter().fold(live_owners.clone(), merge_owner);
     desired["metadata"]["ownerReferences"] = json!(merged);
-    let fits = add_last_applied(&mut desired)?;
-    let mut body = if fits { patch::three_way(&last_applied(&live), &desired, &live) } else { desired };
-    // Owners are written as a whole list, so another Work's change to it meanwhile must fail this write.
-    if merged != live_owners || !fits {
-        body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    update(&id, desired, &live, merged != live_owners)
+}
+
+fn update(id: &ResourceId, mut desired: Value, live: &Value, changes_owners: bool) -> Result<Plan> {
+    let (api_version, mut original) = (id.api_version(), last_applied::read(live));
+    hub_fields::strip(&mut original, &api_version, &id.kind);
+    for object in [&mut original, &mut desired] {
+        hub_fields::strip_ip_families(object, &api_version, &id.kind);
     }
-    Ok(if fits { Plan::Patch(body) } else { Plan::ServerSide(body) })
+    let fits = last_applied::add(&mut desired, live)?;
+    let strategies = Field::of_kind(&api_version, &id.kind);
+    let patch_from = |original: &Value| {
+        let mut body = json!(patch::three_way(original, &desired, live, strategies.unwrap_or_default()));
+        hash::remove(&mut body, "/metadata", &["ownerReferences", "$setElementOrder/ownerReferences"]);
+        // Owners are written as a whole list, so another Work's change to it meanwhile must fail this write.
+        if changes_owners {
+            let owners = &desired["metadata"]["ownerReferences"];
+            body["metadata"]["ownerReferences"] =
+                strategies.map_or(owners.clone(), |_| patch::replacing(patch::items(owners)));
+            body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        }
+        if strategies.is_some() { Patch::Strategic(body) } else { Patch::Merge(body) }
+    };
+    let patch = patch_from(&original);
+    if fits {
+        return Ok(Plan::Patch(patch));
+    }
+    let removals = Some(patch).filter(|patch| *patch != patch_from(&Value::Null));
+    desired["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    Ok(Plan::ServerSide(removals, desired))
 }
 
 pub fn owners(object: &Value) -> Result<Vec<OwnerReference>> {
@@ -87,33 +129,16 @@ fn with_owner(manifest: &Value, owner: &OwnerReference) -> Result<Value> {
     Ok(owned)
 }
 
-fn annotate(object: &mut Value, key: &str, value: &str) -> Result<()> {
-    match &mut object["metadata"]["annotations"] {
-        annotations @ (Value::Null | Value::Object(_)) => annotations[key] = json!(value),
-        _ => return Err(Error::new("its annotations are not a map")),
-    }
-    Ok(())
-}
-
-/// Returns whether it fits. If not, the annotation is empty.
-fn add_last_applied(object: &mut Value) -> Result<bool> {
-    hash::remove(object, "/metadata/annotations", &[LAST_APPLIED_ANNOTATION]);
-    let encoded = hash::encode(object);
-    let others = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let used: usize = others.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
-    let fits = used + LAST_APPLIED_ANNOTATION.len() + encoded.len() <= MOST_ANNOTATION_BYTES;
-    annotate(object, LAST_APPLIED_ANNOTATION, if fits { &encoded } else { "" }).map(|()| fits)
-}
-
-/// Without a readable record, nothing is known to have been ours, and so nothing is removed.
-fn last_applied(live: &Value) -> Value {
-    let recorded = live["metadata"]["annotations"][LAST_APPLIED_ANNOTATION].as_str();
-    recorded.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
+    use fleet_api::LAST_APPLIED_ANNOTATION;
+
     use super::*;
+    use crate::last_applied::MOST_ANNOTATION_BYTES;
+
+    fn plan(manifest: Value, ours: &OwnerReference, live: Option<Value>) -> Result<Plan> {
+        super::plan(manifest, ours, live, || Ok(false))
+    }
 
     fn owner(name: &str) -> OwnerReference {
         OwnerReference {
@@ -145,17 +170,21 @@ mod tests {
         let mut live = created("x");
         live["data"]["k"] = json!("edited");
         assert!(matches!(plan(manifest("x"), &owner("one"), Some(live.clone())), Ok(Plan::Keep(_))));
-        let Ok(Plan::Patch(patch)) = plan(manifest("y"), &owner("one"), Some(live)) else { panic!("not patched") };
+        let Ok(Plan::Patch(Patch::Strategic(patch))) = plan(manifest("y"), &owner("one"), Some(live)) else {
+            panic!("not patched")
+        };
         assert_eq!((&patch["data"], &patch["metadata"]["resourceVersion"]), (&json!({"k": "y"}), &Value::Null));
     }
 
     #[test]
     fn a_second_work_joins_the_owners_and_then_both_rest() {
         let mut live = created("x");
-        let Ok(Plan::Patch(patch)) = plan(manifest("x"), &owner("two"), Some(live.clone())) else {
+        let Ok(Plan::Patch(Patch::Strategic(mut patch))) = plan(manifest("x"), &owner("two"), Some(live.clone()))
+        else {
             panic!("not patched")
         };
         assert_eq!(patch["metadata"]["resourceVersion"], "7");
+        assert_eq!(patch["metadata"]["ownerReferences"].as_array_mut().unwrap().pop().unwrap()["$patch"], "replace");
         assert_eq!(owners(&patch).unwrap(), [owner("one"), owner("two")]);
         for field in ["ownerReferences", "annotations"] {
             live["metadata"][field] = patch["metadata"][field].clone();
@@ -169,6 +198,6 @@ mod tests {
     fn an_object_too_large_for_its_record_is_applied_on_the_server() {
         let large = "x".repeat(MOST_ANNOTATION_BYTES);
         assert_eq!(created(&large)["metadata"]["annotations"][LAST_APPLIED_ANNOTATION], "");
-        assert!(matches!(plan(manifest(&large), &owner("one"), Some(created("x"))), Ok(Plan::ServerSide(_))));
+        assert!(matches!(plan(manifest(&large), &owner("one"), Some(created("x"))), Ok(Plan::ServerSide(None, _))));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleet_api::{APPLIED, ManifestCondition, WorkStatus};
+use fleet_api::{APPLIED, ManifestCondition, WorkStatus, size};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 
 use crate::apply::{NO_CHANGE, Outcome};
@@ -23,6 +23,10 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkSta
     let by_object: BTreeMap<_, _> = identified.map(|entry| (entry.identifier.identity(), entry)).collect();
     let same_generation = reported(before, stamp).is_some();
 
+    // The hub leaves only so much room in a Work for these.
+    let failures = outcomes.iter().filter(|outcome| outcome.result.is_err()).count();
+    let longest_message = size::MESSAGE_BYTES_EACH + size::MESSAGE_BYTES_SHARED / failures.max(1);
+
     let entry = |Outcome { id, result }: &Outcome| {
         let exact = before.manifest_conditions.get(id.ordinal).filter(|entry| entry.identifier == *id);
         let mut conditions =
@@ -36,14 +40,21 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkSta
                 stamp(applied.generation).set(&mut conditions, APPLIED, Status::True, applied.reason, applied.reason)
             }
             Err(error) => {
-                stamp(None).set(&mut conditions, APPLIED, Status::False, "appliedManifestFailed", &error.to_string())
+                let message = error.to_string();
+                stamp(None).set(
+                    &mut conditions,
+                    APPLIED,
+                    Status::False,
+                    "appliedManifestFailed",
+                    &message[..message.floor_char_boundary(longest_message)],
+                )
             }
         };
         ManifestCondition { identifier: id.clone(), conditions }
     };
 
     let mut conditions: Vec<_> = conditions::find(&before.conditions, APPLIED).into_iter().cloned().collect();
-    match outcomes.iter().filter(|outcome| outcome.result.is_err()).count() {
+    match failures {
         // Also keeps the wording of whoever reported it.
         0 if is_applied(before, stamp) => false,
         0 => stamp.set(&mut conditions, APPLIED, Status::True, "appliedWorkComplete", "Every manifest is applied"),
@@ -64,7 +75,7 @@ mod tests {
 
     fn outcome(ordinal: usize, name: &str, reason: &'static str) -> Outcome {
         let id = WorkId { ordinal, kind: "Widget".into(), name: name.into(), ..Default::default() };
-        Outcome { id, result: Ok(Applied { reason, uid: String::new(), generation: Some(3) }) }
+        Outcome { id, result: Ok(Applied { reason, uid: String::new(), generation: Some(3), expiring: None }) }
     }
 
     #[test]

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, PlacementStatus, ResourceId};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{Error, MetaExt, Next, Result};
+use wasmfleet_sdk::{Cluster, Error, MetaExt, Next, Request, Result, log};
 
+use crate::config::Config;
 use crate::exclusions::Exclusions;
 use crate::selection::{Selecting, Selection};
 use crate::works::Works;
-use crate::{SCHEDULED, api, clusters, gather, write_status};
+use crate::{SCHEDULED, api, clusters, gather, set_plain, write_status};
 
 /// Nothing else mends a status that someone has wiped.
 const RESYNC: Duration = Duration::from_secs(300);
@@ -18,19 +19,34 @@ const FAILED: &str = "ScheduleFailed";
 /// The name becomes a label value on the Works.
 const LONGEST_NAME: usize = 63;
 
-pub fn reconcile(exclusions: &Exclusions, mut placement: ClusterResourcePlacement) -> Result<Next> {
+pub fn reconcile(config: &Config, request: Request<ClusterResourcePlacement>) -> Result<Next> {
+    let exclusions = &config.exclusions;
     // The garbage collector removes its Works, and must not find them made again.
-    if placement.metadata.is_deleting() {
+    let Some(mut placement) = request.object.filter(|placement| !placement.metadata.is_deleting()) else {
         return Ok(Next::wait());
+    };
+    if request.memo.is_none() {
+        warn_of_wider_selection(exclusions);
     }
     let stamp = Stamp::of(&placement.metadata);
     match deliver(exclusions, &mut placement, &stamp) {
-        Ok(()) => Ok(Next::after(RESYNC)),
+        Ok(()) => Ok(Next::after(RESYNC).with_memo("has run".into())),
         Err(error) if error.is_conflict() => Err(error),
         Err(error) => {
             let mut status = placement.status.clone();
             stamp.set(&mut status.conditions, SCHEDULED, Status::False, FAILED, &error.to_string());
             write_status(&mut placement, status).and(Err(error))
+        }
+    }
+}
+
+fn warn_of_wider_selection(exclusions: &Exclusions) {
+    let is_configured = !exclusions.skipped_apis.is_empty() || !exclusions.allowed_apis.is_empty();
+    if let Some(discovery) = is_configured.then(|| Cluster::Local.discover().ok()).flatten() {
+        for kind in exclusions.placed_unlike_kubefleet(&discovery.resources) {
+            log::warn(format!(
+                "the core kind {kind} is placed, though KubeFleet skips it under these settings; to skip it, name v1/{kind}"
+            ));
         }
     }
 }
@@ -46,7 +62,11 @@ fn deliver(exclusions: &Exclusions, placement: &mut ClusterResourcePlacement, st
     let targets = if selection.ids.is_empty() { &[][..] } else { &chosen };
 
     // Recorded before any Work is written, so that no crash can leave one that nothing knows of.
-    write_status(placement, widened(&as_read.status, targets, &selection.ids, stamp))?;
+    let ahead = widened(&as_read.status, targets, &selection.ids, stamp);
+    if ahead.selected_resources != as_read.status.selected_resources {
+        fleet_api::size::check(&selection.manifests)?;
+    }
+    write_status(placement, ahead)?;
     Works { placement, selecting: &selecting, selection: &selection, chosen: &chosen }.deliver(targets)?;
 
     let mut status = PlacementStatus {
@@ -66,8 +86,14 @@ fn deliver(exclusions: &Exclusions, placement: &mut ClusterResourcePlacement, st
         );
         return write_status(placement, status);
     }
-    let newly_scheduled =
-        stamp.set(&mut status.conditions, SCHEDULED, Status::True, "ScheduleSucceeded", "Every target has its Work");
+    let newly_scheduled = set_plain(
+        &mut status.conditions,
+        stamp,
+        SCHEDULED,
+        Status::True,
+        "ScheduleSucceeded",
+        "Every target has its Work",
+    );
     write_status(placement, status)?;
     if newly_scheduled {
         api::<ClusterResourcePlacement>(None).normal(

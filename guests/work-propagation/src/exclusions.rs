@@ -1,7 +1,6 @@
-//! The kinds and namespaces that are never placed. This is the module's whole config.
+//! The kinds and namespaces that are never placed.
 
-use serde::Deserialize;
-use wasmfleet_sdk::{Error, Result};
+use wasmfleet_sdk::{ApiResource, Error, Result};
 
 /// Groups, with the kinds in them that stay on the hub. No kinds means all.
 const SKIPPED_BY_DEFAULT: [(&str, &[&str]); 9] = [
@@ -34,45 +33,20 @@ const SKIPPED_BY_DEFAULT: [(&str, &[&str]); 9] = [
     ),
 ];
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Settings {
-    #[serde(rename = "skippedPropagatingAPIs")]
-    skipped_apis: Vec<ApiPattern>,
-    #[serde(rename = "allowedPropagatingAPIs")]
-    allowed_apis: Vec<ApiPattern>,
-    #[serde(rename = "skippedPropagatingNamespaces")]
-    skipped_namespaces: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(try_from = "Settings")]
-pub struct Exclusions(Settings);
-
-impl TryFrom<Settings> for Exclusions {
-    type Error = Error;
-
-    fn try_from(settings: Settings) -> Result<Self> {
-        if !settings.skipped_apis.is_empty() && !settings.allowed_apis.is_empty() {
-            return Err(Error::new("give skippedPropagatingAPIs or allowedPropagatingAPIs, not both"));
-        }
-        match settings.skipped_namespaces.iter().find(|name| name.contains([',', ';', ' '])) {
-            Some(joined) => Err(Error::new(format!(
-                "skippedPropagatingNamespaces takes one namespace in each item, not {joined:?}"
-            ))),
-            None => Ok(Self(settings)),
-        }
-    }
+pub struct Exclusions {
+    pub skipped_apis: Vec<ApiPattern>,
+    pub allowed_apis: Vec<ApiPattern>,
+    pub skipped_namespaces: Vec<String>,
 }
 
 impl Exclusions {
     pub fn skips_kind(&self, api_version: &str, kind: &str) -> bool {
         let (group, version) = fleet_api::split_api_version(api_version);
         let named_in = |patterns: &[ApiPattern]| patterns.iter().any(|pattern| pattern.matches(group, version, kind));
-        if !self.0.allowed_apis.is_empty() {
-            return !named_in(&self.0.allowed_apis);
+        if !self.allowed_apis.is_empty() {
+            return !named_in(&self.allowed_apis);
         }
-        named_in(&self.0.skipped_apis)
+        named_in(&self.skipped_apis)
             || SKIPPED_BY_DEFAULT
                 .iter()
                 .any(|(skipped, kinds)| *skipped == group && (kinds.is_empty() || kinds.contains(&kind)))
@@ -80,16 +54,28 @@ impl Exclusions {
 
     /// Whether nothing of the group is placed, whatever it serves.
     pub fn skips_group(&self, group: &str) -> bool {
-        if !self.0.allowed_apis.is_empty() {
-            return !self.0.allowed_apis.iter().any(|pattern| pattern.group == group);
+        if !self.allowed_apis.is_empty() {
+            return !self.allowed_apis.iter().any(|pattern| pattern.group == group);
         }
-        self.0.skipped_apis.iter().any(|pattern| pattern.group == group && pattern.version.is_none())
+        self.skipped_apis.iter().any(|pattern| pattern.group == group && pattern.version.is_none())
             || SKIPPED_BY_DEFAULT.iter().any(|(skipped, kinds)| *skipped == group && kinds.is_empty())
+    }
+
+    /// The core kinds that KubeFleet skips by accident, because a skipped kind of another group has the same plural.
+    pub fn placed_unlike_kubefleet<'a>(&self, served: &'a [ApiResource]) -> Vec<&'a str> {
+        let is_skipped = |resource: &ApiResource| self.skips_kind(&resource.kind.api_version, &resource.kind.kind);
+        let has_namesake = |core: &ApiResource| {
+            served.iter().any(|other| {
+                other.plural == core.plural && other.kind.api_version.ends_with("/v1") && is_skipped(other)
+            })
+        };
+        let core = served.iter().filter(|resource| resource.kind.api_version == "v1" && !is_skipped(resource));
+        core.filter(|core| has_namesake(core)).map(|core| core.kind.kind.as_str()).collect()
     }
 
     pub fn check_namespace(&self, name: &str) -> Result<()> {
         let reserved = name.starts_with("fleet-") || name.starts_with("kube-") || name == "default";
-        if reserved || self.0.skipped_namespaces.iter().any(|skipped| skipped == name) {
+        if reserved || self.skipped_namespaces.iter().any(|skipped| skipped == name) {
             return Err(Error::new(format!("the namespace {name} is reserved, and cannot be placed")));
         }
         Ok(())
@@ -97,9 +83,7 @@ impl Exclusions {
 }
 
 /// `GROUP`, `GROUP/VERSION`, `GROUP/VERSION/Kind,Kind`, or `v1/Kind,Kind` for the core group.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct ApiPattern {
+pub struct ApiPattern {
     group: String,
     version: Option<String>,
     kinds: Vec<String>,
@@ -113,7 +97,7 @@ impl TryFrom<String> for ApiPattern {
             || Error::new(format!("{text:?} is not GROUP, GROUP/VERSION, GROUP/VERSION/Kind,Kind or v1/Kind,Kind"));
         let parts: Vec<_> = text.split('/').map(str::trim).collect();
         let (group, version, kinds) = match parts[..] {
-            _ if parts.contains(&"") || text.contains(';') => return Err(invalid()),
+            _ if parts.contains(&"") => return Err(invalid()),
             ["v1"] => ("", Some("v1"), None),
             ["v1", kinds] => ("", Some("v1"), Some(kinds)),
             [group] => (group, None, None),
@@ -146,7 +130,7 @@ mod tests {
     use super::*;
 
     fn exclusions(config: Value) -> serde_json::Result<Exclusions> {
-        serde_json::from_value(config)
+        serde_json::from_value(config).map(|config: crate::config::Config| config.exclusions)
     }
 
     #[test]
@@ -164,7 +148,7 @@ mod tests {
 
     #[test]
     fn a_malformed_list_is_refused() {
-        for pattern in ["", "apps/", "a/v1/K/more", "apps/Deployment", "v1/pods", "apps;batch", "v1/Pod,"] {
+        for pattern in ["apps/", "a/v1/K/more", "apps/Deployment", "v1/pods", "apps,batch", "v1/Pod,"] {
             assert!(exclusions(json!({"skippedPropagatingAPIs": [pattern]})).is_err(), "{pattern}");
         }
         assert!(exclusions(json!({"skippedPropagatingAPIs": ["a"], "allowedPropagatingAPIs": ["b"]})).is_err());

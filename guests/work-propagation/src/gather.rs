@@ -5,7 +5,7 @@ use serde::Deserialize;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Result, View};
 
-use crate::{SCHEDULED, api, write_status};
+use crate::{SCHEDULED, api, set_plain, write_status};
 
 pub const PENDING: &str = "ApplyPending";
 pub const APPLIED_PLACEMENTS: Metric =
@@ -14,6 +14,8 @@ pub const FAILED_PLACEMENTS: Metric =
     Metric::counter("placement_apply_failed_counter", "Times a placement began to fail.", &["name"]);
 /// The schema's bound.
 const MOST_FAILURES: usize = 1000;
+/// With the selection beside them, the failures have to fit in one object.
+const MOST_FAILURE_BYTES: usize = 768 << 10;
 const MEMBERS_NAMED: usize = 5;
 
 #[derive(Deserialize)]
@@ -32,6 +34,7 @@ struct Tally<'a> {
     pending: Vec<&'a str>,
     failed: Vec<&'a str>,
     failures: Vec<FailedPlacement>,
+    failure_bytes: usize,
 }
 
 impl<'a> Tally<'a> {
@@ -54,7 +57,11 @@ impl<'a> Tally<'a> {
                         condition: condition.clone(),
                     })
                 });
-                self.failures.extend(failures.take(MOST_FAILURES - self.failures.len()));
+                let fitting = failures.take(MOST_FAILURES - self.failures.len()).take_while(|failure| {
+                    self.failure_bytes += serde_json::to_string(failure).map_or(0, |json| json.len());
+                    self.failure_bytes <= MOST_FAILURE_BYTES
+                });
+                self.failures.extend(fitting);
             }
         }
     }
@@ -65,11 +72,11 @@ impl<'a> Tally<'a> {
             _ => members.join(", "),
         };
         if !self.failed.is_empty() {
-            (
-                Status::False,
-                "ApplyFailed",
-                format!("Applying failed on {}; see status.failedPlacements", some(&self.failed)),
-            )
+            let cause = self.failures.first().map_or("Its Work has the details".into(), |first| {
+                format!("On {}, {}: {}", first.cluster_name, first.resource, first.condition.message)
+            });
+            let more = if self.failures.len() > 1 { " (status.failedPlacements has more)" } else { "" };
+            (Status::False, "ApplyFailed", format!("Applying failed on {}. {cause}{more}", some(&self.failed)))
         } else if !self.pending.is_empty() {
             // It names no members, or each one's report would cost a write.
             (Status::Unknown, PENDING, "Not every target has applied its Work yet".into())
@@ -95,7 +102,11 @@ pub fn reconcile(mut placement: ClusterResourcePlacement) -> Result<Next> {
     let before = conditions::status(&placement.status.conditions, APPLIED);
     let mut status = placement.status.clone();
     status.failed_placements = tally.failures;
-    Stamp::of(&placement.metadata).set(&mut status.conditions, APPLIED, applied, reason, &message);
+    let stamp = Stamp::of(&placement.metadata);
+    match applied {
+        Status::True => set_plain(&mut status.conditions, &stamp, APPLIED, applied, reason, &message),
+        _ => stamp.set(&mut status.conditions, APPLIED, applied, reason, &message),
+    };
     write_status(&mut placement, status)?;
 
     let (placements, placement) = (api::<ClusterResourcePlacement>(None), &placement.metadata);

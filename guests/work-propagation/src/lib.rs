@@ -3,6 +3,7 @@
 //! Delivering and gathering are two controllers, so that a member's report does not cost a pass over all the objects.
 
 mod clusters;
+mod config;
 mod deliver;
 mod exclusions;
 mod gather;
@@ -10,26 +11,27 @@ mod manifest;
 mod selection;
 mod works;
 
-use std::time::Duration;
-
 use fleet_api::{ClusterResourcePlacement, Work, crds};
-use wasmfleet_sdk::{Api, Controller, Module, Permission, Resource, Result};
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
+use wasmfleet_sdk::{Api, Condition, Controller, Module, Permission, Resource, Result};
 
-use crate::exclusions::Exclusions;
+use crate::config::Config;
 
 const FIELD_MANAGER: &str = "cluster-placement-controller";
 const SCHEDULED: &str = "Scheduled";
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
 wasmfleet_sdk::export!(module);
 
-fn module(exclusions: &Exclusions) -> Result<Module<'_>> {
-    let deliver = Controller::new("deliver", |placement| deliver::reconcile(exclusions, placement))
+fn module(config: &Config) -> Result<Module<'_>> {
+    let deliver = Controller::with_requests("deliver", |request| deliver::reconcile(config, request))
         .wake_on(&["/metadata/generation"]);
     let gather =
         Controller::new("gather", gather::reconcile).wake_on(&["/status/conditions", "/status/targetClusters"]);
     let module = [deliver, gather].into_iter().fold(Module::new(), |module, controller| {
-        module.controller(controller.max_backoff(LONGEST_BACKOFF).event_source("cluster-resource-placement-controller"))
+        let controller =
+            controller.max_backoff(config.max_backoff.0).event_source("cluster-resource-placement-controller");
+        module
+            .controller(controller.also_measured_as("fleet_workload", "cluster-resource-placement-controller-v1alpha1"))
     });
     Ok(module
         // Anything can be placed, so anything must be readable.
@@ -40,6 +42,7 @@ fn module(exclusions: &Exclusions) -> Result<Module<'_>> {
         .crd(crds::PLACEMENT)
         .crd(crds::MEMBER_CLUSTER)
         .crd(crds::WORK)
+        .overview::<ClusterResourcePlacement>()
         .metric(gather::APPLIED_PLACEMENTS)
         .metric(gather::FAILED_PLACEMENTS))
 }
@@ -54,4 +57,17 @@ fn write_status(placement: &mut ClusterResourcePlacement, status: fleet_api::Pla
         *placement = api(None).replace_status(&ClusterResourcePlacement { status, ..placement.clone() }).stored()?;
     }
     Ok(())
+}
+
+/// Sets a condition whose message carries no news, so that the wording of whoever set it before costs no write.
+fn set_plain(
+    conditions: &mut Vec<Condition>,
+    stamp: &Stamp,
+    name: &str,
+    status: Status,
+    reason: &str,
+    message: &str,
+) -> bool {
+    let kept = conditions::find(conditions, name).filter(|old| old.reason == reason).map(|old| old.message.clone());
+    stamp.set(conditions, name, status, reason, kept.as_deref().unwrap_or(message))
 }

@@ -2,7 +2,9 @@
 
 use fleet_api::ResourceId;
 use fleet_api::hash::{remove, strip};
+use serde::Deserialize;
 use serde_json::Value;
+use wasmfleet_sdk::{ObjectMeta, View};
 
 const KIND_ORDER: [&str; 32] = [
     "PriorityClass",
@@ -58,6 +60,10 @@ pub fn is_generated(id: &ResourceId, object: &Value) -> bool {
         ("apps", "ReplicaSet") => &["Deployment"],
         ("apps", "ControllerRevision") => &["StatefulSet", "DaemonSet"],
         ("batch", "Job") => &["CronJob"],
+        ("", "PersistentVolumeClaim") | ("resource.k8s.io", "ResourceClaim") => &["Pod"],
+        ("storage.k8s.io", "CSIStorageCapacity") => {
+            return object["metadata"]["labels"]["csi.storage.k8s.io/managed-by"].is_string();
+        }
         // The label shows it even while the cache has yet to show its Service, or has already lost it.
         ("", "Endpoints") => {
             return object["metadata"]["labels"]["endpoints.kubernetes.io/managed-by"] == "endpoint-controller";
@@ -66,8 +72,36 @@ pub fn is_generated(id: &ResourceId, object: &Value) -> bool {
     };
     object["metadata"]["ownerReferences"].as_array().into_iter().flatten().any(|owner| {
         let (group, _) = fleet_api::split_api_version(owner["apiVersion"].as_str().unwrap_or_default());
-        owner["controller"] == true && group == id.group && generators.iter().any(|kind| owner["kind"] == *kind)
+        owner["controller"] == true
+            && (group == id.group || group.is_empty())
+            && generators.iter().any(|kind| owner["kind"] == *kind)
     })
+}
+
+/// Whether this could be a StatefulSet's claim, which is named `TEMPLATE-SET-ORDINAL` and mostly has no owner.
+pub fn is_numbered_claim(id: &ResourceId) -> bool {
+    let is_numbered = id.name.rsplit_once('-').is_some_and(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+    is_numbered && (id.group.as_str(), id.kind.as_str()) == ("", "PersistentVolumeClaim")
+}
+
+/// Who wrote a claim's spec. It is all that still tells once the StatefulSet has gone, and only a live read has it.
+#[derive(Deserialize)]
+pub struct Authorship {
+    pub metadata: ObjectMeta,
+}
+
+impl View for Authorship {
+    const FIELDS: &[&str] =
+        &["/metadata/managedFields/*/manager", "/metadata/managedFields/*/fieldsV1/f:spec/f:accessModes"];
+}
+
+impl Authorship {
+    pub fn is_by_controller(&self) -> bool {
+        self.metadata.managed_fields.iter().flatten().any(|entry| {
+            entry.manager.as_deref() == Some("kube-controller-manager")
+                && entry.fields_v1.as_ref().is_some_and(|fields| !fields.0["f:spec"].is_null())
+        })
+    }
 }
 
 /// The result feeds the hashes, so these rules are KubeFleet's to the letter.

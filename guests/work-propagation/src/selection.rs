@@ -1,5 +1,6 @@
 //! Which objects a placement selects.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_api::{APPLIED, ClusterResourcePlacement, ResourceId, ResourceSelector};
@@ -21,6 +22,8 @@ pub struct Selecting<'a> {
     placement: &'a ClusterResourcePlacement,
     /// What the status lists. A generated object in there stays selected, so that a takeover deletes nothing.
     listed: BTreeSet<[&'a str; 4]>,
+    /// By namespace, the names of the claims that exist and that no controller made.
+    users_claims: RefCell<BTreeMap<String, BTreeSet<String>>>,
 }
 
 impl<'a> Selecting<'a> {
@@ -28,6 +31,7 @@ impl<'a> Selecting<'a> {
         Self {
             exclusions,
             placement,
+            users_claims: RefCell::default(),
             listed: placement.status.selected_resources.iter().map(ResourceId::identity).collect(),
         }
     }
@@ -130,13 +134,28 @@ impl<'a> Selecting<'a> {
 
     fn goes_with_namespace(&self, object: &Value, services: Api<Value>) -> Result<bool> {
         let id = ResourceId::of(object);
-        if manifest::is_per_cluster(&id, object)
-            || (manifest::is_generated(&id, object) && !self.listed.contains(&id.identity()))
-        {
+        let is_generated = || {
+            Ok::<_, Error>(
+                manifest::is_generated(&id, object)
+                    || (manifest::is_numbered_claim(&id) && !self.is_users_claim(&id)?),
+            )
+        };
+        if manifest::is_per_cluster(&id, object) || (!self.listed.contains(&id.identity()) && is_generated()?) {
             return Ok(false);
         }
         let is_endpoints = (id.group.as_str(), id.kind.as_str()) == ("", "Endpoints");
         Ok(!is_endpoints || services.within(id.namespace()).get_view::<Metadata>(&id.name)?.is_none())
+    }
+
+    fn is_users_claim(&self, id: &ResourceId) -> Result<bool> {
+        let mut known = self.users_claims.borrow_mut();
+        if !known.contains_key(&id.namespace) {
+            let claims =
+                Api::untyped("v1", &id.kind).within(id.namespace()).live().list_view::<manifest::Authorship>("")?;
+            let by_users = claims.into_iter().filter(|claim| !claim.is_by_controller());
+            known.insert(id.namespace.clone(), by_users.filter_map(|claim| claim.metadata.name).collect());
+        }
+        Ok(known[&id.namespace].contains(&id.name))
     }
 
     /// `namespaces` remembers the answers for Namespaces.

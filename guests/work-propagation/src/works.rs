@@ -103,6 +103,7 @@ impl Works<'_> {
             return Ok(Vec::new());
         }
 
+        fleet_api::size::check(&self.selection.manifests)?;
         let (metadata, spec) = (self.metadata(), json!({"workload": {"manifests": self.selection.manifests}}));
         let mut errors = Vec::new();
         for batch in outdated.chunks(WRITES_AT_ONCE) {

@@ -5,6 +5,7 @@ mod commands;
 mod component;
 mod input;
 mod output;
+mod overview;
 mod probes;
 mod signals;
 mod target;
@@ -37,7 +38,7 @@ enum Command {
     Join(join::Args),
     /// Install a component as a Module, or swap a Module's code, and wait for the verdict
     Deploy(deploy::Args),
-    /// Show the Modules of a cluster
+    /// Show the Modules of a cluster, and what they look after
     Status(status::Args),
     /// Show a component's controllers, the permissions that it wants, and its CRDs
     Inspect(inspect::Args),

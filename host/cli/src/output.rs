@@ -38,13 +38,19 @@ pub fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
-    let widths: [_; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
+/// Every row has as many cells as the header.
+pub fn table<R: IntoIterator<Item = String>>(
+    header: impl IntoIterator<Item: Into<String>>,
+    rows: impl IntoIterator<Item = R>,
+) -> String {
+    let header: Vec<_> = header.into_iter().map(Into::into).collect();
+    let rows: Vec<Vec<_>> = std::iter::once(header).chain(rows.into_iter().map(Vec::from_iter)).collect();
+    let widths: Vec<_> = (0..rows[0].len())
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
         row.iter()
-            .zip(widths)
+            .zip(&widths)
             .map(|(cell, width)| format!("{cell:width$}   "))
             .collect::<String>()
             .trim_end()

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use http::{HeaderValue, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::connection::Request;
 use crate::{Cluster, Error, Kind, Mutation, ObjectKey, Resource, Result, Write};
 
 /// One kind, in one namespace if it has any.
@@ -34,6 +36,17 @@ impl Objects {
     pub async fn list<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
         let objects = self.cluster.list_live(&self.resource, self.namespace.as_deref(), "", None).await?;
         objects.iter().map(|object| self.decode(&object.to_json())).collect()
+    }
+
+    /// The server's own `Table` of the objects, as kubectl prints it, with each object in its row.
+    pub async fn table<T: DeserializeOwned>(&self) -> Result<T> {
+        let path = self.resource.path(self.namespace.as_deref(), None, None)?;
+        let mut request =
+            Request::get(format!("{path}?includeObject=Object"), 4 * self.cluster.settings.request_timeout);
+        request
+            .headers
+            .insert(header::ACCEPT, HeaderValue::from_static("application/json;as=Table;g=meta.k8s.io;v=v1"));
+        self.decode(&String::from_utf8_lossy(self.cluster.connection.call(request).await?.body()))
     }
 
     pub async fn create(&self, object: &Value) -> Result<Value> {

@@ -175,6 +175,10 @@ spec:
                     digest: {description: The digest of the code., type: string}
                     since: {type: string, format: date-time}
                     revision: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    overview:
+                      description: The kinds that `wasmfleet status` shows for it.
+                      type: array
+                      items: {type: object, properties: {apiVersion: {type: string}, kind: {type: string}}}
                 lastTrap:
                   description: The latest pass that panicked or ran past a limit.
                   type: object

@@ -178,6 +178,8 @@ pub struct Active {
     pub digest: String,
     pub since: String,
     pub revision: RevisionSpec,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overview: Vec<wasmfleet_clusters::Kind>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

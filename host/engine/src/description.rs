@@ -11,11 +11,12 @@ use wasmfleet_sandbox::{Guest, Limits};
 
 use crate::pass::Describing;
 use crate::primary::Filter;
-use crate::telemetry::Metric;
+use crate::telemetry::{Metric, MetricsAlias};
 use crate::{Connection, Rule};
 
 const LARGEST_DESCRIPTION: usize = 8 << 20;
 const MOST_CONTROLLERS: usize = 64;
+const MOST_OVERVIEWS: usize = 8;
 const MOST_METRICS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -28,6 +29,7 @@ pub struct Description {
     #[serde(deserialize_with = "objects_or_yaml")]
     pub crds: Vec<Value>,
     pub metrics: Vec<Metric>,
+    pub overview: Vec<Kind>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +51,8 @@ pub struct Controller {
     pub max_backoff: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_source: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics_alias: Option<MetricsAlias>,
 }
 
 /// YAML is accepted so that a guest can embed a CRD's file without a parser of its own.
@@ -78,6 +82,11 @@ impl Description {
             "it needs 1 to {MOST_CONTROLLERS} controllers"
         );
         ensure!(description.metrics.len() <= MOST_METRICS, "it has more than {MOST_METRICS} metrics");
+        let is_short = |kind: &Kind| kind.api_version.len() + kind.kind.len() <= 512;
+        ensure!(
+            description.overview.len() <= MOST_OVERVIEWS && description.overview.iter().all(is_short),
+            "its overview may name {MOST_OVERVIEWS} kinds"
+        );
         let mut names = HashSet::new();
         for controller in &description.controllers {
             let name = &controller.name;
@@ -86,6 +95,7 @@ impl Description {
             ensure!(plain, "controller name {name:?} is not 1 to 128 letters, digits, dashes, dots and underscores");
             ensure!(names.insert(name), "two controllers are named {name}");
             Filter::new(controller).with_context(|| format!("controller {name}"))?;
+            controller.metrics_alias.iter().try_for_each(MetricsAlias::validate).context("metricsAlias")?;
         }
         crate::grant::validate(&description.permissions, &description.connections)?;
         for (index, crd) in description.crds.iter().enumerate() {

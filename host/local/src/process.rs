@@ -38,6 +38,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
@@ -59,6 +63,13 @@ impl Process {
             kill_process(Pid::from_child(&self.child), Signal::TERM)?;
         }
         Ok(())
+    }
+
+    /// Returns once it has gone.
+    pub fn kill(&mut self) {
+        let _gone_already = self.child.kill();
+        self.release_watchdog();
+        let _reaped = (self.child.wait(), self.watchdog.wait());
     }
 
     /// None if it is still running after `longest`.
@@ -88,8 +99,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _gone_already = self.child.kill();
-        self.release_watchdog();
-        let _reaped = (self.child.wait(), self.watchdog.wait());
+        self.kill();
     }
 }

@@ -4,6 +4,7 @@ mod grants;
 mod misbehaving;
 mod process;
 mod reporting;
+mod scale;
 mod swapping;
 mod tracking;
 mod watches;

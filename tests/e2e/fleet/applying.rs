@@ -2,33 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::support::fleet::{Fleet, in_member_namespace};
+use crate::support::fleet::{Fleet, config_map};
 use crate::support::kube::*;
 use crate::support::{assert_contains, assert_has, condition, until};
 
 const HASH: &str = "fleet.azure.com/spec-hash";
 const LAST_APPLIED: &str = "fleet.azure.com/last-applied-configuration";
-
-/// Creates or changes a Work of member a.
-async fn write(hub: &Kube, name: &str, manifests: Value) {
-    let (key, body) = (in_member_namespace("a", name), json!({"spec": {"workload": {"manifests": manifests}}}));
-    if hub.try_patch(WORK, &key, body.clone()).await.is_err() {
-        hub.create(WORK, &key, body).await;
-    }
-}
-
-async fn until_applied(hub: &Kube, name: &str) -> Value {
-    hub.until_condition(WORK, &in_member_namespace("a", name), "Applied=True/appliedWorkComplete").await
-}
-
-async fn apply(hub: &Kube, name: &str, manifests: Value) -> Value {
-    write(hub, name, manifests).await;
-    until_applied(hub, name).await
-}
-
-fn config_map(name: &str, data: Value) -> Value {
-    CONFIG_MAP.object(&format!("default/{name}"), json!({"data": data}))
-}
 
 fn listing(names: &[&str]) -> Value {
     json!({"status": {"appliedResources": names.iter().map(|name| json!({"name": name})).collect::<Value>()}})
@@ -37,7 +16,7 @@ fn listing(names: &[&str]) -> Value {
 #[tokio::test]
 async fn an_applied_object_has_its_owner_and_annotations_and_is_on_record() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
-    let work = apply(&hub, "plain", json!([config_map("plain", json!({"a": "x<y"}))])).await;
+    let work = hub.apply("plain", json!([config_map("plain", json!({"a": "x<y"}))])).await;
     let id = json!({"ordinal": 0, "version": "v1", "kind": "ConfigMap", "resource": "configmaps", "namespace": "default", "name": "plain"});
     assert_eq!(work["status"]["manifestConditions"][0]["identifier"], id);
     assert_has(
@@ -73,48 +52,51 @@ async fn an_applied_object_has_its_owner_and_annotations_and_is_on_record() {
 async fn two_works_share_one_object_until_the_last_lets_go() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     let manifests = json!([config_map("shared", json!({"a": "1"}))]);
-    futures::future::join_all(["share-1", "share-2"].map(|name| apply(&hub, name, manifests.clone()))).await;
+    futures::future::join_all(["share-1", "share-2"].map(|name| hub.apply(name, manifests.clone()))).await;
     let shared = a.get(CONFIG_MAP, "default/shared").await;
     assert_has(&shared["metadata"]["ownerReferences"], json!([{"kind": "AppliedWork"}, {"kind": "AppliedWork"}]));
     for name in ["share-1", "share-2"] {
         a.until(APPLIED_WORK, name, listing(&["shared"])).await;
     }
 
-    apply(&hub, "share-1", json!([])).await;
+    hub.apply("share-1", json!([])).await;
     a.until(
         CONFIG_MAP,
         "default/shared",
         json!({"metadata": {"uid": shared["metadata"]["uid"], "ownerReferences": [{"name": "share-2"}]}}),
     )
     .await;
-    apply(&hub, "share-2", json!([])).await;
+    hub.apply("share-2", json!([])).await;
     a.until_gone(CONFIG_MAP, "default/shared").await;
 }
 
 #[tokio::test]
-async fn a_crd_and_its_instance_in_one_work_both_arrive() {
+async fn an_instance_that_is_listed_ahead_of_its_crd_and_its_namespace_arrives() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     let widget = Kind("together.test/v1", "Widget", "widgets");
-    apply(
-        &hub,
+    hub.apply(
         "together",
-        json!([widget_crd("together.test", &["size"]), widget.object("default/w", json!({"spec": {"size": "s"}}))]),
+        json!([
+            widget.object("together/w", json!({"spec": {"size": "s"}})),
+            widget_crd("together.test", &["size"]),
+            NAMESPACE.object("together", json!({}))
+        ]),
     )
     .await;
-    assert_has(&a.get(widget, "default/w").await, json!({"spec": {"size": "s"}}));
+    assert_has(&a.get(widget, "together/w").await, json!({"spec": {"size": "s"}}));
 }
 
 #[tokio::test]
 async fn an_object_is_applied_once_another_work_brings_its_namespace() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
-    write(&hub, "inside", json!([CONFIG_MAP.object("around/inside", json!({}))])).await;
+    hub.write_work("inside", json!([CONFIG_MAP.object("around/inside", json!({}))])).await;
     let failed = hub.until_condition(WORK, "fleet-member-a/inside", "Applied=False/appliedWorkFailed").await;
     assert_has(
         &failed["status"]["manifestConditions"],
         json!([{"identifier": {"resource": "configmaps", "namespace": "around"}}]),
     );
-    apply(&hub, "around", json!([NAMESPACE.object("around", json!({}))])).await;
-    until_applied(&hub, "inside").await;
+    hub.apply("around", json!([NAMESPACE.object("around", json!({}))])).await;
+    hub.until_condition(WORK, "fleet-member-a/inside", "Applied=True").await;
     assert!(!a.get(CONFIG_MAP, "around/inside").await.is_null());
 }
 
@@ -122,8 +104,7 @@ async fn an_object_is_applied_once_another_work_brings_its_namespace() {
 async fn data_labels_and_annotations_follow_the_manifest_and_foreign_ones_stay() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     let everywhere = |map: Value| json!({"data": map, "metadata": {"labels": map, "annotations": map}});
-    let change =
-        async |body: Value| apply(&hub, "changing", json!([CONFIG_MAP.object("default/changing", body)])).await;
+    let change = async |body: Value| hub.apply("changing", json!([CONFIG_MAP.object("default/changing", body)])).await;
     change(everywhere(json!({"changed": "1", "dropped": "1"}))).await;
     let uid =
         a.patch(CONFIG_MAP, "default/changing", everywhere(json!({"theirs": "1"}))).await["metadata"]["uid"].clone();
@@ -148,21 +129,12 @@ async fn data_labels_and_annotations_follow_the_manifest_and_foreign_ones_stay()
 }
 
 #[tokio::test]
-async fn an_object_too_large_for_its_last_applied_record_is_still_followed() {
-    let Fleet { hub, a, .. } = Fleet::shared().await;
-    for value in ["small".into(), "x".repeat(300 << 10), "y".repeat(300 << 10), "small again".into()] {
-        apply(&hub, "large", json!([config_map("large", json!({"value": value}))])).await;
-        assert!(a.get(CONFIG_MAP, "default/large").await["data"]["value"] == value);
-    }
-}
-
-#[tokio::test]
 async fn a_manifest_that_leaves_the_work_is_pruned_and_the_rest_stays() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     let [kept, pruned] = ["kept", "pruned"].map(|name| config_map(name, json!({})));
-    apply(&hub, "pruning", json!([pruned, kept])).await;
+    hub.apply("pruning", json!([pruned, kept])).await;
     let before = a.get(CONFIG_MAP, "default/kept").await;
-    apply(&hub, "pruning", json!([kept])).await;
+    hub.apply("pruning", json!([kept])).await;
     a.until(APPLIED_WORK, "pruning", listing(&["kept"])).await;
     assert!(a.get(CONFIG_MAP, "default/pruned").await.is_null());
     assert_eq!(a.get(CONFIG_MAP, "default/kept").await, before);
@@ -172,7 +144,7 @@ async fn a_manifest_that_leaves_the_work_is_pruned_and_the_rest_stays() {
 async fn an_object_is_on_record_before_it_is_made() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     a.namespace("recorded").await;
-    apply(&hub, "recorded", json!([CONFIG_MAP.object("recorded/first", json!({}))])).await;
+    hub.apply("recorded", json!([CONFIG_MAP.object("recorded/first", json!({}))])).await;
     let requests = a.audit();
     let first = |request: &str| requests.iter().position(|seen| seen == request).unwrap();
     assert!(first("update appliedworks/status recorded") < first("create configmaps recorded"));
@@ -181,7 +153,7 @@ async fn an_object_is_on_record_before_it_is_made() {
 #[tokio::test]
 async fn deleting_a_work_removes_its_objects_its_record_and_itself() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
-    apply(&hub, "doomed", json!([config_map("doomed", json!({}))])).await;
+    hub.apply("doomed", json!([config_map("doomed", json!({}))])).await;
     until(
         "the record",
         async || a.get(APPLIED_WORK, "doomed").await,
@@ -199,22 +171,22 @@ async fn a_manifest_with_the_wrong_scope_fails_and_prunes_nothing() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     let objects =
         |role, config_map| json!([CLUSTER_ROLE.object(role, json!({})), CONFIG_MAP.object(config_map, json!({}))]);
-    apply(&hub, "scoped", objects("scoped", "default/scoped")).await;
+    hub.apply("scoped", objects("scoped", "default/scoped")).await;
     let uids = async || [a.uid(CLUSTER_ROLE, "scoped").await, a.uid(CONFIG_MAP, "default/scoped").await];
     let before = uids().await;
 
-    write(&hub, "scoped", objects("default/scoped", "scoped")).await;
+    hub.write_work("scoped", objects("default/scoped", "scoped")).await;
     let failed = hub.until_message(WORK, "fleet-member-a/scoped", "Applied=False", "2 of 2").await;
     assert_contains(&failed["status"], "takes no namespace");
     assert_contains(&failed["status"], "needs a namespace");
-    apply(&hub, "scoped", objects("scoped", "default/scoped")).await;
+    hub.apply("scoped", objects("scoped", "default/scoped")).await;
     assert_eq!(uids().await, before);
 }
 
 #[tokio::test]
 async fn a_finalizer_that_someone_removes_is_put_back() {
     let Fleet { hub, .. } = Fleet::shared().await;
-    let finalizers = apply(&hub, "guarded", json!([])).await["metadata"]["finalizers"].clone();
+    let finalizers = hub.apply("guarded", json!([])).await["metadata"]["finalizers"].clone();
     hub.patch(WORK, "fleet-member-a/guarded", json!({"metadata": {"finalizers": []}})).await;
     hub.until(WORK, "fleet-member-a/guarded", json!({"metadata": {"finalizers": finalizers}})).await;
 }

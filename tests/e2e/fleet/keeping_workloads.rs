@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::fleet::{Fleet, in_member_namespace};
+use crate::support::fleet::{Fleet, by_name, config_map, in_member_namespace};
 use crate::support::host::Host;
 use crate::support::kube::*;
-use crate::support::proxy::{Fault, Proxy};
+use crate::support::proxy::{Fault, Proxy, Seen};
 
 /// A member of the test's own with a namespace of the same name placed on it, and the uid of the object in there.
 async fn member_with_workload(fleet: &Fleet, name: &str) -> (Host, Proxy, String) {
@@ -18,8 +18,10 @@ async fn member_with_workload(fleet: &Fleet, name: &str) -> (Host, Proxy, String
 
 /// Passes once the member is back and follows changes, in the very object that it had before.
 async fn assert_workload_survived(fleet: &Fleet, name: &str, uid: &str) {
-    fleet.hub.patch(CONFIG_MAP, &format!("{name}/app"), json!({"data": {"v": "back"}})).await;
-    let object = fleet.b.until(CONFIG_MAP, &format!("{name}/app"), json!({"data": {"v": "back"}})).await;
+    let key = format!("{name}/app");
+    let change = json!({"data": {"v": fleet.hub.get(CONFIG_MAP, &key).await["metadata"]["resourceVersion"]}});
+    fleet.hub.patch(CONFIG_MAP, &key, change.clone()).await;
+    let object = fleet.b.until(CONFIG_MAP, &key, change).await;
     assert_eq!(object["metadata"]["uid"], uid);
     assert!(!fleet.b.audit().contains(&format!("delete appliedworks {name}")));
 }
@@ -39,12 +41,16 @@ async fn a_member_that_leaves_keeps_its_objects_and_takes_them_up_again_on_rejoi
 async fn a_member_keeps_its_objects_when_its_hub_namespace_is_deleted() {
     let fleet = Fleet::shared().await;
     let (_host, _proxy, uid) = member_with_workload(&fleet, "evicted").await;
-    let work = fleet.hub.uid(WORK, "fleet-member-evicted/evicted").await;
-    fleet.hub.delete(NAMESPACE, "fleet-member-evicted").await;
-    let successor = async || fleet.hub.get(WORK, "fleet-member-evicted/evicted").await["metadata"]["uid"].clone();
-    crate::support::until("the Work to be made again", successor, |uid| uid.as_str().is_some_and(|uid| uid != work))
+    for _ in 0..10 {
+        let work = fleet.hub.uid(WORK, "fleet-member-evicted/evicted").await;
+        fleet.hub.delete(NAMESPACE, "fleet-member-evicted").await;
+        let successor = async || fleet.hub.get(WORK, "fleet-member-evicted/evicted").await["metadata"]["uid"].clone();
+        crate::support::until("the Work to be made again", successor, |uid| {
+            uid.as_str().is_some_and(|uid| uid != work)
+        })
         .await;
-    assert_workload_survived(&fleet, "evicted", &uid).await;
+        assert_workload_survived(&fleet, "evicted", &uid).await;
+    }
 }
 
 #[tokio::test]
@@ -52,11 +58,13 @@ async fn a_member_keeps_its_objects_when_its_record_is_deleted_in_the_foreground
     let fleet = Fleet::shared().await;
     let (_host, _proxy, uid) = member_with_workload(&fleet, "erased").await;
     let spec = fleet.hub.get(MEMBER, "erased").await["spec"].clone();
-    fleet.hub.delete_in("Foreground", MEMBER, "erased").await;
-    fleet.hub.until_gone(MEMBER, "erased").await;
-    fleet.hub.until_gone(NAMESPACE, "fleet-member-erased").await;
-    fleet.hub.create(MEMBER, "erased", json!({"spec": spec})).await;
-    assert_workload_survived(&fleet, "erased", &uid).await;
+    for _ in 0..10 {
+        fleet.hub.delete_in("Foreground", MEMBER, "erased").await;
+        fleet.hub.until_gone(MEMBER, "erased").await;
+        fleet.hub.until_gone(NAMESPACE, "fleet-member-erased").await;
+        fleet.hub.create(MEMBER, "erased", json!({"spec": spec})).await;
+        assert_workload_survived(&fleet, "erased", &uid).await;
+    }
 }
 
 #[tokio::test]
@@ -71,4 +79,77 @@ async fn a_deleted_work_is_not_cleaned_up_on_the_word_of_a_stale_join() {
     fleet.hub.until_gone(WORK, "fleet-member-stale/stale").await;
     assert!(!fleet.b.audit().contains(&"delete appliedworks stale".into()));
     assert_eq!(fleet.b.uid(CONFIG_MAP, "stale/app").await, uid);
+}
+
+#[tokio::test]
+async fn a_member_that_has_left_ignores_its_works_and_new_placements_until_it_is_back() {
+    let fleet = Fleet::shared().await;
+    let (Fleet { hub, b, .. }, key) = (&fleet, "fleet-member-away/away-by-hand");
+    let (host, _proxy) = fleet.add_member("away").await;
+    let work = |value: &str| json!({"spec": {"workload": {"manifests": [config_map("away", json!({"v": value}))]}}});
+    hub.create(WORK, key, work("1")).await;
+    hub.until_condition(WORK, key, "Applied=True").await;
+    let leave = async || {
+        hub.set_state("away", "Leave").await;
+        hub.until_condition(MEMBER, "away", "Joined=False").await;
+    };
+    leave().await;
+    let passes = host.passes("work").await;
+    assert!(hub.patch(WORK, key, work("2")).await["metadata"]["finalizers"].is_null());
+    hub.create(CLUSTER_ROLE, "away", json!({})).await;
+    hub.place("away", &["away"], json!([by_name(CLUSTER_ROLE, "away")])).await;
+    hub.until_message(PLACEMENT, "away", "Scheduled=False", "no member").await;
+    host.until_passes("work", passes + 1.0).await;
+    assert_eq!(b.get(CONFIG_MAP, "default/away").await["data"]["v"], "1");
+
+    hub.set_state("away", "Join").await;
+    b.until(CONFIG_MAP, "default/away", json!({"data": {"v": "2"}})).await;
+    hub.until_condition(PLACEMENT, "away", "Applied=True").await;
+    assert!(hub.events("default", "away", "ResourceApplyFailed").await.is_empty());
+    leave().await;
+    hub.delete(PLACEMENT, "away").await;
+    hub.until_gone(WORK, "fleet-member-away/away").await;
+    assert!(!b.get(CLUSTER_ROLE, "away").await.is_null() && !b.audit().contains(&"delete appliedworks away".into()));
+}
+
+#[tokio::test]
+async fn a_finalizer_that_lands_after_the_member_has_left_neither_blocks_its_work_nor_costs_its_objects() {
+    let fleet = Fleet::shared().await;
+    let ((_host, proxy, uid), key) = (member_with_workload(&fleet, "racing").await, "fleet-member-racing/racing");
+    let held = proxy.inject(Fault::Hold, |seen| seen.writes("works/racing"));
+    let before = proxy.count(|seen| seen.writes("works/racing"));
+    fleet.hub.patch(WORK, key, json!({"metadata": {"finalizers": null}})).await;
+    proxy.until_seen(before + 1, |seen| seen.writes("works/racing")).await;
+    fleet.hub.set_state("racing", "Leave").await;
+    fleet.hub.until(INTERNAL_MEMBER, "fleet-member-racing/racing", json!({"spec": {"state": "Leave"}})).await;
+    drop(held);
+    fleet.hub.until_gone(WORK, key).await;
+    fleet.hub.set_state("racing", "Join").await;
+    assert_workload_survived(&fleet, "racing", &uid).await;
+}
+
+#[tokio::test]
+async fn failed_heartbeats_keep_their_pace_and_cost_the_member_nothing() {
+    let fleet = Fleet::shared().await;
+    let (_host, proxy, uid) = member_with_workload(&fleet, "faint").await;
+    let work = fleet.hub.uid(WORK, "fleet-member-faint/faint").await;
+    fleet.hub.patch(MEMBER, "faint", json!({"spec": {"heartbeatPeriodSeconds": 1}})).await;
+    let beats = |seen: &Seen| seen.writes("internalmemberclusters/faint/status");
+    let refused = proxy.inject(Fault::Refuse(500), beats);
+    // A backoff that went on doubling would take hours to get this far.
+    proxy.until_seen(proxy.count(beats) + 22, beats).await;
+    let joins = async || {
+        fleet
+            .hub
+            .events("fleet-member-faint", "faint", "InternalMemberClusterJoined")
+            .await
+            .iter()
+            .map(|event| event["count"].as_u64().unwrap())
+            .sum::<u64>()
+    };
+    assert!(joins().await <= 2, "an Event was posted for a write that failed");
+    drop(refused);
+    fleet.hub.until_condition(MEMBER, "faint", "Joined=True").await;
+    assert_eq!(fleet.hub.uid(WORK, "fleet-member-faint/faint").await, work);
+    assert_workload_survived(&fleet, "faint", &uid).await;
 }

@@ -78,6 +78,18 @@ async fn a_members_namespace_label_role_and_binding_are_repaired() {
     let foreign = json!({"labels": {"theirs": "kept"}});
     hub.patch(ROLE_BINDING, binding, json!({"metadata": foreign, "subjects": []})).await;
     hub.until(ROLE_BINDING, binding, json!({"metadata": foreign, "subjects": [{"name": "repaired"}]})).await;
+
+    // The roleRef cannot be patched, so the test makes the wrong one under the name of a member that is yet to come.
+    let (binding, role) =
+        ("fleet-member-rebound/fleet-rolebinding-rebound", |name| json!({"kind": "Role", "name": name}));
+    hub.namespace("fleet-member-rebound").await;
+    hub.create(ROLE_BINDING, binding, json!({"metadata": foreign, "roleRef": role("another")})).await;
+    hub.silent_member("rebound").await;
+    assert_has(
+        &hub.get(ROLE_BINDING, binding).await,
+        json!({"metadata": foreign, "roleRef": role("fleet-role-rebound")}),
+    );
+    assert!(!hub.audit().contains(&format!("update rolebindings {binding}")));
 }
 
 #[tokio::test]

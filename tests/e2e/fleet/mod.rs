@@ -1,5 +1,11 @@
+mod applications;
 mod applying;
 mod keeping_workloads;
 mod membership;
+mod merge_keys;
 mod operating;
 mod placement;
+mod pruning;
+mod selecting;
+mod takeover;
+mod updating;

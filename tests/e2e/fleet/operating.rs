@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde_json::json;
 
-use crate::support::fleet::Exclusive;
+use crate::support::fleet::{Exclusive, by_name};
 use crate::support::host::wasmfleet;
 use crate::support::kube::*;
 use crate::support::proxy::Fault;
@@ -165,8 +165,8 @@ async fn an_object_is_not_dropped_on_the_word_of_a_lagging_cache() {
 async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_rejoin() {
     const API_SERVICE: Kind = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices");
     const WIDGET: Kind = Kind("mute.test/v1", "Widget", "widgets");
-    let fleet = Exclusive::new("mute").await;
-    let Exclusive { hub, member, .. } = &fleet;
+    let mut fleet = Exclusive::new("mute").await;
+    let (hub, member) = (&fleet.hub.clone(), &fleet.member.clone());
     for cluster in [hub, member] {
         cluster.create_crd(&widget_crd("mute.test", &[])).await;
     }
@@ -177,8 +177,13 @@ async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_r
     // Its Service does not exist, so nothing is dialled.
     let service = json!({"namespace": "default", "name": "absent"});
     let spec = json!({"group": "mute.test", "version": "v2", "service": service, "groupPriorityMinimum": 1, "versionPriority": 1});
-    hub.create(API_SERVICE, "v2.mute.test", json!({"spec": spec})).await;
+    for cluster in [hub, member] {
+        cluster.create(API_SERVICE, "v2.mute.test", json!({"spec": spec})).await;
+    }
     hub.until_message(PLACEMENT, "mute", "Scheduled=False", "mute.test").await;
+    fleet.restart_hub().await;
+    fleet.member_host.stop().await;
+    fleet.start_member().await;
     place_application(&fleet, "mute-unrelated").await;
 
     hub.set_state("solo", "Leave").await;
@@ -186,9 +191,65 @@ async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_r
     hub.set_state("solo", "Join").await;
     hub.until_message(PLACEMENT, "mute", "Scheduled=False", "mute.test does not answer").await;
 
-    hub.delete(API_SERVICE, "v2.mute.test").await;
+    for cluster in [hub, member] {
+        cluster.delete(API_SERVICE, "v2.mute.test").await;
+    }
     for placement in ["mute", "mute-unrelated"] {
         hub.until_condition(PLACEMENT, placement, "Applied=True").await;
     }
     assert_eq!(member.uid(WIDGET, "mute/w").await, uid);
+}
+
+#[tokio::test]
+async fn both_sides_serve_kubefleets_series_under_their_exact_names() {
+    let fleet = Exclusive::new("measured").await;
+    let Exclusive { hub, hub_host, member_host, .. } = &fleet;
+    place_application(&fleet, "measured").await;
+    let generations = hub.get(WORK, "fleet-member-solo/measured").await["metadata"]["generation"].as_f64();
+    fleet.member.create(SECRET, "measured/taken", json!({})).await;
+    hub.create(SECRET, "measured/taken", json!({})).await;
+    hub.until_condition(PLACEMENT, "measured", "Applied=False").await;
+    for (state, joined) in [("Leave", "Joined=False"), ("Join", "Joined=True")] {
+        hub.set_state("solo", state).await;
+        hub.until_condition(MEMBER, "solo", joined).await;
+    }
+    let controller = "controller=\"cluster-resource-placement-controller-v1alpha1\"";
+    for (host, name, labels, least) in [
+        (hub_host, "join_result_counter", "result=\"success\"", 1.0),
+        (hub_host, "leave_result_counter", "result=\"success\"", 1.0),
+        (member_host, "join_result_counter", "result=\"success\"", 1.0),
+        (member_host, "leave_result_counter", "result=\"success\"", 1.0),
+        (hub_host, "placement_apply_succeed_counter", "name=\"measured\"", 1.0),
+        (hub_host, "placement_apply_failed_counter", "name=\"measured\"", 1.0),
+        (member_host, "work_apply_time_seconds_bucket", "name=\"measured\",le=\"120\"", 1.0),
+        (hub_host, "fleet_workload_reconcile_total", controller, 1.0),
+        (hub_host, "fleet_workload_reconcile_errors_total", controller, 0.0),
+        (hub_host, "fleet_workload_reconcile_time_seconds_count", controller, 1.0),
+        (hub_host, "fleet_workload_max_concurrent_reconciles", controller, 16.0),
+        (hub_host, "fleet_workload_active_workers", controller, 0.0),
+    ] {
+        until(name, async || host.metric(name, labels).await, |value| *value >= Some(least)).await;
+    }
+    assert!(member_host.metric("work_apply_time_seconds_count", "\"measured\"").await <= generations);
+}
+
+#[tokio::test]
+async fn a_custom_resource_with_a_wrong_typed_field_fails_alone_and_visibly() {
+    let fleet = Exclusive::new("mistyped").await;
+    let (hub, crd) = (&fleet.hub, "clusterresourceplacements.fleet.azure.com");
+    let versions = hub.get(CRD, crd).await["spec"]["versions"].take();
+    let mut loose = versions.clone();
+    loose[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["policy"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    hub.patch(CRD, crd, json!({"spec": {"versions": loose}})).await;
+    let mistyped = json!({"spec": {"resourceSelectors": [by_name(NAMESPACE, "x")], "policy": {"clusterNames": 5}}});
+    until("the looser schema", async || hub.try_create(PLACEMENT, "mistyped", mistyped.clone()).await, Result::is_ok)
+        .await
+        .unwrap();
+
+    hub.until_message(MODULE, "work-propagation", "Passing=False", "spec.policy.clusterNames: invalid type").await;
+    place_application(&fleet, "well-typed").await;
+    hub.delete(PLACEMENT, "mistyped").await;
+    hub.patch(CRD, crd, json!({"spec": {"versions": versions}})).await;
+    hub.until_condition(MODULE, "work-propagation", "Passing=True").await;
 }

@@ -223,6 +223,7 @@ async fn a_bad_selector_names_its_cause_and_leaves_what_was_placed() {
     invalid["labelSelector"] = json!({"matchExpressions": [{"key": "a", "operator": "Like"}]});
     for (selectors, cause) in [
         (json!([by_name(NAMESPACE, "default")]), "namespace default is reserved"),
+        (json!([by_name(NAMESPACE, "fleet-x")]), "namespace fleet-x is reserved"),
         (json!([by_name(Kind("no.test/v1", "Nothing", ""), "x")]), "does not serve Nothing"),
         (json!([by_name(CONFIG_MAP, "x")]), "ConfigMap is namespaced"),
         (json!([invalid]), "invalid label selector"),

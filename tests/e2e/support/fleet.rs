@@ -5,7 +5,9 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use wasmfleet_local::ControlPlane;
 
 use super::host::{Host, wasmfleet};
-use super::kube::{INTERNAL_MEMBER, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, WORK};
+use super::kube::{
+    CONFIG_MAP, DEPLOYMENT, INTERNAL_MEMBER, JOB, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, WORK,
+};
 use super::proxy::Proxy;
 use super::{control_plane, items, scratch, tools, until};
 
@@ -37,9 +39,9 @@ pub async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
     .await
 }
 
-async fn start_member(name: &str, member: &Kube, to_hub: &str) -> Host {
+async fn start_member(name: &str, member: &Kube, kubeconfig: &str, to_hub: &str) -> Host {
     let flags = ["--preset=member", PRESETS_ONLY, "--member-name", name, "--cluster", &format!("hub={to_hub}")];
-    serving(Host::start(&format!("member-{name}"), &member.host_kubeconfig, &flags), member, &MEMBER_MODULES).await
+    serving(Host::start(&format!("member-{name}"), kubeconfig, &flags), member, &MEMBER_MODULES).await
 }
 
 /// Runs `wasmfleet join`, and returns the member's kubeconfig for the hub. It has the member's Role and no more.
@@ -64,7 +66,7 @@ async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Host
     planes[0].start_controllers(&tools().await).unwrap();
     for (plane, name) in planes[1..].iter_mut().zip(members) {
         let member = Kube::of(plane).await;
-        hosts.push(start_member(name, &member, &join(&hub, &member, name).await).await);
+        hosts.push(start_member(name, &member, &member.host_kubeconfig, &join(&hub, &member, name).await).await);
         plane.start_controllers(&tools().await).unwrap();
         hub.until_condition(MEMBER, name, "Joined=True").await;
     }
@@ -91,6 +93,20 @@ impl Fleet {
         }
     }
 
+    /// Returns when member a has made a whole further pass over this Work, as it does at each resync.
+    pub async fn apply_again(&self, work: &str) {
+        let (key, opening) = (in_member_namespace("a", work), format!("get appliedworks {work}"));
+        // A change of finalizers wakes it, and a pass has ended when the next begins.
+        for finalizers in
+            [json!(["fleet.azure.com/work-cleanup", "tests/wake"]), json!(["fleet.azure.com/work-cleanup"])]
+        {
+            let passes = || self.a.audit().iter().filter(|request| **request == opening).count();
+            let before = passes();
+            self.hub.patch(WORK, &key, json!({"metadata": {"finalizers": finalizers}})).await;
+            until("another pass", async || passes(), |passes| *passes > before).await;
+        }
+    }
+
     /// A further member that a test may disturb. Its host runs on b's plane, and reaches the hub through a proxy.
     pub async fn add_member(&self, name: &str) -> (Host, Proxy) {
         let proxy = Proxy::to(&join(&self.hub, &self.b, name).await).await;
@@ -110,13 +126,15 @@ impl Fleet {
     }
 }
 
-/// A hub and the member `solo`, with hosts of the test's own. The hub's goes through a proxy.
+/// A hub and the member `solo`, with hosts of the test's own. Each reaches its own cluster through a proxy.
 pub struct Exclusive {
     pub hub: Kube,
     pub member: Kube,
     pub hub_host: Host,
     pub member_host: Host,
     pub proxy: Proxy,
+    pub member_proxy: Proxy,
+    to_hub: String,
     name: &'static str,
     /// Last, so that the hosts have stopped when the next test gets the planes.
     _planes: MutexGuard<'static, Vec<ControlPlane>>,
@@ -135,9 +153,14 @@ impl Exclusive {
         }
         let proxy = Proxy::to(&hub.host_kubeconfig).await;
         let hub_host = start_hub(name, &hub, &proxy.kubeconfig).await;
-        let member_host = start_member("solo", &member, &join(&hub, &member, "solo").await).await;
+        let (member_proxy, to_hub) = (Proxy::to(&member.host_kubeconfig).await, join(&hub, &member, "solo").await);
+        let member_host = start_member("solo", &member, &member_proxy.kubeconfig, &to_hub).await;
         until("earlier tests' Works to go", async || hub.list(WORK, None).await, Vec::is_empty).await;
-        Self { hub, member, hub_host, member_host, proxy, name, _planes: planes }
+        Self { hub, member, hub_host, member_host, proxy, member_proxy, to_hub, name, _planes: planes }
+    }
+
+    pub async fn start_member(&mut self) {
+        self.member_host = start_member("solo", &self.member, &self.member_proxy.kubeconfig, &self.to_hub).await;
     }
 
     pub async fn restart_hub(&mut self) {
@@ -192,6 +215,17 @@ impl Kube {
         self.until_condition(PLACEMENT, name, "Applied=True").await;
     }
 
+    /// Creates or changes a Work of member a.
+    pub async fn write_work(&self, name: &str, manifests: Value) {
+        self.put(WORK, &in_member_namespace("a", name), json!({"spec": {"workload": {"manifests": manifests}}})).await;
+    }
+
+    /// As [`Self::write_work`], and waits until it is applied.
+    pub async fn apply(&self, name: &str, manifests: Value) -> Value {
+        self.write_work(name, manifests).await;
+        self.until_condition(WORK, &in_member_namespace("a", name), "Applied=True/appliedWorkComplete").await
+    }
+
     /// Waits until the Work holds exactly these, as `Kind/name`, in this order.
     pub async fn until_manifests(&self, member: &str, work: &str, expected: &[&str]) -> Value {
         let summary = |work: &Value| -> Vec<String> {
@@ -233,4 +267,19 @@ pub fn by_label(kind: Kind, value: &str) -> Value {
 
 pub fn labelled(value: &str) -> Value {
     json!({"metadata": {"labels": {"test": value}}})
+}
+
+/// In the namespace `default`.
+pub fn config_map(name: &str, data: Value) -> Value {
+    CONFIG_MAP.object(&format!("default/{name}"), json!({"data": data}))
+}
+
+pub fn deployment(key: &str) -> Value {
+    let labels = json!({"app": key.replace('/', "-")});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
+    DEPLOYMENT.object(key, json!({"spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": template}}))
+}
+
+pub fn job(key: &str, image: &str) -> Value {
+    JOB.object(key, json!({"spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "job", "image": image}]}}}}))
 }

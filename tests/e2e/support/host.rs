@@ -98,6 +98,18 @@ impl Host {
         .await;
     }
 
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+        kibibytes.unwrap() * 1024 / 1_000_000
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
     pub fn terminate(&mut self) {
         self.process.terminate().unwrap();
     }

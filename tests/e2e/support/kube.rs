@@ -13,6 +13,8 @@ use super::{condition, has, items, repository, until};
 pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
 
 pub const APPLIED_WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "AppliedWork", "appliedworks");
+pub const AUTOSCALER: Kind = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
+pub const CLAIM: Kind = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const CLUSTER: Kind = Kind("cluster.karmada.io/v1alpha1", "Cluster", "clusters");
 pub const CLUSTER_ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
 pub const CLUSTER_ROLE_BINDING: Kind =
@@ -20,10 +22,12 @@ pub const CLUSTER_ROLE_BINDING: Kind =
 pub const CODE_CHUNK: Kind = Kind("wasmfleet.dev/v1alpha1", "CodeChunk", "codechunks");
 pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
 pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const DAEMON_SET: Kind = Kind("apps/v1", "DaemonSet", "daemonsets");
 pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment", "deployments");
 pub const EVENT: Kind = Kind("v1", "Event", "events");
 pub const FERRY: Kind = Kind("operator.kubecarrier.io/v1alpha1", "Ferry", "ferries");
 pub const INTERNAL_MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "InternalMemberCluster", "internalmemberclusters");
+pub const JOB: Kind = Kind("batch/v1", "Job", "jobs");
 pub const KARMADA_WORK: Kind = Kind("work.karmada.io/v1alpha1", "Work", "works");
 pub const MCS: Kind = Kind("networking.karmada.io/v1alpha1", "MultiClusterService", "multiclusterservices");
 pub const MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "MemberCluster", "memberclusters");
@@ -39,6 +43,7 @@ pub const SERVICE: Kind = Kind("v1", "Service", "services");
 pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts");
 pub const SERVICE_CLUSTER: Kind = Kind("kubecarrier.io/v1alpha1", "ServiceCluster", "serviceclusters");
 pub const SLICE: Kind = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
+pub const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet", "statefulsets");
 pub const WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "Work", "works");
 
 impl Kind {
@@ -138,7 +143,16 @@ impl Kube {
     }
 
     pub async fn list(&self, kind: Kind, namespace: Option<&str>) -> Vec<Value> {
-        items(&self.call(Method::GET, &kind.collection(namespace), Value::Null).await.unwrap()["items"]).to_vec()
+        self.try_list(kind, namespace, "").await.unwrap()
+    }
+
+    /// Those with this value of the label `test`, or all for an empty one. None if there is no such kind.
+    pub async fn try_list(&self, kind: Kind, namespace: Option<&str>, label: &str) -> Option<Vec<Value>> {
+        let selector = if label.is_empty() { String::new() } else { format!("?labelSelector=test%3D{label}") };
+        match self.call(Method::GET, &(kind.collection(namespace) + &selector), Value::Null).await {
+            Err((404, _)) => None,
+            answer => Some(items(&answer.unwrap()["items"]).to_vec()),
+        }
     }
 
     pub async fn try_create(&self, kind: Kind, key: &str, body: Value) -> Result<Value, (u16, String)> {

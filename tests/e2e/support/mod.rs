@@ -56,8 +56,20 @@ pub fn scratch(name: &str) -> PathBuf {
     dir
 }
 
+/// Compiles the bundled modules once. Hosts that start together would each do it, and starve the API servers.
+pub async fn compile_builtins() {
+    static DONE: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
+    let compile = async |name| drop(host::wasmfleet(&["inspect", name]).await);
+    let names = std::env::var("WASMFLEET_BUILTINS").expect("run the tests through make");
+    DONE.get_or_init(|| {
+        futures::StreamExt::for_each_concurrent(futures::stream::iter(names.split_whitespace()), 2, compile)
+    })
+    .await;
+}
+
 /// With an audit log, and as yet without its controllers.
 pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
+    compile_builtins().await;
     let plane =
         ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true }).await.unwrap();
     for file in foreign_crds() {

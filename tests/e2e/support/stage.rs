@@ -13,27 +13,28 @@ use super::{control_plane, guest, has, tools, until};
 /// The shared plane. It serves Modules, and has the puppet's code stored.
 pub async fn plane() -> Kube {
     static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
-    let start = async || {
-        let mut plane = control_plane("engine", 0).await;
-        let kube = Kube::of(&plane).await;
-        Host::start("engine-setup", &kube.host_kubeconfig, &[]).ready().await.stop().await;
-        plane.start_controllers(&tools().await).unwrap();
-        let config = file("setup.yaml", "namespace: none");
-        let upload = [
-            "deploy",
-            &guest("puppet"),
-            "--name",
-            "none",
-            "--config",
-            &config,
-            "--upload-only",
-            "--kubeconfig",
-            &kube.kubeconfig,
-        ];
-        wasmfleet(&upload).await.unwrap();
-        plane
-    };
-    Kube::of(PLANE.get_or_init(start).await).await
+    Kube::of(PLANE.get_or_init(|| start_plane("engine")).await).await
+}
+
+pub async fn start_plane(name: &str) -> ControlPlane {
+    let mut plane = control_plane(name, 0).await;
+    let kube = Kube::of(&plane).await;
+    Host::start(&format!("{name}-setup"), &kube.host_kubeconfig, &[]).ready().await.stop().await;
+    plane.start_controllers(&tools().await).unwrap();
+    let config = file(&format!("{name}-setup.yaml"), "namespace: none");
+    let upload = [
+        "deploy",
+        &guest("puppet"),
+        "--name",
+        "none",
+        "--config",
+        &config,
+        "--upload-only",
+        "--kubeconfig",
+        &kube.kubeconfig,
+    ];
+    wasmfleet(&upload).await.unwrap();
+    plane
 }
 
 pub fn digest(bytes: &[u8]) -> String {
@@ -64,7 +65,10 @@ impl Stage {
 
     /// With no Module yet.
     pub async fn empty(name: &'static str, flags: &[&str]) -> Self {
-        let kube = plane().await;
+        Self::on(plane().await, name, flags).await
+    }
+
+    pub async fn on(kube: Kube, name: &'static str, flags: &[&str]) -> Self {
         kube.namespace(name).await;
         let proxy = Proxy::to(&kube.host_kubeconfig).await;
         let flags: Vec<_> =

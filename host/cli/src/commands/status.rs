@@ -1,9 +1,12 @@
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_engine::api::{Module, PASSING, READY, SYNCED, Source, Truth};
 
 use crate::output::{self, Format};
+use crate::overview;
 use crate::target::{self, Target};
 
 const DIGEST_SHOWN: usize = "sha256:".len() + 12;
@@ -19,7 +22,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let api = target::modules(&args.target.connect()).await?;
+    let cluster = args.target.connect();
+    let api = target::modules(&cluster).await?;
     let mut objects: Vec<Value> = match &args.name {
         Some(name) => vec![api.get(name).await?.with_context(|| format!("there is no Module {name}"))?],
         None => api.list().await?,
@@ -43,6 +47,14 @@ pub async fn run(args: Args) -> Result<()> {
         .collect();
     if !notes.is_empty() {
         text += &format!("\n\n{}", notes.join("\n"));
+    }
+    let kinds: BTreeSet<_> =
+        modules.iter().flat_map(|module| &module.status.active).flat_map(|active| &active.overview).collect();
+    for kind in kinds {
+        match overview::of(&cluster, kind).await {
+            Ok(shown) => text.extend(shown.map(|shown| format!("\n\n{shown}"))),
+            Err(cause) => text += &format!("\n\n{kind} cannot be shown: {cause}"),
+        }
     }
     output::print(&text)
 }

@@ -89,7 +89,7 @@ fn a_probe_cannot_reach_a_resource() {
 #[test]
 fn a_rule_that_could_never_match_is_refused_with_its_index() {
     for rule in ["{resources: [pods], verbs: [get]}", "{apiGroups: [''], resources: [pods]}", "{verbs: [get]}"] {
-        let error = Grant::new(&rules(&format!("[{{points: [p]}}, {rule}]")), "home").err().unwrap();
+        let error = Grant::new(&rules(&format!("[{{points: [p]}}, {rule}]")), &[], "home").err().unwrap();
         assert_eq!(error.to_string(), "permissions[1]");
     }
 }

@@ -10,7 +10,7 @@ use crate::api::{CrdPolicy, RevisionSpec, SOURCE_UNAVAILABLE, Source};
 use crate::engine::Shared;
 use crate::grant::Grant;
 use crate::primary::{Filter, check_grant};
-use crate::telemetry::GuestMetrics;
+use crate::telemetry::{GuestMetrics, PassMeter};
 use crate::{Description, describe};
 
 const ID_LENGTH: usize = 10;
@@ -26,6 +26,7 @@ pub(crate) struct Revision {
     pub description: Description,
     /// One for each controller.
     pub filters: Vec<Filter>,
+    pub meters: Vec<PassMeter>,
     pub metrics: GuestMetrics,
 }
 
@@ -74,6 +75,8 @@ impl Revision {
             .collect::<Result<_, _>>()
             .map_err(lasting("DescribeFailed"))?;
         let metrics = host.metrics.guests.declare(&description.metrics).map_err(lasting("DescribeFailed"))?;
+        let meters = description.controllers.iter().map(|controller| Ok(host.metrics.meter(module, controller)?));
+        let meters = meters.collect::<anyhow::Result<_>>().map_err(lasting("DescribeFailed"))?;
         check_primaries(host, &description, &grant).await.map_err(lasting("PrimaryUnusable"))?;
         // Last, as the only step that changes anything.
         crds::install(host.clusters.local(), module, &description.crds, crds).await.map_err(passing("CRDFailed"))?;
@@ -81,7 +84,18 @@ impl Revision {
         let config = serde_json::Value::from(spec.config.clone()).to_string();
         let hash = digest(serde_json::json!([spec, guest.digest]).to_string().as_bytes());
         let id = hash[hash.len() - ID_LENGTH..].to_owned();
-        Ok(Arc::new(Self { id, spec: spec.clone(), config, guest, limits, grant, description, filters, metrics }))
+        Ok(Arc::new(Self {
+            id,
+            spec: spec.clone(),
+            config,
+            guest,
+            limits,
+            grant,
+            description,
+            filters,
+            meters,
+            metrics,
+        }))
     }
 }
 

@@ -29,7 +29,13 @@ pub(super) fn compute(module: &Module, progress: &Progress, runner: &Runner, aut
         let swapped = before.active.as_ref().is_none_or(|active| active.id != revision.id);
         if swapped {
             let (id, digest) = (revision.id.clone(), revision.guest.digest.clone());
-            status.active = Some(Active { id, digest, since: api::timestamp(), revision: revision.spec.clone() });
+            status.active = Some(Active {
+                id,
+                digest,
+                since: api::timestamp(),
+                revision: revision.spec.clone(),
+                overview: revision.description.overview.clone(),
+            });
         }
         // What was found for the previous revision says nothing about this one.
         let or_pending = |finding: Finding| finding.or(swapped.then(|| (Truth::Unknown, "Pending", String::new())));

@@ -81,6 +81,7 @@ impl Runner {
 
     /// The swap. Passes under way finish in their own revision, and every key then runs once in the new one.
     pub fn serve(&mut self, revision: Arc<Revision>) {
+        revision.meters.iter().for_each(|meter| meter.serve(revision.spec.limits.concurrency()));
         let primaries = Primary::all_of(&revision);
         let slots = Arc::new(Semaphore::new(revision.spec.limits.concurrency()));
         let serving = Arc::new(Serving { revision, primaries, slots });

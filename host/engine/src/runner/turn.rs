@@ -1,7 +1,7 @@
 //! One turn of one key: finding its object, the pass, and what follows from the result.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
@@ -74,7 +74,6 @@ impl Turn<'_> {
             memo: memo.filter(|(left_by, _)| *left_by == revision.id).map(|(_, memo)| memo),
             options: None,
         };
-        let began = Instant::now();
         let pass = Pass::new(
             self.services.clone(),
             revision.clone(),
@@ -83,8 +82,10 @@ impl Turn<'_> {
             self.record.reads.clone(),
             slot,
         );
-        let (outcome, own_versions) = pass.run(&request).await;
-        self.services.host.metrics.count_pass(&self.services.name, &key.controller.name, &outcome, began.elapsed());
+        let (outcome, own_versions) = revision.meters[primary.index].measure(pass.run(&request)).await;
+        if let Outcome::Stopped(stopped) = &outcome {
+            self.services.host.metrics.count_stopped(&self.services.name, stopped);
+        }
 
         let (failure, trouble) = match outcome {
             Outcome::Succeeded(success) => {

@@ -1,15 +1,17 @@
-//! The host's own series. Those of passes have controller-runtime's names.
+//! The host's own series.
 
-use std::time::Duration;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use prometheus::core::Collector;
-use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder,
-};
+use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
 use wasmfleet_clusters::Clusters;
+use wasmfleet_sandbox::Stopped;
 
-use super::MetricFamilies;
-use crate::pass::Outcome;
+use super::pass_metrics::PassSeries;
+use super::{MetricFamilies, PassMeter};
+use crate::description::Controller;
 
 /// No guest may declare a metric with one of these beginnings.
 pub(super) const HOST_PREFIXES: [&str; 5] =
@@ -18,9 +20,9 @@ pub(super) const HOST_PREFIXES: [&str; 5] =
 pub(crate) struct Metrics {
     registry: Registry,
     pub guests: MetricFamilies,
-    passes: IntCounterVec,
-    errors: IntCounterVec,
-    seconds: HistogramVec,
+    passes: Arc<PassSeries>,
+    /// By prefix, for as long as a revision uses them.
+    aliases: Mutex<BTreeMap<String, Weak<PassSeries>>>,
     stopped: IntCounterVec,
     slowed: IntCounterVec,
     loads: IntCounterVec,
@@ -45,21 +47,10 @@ impl Metrics {
         let gauge = |name: &str, help: &str, labels: &[&str]| {
             registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
         };
-        let seconds = HistogramOpts::new("controller_runtime_reconcile_time_seconds", "How long passes take.")
-            .buckets(prometheus::exponential_buckets(0.001, 2.5, 13)?);
         Ok(Self {
             guests: MetricFamilies::default(),
-            passes: counter(
-                "controller_runtime_reconcile_total",
-                "Passes, by result.",
-                &["module", "controller", "result"],
-            )?,
-            errors: counter(
-                "controller_runtime_reconcile_errors_total",
-                "Passes that failed.",
-                &["module", "controller"],
-            )?,
-            seconds: registered(&registry, HistogramVec::new(seconds, &["module", "controller"]))?,
+            passes: Arc::new(PassSeries::new("controller_runtime", &["module", "controller"])?),
+            aliases: Mutex::default(),
             stopped: counter(
                 "wasmfleet_stopped_passes_total",
                 "Passes that trapped or met a limit.",
@@ -87,18 +78,21 @@ impl Metrics {
         })
     }
 
-    pub fn count_pass(&self, module: &str, controller: &str, outcome: &Outcome, took: Duration) {
-        let result = match outcome {
-            Outcome::Succeeded(success) if success.again_in_ms.is_some() => "requeue_after",
-            Outcome::Succeeded(_) => "success",
-            Outcome::Failed(_) | Outcome::Stopped(_) => "error",
-        };
-        self.passes.with_label_values(&[module, controller, result]).inc();
-        self.errors.with_label_values(&[module, controller]).inc_by((result == "error").into());
-        self.seconds.with_label_values(&[module, controller]).observe(took.as_secs_f64());
-        if let Outcome::Stopped(stopped) = outcome {
-            self.stopped.with_label_values(&[module, stopped.label()]).inc();
+    pub fn meter(&self, module: &str, controller: &Controller) -> Result<PassMeter> {
+        let mut meter = PassMeter(vec![(self.passes.clone(), vec![module.into(), controller.name.clone()])]);
+        if let Some(alias) = &controller.metrics_alias {
+            let mut aliases = self.aliases.lock();
+            aliases.retain(|_, series| series.strong_count() > 0);
+            let known = aliases.get(&alias.prefix).and_then(Weak::upgrade);
+            let series = known.map_or_else(|| PassSeries::new(&alias.prefix, &["controller"]).map(Arc::new), Ok)?;
+            aliases.insert(alias.prefix.clone(), Arc::downgrade(&series));
+            meter.0.push((series, vec![alias.controller.clone()]));
         }
+        Ok(meter)
+    }
+
+    pub fn count_stopped(&self, module: &str, stopped: &Stopped) {
+        self.stopped.with_label_values(&[module, stopped.label()]).inc();
     }
 
     pub fn count_slowed(&self, module: &str) {
@@ -126,6 +120,12 @@ impl Metrics {
         self.watches.set(sizes.iter().map(|(watches, _)| *watches as i64).sum());
         self.cached.set(sizes.iter().map(|(_, objects)| *objects as i64).sum());
         self.connections.set(clusters.remote_count() as i64);
-        TextEncoder::new().encode_to_string(&[self.registry.gather(), self.guests.gather()].concat())
+        let aliases =
+            self.aliases.lock().values().filter_map(Weak::upgrade).flat_map(|series| series.collect()).collect();
+        let (mut families, mut names) =
+            ([self.registry.gather(), self.passes.collect(), aliases, self.guests.gather()].concat(), HashSet::new());
+        // A guest's metric may have an alias's name, and a clash would spoil the whole scrape.
+        families.retain(|family| !family.get_metric().is_empty() && names.insert(family.name().to_owned()));
+        TextEncoder::new().encode_to_string(&families)
     }
 }

@@ -4,12 +4,14 @@ mod events;
 mod guest_metrics;
 mod log;
 mod metrics;
+mod pass_metrics;
 mod rate;
 
 pub(crate) use events::{Event, EventLimits, Events};
 pub(crate) use guest_metrics::{GuestMetrics, Metric, MetricFamilies};
 pub(crate) use log::LogLimit;
 pub(crate) use metrics::Metrics;
+pub(crate) use pass_metrics::{MetricsAlias, PassMeter};
 
 const LONGEST_MESSAGE: usize = 2048;
 

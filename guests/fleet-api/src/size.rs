@@ -1,0 +1,37 @@
+//! What fits in a Work. An API server stores one whose status will never fit, and then refuses every report on it.
+
+use serde_json::Value;
+use wasmfleet_sdk::{Error, Result};
+
+use crate::{ResourceId, hash};
+
+/// etcd's default bound on one write.
+const OBJECT_BYTES: usize = 1536 << 10;
+const METADATA_BYTES: usize = 8 << 10;
+/// A manifest's entry in the status, without its names and its message.
+const ENTRY_BYTES: usize = 280;
+/// Failure messages get this much each, and share some more.
+pub const MESSAGE_BYTES_EACH: usize = 100;
+pub const MESSAGE_BYTES_SHARED: usize = 48 << 10;
+
+pub fn check(manifests: &[Value]) -> Result<()> {
+    let sizes: Vec<_> =
+        manifests.iter().map(|manifest| (hash::encode(manifest).len(), ResourceId::of(manifest))).collect();
+    // The kind counts twice, for the resource.
+    let entry = |id: &ResourceId| {
+        ENTRY_BYTES + MESSAGE_BYTES_EACH + id.kind.len() + id.identity().map(str::len).iter().sum::<usize>()
+    };
+    let needed =
+        METADATA_BYTES + MESSAGE_BYTES_SHARED + sizes.iter().map(|(bytes, id)| bytes + entry(id)).sum::<usize>();
+    match sizes.iter().max().filter(|_| needed > OBJECT_BYTES) {
+        None => Ok(()),
+        Some((bytes, largest)) => Err(Error::new(format!(
+            "the selection is too large for one Work: with their status, its {} objects have a size of {} KiB, and the limit \
+             is {} KiB. The largest is {largest}, with {} KiB",
+            sizes.len(),
+            needed.div_ceil(1024),
+            OBJECT_BYTES / 1024,
+            bytes.div_ceil(1024),
+        ))),
+    }
+}

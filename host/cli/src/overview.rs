@@ -1,0 +1,83 @@
+//! The objects of a kind at a glance, from its own printer columns and conditions. Nothing here knows any kind.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
+use wasmfleet_clusters::{Cluster, Kind};
+
+use crate::output;
+
+const MOST_ROWS: usize = 30;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Table {
+    column_definitions: Vec<Column>,
+    rows: Option<Vec<Row>>,
+}
+
+#[derive(Deserialize)]
+struct Column {
+    name: String,
+    priority: u32,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    cells: Vec<Value>,
+    object: Value,
+}
+
+impl Row {
+    fn key(&self) -> String {
+        ["namespace", "name"]
+            .iter()
+            .filter_map(|field| self.object["metadata"][field].as_str())
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    fn troubles(&self) -> Vec<String> {
+        let conditions = self.object["status"]["conditions"].as_array().into_iter().flatten();
+        let unmet = conditions.filter(|condition| condition["status"] == "False" && condition["message"] != "");
+        unmet
+            .map(|condition| {
+                format!("{}: not {}: {}", self.key(), text(&condition["type"]), text(&condition["message"]))
+            })
+            .collect()
+    }
+}
+
+fn text(cell: &Value) -> String {
+    match cell {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// None if there are no such objects.
+pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<String>> {
+    let table: Table = cluster.objects(&kind.api_version, &kind.kind, None).await?.table().await?;
+    let Some(mut rows) = table.rows.filter(|rows| !rows.is_empty()) else { return Ok(None) };
+    // Those in trouble come first, so that they are never the ones left out.
+    rows.sort_by_cached_key(|row| row.troubles().is_empty());
+    let left_out = rows.split_off(rows.len().min(MOST_ROWS)).len();
+
+    // The first column is the name, which the kind and the key replace.
+    let shown: Vec<_> =
+        table.column_definitions.iter().enumerate().skip(1).filter(|(_, column)| column.priority == 0).collect();
+    let header =
+        std::iter::once(&kind.kind).chain(shown.iter().map(|(_, column)| &column.name)).map(|name| name.to_uppercase());
+    let cells = |row: &Row| {
+        std::iter::once(row.key())
+            .chain(shown.iter().map(|(index, _)| text(row.cells.get(*index).unwrap_or_default())))
+            .collect::<Vec<_>>()
+    };
+    let mut lines = vec![output::table(header.collect::<Vec<_>>(), rows.iter().map(cells))];
+    lines.extend((left_out > 0).then(|| format!("and {left_out} more")));
+    lines.extend(rows.iter().flat_map(Row::troubles).map(|trouble| format!("  {trouble}")));
+    Ok(Some(lines.join("\n")))
+}
