@@ -51,7 +51,8 @@ pub fn digest(bytes: &[u8]) -> String {
 }
 
 fn new_engine() -> wasmtime::Result<Engine> {
-    Engine::new(Config::new().epoch_interruption(true))
+    // The host's calls run on the guest's stack, and overflowing it would end the process. Unused pages cost nothing.
+    Engine::new(Config::new().epoch_interruption(true).async_stack_size(8 << 20))
 }
 
 pub struct Sandbox {

@@ -127,6 +127,9 @@ async fn each_fault_in_a_kubeconfig_is_named_and_mends_with_no_restart() {
     for (kubeconfig, cause) in [
         (with_user(exec), "uses exec"),
         (with_user(json!({"tokenFile": file("token", &good.token)})), "uses tokenFile"),
+        (format!("{}{}", "[".repeat(60), "]".repeat(60)), "no contexts"),
+        (format!("{}{}", "[".repeat(5000), "]".repeat(5000)), "not valid YAML"),
+        (with_user(json!({"client-key": "/key.pem"})), "uses client-key"),
         (format!("users: [{{user: {{token: {}", good.token), "not valid YAML"),
         (
             changed(Credentials { server: format!("https://{}", outside.local_addr().unwrap()), ..good.clone() }),

@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{HeaderMap, Method, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
 use kube::Client;
@@ -92,7 +93,13 @@ impl Connection {
     }
 
     /// The answer, if it is a success or 304. The server's request to come back later is honoured a few times.
-    pub async fn call(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
+    ///
+    /// Boxed, like the others here. Callers nest these futures many levels deep, on a guest's small stack.
+    pub fn call(self: &Arc<Self>, request: Request) -> BoxFuture<'_, Result<Response<Bytes>>> {
+        Box::pin(self.call_patiently(request))
+    }
+
+    async fn call_patiently(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
         let mut tries = 0;
         loop {
             tries += 1;
@@ -123,12 +130,12 @@ impl Connection {
             let response = self.collect(response, LARGEST_PROBE_ANSWER).await?;
             Err(self.refusal(response.status(), response.body()))
         };
-        self.unless_down(self.watched(self.within(request.timeout, open))).await
+        Box::pin(self.unless_down(self.watched(self.within(request.timeout, open)))).await
     }
 
     /// Any answer to a GET, asked for even while the server is known to be down.
     pub async fn probe(self: &Arc<Self>, path: String, timeout: Duration) -> Result<Response<Bytes>> {
-        self.watched(self.ask(path, timeout)).await.map(|response| response.map(|body| self.redacted(&body)))
+        Box::pin(self.watched(self.ask(path, timeout))).await.map(|response| response.map(|body| self.redacted(&body)))
     }
 
     async fn ask(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
@@ -186,8 +193,8 @@ impl Connection {
         }
     }
 
-    async fn exchange(&self, request: &Request, largest: usize) -> Result<Response<Bytes>> {
-        self.within(request.timeout, async { self.collect(self.send(request).await?, largest).await }).await
+    fn exchange<'a>(&'a self, request: &'a Request, largest: usize) -> BoxFuture<'a, Result<Response<Bytes>>> {
+        Box::pin(self.within(request.timeout, async move { self.collect(self.send(request).await?, largest).await }))
     }
 
     async fn within<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -201,7 +208,7 @@ impl Connection {
         *outgoing.uri_mut() = request.path.parse().map_err(|error| Error::Invalid(format!("invalid path: {error}")))?;
         *outgoing.headers_mut() = request.headers.clone();
         outgoing.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT));
-        self.client().await?.send(outgoing).await.map_err(|error| self.failure(&error))
+        Box::pin(self.client()).await?.send(outgoing).await.map_err(|error| self.failure(&error))
     }
 
     async fn collect(&self, response: Response<Body>, largest: usize) -> Result<Response<Bytes>> {

@@ -51,10 +51,12 @@ impl Access {
         let name = match cluster {
             abi::Cluster::Local => None,
             abi::Cluster::Named(name) => Some(name.as_str()),
-            abi::Cluster::Kubeconfig(secret) => return self.remote(cluster, &[secret], self.kubeconfig(secret)).await,
+            abi::Cluster::Kubeconfig(secret) => {
+                return self.remote(cluster, &[secret], Box::pin(self.kubeconfig(secret))).await;
+            }
             abi::Cluster::Endpoint(endpoint) => {
                 let secrets: Vec<_> = std::iter::once(&endpoint.token).chain(&endpoint.ca).collect();
-                return self.remote(cluster, &secrets, self.endpoint(endpoint)).await;
+                return self.remote(cluster, &secrets, Box::pin(self.endpoint(endpoint))).await;
             }
         };
         self.revision.grant.check_place(Place::of(name))?;
