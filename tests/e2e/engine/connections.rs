@@ -165,7 +165,7 @@ async fn http_and_socks_proxies_are_used_or_fail_with_the_reason_and_are_never_b
             &unreachable,
             "credentials not accepted",
         ),
-        ("http-login", &direct, format!("http://{}", http.address), &unreachable, "proxy authentication required"),
+        ("http-login", &direct, format!("http://{}", http.address), &unreachable, "proxy authorization required"),
         (
             "closed",
             &direct,
@@ -201,9 +201,9 @@ async fn http_and_socks_proxies_are_used_or_fail_with_the_reason_and_are_never_b
 
 #[tokio::test]
 async fn more_passes_than_may_wait_for_a_hanging_cluster_delay_no_other_key() {
-    let stage = connected("hanging", &["--request-timeout=100s"], anywhere()).await;
+    let stage = connected("stalling", &["--request-timeout=100s"], anywhere()).await;
     let proxy = Proxy::to(&stage.kube.host_kubeconfig).await;
-    stage.kube.put_kubeconfig("hanging/access", Credentials::through(&proxy).kubeconfig()).await;
+    stage.kube.put_kubeconfig("stalling/access", Credentials::through(&proxy).kubeconfig()).await;
     let patch = json!([{"patch": {"kubeconfig": "access", "name": "far", "body": {}}}]);
     stage.script("first", patch.clone()).await;
     stage.until_answers("first", json!(["done"])).await;

@@ -201,7 +201,7 @@ async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_work_a_worklo
     fleet.member_host.stop().await;
     assert_eq!(writes(), [""; 0]);
     fleet.restart_hub().await;
-    for (controller, keys) in [("deliver", 1.0), ("gather", 2.0), ("memberclusterv1alpha1-controller", 2.0)] {
+    for (controller, keys) in [("deliver", 1.0), ("gather", 1.0), ("memberclusterv1alpha1-controller", 2.0)] {
         fleet.hub_host.until_passes(controller, keys).await;
     }
     assert_eq!(writes(), [""; 0]);

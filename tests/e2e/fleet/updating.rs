@@ -38,7 +38,8 @@ async fn in_a_built_in_kind_our_fields_win_dropped_ones_go_and_foreign_list_item
         )
         .await;
     assert_eq!(outcome(&work, 0)["reason"], "ManifestThreeWayMergePatched");
-    let containers = json!([{"image": "app:1", "env": [variable("ADDED"), variable("KEPT"), variable("THEIRS")]}, {"name": "sidecar"}]);
+    // The server decides where their item goes among ours, as it does for kubectl.
+    let containers = json!([{"image": "app:1", "env": [variable("THEIRS"), variable("ADDED"), variable("KEPT")]}, {"name": "sidecar"}]);
     let expected = json!({"metadata": {"finalizers": ["tests/theirs"]}, "spec": {"replicas": 1, "paused": true, "template": {"spec": {"containers": containers}}}});
     assert_has(&a.get(DEPLOYMENT, "default/merged").await, expected);
 }

@@ -83,7 +83,7 @@ async fn it_is_ready_only_with_a_ready_ferry_and_a_fresh_heartbeat() {
 
 #[tokio::test]
 async fn the_timeout_counts_from_the_heartbeat_even_while_the_ferry_is_unready() {
-    let ((kube, _), key) = (without_stand_in("timed").await, "timed/a");
+    let ((kube, _), key) = (without_stand_in("overdue").await, "overdue/a");
     kube.create(SERVICE_CLUSTER, key, with_secret("access")).await;
     kube.until(SERVICE_CLUSTER, key, phase("NotReady")).await;
     heartbeat(&kube, key, &ago(36)).await;

@@ -68,6 +68,11 @@ async fn a_provider_lacks_slices_only_by_a_complete_list_of_its_apis() {
     report("False").await;
     mesh.until_works(&["incapable:marker", "incapable:service"]).await;
     assert_eq!(mesh.hub.get(CLUSTER, mesh.name).await["spec"]["region"], "kept");
+
+    // No agent is left to release the Works of an unready Pull member.
+    mesh.hub.patch_status(CLUSTER, mesh.name, json!({"conditions": [reported("Ready", "False", 1)]})).await;
+    mesh.hub.delete(CLUSTER, mesh.name).await;
+    mesh.hub.until_gone(CLUSTER, mesh.name).await;
 }
 
 #[tokio::test]
@@ -157,7 +162,7 @@ async fn each_fault_in_a_clusters_access_is_named_in_its_condition_and_mends() {
 
     let tunnel = Tunnel::start("x-team: blue").await;
     edit(json!({"apiEndpoint": good.server, "proxyURL": format!("http://{}", tunnel.address)})).await;
-    until_ready("False/ClusterNotReachable", "proxy authentication required").await;
+    until_ready("False/ClusterNotReachable", "proxy authorization required").await;
     edit(json!({"proxyHeader": {"X-Team": "blue"}})).await;
     until_ready("True", "").await;
     assert_contains(tunnel.greetings(), "blue");

@@ -107,7 +107,7 @@ pub async fn until<T: Debug>(what: &str, mut look: impl AsyncFnMut() -> T, accep
         if accepted(&seen) {
             return seen;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}; last seen: {seen:.5000?}");
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}; last seen: {:.5000}", format!("{seen:?}"));
         tokio::time::sleep(Duration::from_millis(50).max(began.elapsed() / 20)).await;
     }
 }

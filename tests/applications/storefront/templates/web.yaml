@@ -7,6 +7,8 @@ spec:
     matchLabels: {app: web}
   {{- if .Values.upgraded }}
   strategy: {type: Recreate}
+  {{- else }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   {{- end }}
   template:
     metadata:
