@@ -6,7 +6,8 @@ RUST := rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
 LINTERS := ruff=0.16.9 mypy=2.3.0 shellcheck=0.11.0
 TEST_TOOLS := go-nocgo=1.26.3 kubernetes-helm=4.2.0 oras=1.2.3 cosign=3.0.4 crane=0.21.6
 
-BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster
+BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster \
+	fleet-admission example-policies
 GUESTS := $(BUILTINS) configmap-copier puppet
 
 # The first of these that is on the PATH and can be written.

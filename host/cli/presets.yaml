@@ -9,3 +9,9 @@ member:
     config: {memberName: MEMBER_NAME}
   - name: work-applier
     config: {memberName: MEMBER_NAME}
+admission:
+  - name: fleet-admission
+guard-rail:
+  - name: fleet-guard-rail
+    builtin: fleet-admission
+    config: {validation: false, guardRail: true}

@@ -5,6 +5,8 @@
 mod commands;
 mod engine;
 mod fleet;
+mod policies;
 mod service_clusters;
 mod services;
 mod support;
+mod swaps;

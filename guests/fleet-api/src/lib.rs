@@ -18,6 +18,7 @@ pub const WORK_API: &str = "multicluster.x-k8s.io/v1alpha1";
 
 pub const WORK_CLEANUP_FINALIZER: &str = "fleet.azure.com/work-cleanup";
 pub const MANAGED_BY_LABEL: (&str, &str) = ("kubernetes.azure.com/managed-by", "fleet");
+pub const MEMBER_NAMESPACE_LABEL: &str = "kubernetes-fleet.io/is-fleet-resource";
 pub const LAST_UPDATE_ANNOTATION: &str = "work.fleet.azure.com/last-update-time";
 pub const MANIFEST_HASH_ANNOTATION: &str = "fleet.azure.com/spec-hash";
 pub const LAST_APPLIED_ANNOTATION: &str = "fleet.azure.com/last-applied-configuration";

@@ -17,7 +17,7 @@ use crate::status::{Admission, News};
 
 const FINALIZER: &str = "work.fleet.azure.com/membercluster-finalizer";
 const FIELD_MANAGER: &str = "member-cluster-controller";
-const NAMESPACE_LABEL: &str = "kubernetes-fleet.io/is-fleet-resource";
+const NAMESPACE_LABEL: &str = fleet_api::MEMBER_NAMESPACE_LABEL;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]

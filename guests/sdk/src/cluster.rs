@@ -1,14 +1,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
 use crate::Result;
-use crate::error::decode;
 pub use crate::host::read::{ApiResource, Discovery};
 pub use crate::host::types::{Cluster, SecretKey};
-use crate::host::{points, read, types};
+use crate::host::{read, types};
 
 impl SecretKey {
     /// One key of a Secret in the host's own cluster.
@@ -65,9 +61,4 @@ impl Cluster {
         let response = read::probe(self, path, timeout.as_millis().try_into().unwrap_or(u32::MAX))?;
         Ok((response.status, response.body))
     }
-}
-
-/// Passes `object` through the policies attached to `point`. After an error, leave things as they are.
-pub fn consult<T: Serialize + DeserializeOwned>(point: &str, object: &T, context: &impl Serialize) -> Result<T> {
-    decode(&points::consult(point, &serde_json::to_string(object)?, &serde_json::to_string(context)?)?)
 }

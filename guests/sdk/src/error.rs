@@ -66,6 +66,11 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// Whether a policy denied it, or failed to give a verdict.
+    pub fn is_from_policy(&self) -> bool {
+        matches!(self.from_host(), Some(HostError::Refused(_) | HostError::PolicyFailed(_)))
+    }
+
     /// Whether a fresh discovery shows that the cluster does not serve the kind.
     pub fn is_unknown_kind(&self) -> bool {
         matches!(self.from_host(), Some(HostError::UnknownKind(_)))

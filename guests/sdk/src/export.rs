@@ -24,8 +24,41 @@ macro_rules! export {
                 }
             }
 
+            impl exports::reviewer::Guest for Guest {
+                fn review(
+                    request: exports::reviewer::Request,
+                ) -> ::core::result::Result<exports::reviewer::Verdict, String> {
+                    $crate::glue::review($module, request)
+                }
+            }
+
             #[cfg(target_family = "wasm")]
-    $crate::bindings::export_controller!(Guest with_types_in $crate::bindings);
+            $crate::bindings::export_guest!(Guest with_types_in $crate::bindings);
+        };
+    };
+}
+
+/// Makes the crate a guest with one policy, named after its function, and these [`Attachment`](crate::Attachment)s.
+///
+/// ```
+/// use wasmfleet_sdk::points::{self, Member, Placing};
+/// use wasmfleet_sdk::{Attachment, Result, Review, Verdict};
+///
+/// fn production_only(mut review: Review<Vec<Member>, Placing>) -> Result<Verdict<Vec<Member>>> {
+///     review.object.retain(|member| member.labels.get("stage").is_some_and(|stage| stage == "production"));
+///     Ok(Verdict::Change(review.object))
+/// }
+/// wasmfleet_sdk::export_policy!(production_only, Attachment::at(points::FLEET_CLUSTERS));
+/// ```
+#[macro_export]
+macro_rules! export_policy {
+    ($review:ident $(, $attachment:expr)* $(,)?) => {
+        const _: () = {
+            fn module_of_one_policy(_: &$crate::NoConfig) -> $crate::Result<$crate::Module<'_>> {
+                let policy = $crate::Policy::new(&stringify!($review).replace('_', "-"), $review)$(.attach($attachment))*;
+                Ok($crate::Module::new().policy(policy))
+            }
+            $crate::export!(module_of_one_policy);
         };
     };
 }
@@ -38,6 +71,7 @@ pub mod glue {
     use serde::de::DeserializeOwned;
 
     use crate::bindings::exports::wasmfleet::guest::reconciler::{Failure, Request, Success};
+    use crate::bindings::exports::wasmfleet::guest::reviewer;
     use crate::error::decode;
     use crate::{Error, Module, Result, log};
 
@@ -71,6 +105,20 @@ pub mod glue {
                 options: None,
             }),
         }
+    }
+
+    pub fn review<C: DeserializeOwned>(
+        build: Build<C>,
+        request: reviewer::Request,
+    ) -> Result<reviewer::Verdict, String> {
+        report_panics();
+        let review = || {
+            let config = decode(&request.config)?;
+            let module = build(&config)?;
+            let policy = module.policies.iter().find(|policy| policy.name == request.policy);
+            (policy.ok_or_else(|| Error::new("the module has no such policy"))?.review)(request)
+        };
+        review().map_err(|error| error.to_string())
     }
 
     /// The host reports an error line that comes right before a trap as its cause.

@@ -17,10 +17,13 @@
 //! wasmfleet_sdk::export!(module);
 //! ```
 //!
+//! A [`Policy`] answers allow, deny or change. One with no settings is a single function: see [`export_policy!`].
+//!
 //! Calls to the host only work inside it. Keep each decision in a pure function, and test that natively.
 #![warn(missing_docs)]
 
 mod api;
+mod attachment;
 mod cluster;
 pub mod conditions;
 mod controller;
@@ -30,6 +33,8 @@ mod finalizers;
 mod module;
 pub mod owners;
 mod permission;
+pub mod points;
+mod policy;
 mod quantity;
 mod report;
 mod resource;
@@ -38,7 +43,8 @@ mod system;
 mod write;
 
 pub use api::Api;
-pub use cluster::{ApiResource, Cluster, Discovery, EndpointOptions, SecretKey, consult};
+pub use attachment::Attachment;
+pub use cluster::{ApiResource, Cluster, Discovery, EndpointOptions, SecretKey};
 pub use controller::{Controller, Next, Request};
 pub use error::{Context, Error, HostError, Result};
 #[doc(hidden)]
@@ -47,6 +53,7 @@ pub use k8s_openapi;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
 pub use module::{Module, NoConfig};
 pub use permission::{Connection, Permission};
+pub use policy::{Policy, Review, Verdict};
 pub use quantity::Quantity;
 pub use report::{Metric, log};
 pub use resource::{MetaExt, Metadata, Resource, View};
@@ -59,9 +66,9 @@ pub use write::{Write, submit};
 pub mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
-        world: "controller",
+        world: "controller-and-policy",
         pub_export_macro: true,
-        export_macro_name: "export_controller",
+        export_macro_name: "export_guest",
         additional_derives: [PartialEq],
     });
 }

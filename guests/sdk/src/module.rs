@@ -1,22 +1,32 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Connection, Controller, Metric, Permission, Resource};
+use crate::{Attachment, Connection, Controller, Metric, Permission, Policy, Resource};
 
 /// The config of a module that has no settings. It refuses any.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NoConfig {}
 
-/// All that a guest is: its controllers, and what they need.
+/// All that a guest is: its controllers and policies, and what they need.
 #[derive(Default, Serialize)]
 #[must_use]
 pub struct Module<'a> {
     pub(crate) controllers: Vec<Controller<'a>>,
+    pub(crate) policies: Vec<Policy<'a>>,
+    attachments: Vec<Attachment>,
+    #[serde(serialize_with = "parsed")]
+    points: Vec<&'a str>,
     permissions: Vec<Permission>,
     connections: Vec<Connection>,
     crds: Vec<&'a str>,
     metrics: Vec<Metric>,
     overview: Vec<serde_json::Value>,
+}
+
+/// Only when the module is described, so that a pass does not pay for it.
+fn parsed<S: Serializer>(texts: &[&str], serializer: S) -> Result<S::Ok, S::Error> {
+    let values = texts.iter().map(|text| serde_json::from_str(text)).collect::<Result<Vec<serde_json::Value>, _>>();
+    values.map_err(serde::ser::Error::custom)?.serialize(serializer)
 }
 
 impl<'a> Module<'a> {
@@ -28,6 +38,20 @@ impl<'a> Module<'a> {
     /// Adds a controller.
     pub fn controller(mut self, controller: Controller<'a>) -> Self {
         self.controllers.push(controller);
+        self
+    }
+
+    /// Adds a policy, and asks for its attachments.
+    pub fn policy(mut self, mut policy: Policy<'a>) -> Self {
+        self.attachments.append(&mut policy.attachments);
+        self.policies.push(policy);
+        self
+    }
+
+    /// Opens a point for its controllers to [`consult`](crate::points::consult). It is JSON, with the fields of `point`
+    /// in the WIT's `schemas.json`.
+    pub fn point(mut self, declaration: &'a str) -> Self {
+        self.points.push(declaration);
         self
     }
 

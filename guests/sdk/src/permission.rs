@@ -51,7 +51,7 @@ impl Permission {
         Self { non_resource_urls: owned(paths), verbs: owned(&["get"]), ..Self::default() }
     }
 
-    /// For [`consult`](crate::consult).
+    /// For [`consult`](crate::points::consult).
     pub fn to_consult(points: &[&str]) -> Self {
         Self { points: owned(points), ..Self::default() }
     }

@@ -83,7 +83,8 @@ fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
         }
         Standing::Joined if work.metadata.has_finalizer(WORK_CLEANUP_FINALIZER) => {
             if membership::deletion_is_meant(member, &work.metadata)? {
-                inventory::delete(work.metadata.name())?;
+                inventory::delete(work.metadata.name())
+                    .or_else(|error| report_held(member, &work, &error).and(Err(error)))?;
             }
             works.remove_finalizer(&work.metadata, WORK_CLEANUP_FINALIZER)?;
         }
@@ -108,19 +109,42 @@ fn apply_work(member: &Membership, work: &Work, mut inventory: Inventory) -> Res
     Error::gather(outcomes.into_iter().map(named).filter_map(Result::err))
 }
 
+/// The placement may be gone by now, so the Work is where a user will look.
+fn report_held(member: &Membership, work: &Work, error: &Error) -> Result<()> {
+    let (mut status, message) = (work.status.clone().unwrap_or_default(), format!("its objects stay: {error}"));
+    if error.is_from_policy() {
+        Stamp::of(&work.metadata).set(
+            &mut status.conditions,
+            fleet_api::APPLIED,
+            false.into(),
+            "DeletionRefused",
+            &message,
+        );
+    }
+    if status == work.status.clone().unwrap_or_default() { Ok(()) } else { write_status(member, work, &status) }
+}
+
+/// A patch, so that the manifests are not sent back with every report.
+fn write_status(member: &Membership, work: &Work, status: &fleet_api::WorkStatus) -> Result<()> {
+    let patch = json!({"metadata": {"resourceVersion": work.metadata.resource_version}, "status": status});
+    member
+        .api::<Work>()
+        .managed_by(FIELD_MANAGER)
+        .merge_patch(work.metadata.name(), &patch)
+        .subresource("status")
+        .send()
+}
+
 fn report(member: &Membership, work: &Work, outcomes: &[apply::Outcome]) -> Result<()> {
     let (before, stamp) = (work.status.clone().unwrap_or_default(), Stamp::of(&work.metadata));
     let status = status::next(&before, outcomes, &stamp);
     if status == before {
         return Ok(());
     }
-    // A patch, so that the manifests are not sent back with every report.
-    let works = member.api::<Work>().managed_by(FIELD_MANAGER);
-    let patch = json!({"metadata": {"resourceVersion": work.metadata.resource_version}, "status": status});
-    works.merge_patch(work.metadata.name(), &patch).subresource("status").send()?;
+    write_status(member, work, &status)?;
 
     if status::is_applied(&status, &stamp) && !status::is_applied(&before, &stamp) {
-        works.normal(&work.metadata, "ApplyWorkSucceed", "Every manifest is applied");
+        member.api::<Work>().normal(&work.metadata, "ApplyWorkSucceed", "Every manifest is applied");
         let updated = work.metadata.annotation(fleet_api::LAST_UPDATE_ANNOTATION).and_then(|time| time.parse().ok());
         if let Some(updated) = updated {
             APPLY_TIME.measure(

@@ -24,25 +24,22 @@ impl Member {
 }
 
 /// `members` must be sorted by name, as lists are.
-pub fn targets(policy: &Policy, members: &[Member]) -> Result<Vec<String>> {
-    let eligible = members.iter().filter(|member| member.is_eligible()).map(|member| &member.metadata);
+pub fn targets<'a>(policy: &Policy, members: &'a [Member]) -> Result<Vec<&'a Member>> {
+    let mut eligible: Vec<_> = members.iter().filter(|member| member.is_eligible()).collect();
     if !policy.cluster_names.is_empty() {
-        let position = |member: &ObjectMeta| policy.cluster_names.iter().position(|name| name == member.name());
-        let mut named: Vec<_> = eligible.filter_map(position).collect();
-        named.sort_unstable();
-        return Ok(named.into_iter().map(|index| policy.cluster_names[index].clone()).collect());
+        let position = |member: &&Member| policy.cluster_names.iter().position(|name| name == member.metadata.name());
+        eligible.retain(|member| position(member).is_some());
+        eligible.sort_by_key(position);
+    } else if let Some(affinity) = &policy.affinity.cluster_affinity {
+        let terms = affinity.cluster_selector_terms.iter().map(|term| Selector::new(&term.label_selector));
+        let terms = terms.collect::<Result<Vec<_>>>().context("clusterSelectorTerms")?;
+        eligible.retain(|member| terms.iter().any(|term| term.matches(member.metadata.labels())));
     }
-    let terms = match &policy.affinity.cluster_affinity {
-        None => vec![Selector::default()],
-        Some(affinity) => {
-            let terms = affinity.cluster_selector_terms.iter().map(|term| Selector::new(&term.label_selector));
-            terms.collect::<Result<_>>().context("clusterSelectorTerms")?
-        }
-    };
-    Ok(eligible
-        .filter(|member| terms.iter().any(|term| term.matches(member.labels())))
-        .map(|member| member.name().into())
-        .collect())
+    Ok(eligible)
+}
+
+pub fn names(members: &[&Member]) -> Vec<String> {
+    members.iter().map(|member| member.metadata.name().into()).collect()
 }
 
 #[cfg(test)]
@@ -58,6 +55,7 @@ mod tests {
         };
         let members = json!([member("a", "True", "eu"), member("b", "Unknown", "us"), member("left", "False", "eu"), {"metadata": {"name": "new"}}]);
         targets(&serde_json::from_value(policy).unwrap(), &serde_json::from_value::<Vec<_>>(members).unwrap())
+            .map(|chosen| names(&chosen))
     }
 
     fn affinity(terms: Value) -> Value {

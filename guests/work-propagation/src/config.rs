@@ -10,6 +10,7 @@ use crate::exclusions::{ApiPattern, Exclusions};
 pub struct Config {
     pub exclusions: Exclusions,
     pub max_backoff: Period,
+    pub required_policies: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -21,6 +22,7 @@ struct Settings {
     allowed_apis: Option<List>,
     skipped_propagating_namespaces: Option<List>,
     max_backoff: Option<Period>,
+    required_policies: Option<List>,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +58,11 @@ impl TryFrom<Settings> for Config {
         if let Some(name) = exclusions.skipped_namespaces.iter().find(|name| !is_plain(name)) {
             return Err(Error::new(format!("skippedPropagatingNamespaces: {name:?} is not a namespace's name")));
         }
-        Ok(Self { exclusions, max_backoff: settings.max_backoff.unwrap_or(Period::seconds(60)) })
+        Ok(Self {
+            exclusions,
+            required_policies: split(settings.required_policies, &[';', ',']),
+            max_backoff: settings.max_backoff.unwrap_or(Period::seconds(60)),
+        })
     }
 }
 

@@ -9,6 +9,7 @@ use wasmfleet_sdk::{Cluster, Error, MetaExt, Next, Request, Result, log};
 
 use crate::config::Config;
 use crate::exclusions::Exclusions;
+use crate::policies::Policies;
 use crate::selection::{Selecting, Selection};
 use crate::works::Works;
 use crate::{SCHEDULED, api, clusters, gather, set_plain, write_status};
@@ -29,7 +30,7 @@ pub fn reconcile(config: &Config, request: Request<ClusterResourcePlacement>) ->
         warn_of_wider_selection(exclusions);
     }
     let stamp = Stamp::of(&placement.metadata);
-    match deliver(exclusions, &mut placement, &stamp) {
+    match deliver(config, &mut placement, &stamp) {
         Ok(()) => Ok(Next::after(RESYNC).with_memo("has run".into())),
         Err(error) if error.is_conflict() => Err(error),
         Err(error) => {
@@ -51,33 +52,36 @@ fn warn_of_wider_selection(exclusions: &Exclusions) {
     }
 }
 
-fn deliver(exclusions: &Exclusions, placement: &mut ClusterResourcePlacement, stamp: &Stamp) -> Result<()> {
+fn deliver(config: &Config, placement: &mut ClusterResourcePlacement, stamp: &Stamp) -> Result<()> {
     if placement.metadata.name().len() > LONGEST_NAME {
         return Err(Error::new(format!("a placement's name may have {LONGEST_NAME} characters at most")).terminal());
     }
     let as_read = placement.clone();
-    let selecting = Selecting::new(exclusions, &as_read);
-    let chosen = clusters::targets(&as_read.spec.policy, &api::<MemberCluster>(None).list_view("")?)?;
+    let selecting = Selecting::new(&config.exclusions, &as_read);
+    let (policies, members) =
+        (Policies::of(&as_read, &config.required_policies)?, api::<MemberCluster>(None).list_view("")?);
+    let chosen = policies.choose(&members)?;
     let selection = if chosen.is_empty() { Selection::default() } else { selecting.select()? };
-    let targets = if selection.ids.is_empty() { &[][..] } else { &chosen };
+    let recipients = if selection.ids.is_empty() { &[][..] } else { &chosen };
+    let targets = clusters::names(recipients);
 
     // Recorded before any Work is written, so that no crash can leave one that nothing knows of.
-    let ahead = widened(&as_read.status, targets, &selection.ids, stamp);
+    let ahead = widened(&as_read.status, &targets, &selection.ids, stamp);
     if ahead.selected_resources != as_read.status.selected_resources {
         fleet_api::size::check(&selection.manifests)?;
     }
     write_status(placement, ahead)?;
-    Works { placement, selecting: &selecting, selection: &selection, chosen: &chosen }.deliver(targets)?;
+    Works { placement, selecting: &selecting, selection: &selection, policies: &policies, chosen: &chosen }
+        .deliver(recipients)?;
 
-    let mut status = PlacementStatus {
-        target_clusters: targets.to_vec(),
-        selected_resources: selection.ids,
-        ..placement.status.clone()
-    };
-    if targets.is_empty() {
+    let mut status =
+        PlacementStatus { target_clusters: targets, selected_resources: selection.ids, ..placement.status.clone() };
+    if recipients.is_empty() {
         mark_empty(
             &mut status,
-            if chosen.is_empty() {
+            if chosen.is_empty() && policies.narrow_clusters {
+                "no member that has joined matches both the placement and the policies at fleet/clusters"
+            } else if chosen.is_empty() {
                 "no member that has joined matches the policy"
             } else {
                 "no object matches the selectors"

@@ -8,11 +8,13 @@ mod deliver;
 mod exclusions;
 mod gather;
 mod manifest;
+mod policies;
 mod selection;
 mod works;
 
 use fleet_api::{ClusterResourcePlacement, Work, crds};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
+use wasmfleet_sdk::points::{FLEET_CLUSTERS, FLEET_MANIFESTS};
 use wasmfleet_sdk::{Api, Condition, Controller, Module, Permission, Resource, Result};
 
 use crate::config::Config;
@@ -23,8 +25,11 @@ const SCHEDULED: &str = "Scheduled";
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
-    let deliver = Controller::with_requests("deliver", |request| deliver::reconcile(config, request))
-        .wake_on(&["/metadata/generation"]);
+    let deliver = Controller::with_requests("deliver", |request| deliver::reconcile(config, request)).wake_on(&[
+        "/metadata/generation",
+        "/metadata/labels",
+        "/metadata/annotations",
+    ]);
     let gather =
         Controller::new("gather", gather::reconcile).wake_on(&["/status/conditions", "/status/targetClusters"]);
     let module = [deliver, gather].into_iter().fold(Module::new(), |module, controller| {
@@ -39,6 +44,9 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .permit(Permission::to_replace_status::<ClusterResourcePlacement>())
         .permit(Permission::to::<Work>(&["create", "patch", "delete"]))
         .permit(Permission::to_post_events().in_namespace("default"))
+        .permit(Permission::to_consult(&[FLEET_CLUSTERS, FLEET_MANIFESTS]))
+        .point(include_str!("../points/clusters.json"))
+        .point(include_str!("../points/manifests.json"))
         .crd(crds::PLACEMENT)
         .crd(crds::MEMBER_CLUSTER)
         .crd(crds::WORK)

@@ -13,6 +13,7 @@ use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, ObjectMeta, Result, 
 
 use crate::api;
 use crate::clusters::{self, Member};
+use crate::policies::Policies;
 use crate::selection::{Selecting, Selection};
 
 const PLACEMENT_LABEL: &str = "work.fleet.azure.com/placement-name";
@@ -33,27 +34,31 @@ impl View for Delivered {
 }
 
 #[derive(Deserialize)]
-struct Generation {
+struct Intent {
     metadata: ObjectMeta,
 }
 
-impl View for Generation {
-    const FIELDS: &[&str] = &["/metadata/generation"];
+impl View for Intent {
+    const FIELDS: &[&str] = &["/metadata/generation", "/metadata/labels", "/metadata/annotations"];
 }
 
 pub struct Works<'a> {
     pub placement: &'a ClusterResourcePlacement,
     pub selecting: &'a Selecting<'a>,
     pub selection: &'a Selection,
-    /// The members that the policy selects, also when there is nothing to send them.
-    pub chosen: &'a [String],
+    pub policies: &'a Policies<'a>,
+    /// The members that it goes to, also when there is nothing to send them.
+    pub chosen: &'a [&'a Member],
 }
 
 impl Works<'_> {
     /// Tries every member, even when some fail.
-    pub fn deliver(&self, targets: &[String]) -> Result<()> {
-        let mut errors = self.write_targets(targets)?;
-        for member in self.former_targets(targets)? {
+    pub fn deliver(&self, targets: &[&Member]) -> Result<()> {
+        let mut errors = match self.policies.shape_manifests && !targets.is_empty() {
+            true => targets.iter().flat_map(|member| self.write_shaped(member)).collect(),
+            false => self.write_alike(targets, &self.selection.manifests)?,
+        };
+        for member in self.former_targets(&clusters::names(targets))? {
             errors.extend(self.withdraw(&member).context(format_args!("cannot remove the Work of {member}")).err());
         }
         // A conflict mends itself, so it should not hide an error that does not.
@@ -69,13 +74,24 @@ impl Works<'_> {
         api(Some(&member_namespace(member)))
     }
 
-    fn write_targets(&self, targets: &[String]) -> Result<Vec<Error>> {
-        let wanted: BTreeSet<_> = self.selection.manifests.iter().map(hash::encode).collect();
+    /// A denial or a failure holds this member's Work alone.
+    fn write_shaped(&self, member: &Member) -> Vec<Error> {
+        let written = self
+            .policies
+            .shape(&self.selection.manifests, member)
+            .and_then(|shaped| self.write_alike(&[member], &shaped));
+        written
+            .context(format_args!("the Work of {} is held", member.metadata.name()))
+            .unwrap_or_else(|error| vec![error])
+    }
+
+    fn write_alike(&self, targets: &[&Member], contents: &[Value]) -> Result<Vec<Error>> {
+        let wanted: BTreeSet<_> = contents.iter().map(hash::encode).collect();
         // A member keeps its objects while it has no Work, so the status counts beside the Works.
         let listed = if self.chosen.is_empty() { &[][..] } else { &self.placement.status.selected_resources };
         let mut dropped = self.not_selected(listed.iter().cloned());
         let (mut outdated, mut last_compared) = (Vec::new(), None::<(String, bool)>);
-        for member in targets {
+        for member in targets.iter().map(|member| member.metadata.name()) {
             let Some(work) = self.works(member).get_view::<Delivered>(self.name())? else {
                 outdated.push((member, None));
                 continue;
@@ -103,8 +119,11 @@ impl Works<'_> {
             return Ok(Vec::new());
         }
 
-        fleet_api::size::check(&self.selection.manifests)?;
-        let (metadata, spec) = (self.metadata(), json!({"workload": {"manifests": self.selection.manifests}}));
+        if contents.len() < self.selection.manifests.len() {
+            self.confirm_policy_inputs(targets)?;
+        }
+        fleet_api::size::check(contents)?;
+        let (metadata, spec) = (self.metadata(contents), json!({"workload": {"manifests": contents}}));
         let mut errors = Vec::new();
         for batch in outdated.chunks(WRITES_AT_ONCE) {
             let results =
@@ -132,11 +151,11 @@ impl Works<'_> {
         )
     }
 
-    fn metadata(&self) -> Value {
+    fn metadata(&self, contents: &[Value]) -> Value {
         json!({
             "name": self.name(),
             "labels": {PLACEMENT_LABEL: self.name(), MANAGED_BY_LABEL.0: MANAGED_BY_LABEL.1},
-            "annotations": {HASH_ANNOTATION: hash::of_workload(&self.selection.manifests), LAST_UPDATE_ANNOTATION: wasmfleet_sdk::now()},
+            "annotations": {HASH_ANNOTATION: hash::of_workload(contents), LAST_UPDATE_ANNOTATION: wasmfleet_sdk::now()},
             "ownerReferences": [owners::controller(self.placement)],
         })
     }
@@ -169,8 +188,14 @@ impl Works<'_> {
             Some(member) if member.metadata.is_deleting() => Ok(()),
             Some(member) if member.is_eligible() => {
                 let mut dropped = BTreeSet::new();
-                if !clusters::targets(&self.placement.spec.policy, &[member])?.is_empty() {
-                    if !self.chosen.iter().any(|chosen| chosen == name) {
+                let is_among = |members: &[&Member]| members.iter().any(|member| member.metadata.name() == name);
+                let is_selected = !clusters::targets(&self.placement.spec.policy, &[member])?.is_empty();
+                // The policies are asked again, about the members as they really are.
+                if is_selected
+                    && (!self.policies.narrow_clusters
+                        || is_among(&self.policies.choose(&api::<MemberCluster>(None).live().list_view("")?)?))
+                {
+                    if !is_among(self.chosen) {
                         return Err(Error::new("the member is still selected, though the cache does not show it"));
                     }
                     let spec = works.get_view::<Delivered>(self.name())?.and_then(|work| work.spec);
@@ -200,15 +225,24 @@ impl Works<'_> {
         }
     }
 
-    /// Nothing is taken away on the word of a spec that the user has changed since.
-    fn confirm_placement(&self) -> Result<()> {
-        let live = api::<ClusterResourcePlacement>(None).live().get_view::<Generation>(self.name())?;
-        let ours = &self.placement.metadata;
-        match live {
-            Some(Generation { metadata }) if (&metadata.uid, metadata.generation) == (&ours.uid, ours.generation) => {
-                Ok(())
+    /// For manifests that a policy has left out.
+    fn confirm_policy_inputs(&self, members: &[&Member]) -> Result<()> {
+        for Member { metadata: cached, .. } in members {
+            let live = api::<MemberCluster>(None).live().get_view::<Metadata>(cached.name())?;
+            if live.is_none_or(|live| live.metadata.labels() != cached.labels()) {
+                return Err(Error::new("the member has changed, though the cache does not show it"));
             }
-            _ => Err(Error::new("the placement has changed, though the cache does not show it")),
+        }
+        self.confirm_placement()
+    }
+
+    /// Nothing is taken away on the word of a placement that the user has changed since.
+    fn confirm_placement(&self) -> Result<()> {
+        let live = api::<ClusterResourcePlacement>(None).live().get_view::<Intent>(self.name())?;
+        let intent = |metadata: ObjectMeta| (metadata.uid, metadata.generation, metadata.labels, metadata.annotations);
+        match live.map(|live| intent(live.metadata)) == Some(intent(self.placement.metadata.clone())) {
+            true => Ok(()),
+            false => Err(Error::new("the placement has changed, though the cache does not show it")),
         }
     }
 }

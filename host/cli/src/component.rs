@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value};
-use wasmfleet_engine::{Description, api, describe};
-use wasmfleet_sandbox::{LARGEST_COMPONENT, Sandbox};
+use wasmfleet_engine::api::{self, Source};
+use wasmfleet_engine::{Description, describe};
+use wasmfleet_registry::{Registry, parse_reference};
+use wasmfleet_sandbox::{Guest, LARGEST_COMPONENT, Sandbox};
 
 use crate::bundle::BUILTINS;
+use crate::registries::{self, Registries};
 
 pub fn sandbox(cache_dir: Option<PathBuf>) -> Result<Sandbox> {
     // This link keeps working when an upgrade replaces the file.
@@ -22,28 +25,55 @@ pub struct Component {
     /// What the user called it.
     pub label: String,
     pub wasm: Vec<u8>,
+    /// How a Module names this very code.
+    pub source: Source,
 }
 
 impl Component {
-    pub fn read(path: &Path) -> Result<Self> {
+    /// An `oci://` reference, a file, or where there is none of that name, a builtin module.
+    pub async fn find(name: &Path, registries: &Registries) -> Result<Self> {
+        if let Some(reference) = name.to_str().filter(|name| name.starts_with("oci://")) {
+            return Self::pull(reference, registries).await.with_context(|| format!("cannot pull {reference}"));
+        }
+        match BUILTINS.iter().find(|builtin| Path::new(builtin.name) == name && !name.is_file()) {
+            Some(builtin) => Ok(Self {
+                label: builtin.name.into(),
+                wasm: builtin.wasm.into(),
+                source: Source::Builtin(builtin.name.into()),
+            }),
+            None => Self::read(name),
+        }
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         let mut wasm = Vec::new();
         let read =
             std::fs::File::open(path).and_then(|file| file.take(LARGEST_COMPONENT as u64 + 1).read_to_end(&mut wasm));
         read.with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { label: path.display().to_string(), wasm })
+        Ok(Self {
+            label: path.display().to_string(),
+            source: Source::Stored { digest: wasmfleet_sandbox::digest(&wasm) },
+            wasm,
+        })
     }
 
-    /// A file, or where there is none of that name, a builtin module.
-    pub fn read_or_builtin(path: &Path) -> Result<Self> {
-        match BUILTINS.iter().find(|builtin| Path::new(builtin.name) == path && !path.is_file()) {
-            Some(builtin) => Ok(Self { label: builtin.name.into(), wasm: builtin.wasm.into() }),
-            None => Self::read(path),
-        }
+    /// The source gets the digest too, so that the host runs what was checked here even if the tag moves.
+    async fn pull(label: &str, registries: &Registries) -> Result<Self> {
+        let reference = parse_reference(label)?;
+        let registry =
+            Registry::to_pull(&reference, registries::credentials(&reference)?, &registries.for_user()?).await?;
+        let proof = registry.manifest().await?;
+        let named = label.trim_start_matches("oci://").split('@').next().unwrap_or_default();
+        let source = Source::Oci { reference: format!("{named}@{}", proof.manifest_digest()), pull_secret: None };
+        Ok(Self { label: label.into(), wasm: registry.code(&proof, LARGEST_COMPONENT).await?, source })
+    }
+
+    pub async fn load(&self) -> Result<Guest> {
+        sandbox(None)?.load(&self.wasm).await.with_context(|| format!("cannot load {}", self.label))
     }
 
     /// Compiles it and has it check `config`, as a host would.
     pub async fn describe(&self, config: &Map<String, Value>, limits: &api::Limits) -> Result<Description> {
-        let guest = sandbox(None)?.load(&self.wasm).await.with_context(|| format!("cannot load {}", self.label))?;
-        describe(&guest, config, limits.per_pass()?).await.with_context(|| self.label.clone())
+        describe(&self.load().await?, config, limits.per_pass()?).await.with_context(|| self.label.clone())
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 /// A module's config, as YAML or JSON. An empty file is an empty config.
 pub fn config(path: &Path) -> Result<Map<String, Value>> {
-    let read = || parse_config(&decode(&std::fs::read(path)?)?);
+    let read = || parse_config(&text(path)?);
     read().with_context(|| format!("cannot read the config {}", path.display()))
 }
 
@@ -20,6 +20,10 @@ fn parse_config(text: &str) -> Result<Map<String, Value>> {
         [_] => bail!("it must be a map of settings, such as `key: value`"),
         _ => bail!("it has {} documents, and a config is one", documents.len()),
     }
+}
+
+pub fn text(path: &Path) -> Result<String> {
+    decode(&std::fs::read(path)?)
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {

@@ -25,6 +25,18 @@ pub fn print(text: &str) -> Result<()> {
     write(&(printable(text) + "\n"))
 }
 
+/// As [`print`], with the lines of a diff coloured.
+pub fn print_coloured(text: &str) -> Result<()> {
+    let paint = |line: &str| match line.chars().next() {
+        Some('+') => format!("\x1b[32m{line}\x1b[0m\n"),
+        Some('-') => format!("\x1b[31m{line}\x1b[0m\n"),
+        Some('@') => format!("\x1b[36m{line}\x1b[0m\n"),
+        Some(' ') | None => format!("{line}\n"),
+        Some(_) => format!("\x1b[1m{line}\x1b[0m\n"),
+    };
+    write(&printable(text).lines().map(paint).collect::<String>())
+}
+
 /// A reader that has had enough, such as `head`, is no error.
 fn write(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {

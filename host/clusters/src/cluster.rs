@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::connection::Connection;
 use crate::discovery::Discovery;
 use crate::watch::Watcher;
-use crate::{Cache, Catalog, Error, Kind, ObjectKey, Reads, Resource, Result, Scope, Settings};
+use crate::{Cache, Catalog, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Scope, Settings, Target};
 
 const WAITING_PASSES: usize = 64;
 const WATCHES_PER_QUOTA: usize = 4096;
@@ -172,6 +172,22 @@ impl Cluster {
     /// Waits the configured time for a cache that is being filled.
     pub async fn settle(&self, cache: &Cache) {
         cache.settle(self.settings.sync_timeout).await;
+    }
+
+    /// The object according to a working cache that covers it. None if there is no such cache.
+    pub fn peek(&self, kind: &Kind, key: &ObjectKey) -> Option<Option<Arc<Object>>> {
+        self.caches_covering(kind, key).iter().find(|cache| cache.check().is_ok()).map(|cache| cache.peek(key))
+    }
+
+    /// A tracked read of the host's own, which waits for its watch to fill.
+    pub async fn read(self: &Arc<Self>, kind: &Kind, target: Target, reads: &Reads) -> Result<Vec<Arc<Object>>> {
+        let scope = match &target {
+            Target::One(key) => Scope::of_object(key),
+            Target::Many { namespace, .. } => Scope::new(namespace.as_deref(), None),
+        };
+        let cache = self.cache(&self.resolve(kind, Some(reads)).await?, scope, &WatchQuota::default())?;
+        self.settle(&cache).await;
+        cache.read(target, Some(Paths::whole()), reads)
     }
 
     pub(crate) fn caches_covering(&self, kind: &Kind, key: &ObjectKey) -> Vec<Arc<Cache>> {

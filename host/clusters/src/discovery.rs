@@ -116,7 +116,7 @@ pub(crate) struct Discovery {
 
 impl Discovery {
     pub fn new(connection: Arc<Connection>, timeout: Duration) -> Self {
-        Self { connection, timeout, known: Mutex::default(), fetched: Default::default(), changed: Signal::new() }
+        Self { connection, timeout, known: Mutex::default(), fetched: Default::default(), changed: Signal::default() }
     }
 
     pub fn has_run(&self) -> bool {

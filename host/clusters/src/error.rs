@@ -11,6 +11,10 @@ pub enum Error {
     #[error("{0}")]
     Denied(String),
     #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    PolicyFailed(String),
+    #[error("{0}")]
     UnknownKind(String),
     #[error("{0}")]
     NotSynced(String),
@@ -31,6 +35,12 @@ impl Error {
             Self::Api(error) => Some(error.code),
             _ => None,
         }
+    }
+
+    /// Whether this is about the state of a cluster or a policy, and not about what the caller asked for.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::NotSynced(_) | Self::BadConnection(_) | Self::PolicyFailed(_))
+            || matches!(self.code(), Some(401 | 408 | 429 | 500..))
     }
 
     /// Names the place of the fault and not the text there, which may be a Secret's.

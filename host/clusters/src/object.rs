@@ -71,7 +71,7 @@ impl Object {
         Self::parse_without(text, kind, "managedFields").map_err(|error| Error::malformed("object", &error))
     }
 
-    pub(crate) fn parse_whole(text: &str, kind: &Kind) -> Result<Self> {
+    pub fn parse_whole(text: &str, kind: &Kind) -> Result<Self> {
         Self::parse_without(text, kind, "").map_err(|error| Error::malformed("object", &error))
     }
 

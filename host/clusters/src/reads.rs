@@ -76,17 +76,19 @@ impl Reads {
 }
 
 /// Something other than an object that readers wait for, such as a cluster's return.
-pub(crate) struct Signal {
+pub struct Signal {
     id: u64,
     listeners: Arc<Mutex<HashMap<u64, Waker>>>,
     firings: AtomicU64,
 }
 
-impl Signal {
-    pub fn new() -> Self {
+impl Default for Signal {
+    fn default() -> Self {
         Self { id: unique_id(), listeners: Arc::default(), firings: AtomicU64::new(0) }
     }
+}
 
+impl Signal {
     /// `kept` lives as long as the subscription.
     pub fn listen(&self, reads: &Reads, kept: impl Send + Sync + 'static) -> Result<()> {
         let (id, listeners) = (unique_id(), self.listeners.clone());

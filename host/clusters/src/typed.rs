@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::connection::Request;
-use crate::{Cluster, Error, Kind, Mutation, ObjectKey, Resource, Result, Write};
+use crate::{Cluster, Deletion, Error, Kind, Mutation, ObjectKey, Resource, Result, Write};
 
 /// One kind, in one namespace if it has any.
 pub struct Objects {
@@ -40,13 +40,31 @@ impl Objects {
 
     /// The server's own `Table` of the objects, as kubectl prints it, with each object in its row.
     pub async fn table<T: DeserializeOwned>(&self) -> Result<T> {
+        self.list_as("?includeObject=Object", "application/json;as=Table;g=meta.k8s.io;v=v1").await
+    }
+
+    /// A list whose items have only their metadata.
+    pub async fn list_metadata<T: DeserializeOwned>(&self) -> Result<T> {
+        self.list_as("", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").await
+    }
+
+    async fn list_as<T: DeserializeOwned>(&self, query: &str, form: &'static str) -> Result<T> {
         let path = self.resource.path(self.namespace.as_deref(), None, None)?;
-        let mut request =
-            Request::get(format!("{path}?includeObject=Object"), 4 * self.cluster.settings.request_timeout);
-        request
-            .headers
-            .insert(header::ACCEPT, HeaderValue::from_static("application/json;as=Table;g=meta.k8s.io;v=v1"));
+        let mut request = Request::get(path + query, 4 * self.cluster.settings.request_timeout);
+        request.headers.insert(header::ACCEPT, HeaderValue::from_static(form));
         self.decode(&String::from_utf8_lossy(self.cluster.connection.call(request).await?.body()))
+    }
+
+    /// With metadata that has a `uid` or a `resourceVersion`, an object that does not match is kept. That the object
+    /// has gone already is no error.
+    pub async fn delete(&self, metadata: &Value) -> Result<()> {
+        let [name, uid, resource_version] =
+            ["name", "uid", "resourceVersion"].map(|field| metadata[field].as_str().map(String::from));
+        let deletion = Mutation::Delete(Deletion { propagation: "Background", uid, resource_version });
+        self.send(self.write(name.as_deref(), deletion))
+            .await
+            .map(drop)
+            .or_else(|error| if error.code() == Some(404) { Ok(()) } else { Err(error) })
     }
 
     pub async fn create(&self, object: &Value) -> Result<Value> {

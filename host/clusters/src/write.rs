@@ -90,6 +90,11 @@ impl Write {
         Some(ObjectKey::new(self.namespace.as_deref(), self.name.as_ref()?))
     }
 
+    /// What would be sent, once it has passed the checks.
+    pub fn body(&self) -> Result<bytes::Bytes> {
+        Ok(self.request(std::time::Duration::ZERO)?.body)
+    }
+
     fn request(&self, timeout: std::time::Duration) -> Result<Request> {
         let (method, content_type, body) = match &self.mutation {
             Mutation::Create(object) => (Method::POST, "application/json", self.whole_object(object)?),

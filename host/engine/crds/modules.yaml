@@ -15,6 +15,7 @@ spec:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Synced, type: string, jsonPath: '.status.conditions[?(@.type=="Synced")].status'}
         - {name: Passing, type: string, jsonPath: '.status.conditions[?(@.type=="Passing")].status'}
+        - {name: Proven, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Proven")].status'}
         - {name: Revision, type: string, jsonPath: .status.active.id}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
@@ -33,11 +34,11 @@ spec:
               properties:
                 name: {type: string, maxLength: 63}
             spec:
-              description: Source, config, connections, permissions and limits are one revision, and swap together.
+              description: Source, config, connections, permissions, limits and policies are one revision, and swap together.
               type: object
               required: [source]
               properties:
-                source:
+                source: &source
                   description: Where the code comes from.
                   type: object
                   minProperties: 1
@@ -50,11 +51,25 @@ spec:
                       required: [digest]
                       properties:
                         digest: {type: string, pattern: '^sha256:[0-9a-f]{64}$'}
-                config:
+                    oci:
+                      description: A component in a registry. A tag is resolved once for each revision.
+                      type: object
+                      required: [reference]
+                      properties:
+                        reference:
+                          description: REGISTRY/REPOSITORY:TAG, REGISTRY/REPOSITORY@sha256:HEX, or with both.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        pullSecret:
+                          description: A Secret of the type kubernetes.io/dockerconfigjson in the host's namespace.
+                          type: string
+                          minLength: 1
+                config: &config
                   description: The module's own settings, which it checks when it is loaded.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                connections:
+                connections: &connections
                   description: >-
                     Remote clusters that the host may reach for the module, with credentials from Secrets that the
                     module never sees. Of several that fit, the first counts.
@@ -80,7 +95,7 @@ spec:
                         minItems: 1
                         items: {type: string, maxLength: 300}
                       allowInsecure: {description: 'Whether TLS checks may be off, or plain HTTP be used.', type: boolean}
-                permissions:
+                permissions: &permissions
                   description: All that the module may do. A rule names resources, non-resource URLs or points.
                   type: array
                   maxItems: 256
@@ -120,7 +135,7 @@ spec:
                         items:
                           type: string
                           enum: [get, list, watch, create, update, patch, delete, bind, escalate, '*']
-                limits:
+                limits: &limits
                   type: object
                   properties:
                     memory:
@@ -137,6 +152,93 @@ spec:
                       type: integer
                       minimum: 1
                       maximum: 1024
+                policies: &policies
+                  description: Where the module's policies are asked. One that is not listed never is.
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    required: [name, point]
+                    properties:
+                      name: {description: One of the module's policies., type: string, minLength: 1, maxLength: 63}
+                      point:
+                        description: admission, write, or one that a controller opens, such as fleet/clusters.
+                        type: string
+                        minLength: 1
+                        maxLength: 128
+                      order: {description: Lower comes first. The default is 100., type: integer, minimum: 0, maximum: 999}
+                      failurePolicy:
+                        description: Whether having no verdict stops the object. The default is Fail.
+                        type: string
+                        enum: [Fail, Ignore]
+                      monitor: {description: Only report what it would deny or change., type: boolean}
+                      timeoutSeconds: {description: The default is 5., type: integer, minimum: 1, maximum: 30}
+                      match:
+                        description: It is asked only if all of these fit.
+                        type: object
+                        properties:
+                          rules:
+                            description: At admission, which needs them, and at write. One of them must fit.
+                            type: array
+                            items:
+                              type: object
+                              required: [apiGroups, resources, verbs]
+                              properties:
+                                apiGroups: &names {type: array, minItems: 1, items: {type: string}}
+                                resources: *names
+                                verbs: *names
+                          modules: {description: The Modules that ask., type: array, minItems: 1, items: {type: string}}
+                          namespaces: *names
+                          namespaceSelector: &selector
+                            type: object
+                            properties:
+                              matchLabels: {type: object, additionalProperties: {type: string}}
+                              matchExpressions:
+                                type: array
+                                items:
+                                  type: object
+                                  required: [key, operator]
+                                  properties:
+                                    key: {type: string}
+                                    operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                                    values: {type: array, items: {type: string}}
+                          objectSelector: *selector
+                      webhook:
+                        description: At admission.
+                        type: object
+                        properties:
+                          mutating: {description: Whether it may change the object., type: boolean}
+                          includeHost: {description: Also ask about Modules and the host's own namespace., type: boolean}
+                          name: {description: The default is POLICY.MODULE.wasmfleet.dev., type: string, minLength: 1}
+                          configuration:
+                            description: The webhook configuration's name. One that exists, and is no Module's, is replaced.
+                            type: string
+                            minLength: 1
+                          labels: {description: For that configuration., type: object, additionalProperties: {type: string}}
+                candidate:
+                  description: A whole revision to rehearse beside the active one. It writes nothing.
+                  type: object
+                  required: [source]
+                  properties:
+                    source: *source
+                    config: *config
+                    connections: *connections
+                    permissions: *permissions
+                    limits: *limits
+                    policies: *policies
+                probation:
+                  description: When a new revision is rolled back, and when it counts as good.
+                  type: object
+                  properties:
+                    period:
+                      description: The least time that it lasts. The default is 5m.
+                      type: string
+                      pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
+                    maxFailingKeys:
+                      description: Keys that may fail where the last good revision succeeds. The default is 0.
+                      type: integer
+                      minimum: 0
+                    maxDeletions: {description: Delete requests that it may send. The default is any number., type: integer, minimum: 0}
                 crds:
                   description: >-
                     What to do with the CRDs that the module carries. Create installs the missing ones and updates
@@ -169,16 +271,61 @@ spec:
                 active:
                   description: The revision that serves. A restarted host falls back to it if the spec's does not load.
                   type: object
-                  required: [id, digest, since, revision]
-                  properties:
+                  required: &recorded [id, digest, since, revision]
+                  properties: &record
                     id: {description: A short hash of the revision and its code., type: string}
                     digest: {description: The digest of the code., type: string}
                     since: {type: string, format: date-time}
                     revision: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    oci:
+                      type: object
+                      properties:
+                        manifest: {description: The digest that the reference was resolved to., type: string}
+                        proof: {description: The stored copy of that manifest and its signatures., type: string}
+                    within:
+                      description: After a rollback, the grant of the rejected revision. This one may do only what both allow.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     overview:
                       description: The kinds that `wasmfleet status` shows for it.
                       type: array
                       items: {type: object, properties: {apiVersion: {type: string}, kind: {type: string}}}
+                lastGood:
+                  description: The latest revision that passed its probation.
+                  type: object
+                  required: *recorded
+                  properties: *record
+                deletionsOnProbation: {description: What the active revision has used of probation.maxDeletions., type: integer}
+                rejected:
+                  description: The revision that was rolled back. It is not tried again until it, or the probation, is edited.
+                  type: object
+                  required: *recorded
+                  properties:
+                    <<: *record
+                    probation: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                    message: {type: string}
+                history:
+                  description: The five revisions before the active one, the latest first.
+                  type: array
+                  items:
+                    type: object
+                    required: *recorded
+                    properties:
+                      <<: *record
+                      outcome: {type: string, enum: [Good, Unproven, RolledBack]}
+                      message: {type: string}
+                candidate:
+                  description: The sum of the preview. It is complete when the condition Previewed is True.
+                  type: object
+                  required: *recorded
+                  properties:
+                    <<: *record
+                    keys: {type: integer}
+                    covered: {description: The keys that both revisions were rehearsed on., type: integer}
+                    failures: {description: The keys on which the candidate fails., type: integer}
+                    creates: {description: Objects that only the candidate would leave., type: integer}
+                    changes: {description: Objects and verdicts that the two would leave different., type: integer}
+                    deletes: {description: Objects that only the active revision would leave., type: integer}
                 lastTrap:
                   description: The latest pass that panicked or ran past a limit.
                   type: object

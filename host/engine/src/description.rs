@@ -9,13 +9,15 @@ use serde_json::{Map, Value};
 use wasmfleet_clusters::Kind;
 use wasmfleet_sandbox::{Guest, Limits};
 
+use crate::api::Attachment;
 use crate::pass::Describing;
+use crate::policy::Point;
 use crate::primary::Filter;
 use crate::telemetry::{Metric, MetricsAlias};
 use crate::{Connection, Rule};
 
 const LARGEST_DESCRIPTION: usize = 8 << 20;
-const MOST_CONTROLLERS: usize = 64;
+const MOST_OF_EACH: usize = 64;
 const MOST_OVERVIEWS: usize = 8;
 const MOST_METRICS: usize = 64;
 
@@ -30,6 +32,10 @@ pub struct Description {
     pub crds: Vec<Value>,
     pub metrics: Vec<Metric>,
     pub overview: Vec<Kind>,
+    pub policies: Vec<String>,
+    /// Wanted, as the permissions are.
+    pub attachments: Vec<Attachment>,
+    pub points: Vec<Point>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -74,13 +80,30 @@ impl Description {
         self.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str())
     }
 
+    pub(crate) fn check_attachments(&self, attachments: &[Attachment]) -> anyhow::Result<()> {
+        Attachment::validate_all(attachments)?;
+        for Attachment { name, .. } in attachments {
+            let known = if self.policies.is_empty() { "none".into() } else { self.policies.join(", ") };
+            ensure!(self.policies.contains(name), "the module has no policy {name:?}; it has {known}");
+        }
+        Ok(())
+    }
+
     fn parse(json: &str) -> anyhow::Result<Self> {
         ensure!(json.len() <= LARGEST_DESCRIPTION, "it is larger than {LARGEST_DESCRIPTION} bytes");
         let description: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))?;
+        let counts = [
+            description.controllers.len(),
+            description.policies.len(),
+            description.attachments.len(),
+            description.points.len(),
+        ];
+        ensure!(counts[0] + counts[1] > 0, "it has neither controllers nor policies");
         ensure!(
-            (1..=MOST_CONTROLLERS).contains(&description.controllers.len()),
-            "it needs 1 to {MOST_CONTROLLERS} controllers"
+            counts.iter().all(|count| *count <= MOST_OF_EACH),
+            "it may have {MOST_OF_EACH} controllers, policies, attachments and points"
         );
+        description.check_attachments(&description.attachments).context("attachments")?;
         ensure!(description.metrics.len() <= MOST_METRICS, "it has more than {MOST_METRICS} metrics");
         let is_short = |kind: &Kind| kind.api_version.len() + kind.kind.len() <= 512;
         ensure!(
@@ -117,7 +140,13 @@ pub async fn describe(guest: &Guest, config: &Map<String, Value>, limits: Limits
         guest.describe(Arc::new(Describing::default()), limits, &config).await.context("describe did not finish")?;
     let json =
         answer.map_err(|refusal| anyhow!("the module refuses its config: {}", crate::telemetry::shorten(&refusal)))?;
-    Description::parse(&json).context("the module's description is invalid")
+    let description = Description::parse(&json).context("the module's description is invalid")?;
+    ensure!(
+        description.controllers.is_empty() || guest.reconciles(),
+        "it describes controllers, and exports no reconciler"
+    );
+    ensure!(description.policies.is_empty() || guest.reviews(), "it describes policies, and exports no reviewer");
+    Ok(description)
 }
 
 #[cfg(test)]
@@ -164,6 +193,8 @@ mod tests {
         assert_eq!(published("permission"), accepted_fields::<Rule>());
         assert_eq!(published("connection"), accepted_fields::<Connection>());
         assert_eq!(published("endpointOptions"), accepted_fields::<crate::pass::EndpointOptions>());
+        assert_eq!(published("point"), accepted_fields::<Point>());
+        assert_eq!(published("attachment"), accepted_fields::<Attachment>());
         assert_eq!(published("metric"), accepted_fields::<Metric>());
         assert_eq!(published("queryOptions"), accepted_fields::<crate::pass::QueryOptions>());
         assert_eq!(published("operationOptions"), accepted_fields::<crate::pass::OperationOptions>());
@@ -171,6 +202,10 @@ mod tests {
         let crd: Value = serde_saphyr::from_str(include_str!("../crds/modules.yaml")).unwrap();
         let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
         assert_eq!(fields(&spec["properties"]["permissions"]["items"]), accepted_fields::<Rule>());
+        let attachment = &spec["properties"]["policies"]["items"];
+        assert_eq!(fields(attachment), accepted_fields::<Attachment>());
+        assert_eq!(fields(&attachment["properties"]["match"]), accepted_fields::<crate::api::Match>());
+        assert_eq!(fields(&attachment["properties"]["webhook"]), accepted_fields::<crate::api::Webhook>());
         assert_eq!(fields(&spec["properties"]["connections"]["items"]), accepted_fields::<Connection>());
     }
 }

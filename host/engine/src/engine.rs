@@ -8,13 +8,16 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_clusters::{Backoff, Cache, Clusters, Object, Scope, Selector, WatchQuota};
 use wasmfleet_sandbox::Sandbox;
 
-use crate::PresetModule;
-use crate::api::{self, RevisionSpec};
-use crate::lifecycle::{crds, supervise};
+use crate::admission::Admission;
+use crate::api::{self, Module, RevisionSpec};
+use crate::lifecycle::{collect_unused_code, crds, supervise};
+use crate::policy::Policies;
 use crate::telemetry::{Events, Metrics};
+use crate::{PresetModule, SourcePolicy, WebhookOptions};
 
 const START_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 
@@ -34,6 +37,10 @@ pub struct Options {
     pub presets: Vec<PresetModule>,
     /// How often a permission that the host's RBAC lacks is asked about again.
     pub recheck_period: Duration,
+    pub sources: SourcePolicy,
+    /// How long stored code outlives the last revision that needs it.
+    pub keep_unused_code: Duration,
+    pub webhook: WebhookOptions,
 }
 
 /// What lives as long as the process.
@@ -43,6 +50,8 @@ pub(crate) struct Shared {
     pub options: Options,
     pub metrics: Metrics,
     pub events: Events,
+    pub policies: Policies,
+    pub admission: Admission,
     pub shutdown: CancellationToken,
 }
 
@@ -61,12 +70,21 @@ pub struct Engine {
     modules: OnceLock<Arc<Cache>>,
 }
 
-type ModuleSender = watch::Sender<Option<Arc<Object>>>;
+type ModuleSender = watch::Sender<Option<Arc<Module>>>;
 
 impl Engine {
     /// Once `shutdown` is cancelled, no pass starts.
     pub fn new(clusters: Clusters, sandbox: Sandbox, options: Options, shutdown: CancellationToken) -> Result<Self> {
-        let host = Shared { clusters, sandbox, options, metrics: Metrics::new()?, events: Events::default(), shutdown };
+        let host = Shared {
+            clusters,
+            sandbox,
+            options,
+            metrics: Metrics::new()?,
+            events: Events::default(),
+            policies: Policies::default(),
+            admission: Admission::default(),
+            shutdown,
+        };
         Ok(Self { host: Arc::new(host), modules: OnceLock::new() })
     }
 
@@ -90,6 +108,8 @@ impl Engine {
         let _subscription = self.modules.get_or_init(|| modules).follow(move |change, _| {
             let _stopped = sender.send((change.key.name().to_owned(), change.new.clone()));
         });
+        let _collector = AbortOnDropHandle::new(tokio::spawn(collect_unused_code(self.host.clone())));
+        let mut batch = Vec::new();
 
         let (mut latest, mut supervisors) = (HashMap::<String, ModuleSender>::new(), JoinSet::new());
         let start = |supervisors: &mut JoinSet<String>, name: String, sender: &ModuleSender| {
@@ -107,12 +127,15 @@ impl Engine {
                         None => drop(latest.remove(&name)),
                     }
                 }
-                Some((name, object)) = changes.recv() => {
-                    let ours = object.filter(|object| !object.deleting && self.host.options.module_selector.matches(object));
-                    match latest.get(&name) {
-                        Some(sender) => drop(sender.send_replace(ours)),
-                        None if ours.is_some() => start(&mut supervisors, name.clone(), latest.entry(name).or_insert(watch::Sender::new(ours))),
-                        None => {}
+                // All at once, so that at start-up every policy is attached before any pass runs.
+                _ = changes.recv_many(&mut batch, usize::MAX) => {
+                    let declared: Vec<_> = batch.drain(..).filter_map(|(name, object)| Some((self.declare(&name, object)?, name))).collect();
+                    for (ours, name) in declared {
+                        match latest.get(&name) {
+                            Some(sender) => drop(sender.send_replace(ours)),
+                            None if ours.is_some() => start(&mut supervisors, name.clone(), latest.entry(name).or_insert(watch::Sender::new(ours))),
+                            None => {}
+                        }
                     }
                 }
             }
@@ -120,6 +143,23 @@ impl Engine {
         supervisors.join_all().await;
         self.host.events.flush().await;
         Ok(())
+    }
+
+    /// The Module if it is this host's to run. The outer None means that there is no news.
+    fn declare(&self, name: &str, object: Option<Arc<Object>>) -> Option<Option<Arc<Module>>> {
+        let Some(object) =
+            object.filter(|object| !object.deleting && self.host.options.module_selector.matches(object))
+        else {
+            self.host.policies.forget(name);
+            return Some(None);
+        };
+        let module = serde_json::from_str::<Module>(&object.to_json())
+            .inspect_err(
+                |cause| tracing::error!(module = name, %cause, "cannot read the Module, so it runs on as it was"),
+            )
+            .ok()?;
+        self.host.policies.declare(&module);
+        Some(Some(Arc::new(module)))
     }
 
     async fn start(&self) -> Result<Arc<Cache>> {
@@ -150,6 +190,8 @@ impl Engine {
                 .await
                 .with_context(|| format!("cannot create the Module {}", preset.name))?;
         }
-        Ok(cluster.cache(modules.resource(), Scope::default(), &WatchQuota::default())?)
+        let cache = cluster.cache(modules.resource(), Scope::default(), &WatchQuota::default())?;
+        cluster.settle(&cache).await;
+        Ok(cache.check().map(|()| cache)?)
     }
 }

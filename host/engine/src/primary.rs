@@ -1,12 +1,15 @@
 //! Turns changes of a controller's primary kind into keys.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::{Backoff, Cache, Change, Error, Object, ObjectKey, Paths, Resource, Selector, Subscription};
+use wasmfleet_clusters::{
+    Backoff, Cache, Change, Cluster, Error, Object, ObjectKey, Paths, Resource, Selector, Subscription,
+};
 
 use crate::description::Controller;
 use crate::grant::{Action, Grant, Place};
@@ -32,6 +35,12 @@ pub(crate) struct ControllerId {
 pub(crate) struct Key {
     pub controller: Arc<ControllerId>,
     pub object: ObjectKey,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.controller.name, self.object)
+    }
 }
 
 /// The parsed parts of a controller's description.
@@ -132,6 +141,20 @@ impl Primary {
         self.attachment.lock().clone()
     }
 
+    pub fn cluster<'a>(&self, services: &'a Services) -> Result<&'a Arc<Cluster>, Error> {
+        services.host.clusters.get(self.id.cluster.as_deref())
+    }
+
+    /// Fails unless its watch works: with the cause, or with none while it is being set up.
+    pub fn check(&self) -> Result<(), Option<String>> {
+        let failure = match self.attachment() {
+            Attachment::Failed(error) => Err(error),
+            Attachment::Attached(cache, _) if !cache.is_filling() => cache.check(),
+            _ => return Err(None),
+        };
+        failure.map_err(|error| Some(format!("controller {}: {error}", self.id.name)))
+    }
+
     /// Feeds the inbox until the handle is dropped. The kind need not be served yet, nor the cluster be up.
     pub fn follow(self: Arc<Self>, revision: Arc<Revision>, services: Arc<Services>) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(async move {
@@ -154,7 +177,7 @@ impl Primary {
     }
 
     async fn attach(self: &Arc<Self>, revision: &Arc<Revision>, services: &Services) -> Result<Subscription, Error> {
-        let cluster = services.host.clusters.get(self.id.cluster.as_deref())?;
+        let cluster = self.cluster(services)?;
         let controller = &revision.description.controllers[self.index];
         let resource = cluster.resolve(&controller.primary, None).await?;
         check_grant(&revision.grant, controller, &resource)?;

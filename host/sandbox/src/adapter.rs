@@ -4,8 +4,8 @@ use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Engine, Result};
 
 use self::abi::*;
+pub(crate) use self::generated::exports::wasmfleet::guest::{module, reconciler, reviewer};
 use self::generated::wasmfleet::guest::{points, read, report, system, types, write};
-pub(crate) use self::generated::{Controller, ControllerPre};
 use crate::guest::State;
 
 const MOST_RANDOM_BYTES: u32 = 1 << 20;
@@ -13,7 +13,7 @@ const MOST_RANDOM_BYTES: u32 = 1 << 20;
 mod generated {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        world: "controller",
+        world: "controller-and-policy",
         imports: { default: async, "wasmfleet:guest/system.random": async | trappable },
         exports: { default: async },
         additional_derives: [PartialEq, Eq, Hash],
@@ -23,6 +23,8 @@ mod generated {
 /// The values that cross the boundary.
 pub mod abi {
     pub use super::generated::exports::wasmfleet::guest::reconciler::{Failure, Request, Success};
+    pub use super::generated::exports::wasmfleet::guest::reviewer::{Request as Review, Verdict};
+    pub use super::generated::wasmfleet::guest::points::Policy;
     pub use super::generated::wasmfleet::guest::read::{ApiResource, Discovery, Mode, Query, Response};
     pub use super::generated::wasmfleet::guest::report::{Level, Subject};
     pub use super::generated::wasmfleet::guest::types::{ApiError, Cluster, Endpoint, Error, Kind, SecretKey};
@@ -32,7 +34,7 @@ pub mod abi {
 pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    Controller::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    generated::ControllerAndPolicy::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     Ok(linker)
 }
 
@@ -67,6 +69,10 @@ impl write::Host for State {
 }
 
 impl points::Host for State {
+    async fn attached(&mut self, point: String) -> Result<Vec<Policy>, Error> {
+        self.host.attached(&point)
+    }
+
     async fn consult(&mut self, point: String, object: String, context: String) -> Result<String, Error> {
         self.calls.during("points.consult", self.host.consult(point, object, context)).await
     }
@@ -95,7 +101,7 @@ impl system::Host for State {
     async fn random(&mut self, length: u32) -> Result<Vec<u8>> {
         wasmtime::ensure!(length <= MOST_RANDOM_BYTES, "it asked for more than {MOST_RANDOM_BYTES} random bytes");
         let mut bytes = vec![0; length as usize];
-        self.host.random(&mut bytes)?;
+        self.host.random(&mut bytes);
         Ok(bytes)
     }
 }

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmtime::component::ResourceTable;
+use wasmtime::component::{Instance, InstancePre, ResourceTable};
 use wasmtime::{Store, Trap};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use crate::abi::{Failure, Request, Success};
-use crate::adapter::{Controller, ControllerPre};
+use crate::abi::{Failure, Request, Review, Success, Verdict};
+use crate::adapter::{module, reconciler, reviewer};
 use crate::epoch::Ticker;
 use crate::limits::{Budget, OverLimit};
 use crate::output::{Output, shorten};
 use crate::{Host, Limits};
 
+const RUNNING: &str = "running";
 const MOST_WASI_RESOURCES: usize = 1024;
 
 /// Why a call ended without an answer.
@@ -28,6 +29,11 @@ pub enum Stopped {
 }
 
 impl Stopped {
+    /// Whether time ran out in a call to the host, which may be a slow server's doing.
+    pub fn was_waiting(&self) -> bool {
+        matches!(self, Self::OutOfTime { doing, .. } if doing != RUNNING)
+    }
+
     /// A fixed word for metrics.
     pub fn label(&self) -> &'static str {
         match self {
@@ -70,26 +76,52 @@ impl Calls {
 
 #[derive(Clone)]
 pub struct Guest {
-    pub(crate) linked: ControllerPre<State>,
-    pub(crate) ticker: Arc<Ticker>,
+    linked: InstancePre<State>,
+    module: module::GuestIndices,
+    reconciler: Option<reconciler::GuestIndices>,
+    reviewer: Option<reviewer::GuestIndices>,
+    ticker: Arc<Ticker>,
     pub digest: String,
 }
 
 impl Guest {
+    pub(crate) fn new(linked: InstancePre<State>, ticker: Arc<Ticker>, digest: String) -> wasmtime::Result<Self> {
+        let module = module::GuestIndices::new(&linked)?;
+        let (reconciler, reviewer) =
+            match (reconciler::GuestIndices::new(&linked), reviewer::GuestIndices::new(&linked)) {
+                (Err(neither), Err(_)) => return Err(neither),
+                (reconciler, reviewer) => (reconciler.ok(), reviewer.ok()),
+            };
+        Ok(Self { linked, module, reconciler, reviewer, ticker, digest })
+    }
+
+    pub fn reconciles(&self) -> bool {
+        self.reconciler.is_some()
+    }
+
+    pub fn reviews(&self) -> bool {
+        self.reviewer.is_some()
+    }
+
+    /// The names of its imports and of its exports.
+    pub fn interfaces(&self) -> (Vec<String>, Vec<String>) {
+        let (component, engine) = (self.linked.component().component_type(), self.linked.engine());
+        (
+            component.imports(engine).map(|(name, _)| name.into()).collect(),
+            component.exports(engine).map(|(name, _)| name.into()).collect(),
+        )
+    }
+
     pub async fn describe(
         &self,
         host: Arc<dyn Host>,
         limits: Limits,
         config: &str,
     ) -> Result<Result<String, String>, Stopped> {
-        let mut call = Call::new(self, host.clone(), limits);
-        let config = config.to_owned();
+        let (mut call, config) = (Call::new(self, host.clone(), limits), config.to_owned());
         let answer = within(limits.timeout, &*host, async {
-            self.instantiate(&mut call.store)
-                .await?
-                .wasmfleet_guest_module()
-                .call_describe(&mut call.store, &config)
-                .await
+            let instance = self.instantiate(&mut call.store).await?;
+            self.module.load(&mut call.store, &instance)?.call_describe(&mut call.store, &config).await
         });
         let answer = answer.await;
         call.finish(answer)
@@ -103,17 +135,31 @@ impl Guest {
     ) -> Result<Result<Success, Failure>, Stopped> {
         let mut call = Call::new(self, host.clone(), limits);
         let answer = within(limits.timeout, &*host, async {
-            self.instantiate(&mut call.store)
-                .await?
-                .wasmfleet_guest_reconciler()
-                .call_reconcile(&mut call.store, request)
-                .await
+            let Some(export) = &self.reconciler else { wasmtime::bail!("it exports no reconciler") };
+            let instance = self.instantiate(&mut call.store).await?;
+            export.load(&mut call.store, &instance)?.call_reconcile(&mut call.store, request).await
         });
         let answer = answer.await;
         call.finish(answer)
     }
 
-    async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<Controller> {
+    pub async fn review(
+        &self,
+        host: Arc<dyn Host>,
+        limits: Limits,
+        request: &Review,
+    ) -> Result<Result<Verdict, String>, Stopped> {
+        let mut call = Call::new(self, host.clone(), limits);
+        let answer = within(limits.timeout, &*host, async {
+            let Some(export) = &self.reviewer else { wasmtime::bail!("it exports no reviewer") };
+            let instance = self.instantiate(&mut call.store).await?;
+            export.load(&mut call.store, &instance)?.call_review(&mut call.store, request).await
+        });
+        let answer = answer.await;
+        call.finish(answer)
+    }
+
+    async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<Instance> {
         self.linked.instantiate_async(store).await
     }
 }
@@ -140,15 +186,10 @@ struct Call {
 impl Call {
     fn new(guest: &Guest, host: Arc<dyn Host>, limits: Limits) -> Self {
         let (stdout, stderr) = (Output::new(host.clone(), "stdout"), Output::new(host.clone(), "stderr"));
-        let mut wasi = WasiCtx::builder();
-        wasi.stdout(stdout.clone())
-            .stderr(stderr.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false);
+        let wasi = crate::wasi::context(&host, &stdout, &stderr);
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MOST_WASI_RESOURCES);
-        let state = State { host, calls: Calls::default(), budget: Budget::new(limits), wasi: wasi.build(), resources };
+        let state = State { host, calls: Calls::default(), budget: Budget::new(limits), wasi, resources };
 
         let mut store = Store::new(guest.linked.engine(), state);
         store.limiter(|state| &mut state.budget);
@@ -167,7 +208,7 @@ impl Call {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) => error,
             None => {
-                let doing = calls.waiting_in.map_or("running".into(), |call| format!("waiting in {call}"));
+                let doing = calls.waiting_in.map_or(RUNNING.into(), |call| format!("waiting in {call}"));
                 return Err(Stopped::OutOfTime { limit: self.limits.timeout, doing });
             }
         };

@@ -2,7 +2,9 @@ use std::time::Duration;
 
 pub use wasmtime_wasi::async_trait;
 
-use crate::abi::{ApiResource, Cluster, Discovery, Error, Kind, Level, Operation, Query, Response, Subject, Written};
+use crate::abi::{
+    ApiResource, Cluster, Discovery, Error, Kind, Level, Operation, Policy, Query, Response, Subject, Written,
+};
 
 /// What one call into a guest can reach. The methods are the WIT's imports, and are documented there.
 ///
@@ -15,12 +17,13 @@ pub trait Host: Send + Sync {
     async fn resolve(&self, cluster: Cluster, kind: Kind) -> Result<ApiResource, Error>;
     async fn probe(&self, cluster: Cluster, path: String, timeout_ms: u32) -> Result<Response, Error>;
     async fn submit(&self, operations: Vec<Operation>) -> Vec<Result<Written, Error>>;
+    fn attached(&self, point: &str) -> Result<Vec<Policy>, Error>;
     async fn consult(&self, point: String, object: String, context: String) -> Result<String, Error>;
     async fn event(&self, subject: Subject, warning: bool, reason: String, message: String);
     fn log(&self, level: Level, message: &str, fields: &[(String, String)]);
     fn measure(&self, metric: &str, labels: &[String], value: f64);
     fn now(&self) -> u64;
-    fn random(&self, bytes: &mut [u8]) -> std::io::Result<()>;
+    fn random(&self, bytes: &mut [u8]);
 
     /// How long the call has so far been kept waiting for other calls. That does not count against its time limit.
     fn excused_time(&self) -> Duration {

@@ -10,6 +10,7 @@ mod guest;
 mod host;
 mod limits;
 mod output;
+mod wasi;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -38,7 +39,7 @@ pub enum LoadError {
     TooLarge(usize),
     #[error("it does not compile: {0}")]
     Invalid(String),
-    #[error("it is not built for the world wasmfleet:guest/controller@0.1.0: {0}")]
+    #[error("it is not built for a world of wasmfleet:guest@0.1.0: {0}")]
     OtherWorld(String),
     /// The only case that says nothing about the file, so that another try may work.
     #[error("the compiler failed: {0}")]
@@ -83,9 +84,9 @@ impl Sandbox {
             Some(component) => component,
             None => self.cache.admit(&digest, self.compiler.compile(wasm).await?).await?,
         };
-        let linked = self.linker.instantiate_pre(&component).and_then(adapter::ControllerPre::new);
-        let linked = linked.map_err(|error| LoadError::OtherWorld(format!("{error:#}")))?;
-        Ok(Guest { linked, ticker: self.ticker.clone(), digest })
+        let guest =
+            self.linker.instantiate_pre(&component).and_then(|linked| Guest::new(linked, self.ticker.clone(), digest));
+        guest.map_err(|error| LoadError::OtherWorld(format!("{error:#}")))
     }
 }
 

@@ -21,6 +21,10 @@ async fn a_carried_crd_is_installed_and_upgraded_but_never_downgraded_or_deleted
     assert_eq!(carry(&stage, "Skip", &["a"]).await, [""; 0]);
     assert_eq!(carry(&stage, "Create", &["a"]).await, ["a"]);
     assert_eq!(carry(&stage, "Create", &["a", "b"]).await, ["a", "b"]);
+    stage.edit(json!({"config": {"crd": widget_crd("carried.test", &["b", "c"]).to_string()}})).await;
+    stage.until_module("Ready=False/CRDFailed", "it lacks the field v1.spec.a").await;
+    stage.barrier().await;
+    // Going back to a revision that has served must stay possible.
     assert_eq!(carry(&stage, "Create", &["a"]).await, ["a", "b"]);
     stage.kube.delete(MODULE, "carried").await;
     stage.host.until_logged("the module has stopped").await;

@@ -80,6 +80,22 @@ async fn compiled_code_is_kept_and_a_damaged_entry_is_a_miss() {
     stage.restart(&[]).await;
     stage.barrier().await;
     assert!(std::fs::read(entry).unwrap() == code);
+
+    // It is replaced, not rewritten, since another host may have the file open.
+    std::fs::write(entry, &code[..code.len() / 2]).unwrap();
+    let in_use = std::fs::File::open(entry).unwrap();
+    stage.restart(&[]).await;
+    stage.barrier().await;
+    assert!(std::fs::read(entry).unwrap() == code);
+    assert_eq!(in_use.metadata().unwrap().len(), code.len() as u64 / 2);
+}
+
+#[tokio::test]
+async fn a_host_serves_with_a_compile_cache_that_it_cannot_write() {
+    let below_a_file = format!("--cache-dir={}/compiled", crate::support::host::file("not-a-folder", ""));
+    let stage = Stage::empty("uncached", &[&below_a_file]).await;
+    stage.add_puppet("uncached", json!({})).await;
+    stage.barrier().await;
 }
 
 #[tokio::test]

@@ -10,37 +10,26 @@ use crate::support::{assert_has, guest, until};
 /// A valid component that exports nothing.
 const OTHER_WORLD: &[u8] = b"\0asm\x0d\0\x01\0";
 
-/// Stores bytes that `wasmfleet deploy` would refuse, and returns their source.
-async fn store(kube: &Kube, claimed_digest: &str, bytes: &[u8]) -> Value {
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    std::io::Write::write_all(&mut gzip, bytes).unwrap();
-    let spec = json!({"chunks": 1, "gzip": k8s_openapi::ByteString(gzip.finish().unwrap())});
-    let created =
-        kube.try_create(CODE_CHUNK, &format!("{}-0", claimed_digest.replace(':', "-")), json!({"spec": spec})).await;
-    assert!(matches!(created, Ok(_) | Err((409, _))), "{created:?}");
-    json!({"stored": {"digest": claimed_digest}})
-}
-
 /// Specs that do not load, each with the reason and the cause that the status must give.
 async fn bad_revisions(stage: &Stage) -> Vec<(Value, &'static str, &'static str)> {
-    let stored = async |bytes: &[u8]| json!({"source": store(&stage.kube, &digest(bytes), bytes).await});
+    let stored = async |bytes: &[u8]| json!({"source": stage.kube.store(&digest(bytes), bytes).await});
     let truncated = &std::fs::read(guest("puppet")).unwrap()[..5000];
     vec![
-        (json!({"source": {"builtin": "absent"}}), "SourceUnavailable", "no builtin module \"absent\""),
+        (json!({"source": {"builtin": "absent"}}), "UnknownBuiltin", "no builtin module \"absent\""),
         (
             json!({"source": {"stored": {"digest": digest(b"never uploaded")}}}),
             "SourceUnavailable",
             "not stored in this cluster",
         ),
         (
-            json!({"source": store(&stage.kube, &digest(b"other bytes"), OTHER_WORLD).await}),
+            json!({"source": stage.kube.store(&digest(b"other bytes"), OTHER_WORLD).await}),
             "SourceUnavailable",
             "is damaged",
         ),
         (stored(b"#!/bin/sh").await, "InvalidComponent", "not a WebAssembly component"),
         (stored(b"\0asm\x01\0\0\0").await, "InvalidComponent", "core module"),
         (stored(truncated).await, "InvalidComponent", "does not compile"),
-        (stored(OTHER_WORLD).await, "InvalidComponent", "not built for the world"),
+        (stored(OTHER_WORLD).await, "InvalidComponent", "not built for a world"),
         (json!({"config": {"namespace": stage.name, "colour": "red"}}), "DescribeFailed", "unknown field `colour`"),
         (json!({"config": {"namespace": 7}}), "DescribeFailed", "namespace: invalid type"),
         (json!({"permissions": []}), "PrimaryUnusable", "list configmaps in namespace"),

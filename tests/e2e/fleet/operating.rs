@@ -15,17 +15,6 @@ const MIRRORED_HEARTBEAT: &str = "update memberclusters/status solo";
 /// A starting host asks what its RBAC allows, which stores nothing.
 const ACCESS_REVIEW: &str = "create selfsubjectaccessreviews";
 
-async fn place_application(fleet: &Exclusive, name: &str) {
-    fleet.hub.namespace(name).await;
-    fleet.hub.create(CONFIG_MAP, &format!("{name}/app"), json!({"data": {"v": "0"}})).await;
-    fleet.hub.create(SECRET, &format!("{name}/key"), json!({"stringData": {"k": "v"}})).await;
-    fleet
-        .hub
-        .create(SERVICE, &format!("{name}/web"), json!({"spec": {"selector": {"a": "b"}, "ports": [{"port": 80}]}}))
-        .await;
-    fleet.hub.place_namespace(name, &["solo"]).await;
-}
-
 async fn heartbeats(hub: &Kube, more: usize) {
     let count = || hub.audit().iter().filter(|request| *request == HEARTBEAT).count();
     let wanted = count() + more;
@@ -36,7 +25,7 @@ async fn heartbeats(hub: &Kube, more: usize) {
 async fn twenty_swaps_under_change_lose_nothing_recreate_nothing_and_list_nothing() {
     let fleet = Exclusive::new("swapping").await;
     let Exclusive { hub, member, proxy, .. } = &fleet;
-    place_application(&fleet, "swapping").await;
+    fleet.place_application("swapping").await;
     let uid = member.uid(CONFIG_MAP, "swapping/app").await;
     let (lists, member_requests) = (proxy.count(|seen| seen.lists("")), member.audit().len());
 
@@ -92,7 +81,7 @@ async fn twenty_swaps_under_change_lose_nothing_recreate_nothing_and_list_nothin
 async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_again() {
     let mut fleet = Exclusive::new("settled").await;
     fleet.member.patch(MODULE, "work-applier", json!({"spec": {"config": {"resyncPeriod": "500ms"}}})).await;
-    place_application(&fleet, "settled").await;
+    fleet.place_application("settled").await;
     fleet.member.until_condition(MODULE, "work-applier", "Ready=True").await;
     fleet.hub.until_event("default", "settled", "ResourceApplied").await;
     heartbeats(&fleet.hub, 2).await;
@@ -120,7 +109,7 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
 #[tokio::test]
 async fn a_kind_that_cannot_be_listed_after_a_restart_is_never_taken_for_empty() {
     let mut fleet = Exclusive::new("unlisted").await;
-    place_application(&fleet, "unlisted").await;
+    fleet.place_application("unlisted").await;
     let generation = fleet.hub.get(WORK, "fleet-member-solo/unlisted").await["metadata"]["generation"].clone();
 
     for (fault, plural, cause) in
@@ -139,7 +128,7 @@ async fn a_kind_that_cannot_be_listed_after_a_restart_is_never_taken_for_empty()
 async fn an_object_is_not_dropped_on_the_word_of_a_lagging_cache() {
     let fleet = Exclusive::new("lagging").await;
     let Exclusive { hub, member, proxy, .. } = &fleet;
-    place_application(&fleet, "lagging").await;
+    fleet.place_application("lagging").await;
     let uid = member.uid(SECRET, "lagging/key").await;
 
     // The placement is kept from running while the Secret goes, and its cache from seeing the Secret come back.
@@ -170,7 +159,7 @@ async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_r
     for cluster in [hub, member] {
         cluster.create_crd(&widget_crd("mute.test", &[])).await;
     }
-    place_application(&fleet, "mute").await;
+    fleet.place_application("mute").await;
     hub.create(WIDGET, "mute/w", json!({})).await;
     let uid = member.uid(WIDGET, "mute/w").await;
 
@@ -184,7 +173,7 @@ async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_r
     fleet.restart_hub().await;
     fleet.member_host.stop().await;
     fleet.start_member().await;
-    place_application(&fleet, "mute-unrelated").await;
+    fleet.place_application("mute-unrelated").await;
 
     hub.set_state("solo", "Leave").await;
     hub.until_message(PLACEMENT, "mute", "Scheduled=False", "no member").await;
@@ -204,7 +193,7 @@ async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_r
 async fn both_sides_serve_kubefleets_series_under_their_exact_names() {
     let fleet = Exclusive::new("measured").await;
     let Exclusive { hub, hub_host, member_host, .. } = &fleet;
-    place_application(&fleet, "measured").await;
+    fleet.place_application("measured").await;
     let generations = hub.get(WORK, "fleet-member-solo/measured").await["metadata"]["generation"].as_f64();
     fleet.member.create(SECRET, "measured/taken", json!({})).await;
     hub.create(SECRET, "measured/taken", json!({})).await;
@@ -248,7 +237,7 @@ async fn a_custom_resource_with_a_wrong_typed_field_fails_alone_and_visibly() {
         .unwrap();
 
     hub.until_message(MODULE, "work-propagation", "Passing=False", "spec.policy.clusterNames: invalid type").await;
-    place_application(&fleet, "well-typed").await;
+    fleet.place_application("well-typed").await;
     hub.delete(PLACEMENT, "mistyped").await;
     hub.patch(CRD, crd, json!({"spec": {"versions": versions}})).await;
     hub.until_condition(MODULE, "work-propagation", "Passing=True").await;

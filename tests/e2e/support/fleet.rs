@@ -6,7 +6,8 @@ use wasmfleet_local::ControlPlane;
 
 use super::host::{Host, wasmfleet};
 use super::kube::{
-    CONFIG_MAP, DEPLOYMENT, INTERNAL_MEMBER, JOB, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, WORK,
+    CONFIG_MAP, DEPLOYMENT, INTERNAL_MEMBER, JOB, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, SECRET, SERVICE,
+    WORK,
 };
 use super::proxy::Proxy;
 use super::{control_plane, items, scratch, tools, until};
@@ -151,12 +152,29 @@ impl Exclusive {
         for placement in hub.list(PLACEMENT, None).await {
             hub.delete(PLACEMENT, placement["metadata"]["name"].as_str().unwrap()).await;
         }
+        // The presets make theirs again.
+        for cluster in [&hub, &member] {
+            for module in cluster.list(MODULE, None).await {
+                cluster.delete(MODULE, module["metadata"]["name"].as_str().unwrap()).await;
+            }
+        }
         let proxy = Proxy::to(&hub.host_kubeconfig).await;
         let hub_host = start_hub(name, &hub, &proxy.kubeconfig).await;
         let (member_proxy, to_hub) = (Proxy::to(&member.host_kubeconfig).await, join(&hub, &member, "solo").await);
         let member_host = start_member("solo", &member, &member_proxy.kubeconfig, &to_hub).await;
         until("earlier tests' Works to go", async || hub.list(WORK, None).await, Vec::is_empty).await;
         Self { hub, member, hub_host, member_host, proxy, member_proxy, to_hub, name, _planes: planes }
+    }
+
+    /// A namespace with the ConfigMap `app`, a Secret and a Service.
+    pub async fn place_application(&self, name: &str) {
+        self.hub.namespace(name).await;
+        self.hub.create(CONFIG_MAP, &format!("{name}/app"), json!({"data": {"v": "0"}})).await;
+        self.hub.create(SECRET, &format!("{name}/key"), json!({"stringData": {"k": "the-secret-value"}})).await;
+        self.hub
+            .create(SERVICE, &format!("{name}/web"), json!({"spec": {"selector": {"a": "b"}, "ports": [{"port": 80}]}}))
+            .await;
+        self.hub.place_namespace(name, &["solo"]).await;
     }
 
     pub async fn start_member(&mut self) {

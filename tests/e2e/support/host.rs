@@ -18,7 +18,7 @@ fn command() -> Command {
     let mut command = Command::new(binary());
     // Outside the checkout, with compiled code of this run's alone, and with no cluster but those that a test names.
     command.current_dir(scratch("cwd")).env("WASMFLEET_CACHE", scratch("cache")).env("KUBECONFIG", "/nonexistent");
-    command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+    command.env("DOCKER_CONFIG", "/nonexistent").env_remove("HTTPS_PROXY").env_remove("https_proxy");
     command
 }
 
@@ -106,6 +106,15 @@ impl Host {
         kibibytes.unwrap() * 1024 / 1_000_000
     }
 
+    /// Its resident megabytes, and the number of its memory mappings.
+    pub fn footprint(&self) -> (usize, usize) {
+        let read = |name| std::fs::read_to_string(format!("/proc/{}/{name}", self.process.id())).unwrap();
+        let kibibytes = read("status")
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<usize>().ok());
+        (kibibytes.unwrap() * 1024 / 1_000_000, read("maps").lines().count())
+    }
+
     pub fn kill(&mut self) {
         self.process.kill();
     }
@@ -134,7 +143,31 @@ async fn http_get(port: &Port, path: &str) -> std::io::Result<(u16, String)> {
 
 /// Its stdout if it succeeds, and otherwise its stderr.
 pub async fn wasmfleet(arguments: &[&str]) -> Result<String, String> {
-    let mut command = tokio::process::Command::from(command());
+    finish(command(), arguments).await
+}
+
+/// As [`wasmfleet`], with this folder for Docker's config, which is also on the PATH for its helpers.
+pub async fn wasmfleet_with_docker(folder: &std::path::Path, arguments: &[&str]) -> Result<String, String> {
+    let mut command = command();
+    command
+        .env("DOCKER_CONFIG", folder)
+        .env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+    finish(command, arguments).await
+}
+
+/// As [`wasmfleet`], for a tool that make installs.
+pub async fn tool(name: &str, arguments: &[&str]) -> Result<String, String> {
+    let mut command = Command::new(name);
+    command
+        .current_dir(scratch("files"))
+        .env("HOME", scratch("home"))
+        .env("COSIGN_PASSWORD", "")
+        .env_remove("DOCKER_CONFIG");
+    finish(command, arguments).await
+}
+
+async fn finish(command: Command, arguments: &[&str]) -> Result<String, String> {
+    let mut command = tokio::process::Command::from(command);
     let output =
         tokio::time::timeout(2 * PATIENCE, command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output());
     let output = output.await.expect("the command does not end").unwrap();

@@ -35,6 +35,8 @@ pub const MODULE: Kind = Kind("wasmfleet.dev/v1alpha1", "Module", "modules");
 pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
 pub const NODE: Kind = Kind("v1", "Node", "nodes");
 pub const PLACEMENT: Kind = Kind("fleet.azure.com/v1alpha1", "ClusterResourcePlacement", "clusterresourceplacements");
+pub const POD: Kind = Kind("v1", "Pod", "pods");
+pub const PREVIEW: Kind = Kind("wasmfleet.dev/v1alpha1", "Preview", "previews");
 pub const REPLICA_SET: Kind = Kind("apps/v1", "ReplicaSet", "replicasets");
 pub const ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "Role", "roles");
 pub const ROLE_BINDING: Kind = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings");
@@ -44,6 +46,8 @@ pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts"
 pub const SERVICE_CLUSTER: Kind = Kind("kubecarrier.io/v1alpha1", "ServiceCluster", "serviceclusters");
 pub const SLICE: Kind = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 pub const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet", "statefulsets");
+pub const WEBHOOKS: Kind =
+    Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 pub const WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "Work", "works");
 
 impl Kind {
@@ -159,6 +163,29 @@ impl Kube {
         self.call(Method::POST, &kind.collection(split(key).0), kind.object(key, body)).await
     }
 
+    /// What admission makes of the object. Nothing is stored.
+    pub async fn admit(&self, kind: Kind, key: &str, body: Value) -> Result<Value, (u16, String)> {
+        self.call(Method::POST, &format!("{}?dryRun=All", kind.collection(split(key).0)), kind.object(key, body)).await
+    }
+
+    /// Waits, since an API server takes a moment to hear of a webhook. Returns the status code.
+    pub async fn until_refused(&self, kind: Kind, key: &str, body: Value, cause: &str) -> u16 {
+        let is_refused =
+            |answer: &Result<_, (u16, String)>| answer.as_ref().is_err_and(|(_, message)| message.contains(cause));
+        until(cause, async || self.admit(kind, key, body.clone()).await, is_refused).await.unwrap_err().0
+    }
+
+    pub async fn until_admitted(&self, kind: Kind, key: &str, body: Value, pattern: Value) {
+        let is_admitted = |answer: &Result<Value, _>| answer.as_ref().is_ok_and(|object| has(object, &pattern));
+        until(
+            &format!("{key} to be admitted with {pattern}"),
+            async || self.admit(kind, key, body.clone()).await,
+            is_admitted,
+        )
+        .await
+        .unwrap();
+    }
+
     pub async fn create(&self, kind: Kind, key: &str, body: Value) -> Value {
         self.try_create(kind, key, body).await.unwrap()
     }
@@ -170,6 +197,18 @@ impl Kube {
     pub async fn ensure_namespace(&self, name: &str) {
         let created = self.try_create(NAMESPACE, name, json!({})).await;
         assert!(matches!(created, Ok(_) | Err((409, _))), "{created:?}");
+    }
+
+    /// Stores bytes that `wasmfleet deploy` would refuse, and returns their source.
+    pub async fn store(&self, claimed_digest: &str, bytes: &[u8]) -> Value {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut gzip, bytes).unwrap();
+        let spec = json!({"chunks": 1, "gzip": k8s_openapi::ByteString(gzip.finish().unwrap())});
+        let created = self
+            .try_create(CODE_CHUNK, &format!("{}-0", claimed_digest.replace(':', "-")), json!({"spec": spec}))
+            .await;
+        assert!(matches!(created, Ok(_) | Err((409, _))), "{created:?}");
+        json!({"stored": {"digest": claimed_digest}})
     }
 
     /// Returns once the kind is served.
@@ -191,12 +230,22 @@ impl Kube {
         }
     }
 
+    /// Runs one of our commands against this cluster.
+    pub async fn wasmfleet(&self, arguments: &[&str]) -> Result<String, String> {
+        super::host::wasmfleet(&[arguments, &["--kubeconfig", &self.kubeconfig]].concat()).await
+    }
+
     pub async fn kubectl(&self, arguments: &[&str]) -> String {
+        self.try_kubectl(arguments).await.unwrap()
+    }
+
+    /// Its stdout if it succeeds, and otherwise its stderr.
+    pub async fn try_kubectl(&self, arguments: &[&str]) -> Result<String, String> {
         let mut kubectl = tokio::process::Command::new(super::tools().await.kubectl);
         kubectl.args(["--kubeconfig", &self.kubeconfig, "--cache-dir"]).arg(super::scratch("kubectl"));
         let output = kubectl.args(arguments).output().await.unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 
     /// Creates the object, or merges `body` into it.

@@ -4,6 +4,7 @@ pub mod host;
 pub mod kube;
 pub mod mesh;
 pub mod proxy;
+pub mod registry;
 pub mod stage;
 pub mod tunnel;
 

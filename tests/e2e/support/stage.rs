@@ -47,7 +47,7 @@ pub struct Stage {
     pub kube: Kube,
     pub proxy: Proxy,
     pub host: Host,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
 }
 
 impl Stage {
@@ -81,6 +81,10 @@ impl Stage {
     /// Stops the host, and starts another with these variables.
     pub async fn restart(&mut self, environment: &[(&str, &str)]) {
         self.host.stop().await;
+        self.start_again(environment).await;
+    }
+
+    pub async fn start_again(&mut self, environment: &[(&str, &str)]) {
         let flags: Vec<_> = self.flags.iter().map(String::as_str).collect();
         self.host = Host::start_with(self.name, &self.proxy.kubeconfig, &flags, environment).ready().await;
     }
@@ -115,6 +119,18 @@ impl Stage {
 
     pub async fn edit(&self, spec: Value) -> Value {
         self.kube.patch(MODULE, self.name, json!({"spec": spec})).await
+    }
+
+    pub async fn active(&self) -> Value {
+        self.kube.get(MODULE, self.name).await["status"]["active"].take()
+    }
+
+    /// A puppet with no keys, whose policy follows `script`. Returns once it is attached.
+    pub async fn add_policy(&self, name: &str, script: Value, mut attachment: Value) {
+        attachment["name"] = json!("puppet");
+        let config = json!({"namespace": "none", "policy": script});
+        self.add_puppet(name, json!({"config": config, "permissions": [config_maps_in("none"), self.own_config_maps()], "policies": [attachment]})).await;
+        self.kube.until_condition(MODULE, name, "Attached=True").await;
     }
 
     pub async fn until_module(&self, condition: &str, text: &str) -> Value {

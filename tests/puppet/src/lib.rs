@@ -1,5 +1,6 @@
 //! A guest for the engine's tests. Its primary kind is the ConfigMap, and each one holds the script for its own pass.
 
+mod policy;
 mod step;
 
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -22,22 +23,41 @@ struct Config {
     /// Steps to take during `describe`.
     #[serde(default)]
     on_describe: Vec<Step>,
+    /// Steps that every pass takes first, and fails on.
+    #[serde(default)]
+    on_pass: Vec<Step>,
+    /// Takes the place of work-propagation, with `onPass` as all that it does.
+    #[serde(default)]
+    as_placer: bool,
+    #[serde(default)]
+    policy: policy::Script,
 }
+
+#[derive(serde::Serialize, Deserialize)]
+struct ClusterResourcePlacement {
+    metadata: wasmfleet_sdk::ObjectMeta,
+}
+wasmfleet_sdk::resource!(ClusterResourcePlacement, "fleet.azure.com/v1alpha1", "clusterresourceplacements");
 
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
-    config.on_describe.iter().try_for_each(|step| step.take(&Default::default()).map(drop))?;
+    step::take_all(&config.on_describe, &Default::default())?;
+    if config.as_placer {
+        let deliver =
+            |_: ClusterResourcePlacement| step::take_all(&config.on_pass, &Default::default()).map(|_| Next::wait());
+        return Ok(Module::new().controller(Controller::new("deliver", deliver)));
+    }
     let controller = Controller::with_requests("puppet", |request| reconcile(config, request))
         .in_namespace(&config.namespace)
         .selector("puppet")
         .finalizer("puppet.test/held");
     let permission = Permission::to::<ConfigMap>(&["get", "list", "create", "update", "patch", "delete"])
         .in_namespace(&config.namespace);
-    Ok(config
-        .crd
-        .iter()
-        .fold(Module::new().controller(controller).permit(permission).metric(LEVEL), |module, crd| module.crd(crd)))
+    let module =
+        Module::new().controller(controller).permit(permission).metric(LEVEL).policy(policy::of(&config.policy));
+    let module = module.point(r#"{"name": "puppet/words", "schema": {"type": "string"}}"#);
+    Ok(config.crd.iter().fold(module, |module, crd| module.crd(crd)))
 }
 
 /// Logs `begin`, and then `end` with each step's answer or error. With `strict` in the data, an error fails the pass.
@@ -50,6 +70,7 @@ fn reconcile(config: &Config, request: Request<ConfigMap>) -> Result<Next> {
         return Ok(Next::wait());
     };
     say("begin", json!(request.memo));
+    step::take_all(&config.on_pass, object)?;
     let data = object.data.clone().unwrap_or_default();
     let steps: Vec<Step> = serde_json::from_str(data.get("script").map_or("[]", String::as_str))?;
     let results: Vec<_> = steps.iter().map(|step| step.take(object)).collect();

@@ -73,6 +73,10 @@ impl At {
     }
 }
 
+pub fn take_all(steps: &[Step], own: &ConfigMap) -> Result<Vec<Value>> {
+    steps.iter().map(|step| step.take(own)).collect()
+}
+
 impl Step {
     pub fn take(&self, own: &ConfigMap) -> Result<Value> {
         let done = |()| json!("done");
@@ -109,7 +113,7 @@ impl Step {
                 own_api().merge_patch(own.metadata.name(), &json!({"data": {"stamp": stamp}})).send().map(done)
             }
             Self::Probe(path) => Ok(json!(Cluster::Local.probe(path, Duration::from_secs(3600))?.0)),
-            Self::Consult(point) => wasmfleet_sdk::consult(point, &json!("as it was"), &json!({})),
+            Self::Consult(point) => wasmfleet_sdk::points::consult(point, &json!("as it was"), &json!({})),
             Self::Event(reason) => {
                 own_api().warning(&own.metadata, reason, "as scripted");
                 Ok(Value::Null)
@@ -160,6 +164,8 @@ pub fn case(error: &Error) -> &'static str {
         Some(HostError::BadConnection(_)) => "bad-connection",
         Some(HostError::Unreachable(_)) => "unreachable",
         Some(HostError::Invalid(_)) => "invalid",
+        Some(HostError::Refused(_)) => "refused",
+        Some(HostError::PolicyFailed(_)) => "policy-failed",
         _ => "other",
     }
 }

@@ -1,30 +1,31 @@
 use std::collections::BTreeMap;
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wasmfleet_clusters::{Cluster, Objects};
-use wasmfleet_engine::api::{
-    self, CrdPolicy, Module, READY, RevisionSpec, SOURCE_UNAVAILABLE, SUSPENDED, Source, Spec, Truth,
-};
+use wasmfleet_clusters::Cluster;
+use wasmfleet_engine::api::{self, CrdPolicy, Module, PREVIEWED, READY, RevisionSpec, Source, Spec};
 use wasmfleet_engine::{Connection, Description};
 
+use crate::commands::diff;
 use crate::component::Component;
+use crate::editing::{self, Editing};
+use crate::input;
 use crate::output::{self, Format, printable};
+use crate::registries::Registries;
 use crate::target::{self, Target};
-use crate::{commands, input};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wasmfleet deploy module.wasm --name copier
+  wasmfleet deploy oci://registry.example.com/team/copier:1.2 --name copier --shadow
   wasmfleet deploy module.wasm --name copier --upload-only -o yaml > copier.yaml")]
 pub struct Args {
-    /// The component
-    file: PathBuf,
+    /// A component's file, its reference in a registry, or the name of a builtin module
+    #[arg(value_name = "FILE|oci://REF|BUILTIN")]
+    component: PathBuf,
     /// The Module to create or change
     #[arg(long)]
     name: String,
@@ -34,9 +35,12 @@ pub struct Args {
     /// A label for the Module, such as a host's --module-selector asks for
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
     label: Vec<(String, String)>,
-    /// Grant the permissions that the component adds without asking
-    #[arg(short, long)]
-    yes: bool,
+    /// Make it the candidate, which is rehearsed beside the active revision and writes nothing
+    #[arg(long)]
+    shadow: bool,
+    /// The Secret in the host's namespace to pull with. Without it, an existing Module keeps its own
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Option<String>,
     /// Print the Module and change nothing
     #[arg(long, conflicts_with = "upload_only")]
     dry_run: bool,
@@ -46,20 +50,21 @@ pub struct Args {
     /// Print the Module in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-    /// How long to wait for the host's verdict
-    #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
-    timeout: Duration,
+    #[command(flatten)]
+    editing: Editing,
+    #[command(flatten)]
+    registries: Registries,
     #[command(flatten)]
     target: Target,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let component = Component::read(&args.file)?;
+    let (name, component) = (&args.name, Component::find(&args.component, &args.registries).await?);
     let config = args.config.as_deref().map(input::config).transpose()?;
     let cluster = args.target.connect();
     let (modules, existing) = match target::modules(&cluster).await {
         Ok(modules) => {
-            let existing = modules.get::<Module>(&args.name).await?;
+            let existing = modules.get::<Module>(name).await?;
             (Some(modules), existing)
         }
         Err(cause) if args.dry_run => {
@@ -68,39 +73,70 @@ pub async fn run(args: Args) -> Result<()> {
         }
         Err(error) => return Err(error),
     };
+    ensure!(!args.shadow || existing.is_some(), "there is no Module {name} to shadow");
 
-    let source = Source::Stored { digest: wasmfleet_sandbox::digest(&component.wasm) };
-    let mut spec = existing.as_ref().map_or_else(|| new_spec(&source), |module| module.spec.clone());
-    (spec.revision.source, spec.revision.config) = (source, config.unwrap_or(spec.revision.config));
-    let description = component.describe(&spec.revision.config, &spec.revision.limits).await?;
-    let mut additions = grant(&mut spec.revision, &description);
+    let before = existing.as_ref().map(|module| &module.spec.revision);
+    let mut revision = before.cloned().unwrap_or_else(|| RevisionSpec::of(component.source.clone()));
+    revision.source = with_pull_secret(component.source.clone(), args.pull_secret.clone(), &revision.source)?;
+    revision.config = config.unwrap_or(revision.config);
+    let description = component.describe(&revision.config, &revision.limits).await?;
+    grant(&mut revision, &description);
+    let mut additions = editing::additions(before, &revision);
+    let spec = match existing.as_ref().map(|module| module.spec.clone()) {
+        Some(spec) if args.shadow => Spec { candidate: Some(revision), ..spec },
+        Some(spec) => Spec { revision, ..spec },
+        None => {
+            Spec { revision, crds: CrdPolicy::Create, suspend: false, probation: Default::default(), candidate: None }
+        }
+    };
 
     let mut labels = existing.as_ref().and_then(|module| module.metadata.labels.clone()).unwrap_or_default();
     labels.extend(args.label.iter().cloned());
-    let manifest = manifest(&args.name, &labels, &spec);
+    let manifest = manifest(name, &labels, &spec);
     let Some(modules) = modules.filter(|_| !args.dry_run) else {
         return args.output.unwrap_or(Format::Yaml).print(&manifest);
     };
-    if !args.upload_only && !args.yes {
+    if !args.upload_only && !args.editing.yes {
         if spec.crds != CrdPolicy::Skip {
             additions.extend(new_crds(&cluster, &description).await?);
         }
-        ask(&args.name, &additions)?;
+        args.editing.ask(name, &additions)?;
     }
-    wasmfleet_engine::upload(&cluster, &component.wasm).await.context("cannot upload the code")?;
+    if matches!(component.source, Source::Stored { .. }) {
+        wasmfleet_engine::upload(&cluster, &component.wasm).await.context("cannot upload the code")?;
+    }
     if args.upload_only {
         return args.output.unwrap_or(Format::Yaml).print(&manifest);
     }
 
-    let written = write(&modules, &manifest, existing.as_ref())
-        .await
-        .with_context(|| format!("cannot write the Module {}", args.name))?;
-    let object = verdict(&modules, &Module::deserialize(&written)?, args.timeout).await?;
-    args.output.map_or_else(|| report(&Module::deserialize(&object)?), |format| format.print(&object))
+    let written = match &existing {
+        Some(existing) => {
+            editing::write(&modules, existing, &spec, (!args.label.is_empty()).then_some(&labels)).await?
+        }
+        None => Module::deserialize(
+            modules.create(&manifest).await.with_context(|| format!("cannot write the Module {name}"))?,
+        )?,
+    };
+    let object =
+        editing::verdict(&modules, &written, if args.shadow { PREVIEWED } else { READY }, args.editing.timeout).await?;
+    let module = Module::deserialize(&object)?;
+    match (args.output, module.status.candidate.as_ref().filter(|_| args.shadow)) {
+        (Some(format), _) => format.print(&object),
+        (None, Some(candidate)) => output::print(&format!(
+            "Module {name}: {}\n`wasmfleet diff {name}` shows it, and `wasmfleet promote {name}` makes it active.",
+            diff::summary(&candidate.record.id, &candidate.counts)
+        )),
+        (None, None) => editing::report(&module),
+    }
 }
 
-fn new_spec(source: &Source) -> Spec {
-    Spec { revision: RevisionSpec::of(source.clone()), crds: CrdPolicy::Create, suspend: false }
+fn with_pull_secret(source: Source, given: Option<String>, before: &Source) -> Result<Source> {
+    let kept = if let Source::Oci { pull_secret, .. } = before { pull_secret.clone() } else { None };
+    match source {
+        Source::Oci { reference, .. } => Ok(Source::Oci { reference, pull_secret: given.or(kept) }),
+        _ if given.is_some() => bail!("--pull-secret is for an oci:// reference"),
+        other => Ok(other),
+    }
 }
 
 fn manifest(name: &str, labels: &BTreeMap<String, String>, spec: &Spec) -> Value {
@@ -108,19 +144,21 @@ fn manifest(name: &str, labels: &BTreeMap<String, String>, spec: &Spec) -> Value
     json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": spec})
 }
 
-/// Adds what the component wants and lacks, and returns that in words. What it no longer wants is only named, since
-/// the user may have granted it on purpose.
-fn grant(revision: &mut RevisionSpec, wanted: &Description) -> Vec<String> {
+/// Adds what the component wants and lacks. What it no longer wants is only named, since the user may have granted it
+/// on purpose. A connection or a policy that is there under its name stays as it is, since the user may have narrowed it.
+fn grant(revision: &mut RevisionSpec, wanted: &Description) {
     for rule in revision.permissions.iter().filter(|rule| !rule.is_covered_by(&wanted.permissions)) {
         eprintln!("note: the Module keeps a permission that is not asked for: {}", printable(&rule.to_string()));
     }
-    let added: Vec<_> = wanted.permissions.iter().filter(|rule| !rule.is_covered_by(&revision.permissions)).collect();
-    revision.permissions.extend(added.iter().copied().cloned());
-    // One that is there under its name stays as it is, since the user may have narrowed it.
-    let is_new = |wanted: &&Connection| revision.connections.iter().all(|granted| granted.name != wanted.name);
-    let connections: Vec<_> = wanted.connections.iter().filter(is_new).cloned().collect();
-    revision.connections.extend(connections.iter().cloned());
-    connections.iter().map(ToString::to_string).chain(added.iter().map(ToString::to_string)).collect()
+    let before = revision.clone();
+    revision
+        .permissions
+        .extend(wanted.permissions.iter().filter(|rule| !rule.is_covered_by(&before.permissions)).cloned());
+    let is_new = |wanted: &&Connection| before.connections.iter().all(|granted| granted.name != wanted.name);
+    revision.connections.extend(wanted.connections.iter().filter(is_new).cloned());
+    revision.policies.extend(
+        wanted.attachments.iter().filter(|new| before.policies.iter().all(|old| old.name != new.name)).cloned(),
+    );
 }
 
 async fn new_crds(cluster: &Arc<Cluster>, description: &Description) -> Result<Vec<String>> {
@@ -133,83 +171,4 @@ async fn new_crds(cluster: &Arc<Cluster>, description: &Description) -> Result<V
         }
     }
     Ok(new)
-}
-
-fn ask(name: &str, additions: &[String]) -> Result<()> {
-    if additions.is_empty() {
-        return Ok(());
-    }
-    eprintln!("{name} asks for these new permissions:");
-    additions.iter().for_each(|addition| eprintln!("  {}", printable(addition)));
-    ensure!(std::io::stdin().is_terminal(), "nothing was changed; pass --yes to grant them");
-    eprint!("Grant them? [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
-    Ok(())
-}
-
-/// The host's status writes must not get in the way, and another user's edit must not be lost: hence a patch that
-/// tests the generation. It sets the revision's own fields alone.
-async fn write(modules: &Objects, manifest: &Value, existing: Option<&Module>) -> Result<Value> {
-    let Some(existing) = existing else { return Ok(modules.create(manifest).await?) };
-    let mut patch = vec![json!({"op": "test", "path": "/metadata/generation", "value": existing.metadata.generation})];
-    for (path, empty) in [
-        ("/spec/source", None),
-        ("/spec/config", Some(json!({}))),
-        ("/spec/connections", None),
-        ("/spec/permissions", None),
-        ("/metadata/labels", None),
-    ] {
-        // An empty config is written only to clear one.
-        let cleared = empty.filter(|_| !existing.spec.revision.config.is_empty());
-        patch.extend(
-            manifest.pointer(path).cloned().or(cleared).map(|value| json!({"op": "add", "path": path, "value": value})),
-        );
-    }
-    let patch = wasmfleet_clusters::Mutation::JsonPatch(Value::from(patch).to_string());
-    match modules.send(modules.write(Some(existing.name()), patch)).await {
-        Err(error)
-            if error.code() == Some(422)
-                && modules.get::<Module>(existing.name()).await?.is_some_and(|now| now.spec != existing.spec) =>
-        {
-            bail!("someone else changed it meanwhile; run the command again")
-        }
-        written => Ok(written?),
-    }
-}
-
-/// The Module, once the generation that was written has loaded.
-async fn verdict(modules: &Objects, written: &Module, timeout: Duration) -> Result<Value> {
-    let (name, began) = (written.name(), Instant::now());
-    loop {
-        let object: Value =
-            modules.get(name).await?.with_context(|| format!("the Module {name} was deleted meanwhile"))?;
-        let module = Module::deserialize(&object)?;
-        ensure!(module.spec.revision == written.spec.revision, "someone else changed the Module {name} meanwhile");
-        let waiting_for = match module.status.condition(READY).filter(|_| module.is_observed()) {
-            Some(ready) if ready.status == Truth::True || ready.reason == SUSPENDED => return Ok(object),
-            // The code was missing before this upload, and the host has yet to look again.
-            Some(ready) if ready.status == Truth::Unknown || ready.reason == SOURCE_UNAVAILABLE => {
-                ready.message.as_str()
-            }
-            Some(ready) => bail!("the host refused the revision of {name}: {}", ready.message),
-            None => "no host has seen it; is one running, and does its --module-selector match?",
-        };
-        ensure!(
-            began.elapsed() < timeout,
-            "the Module {name} is written, but has no verdict after {timeout:?}: {waiting_for}"
-        );
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
-fn report(module: &Module) -> Result<()> {
-    let revision = module.status.active.as_ref().map_or("", |active| &active.id);
-    let state = if module.spec.suspend { "is loaded, and suspended" } else { "is serving" };
-    output::print(&format!("Module {}: revision {revision} {state}", module.name()))?;
-    if !module.spec.suspend {
-        commands::status::notes(module).iter().for_each(|note| eprintln!("warning: {}", printable(note)));
-    }
-    Ok(())
 }

@@ -6,24 +6,27 @@ use serde_json::json;
 use crate::component::Component;
 use crate::input;
 use crate::output::{self, Format};
+use crate::registries::Registries;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wasmfleet inspect module.wasm --config config.yaml
   wasmfleet inspect work-propagation -o yaml")]
 pub struct Args {
-    /// A component's file, or the name of a builtin module
-    #[arg(value_name = "FILE|BUILTIN")]
+    /// A component's file, its reference in a registry, or the name of a builtin module
+    #[arg(value_name = "FILE|oci://REF|BUILTIN")]
     component: PathBuf,
     /// The module's settings, as YAML or JSON
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+    #[command(flatten)]
+    registries: Registries,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let component = Component::read_or_builtin(&args.component)?;
+    let component = Component::find(&args.component, &args.registries).await?;
     let config = args.config.as_deref().map(input::config).transpose()?.unwrap_or_default();
     let description = component.describe(&config, &Default::default()).await?;
     let digest = wasmfleet_sandbox::digest(&component.wasm);
@@ -38,8 +41,11 @@ pub async fn run(args: Args) -> Result<()> {
         let cluster = given("on cluster", controller.cluster.as_deref().unwrap_or_default());
         format!("{}: {}{namespaces}{selector}{cluster}", controller.name, controller.primary)
     });
-    let sections: [(_, Vec<_>); 5] = [
+    let sections: [(_, Vec<_>); 8] = [
         ("Controllers", controllers.collect()),
+        ("Points", description.points.iter().map(|point| point.name.clone()).collect()),
+        ("Policies", description.policies.clone()),
+        ("Attachments wanted", description.attachments.iter().map(ToString::to_string).collect()),
         ("Connections wanted", description.connections.iter().map(ToString::to_string).collect()),
         ("Permissions wanted", description.permissions.iter().map(ToString::to_string).collect()),
         ("CRDs", description.crd_names().map(Into::into).collect()),

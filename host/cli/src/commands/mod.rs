@@ -1,6 +1,10 @@
 pub mod deploy;
+pub mod diff;
 pub mod inspect;
 pub mod join;
+pub mod promote;
+pub mod push;
+pub mod rollback;
 pub mod run;
 pub mod status;
 pub mod up;

@@ -3,8 +3,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wasmfleet_engine::api::{Module, PASSING, READY, SYNCED, Source, Truth};
+use wasmfleet_engine::api::{Module, ON_PROBATION, PASSING, READY, Record, SYNCED, Source, Truth};
 
+use crate::commands::diff;
 use crate::output::{self, Format};
 use crate::overview;
 use crate::target::{self, Target};
@@ -13,7 +14,7 @@ const DIGEST_SHOWN: usize = "sha256:".len() + 12;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show only this Module
+    /// Show only this Module, with its history
     name: Option<String>,
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -43,13 +44,18 @@ pub async fn run(args: Args) -> Result<()> {
     let mut text = output::table(["NAME", "READY", "SYNCED", "PASSING", "REVISION", "SOURCE"], modules.iter().map(row));
     let notes: Vec<_> = modules
         .iter()
-        .flat_map(|module| notes(module).into_iter().map(|note| format!("{}: {note}", module.name())))
+        .flat_map(|module| {
+            progress(module).into_iter().chain(notes(module)).map(|note| format!("{}: {note}", module.name()))
+        })
         .collect();
     if !notes.is_empty() {
         text += &format!("\n\n{}", notes.join("\n"));
     }
+    if args.name.is_some() && !modules[0].status.revisions.history.is_empty() {
+        text += &format!("\n\n{}", history(&modules[0]));
+    }
     let kinds: BTreeSet<_> =
-        modules.iter().flat_map(|module| &module.status.active).flat_map(|active| &active.overview).collect();
+        modules.iter().flat_map(|module| &module.status.revisions.active).flat_map(|active| &active.overview).collect();
     for kind in kinds {
         match overview::of(&cluster, kind).await {
             Ok(shown) => text.extend(shown.map(|shown| format!("\n\n{shown}"))),
@@ -67,11 +73,8 @@ fn row(module: &Module) -> [String; 6] {
             .filter(|_| module.is_observed())
             .map_or("-".into(), |condition| format!("{:?}", condition.status))
     };
-    let active = module.status.active.as_ref();
-    let source = match active.map_or(&module.spec.revision.source, |active| &active.revision.source) {
-        Source::Builtin(name) => format!("builtin {name}"),
-        Source::Stored { digest } => format!("stored {}", digest.get(..DIGEST_SHOWN).unwrap_or(digest)),
-    };
+    let active = module.status.revisions.active.as_ref();
+    let source = source(active.map_or(&module.spec.revision.source, |active| &active.revision.source));
     [
         module.name().into(),
         condition(READY),
@@ -82,18 +85,48 @@ fn row(module: &Module) -> [String; 6] {
     ]
 }
 
+fn source(source: &Source) -> String {
+    let short = |digest: &str| digest.chars().take(DIGEST_SHOWN).collect::<String>();
+    match source {
+        Source::Builtin(name) => format!("builtin {name}"),
+        Source::Stored { digest } => format!("stored {}", short(digest)),
+        Source::Oci { reference, .. } => match reference.split_once('@') {
+            Some((name, digest)) => format!("oci {name}@{}", short(digest)),
+            None => format!("oci {reference}"),
+        },
+    }
+}
+
+fn history(module: &Module) -> String {
+    let revisions = &module.status.revisions;
+    let row = |record: &Record, outcome: String| {
+        [record.id.clone(), record.since.clone(), outcome, source(&record.revision.source)]
+    };
+    let past = revisions.history.iter().map(|past| row(&past.record, format!("{:?}", past.outcome)));
+    output::table(
+        ["REVISION", "SINCE", "OUTCOME", "SOURCE"],
+        revisions.active.iter().map(|active| row(active, "Active".into())).chain(past),
+    )
+}
+
+/// Where a swap stands.
+fn progress(module: &Module) -> Vec<String> {
+    let probation = module.status.conditions.iter().filter(|condition| condition.reason == ON_PROBATION);
+    let preview =
+        module.status.candidate.iter().map(|candidate| diff::summary(&candidate.record.id, &candidate.counts));
+    probation.map(|condition| format!("on probation; {}", condition.message)).chain(preview).collect()
+}
+
 /// Whatever is not as it should be.
 pub fn notes(module: &Module) -> Vec<String> {
     if !module.is_observed() {
         return vec!["no host has seen this spec yet".into()];
     }
-    let unsound = module
-        .status
-        .conditions
-        .iter()
-        .filter(|condition| condition.status != Truth::True && !condition.message.is_empty());
+    let unsound = module.status.conditions.iter().filter(|condition| {
+        condition.status != Truth::True && !condition.message.is_empty() && condition.reason != ON_PROBATION
+    });
     let mut notes: Vec<_> = unsound.map(|condition| format!("{}: {}", condition.reason, condition.message)).collect();
-    let active = module.status.active.as_ref().map(|active| &active.id);
+    let active = module.status.revisions.active.as_ref().map(|active| &active.id);
     if let Some(trap) = module.status.last_trap.as_ref().filter(|trap| Some(&trap.revision) == active)
         && !notes.iter().any(|note| note.contains(&trap.message))
     {

@@ -24,7 +24,7 @@ pub enum Target {
 }
 
 impl Target {
-    fn includes(&self, object: &Object) -> bool {
+    pub fn includes(&self, object: &Object) -> bool {
         match self {
             Self::One(key) => *key == object.key,
             Self::Many { namespace, selector } => {
@@ -93,7 +93,7 @@ pub struct Cache {
 impl Cache {
     pub(crate) fn new(subject: String) -> Arc<Self> {
         let state = watch::Sender::new(State::Filling);
-        Arc::new(Self { id: unique_id(), subject, contents: Mutex::default(), state, recovered: Signal::new() })
+        Arc::new(Self { id: unique_id(), subject, contents: Mutex::default(), state, recovered: Signal::default() })
     }
 
     pub(crate) fn subject(&self) -> &str {

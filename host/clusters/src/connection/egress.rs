@@ -30,8 +30,8 @@ impl Egress {
         Self { allowed: self.allowed.iter().copied().chain(loopback).collect() }
     }
 
-    /// For the host's own cluster.
-    pub(crate) fn unrestricted() -> Self {
+    /// For the host's own cluster, and for a command that its user points somewhere.
+    pub fn unrestricted() -> Self {
         Self { allowed: vec![ipnet::Ipv4Net::default().into(), ipnet::Ipv6Net::default().into()] }
     }
 
@@ -47,8 +47,13 @@ impl Egress {
         if self.allowed.iter().any(|range| range.contains(&address)) { Ok(()) } else { Err(Refused { address, class }) }
     }
 
+    /// A proxy dials for us, so this is the only look at the address. The name may well be the proxy's to resolve.
+    pub async fn check_behind_proxy(&self, url: &Uri) -> Result<(), tower::BoxError> {
+        self.resolve(url).await.err().filter(|error| error.is::<Refused>()).map_or(Ok(()), Err)
+    }
+
     /// The addresses of `url` that may be used. Connecting to these, and not to the name, leaves DNS no second say.
-    pub(crate) async fn resolve(&self, url: &Uri) -> Result<Vec<SocketAddr>, tower::BoxError> {
+    pub async fn resolve(&self, url: &Uri) -> Result<Vec<SocketAddr>, tower::BoxError> {
         let host = url.host().ok_or("the URL has no host")?.trim_matches(['[', ']']);
         let port = url.port_u16().unwrap_or(match url.scheme_str() {
             Some("http") => 80,
@@ -67,6 +72,12 @@ impl Egress {
             _ => Ok(usable),
         }
     }
+}
+
+/// By its name alone. As in Go, the environment's proxy is not used for such an address.
+pub fn is_loopback(url: &Uri) -> bool {
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
-pub use self::egress::Egress;
+pub use self::egress::{Egress, is_loopback};
 pub use self::kubeconfig::KubeconfigSource;
 pub use self::remote::Remote;
 use crate::reads::Signal;
@@ -88,7 +88,7 @@ impl Connection {
             down: watch::Sender::new(None),
             checking: AtomicBool::new(false),
             stalled: watch::Sender::new(false),
-            recovered: Signal::new(),
+            recovered: Signal::default(),
         })
     }
 
@@ -229,12 +229,8 @@ impl Connection {
         let proxy =
             config.proxy_url.as_ref().map(|proxy| format!(" through the proxy {}", remote::host_and_port(proxy)));
         *self.route.lock() = format!("{}{server}{}", self.name.trim_end_matches(&server), proxy.unwrap_or_default());
-        // A proxy dials for us, so this is the only look at the server's address. Its name may be the proxy's to resolve.
-        if config.proxy_url.is_some()
-            && let Err(refused) = self.egress.resolve(&config.cluster_url).await
-            && refused.is::<egress::Refused>()
-        {
-            return Err(self.unusable(&*refused));
+        if config.proxy_url.is_some() {
+            self.egress.check_behind_proxy(&config.cluster_url).await.map_err(|refused| self.unusable(&*refused))?;
         }
         let client = transport::client(&config, proxy_headers, &self.egress).map_err(|error| self.unusable(&*error))?;
         Ok(self.client.lock().insert(client).clone())

@@ -28,13 +28,9 @@ macro_rules! client_over {
     }};
 }
 
-/// As in client-go, a proxy that is named for a cluster is used whatever `NO_PROXY` says, and the environment's is not
-/// used for loopback.
+/// As in client-go, a proxy that is named for a cluster is used whatever `NO_PROXY` says.
 pub(super) fn choose_proxy(config: &mut Config, named: Option<Uri>) {
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback =
-        host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-    config.proxy_url = named.or(config.proxy_url.take().filter(|_| !is_loopback));
+    config.proxy_url = named.or(config.proxy_url.take().filter(|_| !super::is_loopback(&config.cluster_url)));
 }
 
 pub(super) fn client(config: &Config, mut proxy_headers: HeaderMap, egress: &Egress) -> Result<Client, BoxError> {

@@ -7,14 +7,14 @@ mod rule;
 use std::fmt;
 
 use anyhow::{Context, ensure};
-use wasmfleet_clusters::{Error, Scope};
+use wasmfleet_clusters::{Error, Remote, Scope};
 use wasmfleet_sandbox::abi::SecretKey;
 
 pub(crate) use self::action::{Action, Place};
 pub use self::connection::Connection;
 pub use self::rule::Rule;
 use self::rule::matches;
-use crate::api;
+use crate::api::{self, Bound};
 
 /// Checks each entry, and that every connection that a rule names is there.
 pub(crate) fn validate(rules: &[Rule], connections: &[Connection]) -> anyhow::Result<()> {
@@ -37,16 +37,43 @@ pub(crate) struct Grant {
     rules: Vec<Rule>,
     connections: Vec<Connection>,
     host_namespace: String,
+    /// A further grant that has to allow each thing too.
+    within: Option<Box<Self>>,
 }
 
 impl Grant {
     pub fn new(rules: &[Rule], connections: &[Connection], host_namespace: &str) -> anyhow::Result<Self> {
         validate(rules, connections)?;
-        Ok(Self { rules: rules.to_vec(), connections: connections.to_vec(), host_namespace: host_namespace.into() })
+        Ok(Self {
+            rules: rules.to_vec(),
+            connections: connections.to_vec(),
+            host_namespace: host_namespace.into(),
+            within: None,
+        })
+    }
+
+    pub fn within(self, bound: &Bound) -> Self {
+        let Bound { connections, permissions } = bound.clone();
+        let within =
+            Self { rules: permissions, connections, host_namespace: self.host_namespace.clone(), within: None };
+        Self { within: Some(Box::new(within)), ..self }
+    }
+
+    fn has_rule(&self, fits: &dyn Fn(&Rule) -> bool) -> bool {
+        self.rules.iter().any(fits) && self.within.as_ref().is_none_or(|outer| outer.has_rule(fits))
+    }
+
+    /// The first connection grant that covers these Secrets and reaches that far.
+    pub fn connection_to(&self, secrets: &[&SecretKey], remote: &Remote) -> Result<&Connection, Error> {
+        self.within.iter().try_for_each(|outer| outer.connection_to(secrets, remote).map(drop))?;
+        let grants = self.connections_for(secrets)?;
+        let grant = grants.iter().find(|grant| grant.check_reach(remote).is_ok()).unwrap_or(&grants[0]);
+        grant.check_reach(remote).map(|()| *grant)
     }
 
     /// The connection grants under which the host may read all these Secret keys. Never empty.
     pub fn connections_for(&self, secrets: &[&SecretKey]) -> Result<Vec<&Connection>, Error> {
+        self.within.iter().try_for_each(|outer| outer.connections_for(secrets).map(drop))?;
         let reads_all =
             |connection: &&Connection| secrets.iter().all(|key| connection.reads(key, &self.host_namespace));
         let found: Vec<_> = self.connections.iter().filter(reads_all).collect();
@@ -68,12 +95,12 @@ impl Grant {
     }
 
     fn covers(&self, action: &Action) -> bool {
-        self.rules.iter().any(|rule| rule.covers(action))
+        self.has_rule(&|rule| rule.covers(action))
     }
 
     pub fn allows(&self, action: &Action) -> bool {
         let reserved = self.is_reserved(action);
-        self.rules.iter().any(|rule| rule.covers(action) && (!reserved || rule.spells_out(action)))
+        self.has_rule(&|rule| rule.covers(action) && (!reserved || rule.spells_out(action)))
     }
 
     pub fn check(&self, action: &Action) -> Result<(), Error> {
@@ -107,7 +134,7 @@ impl Grant {
 
     /// Discovery shows no objects, so any rule for the cluster allows it.
     pub fn check_place(&self, place: Place) -> Result<(), Error> {
-        if self.rules.iter().any(|rule| rule.place() == place) {
+        if self.has_rule(&|rule| rule.place() == place) {
             Ok(())
         } else {
             Err(denied(format_args!("do anything{place}")))
@@ -122,7 +149,7 @@ impl Grant {
         if !parts.iter().all(|part| plain(part)) || matches!(parts[0], "api" | "apis") {
             return Err(Error::Invalid(format!("{path:?} is not a plain non-resource path, such as /version")));
         }
-        if self.rules.iter().any(|rule| rule.covers_path(place, path)) {
+        if self.has_rule(&|rule| rule.covers_path(place, path)) {
             Ok(())
         } else {
             Err(denied(format_args!("get {path}{place}")))
@@ -130,7 +157,7 @@ impl Grant {
     }
 
     pub fn check_point(&self, point: &str) -> Result<(), Error> {
-        if self.rules.iter().any(|rule| matches(&rule.points, point)) {
+        if self.has_rule(&|rule| matches(&rule.points, point)) {
             Ok(())
         } else {
             Err(denied(format_args!("consult {point}")))

@@ -7,9 +7,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Write};
 
+use super::compatibility::incompatibility;
 use crate::api::CrdPolicy;
 
-const OWN: [&str; 2] = [include_str!("../../crds/modules.yaml"), include_str!("../../crds/codechunks.yaml")];
+const OWN: [&str; 3] = [
+    include_str!("../../crds/modules.yaml"),
+    include_str!("../../crds/codechunks.yaml"),
+    include_str!("../../crds/previews.yaml"),
+];
 /// A hash of what was carried.
 const INSTALLED: &str = "wasmfleet.dev/installed";
 /// The Module that installed or adopted the CRD. No other updates it, or a module with no grant could break it.
@@ -21,24 +26,35 @@ const REVISION: &str = "wasmfleet.dev/crd-revision";
 const SERVED_BACKOFF: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(1) };
 const SERVED_TRIES: u32 = 30;
 
+/// How to go about a revision's CRDs.
+#[derive(Clone, Copy)]
+pub(crate) struct Installing {
+    pub policy: CrdPolicy,
+    /// The revision may be an older one, so an installed CRD that it would break stays, and is no reason to refuse it.
+    pub may_be_older: bool,
+    /// Only check.
+    pub dry_run: bool,
+}
+
 /// Installs the kinds of the group `wasmfleet.dev`.
 pub(crate) async fn install_own(cluster: &Arc<Cluster>) -> Result<()> {
     let crds = OWN.iter().map(|yaml| serde_saphyr::from_str(yaml)).collect::<Result<Vec<Value>, _>>()?;
-    install(cluster, THE_HOST, &crds, CrdPolicy::Create).await
+    install(cluster, THE_HOST, &crds, Installing { policy: CrdPolicy::Create, may_be_older: true, dry_run: false })
+        .await
 }
 
-pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Value], policy: CrdPolicy) -> Result<()> {
-    if policy == CrdPolicy::Skip || carried.is_empty() {
+pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Value], how: Installing) -> Result<()> {
+    if how.policy == CrdPolicy::Skip || carried.is_empty() {
         return Ok(());
     }
     let crds = cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition", None).await?;
     let mut writes = Vec::new();
     for crd in carried {
         let context = || format!("cannot install the CRD {}", name(crd));
-        if let Some(write) = plan(cluster, &crds, module, crd, policy).await.with_context(context)? {
+        if let Some(write) = plan(cluster, &crds, module, crd, how).await.with_context(context)? {
             // All are rehearsed before any is sent, so that one bad CRD leaves the others as they were.
             send(&crds, Write { dry_run: true, ..write.clone() }).await.with_context(context)?;
-            writes.push((crd, write));
+            writes.extend((!how.dry_run).then_some((crd, write)));
         }
     }
     for (crd, write) in &writes {
@@ -56,7 +72,7 @@ async fn plan(
     crds: &Objects,
     module: &str,
     carried: &Value,
-    policy: CrdPolicy,
+    Installing { policy, may_be_older, .. }: Installing,
 ) -> Result<Option<Write>> {
     let live = match crds.get::<Value>(name(carried)).await {
         // A host may well be barred from CRDs that someone else installs for it.
@@ -82,7 +98,13 @@ async fn plan(
     if marks[INSTALLED] == hash || (marks[INSTALLED_BY] != module && policy != CrdPolicy::Adopt) {
         return Ok(None);
     }
-    if let Some(loss) = downgrade(&live, carried) {
+    if let Some(loss) = incompatibility(&live, carried)
+        .or(is_numbered_lower(&live, carried).then(|| format!("it has a lower {REVISION}")))
+    {
+        anyhow::ensure!(
+            may_be_older || is_numbered_lower(&live, carried),
+            "it is incompatible with the installed one: {loss}. If that is meant, change the CRD yourself first"
+        );
         tracing::warn!(crd = name(carried), loss, "the carried CRD would be a downgrade, so the installed one stays");
         return Ok(None);
     }
@@ -113,7 +135,7 @@ fn name(crd: &Value) -> &str {
     crd["metadata"]["name"].as_str().unwrap_or_default()
 }
 
-fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
     crd["spec"]["versions"].as_array().into_iter().flatten()
 }
 
@@ -149,59 +171,8 @@ async fn until_served(cluster: &Arc<Cluster>, crd: &Value) -> Result<()> {
     Ok(())
 }
 
-/// What replacing `live` by `carried` would lose. Stored objects are pruned to the schema, so a lost field is lost data.
-fn downgrade(live: &Value, carried: &Value) -> Option<String> {
-    let revision =
+fn is_numbered_lower(live: &Value, carried: &Value) -> bool {
+    let number =
         |crd: &Value| crd["metadata"]["annotations"][REVISION].as_str().and_then(|text| text.parse::<u64>().ok());
-    if revision(carried) < revision(live) {
-        return Some(format!("it has a lower {REVISION}"));
-    }
-    versions(live).filter(|version| version["served"] == true).find_map(|old| {
-        let name = old["name"].as_str().unwrap_or_default();
-        let Some(new) = versions(carried).find(|new| new["name"] == old["name"] && new["served"] == true) else {
-            return Some(format!("it lacks the version {name}"));
-        };
-        let field = lost_field(&old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"], true)?;
-        Some(format!("it lacks the field {name}{field}"))
-    })
-}
-
-fn lost_field(old: &Value, new: &Value, is_root: bool) -> Option<String> {
-    let keeps_unknown = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
-    if keeps_unknown(old) && !keeps_unknown(new) {
-        return Some(".*".into());
-    }
-    let implicit = |name: &str| is_root && matches!(name, "apiVersion" | "kind" | "metadata");
-    let named = old["properties"].as_object().into_iter().flatten().filter(|(name, _)| !implicit(name));
-    let named = named.map(|(name, old)| (format!(".{name}"), old, &new["properties"][name]));
-    let unnamed = ["items", "additionalProperties"].map(|part| ("[*]".to_owned(), &old[part], &new[part]));
-    named.chain(unnamed).filter(|(_, old, _)| old.is_object()).find_map(|(step, old, kept)| match kept {
-        Value::Null => (!keeps_unknown(new)).then_some(step),
-        kept => lost_field(old, kept, false).map(|rest| step + &rest),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn crd(version: &str, item_fields: Value) -> Value {
-        let schema = json!({"properties": {"list": {"items": {"properties": item_fields}}}});
-        json!({"spec": {"versions": [{"name": version, "served": true, "schema": {"openAPIV3Schema": schema}}]}})
-    }
-
-    #[test]
-    fn losing_a_version_a_field_or_a_revision_is_a_downgrade_and_gaining_is_not() {
-        let (small, large) = (crd("v1", json!({"a": {}})), crd("v1", json!({"a": {}, "b": {}})));
-        assert_eq!(downgrade(&small, &large), None);
-        assert_eq!(downgrade(&large, &small).unwrap(), "it lacks the field v1.list[*].b");
-        assert_eq!(downgrade(&small, &crd("v2", json!({"a": {}}))).unwrap(), "it lacks the version v1");
-        let mut unserved = small.clone();
-        unserved["spec"]["versions"][0]["served"] = json!(false);
-        assert!(downgrade(&small, &unserved).is_some());
-        let mut numbered = small.clone();
-        annotate(&mut numbered, REVISION, json!("2")).unwrap();
-        assert_eq!(downgrade(&small, &numbered), None);
-        assert!(downgrade(&numbered, &small).is_some());
-    }
+    number(carried).is_some() && number(carried) < number(live)
 }

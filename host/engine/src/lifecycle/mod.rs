@@ -1,12 +1,21 @@
 //! From a Module object to a revision that serves, and back to its status.
 
 mod authorization;
+mod candidate;
+mod collection;
+mod compatibility;
 pub(crate) mod crds;
+mod history;
+mod loading;
 pub(crate) mod presets;
 mod revision;
+pub(crate) mod source;
 mod status;
 pub(crate) mod stored_code;
 mod supervisor;
+mod trial;
 
+pub(crate) use collection::collect_unused_code;
 pub(crate) use revision::Revision;
 pub(crate) use supervisor::supervise;
+pub(crate) use trial::Trial;

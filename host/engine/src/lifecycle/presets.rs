@@ -13,22 +13,24 @@ const PRESET_LABEL: &str = "wasmfleet.dev/preset";
 /// The generation that a preset's write produced. Any other means that a user has edited the Module since.
 const WRITTEN_GENERATION: &str = "wasmfleet.dev/preset-generation";
 
-/// A builtin module and its config. It is granted the permissions that it asks for.
+/// A builtin module and its config. It is granted, and attached, as it asks.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PresetModule {
     #[serde(skip)]
     pub preset: String,
     pub name: String,
+    /// The default is the name.
+    pub builtin: Option<String>,
     #[serde(default)]
     pub config: Map<String, Value>,
 }
 
 impl PresetModule {
     pub(crate) async fn revision(&self, host: &Shared) -> Result<RevisionSpec> {
-        let limits = Limits::default();
+        let (limits, builtin) = (Limits::default(), self.builtin.as_ref().unwrap_or(&self.name));
         let described = async {
-            let guest = host.sandbox.load(host.builtin(&self.name)?).await?;
+            let guest = host.sandbox.load(host.builtin(builtin)?).await?;
             describe(&guest, &self.config, limits.per_pass()?).await
         };
         let wanted = described.await.with_context(|| format!("module {} of the {} preset", self.name, self.preset))?;
@@ -36,7 +38,8 @@ impl PresetModule {
             config: self.config.clone(),
             connections: wanted.connections,
             permissions: wanted.permissions,
-            ..RevisionSpec::of(Source::Builtin(self.name.clone()))
+            policies: wanted.attachments,
+            ..RevisionSpec::of(Source::Builtin(builtin.clone()))
         })
     }
 

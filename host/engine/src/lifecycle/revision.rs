@@ -1,14 +1,17 @@
 //! Loading a revision. All that can fail happens here, while the one before it serves.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
-use wasmfleet_sandbox::{Guest, Limits, LoadError, digest};
+use anyhow::Context;
+use wasmfleet_sandbox::{Guest, Limits, digest};
 
-use super::{crds, stored_code};
-use crate::api::{CrdPolicy, RevisionSpec, SOURCE_UNAVAILABLE, Source};
+use super::crds::{self, Installing};
+use super::source::{self, Known};
+use crate::api::{self, Attachment, Bound, Pin, Record, RevisionSpec};
 use crate::engine::Shared;
 use crate::grant::Grant;
+use crate::policy::{CompiledPoint, Point};
 use crate::primary::{Filter, check_grant};
 use crate::telemetry::{GuestMetrics, PassMeter};
 use crate::{Description, describe};
@@ -19,6 +22,8 @@ pub(crate) struct Revision {
     /// A hash of the spec and the code, since a builtin's code changes with the host.
     pub id: String,
     pub spec: RevisionSpec,
+    pin: Option<Pin>,
+    pub within: Option<Bound>,
     pub config: String,
     pub guest: Guest,
     pub limits: Limits,
@@ -28,6 +33,7 @@ pub(crate) struct Revision {
     pub filters: Vec<Filter>,
     pub meters: Vec<PassMeter>,
     pub metrics: GuestMetrics,
+    pub points: HashMap<String, Arc<CompiledPoint>>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,30 +45,28 @@ pub(crate) struct LoadFailure {
     pub may_pass: bool,
 }
 
-fn lasting(reason: &'static str) -> impl Fn(anyhow::Error) -> LoadFailure {
+pub(super) fn lasting(reason: &'static str) -> impl Fn(anyhow::Error) -> LoadFailure {
     move |error| LoadFailure { reason, message: format!("{error:#}"), may_pass: false }
 }
 
-fn passing(reason: &'static str) -> impl Fn(anyhow::Error) -> LoadFailure {
+pub(super) fn passing(reason: &'static str) -> impl Fn(anyhow::Error) -> LoadFailure {
     move |error| LoadFailure { may_pass: true, ..lasting(reason)(error) }
 }
 
 impl Revision {
-    /// `serving` lends its compiled code if the source is the same.
-    pub async fn load(
+    pub(super) async fn load(
         host: &Shared,
         module: &str,
         spec: &RevisionSpec,
-        crds: CrdPolicy,
-        serving: Option<&Self>,
+        within: Option<Bound>,
+        crds: Installing,
+        known: &Known,
     ) -> Result<Arc<Self>, LoadFailure> {
         let limits = spec.limits.per_pass().map_err(lasting("InvalidSpec"))?;
         let grant = Grant::new(&spec.permissions, &spec.connections, &host.options.namespace)
             .map_err(lasting("InvalidSpec"))?;
-        let guest = match serving.filter(|serving| serving.spec.source == spec.source) {
-            Some(serving) => serving.guest.clone(),
-            None => compile(host, &spec.source).await?,
-        };
+        Attachment::validate_all(&spec.policies).map_err(lasting("InvalidSpec"))?;
+        let (guest, pin) = source::fetch(host, spec, known).await?;
         let description = describe(&guest, &spec.config, limits).await.map_err(|error| {
             // On a busy host, running out of time need not be the guest's fault.
             let may_pass = matches!(error.downcast_ref(), Some(wasmfleet_sandbox::Stopped::OutOfTime { .. }));
@@ -77,6 +81,12 @@ impl Revision {
         let metrics = host.metrics.guests.declare(&description.metrics).map_err(lasting("DescribeFailed"))?;
         let meters = description.controllers.iter().map(|controller| Ok(host.metrics.meter(module, controller)?));
         let meters = meters.collect::<anyhow::Result<_>>().map_err(lasting("DescribeFailed"))?;
+        description.check_attachments(&spec.policies).map_err(lasting("UnknownPolicy"))?;
+        let compile = |point: &Point| {
+            Ok((point.name.clone(), Arc::new(point.compile().with_context(|| format!("point {}", point.name))?)))
+        };
+        let points =
+            description.points.iter().map(compile).collect::<anyhow::Result<_>>().map_err(lasting("DescribeFailed"))?;
         check_primaries(host, &description, &grant).await.map_err(lasting("PrimaryUnusable"))?;
         // Last, as the only step that changes anything.
         crds::install(host.clusters.local(), module, &description.crds, crds).await.map_err(passing("CRDFailed"))?;
@@ -84,9 +94,12 @@ impl Revision {
         let config = serde_json::Value::from(spec.config.clone()).to_string();
         let hash = digest(serde_json::json!([spec, guest.digest]).to_string().as_bytes());
         let id = hash[hash.len() - ID_LENGTH..].to_owned();
+        let grant = within.iter().fold(grant, Grant::within);
         Ok(Arc::new(Self {
             id,
             spec: spec.clone(),
+            pin,
+            within,
             config,
             guest,
             limits,
@@ -95,23 +108,22 @@ impl Revision {
             filters,
             meters,
             metrics,
+            points,
         }))
     }
-}
 
-async fn compile(host: &Shared, source: &Source) -> Result<Guest, LoadFailure> {
-    let loaded = match source {
-        Source::Builtin(name) => host.sandbox.load(host.builtin(name).map_err(lasting(SOURCE_UNAVAILABLE))?).await,
-        Source::Stored { digest } => {
-            let wasm =
-                stored_code::download(host.clusters.local(), digest).await.map_err(passing(SOURCE_UNAVAILABLE))?;
-            host.sandbox.load(&wasm).await
+    /// As of now.
+    pub(super) fn record(&self) -> Record {
+        Record {
+            id: self.id.clone(),
+            digest: self.guest.digest.clone(),
+            since: api::timestamp(),
+            revision: self.spec.clone(),
+            oci: self.pin.clone(),
+            within: self.within.clone(),
+            overview: self.description.overview.clone(),
         }
-    };
-    loaded.map_err(|error| match error {
-        LoadError::Compiler(_) => passing("CompilerFailed")(error.into()),
-        _ => lasting("InvalidComponent")(anyhow!("the code cannot run: {error}")),
-    })
+    }
 }
 
 /// Refuses a revision that could never get a key. A kind that cannot be looked up now is checked when it can.

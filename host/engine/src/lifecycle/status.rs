@@ -1,9 +1,12 @@
 //! A Module's status, from what the host knows of it. The same facts give the same status, so a sound one is quiet.
 
 use super::authorization::Verdict;
+use super::candidate::Previewed;
 use super::revision::LoadFailure;
-use crate::api::{self, AUTHORIZED, Active, Condition, Module, PASSING, READY, SUSPENDED, SYNCED, Status, Truth};
-use crate::primary::Attachment;
+use crate::api::{
+    self, ATTACHED, AUTHORIZED, Condition, Module, PASSING, PREVIEWED, PROVEN, READY, Revisions, SUSPENDED, SYNCED,
+    Status, Truth,
+};
 use crate::runner::{Runner, Serving, Trouble};
 use crate::telemetry::shorten;
 
@@ -19,24 +22,34 @@ pub(super) enum Progress {
 /// None means that there is no news, and the condition stays as it is.
 type Finding = Option<(Truth, &'static str, String)>;
 
-pub(super) fn compute(module: &Module, progress: &Progress, runner: &Runner, authorization: &Verdict) -> Status {
+pub(super) struct Facts<'a> {
+    pub progress: &'a Progress,
+    pub revisions: &'a Revisions,
+    pub runner: &'a Runner,
+    pub authorization: Verdict,
+    /// None with no candidate.
+    pub preview: Option<Previewed>,
+    /// None until they are registered as they should be.
+    pub webhooks: Option<Result<(), String>>,
+}
+
+pub(super) fn compute(
+    module: &Module,
+    Facts { progress, revisions, runner, authorization, preview, webhooks }: Facts,
+) -> Status {
     let (before, generation, serving) =
         (&module.status, module.metadata.generation.unwrap_or_default(), runner.serving());
-    let mut status = Status { observed_generation: generation, ..before.clone() };
+    let (candidate, previewed) = preview.map(|preview| (preview.status, preview.condition)).unzip();
+    let mut status = Status {
+        observed_generation: generation,
+        revisions: revisions.clone(),
+        candidate: candidate.flatten(),
+        ..before.clone()
+    };
     let mut findings = vec![(READY, ready(module, progress, runner, serving.as_deref()))];
     if let Some(serving) = &serving {
-        let revision = &serving.revision;
-        let swapped = before.active.as_ref().is_none_or(|active| active.id != revision.id);
-        if swapped {
-            let (id, digest) = (revision.id.clone(), revision.guest.digest.clone());
-            status.active = Some(Active {
-                id,
-                digest,
-                since: api::timestamp(),
-                revision: revision.spec.clone(),
-                overview: revision.description.overview.clone(),
-            });
-        }
+        let id = |revisions: &Revisions| revisions.active.as_ref().map(|active| active.id.clone());
+        let swapped = id(&before.revisions) != id(revisions);
         // What was found for the previous revision says nothing about this one.
         let or_pending = |finding: Finding| finding.or(swapped.then(|| (Truth::Unknown, "Pending", String::new())));
         let ledger = runner.services.ledger.lock();
@@ -44,10 +57,21 @@ pub(super) fn compute(module: &Module, progress: &Progress, runner: &Runner, aut
         findings.extend([
             (SYNCED, or_pending(synced(serving))),
             (PASSING, Some(passing(ledger.worst()))),
-            (AUTHORIZED, or_pending(authorized(authorization))),
+            (AUTHORIZED, or_pending(authorized(&authorization))),
+            (PROVEN, Some(proven(module, revisions))),
         ]);
     } else if matches!(progress, Progress::Failed(_)) {
-        status.conditions.retain(|condition| condition.r#type == READY);
+        status.conditions.retain(|condition| [READY, ATTACHED, PREVIEWED].contains(&condition.r#type.as_str()));
+    }
+    let has_policies = !module.spec.revision.policies.is_empty()
+        || serving.is_some_and(|serving| !serving.revision.spec.policies.is_empty());
+    for (name, finding) in
+        [(ATTACHED, has_policies.then(|| attached(module, runner, webhooks))), (PREVIEWED, previewed)]
+    {
+        match finding {
+            Some(finding) => findings.push((name, Some(finding))),
+            None => status.conditions.retain(|condition| condition.r#type != name),
+        }
     }
     for (name, finding) in findings {
         let Some((truth, reason, message)) = finding else { continue };
@@ -83,21 +107,36 @@ fn ready(module: &Module, progress: &Progress, runner: &Runner, serving: Option<
 }
 
 fn synced(serving: &Serving) -> Finding {
-    let mut complete = true;
-    for primary in &serving.primaries {
-        let failure = match primary.attachment() {
-            Attachment::Failed(error) => Some(error),
-            Attachment::Attached(cache, _) if !cache.is_filling() => cache.check().err(),
-            _ => {
-                complete = false;
-                None
-            }
-        };
-        if let Some(error) = failure {
-            return Some((Truth::False, "WatchFailed", format!("controller {}: {error}", primary.id.name)));
-        }
+    match serving.primaries.iter().filter_map(|primary| primary.check().err()).max() {
+        None => Some((Truth::True, "Watching", String::new())),
+        Some(cause) => Some((Truth::False, "WatchFailed", cause?)),
     }
-    complete.then(|| (Truth::True, "Watching", String::new()))
+}
+
+fn proven(module: &Module, revisions: &Revisions) -> (Truth, &'static str, String) {
+    if !revisions.is_on_probation() {
+        return (Truth::True, "LastGood", String::new());
+    }
+    let period = humantime::format_duration(module.spec.probation.period().unwrap_or_default());
+    (
+        Truth::Unknown,
+        api::ON_PROBATION,
+        format!("it becomes the last good revision after {period} and a pass over every key"),
+    )
+}
+
+fn attached(module: &Module, runner: &Runner, webhooks: Option<Result<(), String>>) -> (Truth, &'static str, String) {
+    let (unknown, open) = runner.services.host.policies.unknown_points(module.name());
+    match (unknown.first(), webhooks) {
+        (Some(point), _) => (
+            Truth::False,
+            "UnknownPoint",
+            format!("no module of this host opens the point {point}; there are {}", open.join(", ")),
+        ),
+        (_, Some(Err(cause))) => (Truth::False, "WebhookFailed", cause),
+        (_, None) => (Truth::Unknown, "Registering", "the webhooks are being registered".into()),
+        (_, Some(Ok(()))) => (Truth::True, "Attached", String::new()),
+    }
 }
 
 fn passing(worst: Option<(Trouble, String)>) -> (Truth, &'static str, String) {

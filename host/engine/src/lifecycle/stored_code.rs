@@ -22,8 +22,12 @@ use crate::api::API_VERSION;
 /// Even when it does not compress, a piece in base64 stays within what etcd takes.
 const PIECE_BYTES: usize = 768 << 10;
 
+/// When a host first found that no revision needs the piece.
+pub(super) const UNUSED_SINCE: &str = "wasmfleet.dev/unused-since";
+
 #[derive(Deserialize)]
 struct Chunk {
+    metadata: serde_json::Value,
     spec: Piece,
 }
 
@@ -45,23 +49,26 @@ fn chunk_name(digest: &str, index: usize) -> String {
     format!("{}-{index}", digest.replace(':', "-"))
 }
 
-async fn chunks(cluster: &Arc<Cluster>) -> Result<Objects> {
+pub(super) async fn chunks(cluster: &Arc<Cluster>) -> Result<Objects> {
     Ok(cluster.objects(API_VERSION, "CodeChunk", None).await?)
 }
 
-/// Returns the digest. Uploading again mends pieces that are missing or damaged.
+/// Returns the digest. Uploading again mends pieces that are missing or damaged, and keeps them from being collected.
 pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
     let (chunks, digest, count) = (chunks(cluster).await?, digest(wasm), wasm.len().div_ceil(PIECE_BYTES));
     for (index, piece) in wasm.chunks(PIECE_BYTES).enumerate() {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
         gzip.write_all(piece)?;
         let name = chunk_name(&digest, index);
-        let chunk =
+        let mut chunk =
             json!({"metadata": {"name": name}, "spec": {"chunks": count, "gzip": STANDARD.encode(gzip.finish()?)}});
         if !chunks.create_if_absent(&chunk).await? {
-            let stored = chunks.get::<Chunk>(&name).await?.map(|chunk| chunk.spec);
-            if !stored.is_some_and(|stored| stored.chunks == count && stored.bytes().is_ok_and(|bytes| bytes == piece))
+            let stored = chunks.get::<Chunk>(&name).await?;
+            let is_sound =
+                |stored: &Chunk| stored.spec.chunks == count && stored.spec.bytes().is_ok_and(|bytes| bytes == piece);
+            if !stored.is_some_and(|stored| is_sound(&stored) && stored.metadata["annotations"][UNUSED_SINCE].is_null())
             {
+                chunk["metadata"]["annotations"] = json!({UNUSED_SINCE: null});
                 chunks.merge(&name, &chunk).await?;
             }
         }

@@ -13,7 +13,8 @@ use wasmfleet_sandbox::abi::{self, SecretKey};
 
 use super::options;
 use crate::grant::Place;
-use crate::lifecycle::Revision;
+use crate::lifecycle::{Revision, Trial};
+use crate::preview::Rehearsal;
 use crate::runner::Services;
 
 const LONGEST_ENDPOINT: usize = 16 << 10;
@@ -34,17 +35,25 @@ type Connected = (Arc<Cluster>, String);
 
 /// The part of a pass that its writes take along, since they can outlive the guest.
 #[derive(Clone)]
-pub(super) struct Access {
+pub(crate) struct Access {
     pub services: Arc<Services>,
     pub revision: Arc<Revision>,
     pub reads: Arc<Reads>,
     /// So that one name means one cluster for the whole pass, even if its Secret changes meanwhile.
     connected: Arc<Mutex<HashMap<abi::Cluster, Connected>>>,
+    pub trial: Option<Arc<Trial>>,
+    pub rehearsal: Option<Arc<Rehearsal>>,
 }
 
 impl Access {
-    pub fn new(services: Arc<Services>, revision: Arc<Revision>, reads: Arc<Reads>) -> Self {
-        Self { services, revision, reads, connected: Arc::default() }
+    pub fn new(
+        services: Arc<Services>,
+        revision: Arc<Revision>,
+        reads: Arc<Reads>,
+        trial: Option<Arc<Trial>>,
+        rehearsal: Option<Arc<Rehearsal>>,
+    ) -> Self {
+        Self { services, revision, reads, connected: Arc::default(), trial, rehearsal }
     }
 
     pub async fn cluster<'a>(&'a self, cluster: &'a abi::Cluster) -> Result<(Arc<Cluster>, Place<'a>)> {
@@ -78,8 +87,7 @@ impl Access {
             return Ok((cluster, Place::Connection(&grant.name)));
         }
         let remote = read.await?;
-        let grant = grants.iter().find(|grant| grant.check_reach(&remote).is_ok()).unwrap_or(&grants[0]);
-        grant.check_reach(&remote)?;
+        let grant = self.revision.grant.connection_to(secrets, &remote)?;
         self.revision.grant.check_place(Place::Connection(&grant.name))?;
         let cluster = self.services.host.clusters.remote(remote, &self.services.watch_quota)?;
         self.connected.lock().insert(name.clone(), (cluster.clone(), grant.name.clone()));

@@ -9,6 +9,8 @@ pub(super) fn to_guest(error: Error) -> abi::Error {
             abi::Error::Api(abi::ApiError { code, reason, message, details })
         }
         Error::Denied(cause) => abi::Error::Denied(cause),
+        Error::Refused(cause) => abi::Error::Refused(cause),
+        Error::PolicyFailed(cause) => abi::Error::PolicyFailed(cause),
         Error::UnknownKind(cause) => abi::Error::UnknownKind(cause),
         Error::NotSynced(cause) => abi::Error::NotSynced(cause),
         Error::BadConnection(cause) => abi::Error::BadConnection(cause),

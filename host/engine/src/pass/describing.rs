@@ -37,6 +37,10 @@ impl Host for Describing {
         operations.iter().map(|_| denied()).collect()
     }
 
+    fn attached(&self, _: &str) -> Result<Vec<abi::Policy>, abi::Error> {
+        denied()
+    }
+
     async fn consult(&self, _: String, _: String, _: String) -> Result<String, abi::Error> {
         denied()
     }
@@ -57,7 +61,7 @@ impl Host for Describing {
         super::now_ms()
     }
 
-    fn random(&self, bytes: &mut [u8]) -> std::io::Result<()> {
-        getrandom::fill(bytes).map_err(std::io::Error::other)
+    fn random(&self, bytes: &mut [u8]) {
+        super::random_bytes(bytes);
     }
 }

@@ -1,6 +1,7 @@
-//! One call of `reconcile`, and all that the guest can reach during it.
+//! One call of `reconcile` or `review`, and all that the guest can reach during it.
 
 mod access;
+mod consult;
 mod convert;
 mod describing;
 mod read;
@@ -9,25 +10,25 @@ mod write;
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedSemaphorePermit;
-use wasmfleet_clusters::{Error, Reads};
-use wasmfleet_sandbox::{Host, Stopped, abi, async_trait};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use wasmfleet_clusters::{Error, Object};
+use wasmfleet_sandbox::{Host, Limits, Stopped, abi, async_trait};
 
-use self::access::Access;
-use self::convert::to_guest;
+pub(crate) use self::access::Access;
+use self::consult::Consulted;
 pub(crate) use self::describing::Describing;
 use self::sharing::{Slot, in_turns};
 use self::write::Writes;
 #[cfg(test)]
 pub(crate) use self::{access::EndpointOptions, read::QueryOptions, write::OperationOptions};
+use crate::api::ADMISSION;
 use crate::grant::Action;
-use crate::lifecycle::Revision;
 use crate::primary::Key;
-use crate::runner::Services;
-use crate::telemetry::Event;
+use crate::telemetry::{Event, shorten};
 
 const LARGEST_MEMO: usize = 64 << 10;
 
@@ -37,43 +38,114 @@ pub(crate) enum Outcome {
     Stopped(Stopped),
 }
 
+impl Outcome {
+    pub fn failure(&self) -> Option<String> {
+        match self {
+            Self::Succeeded(_) => None,
+            Self::Failed(failure) => Some(shorten(&failure.message).into()),
+            Self::Stopped(stopped) => Some(stopped.to_string()),
+        }
+    }
+}
+
+pub(crate) struct Ended {
+    pub outcome: Outcome,
+    /// The versions that its writes produced.
+    pub own_versions: HashSet<u64>,
+    /// A cluster or a policy was out, so a failure need not be the guest's.
+    pub met_outage: bool,
+    /// A server or a policy turned a write down.
+    pub met_refusal: bool,
+}
+
+/// What a `reconcile` is about.
+pub(crate) struct Origin {
+    pub key: Key,
+    /// The controller's place in the description.
+    pub controller: usize,
+    pub object: Option<Arc<Object>>,
+}
+
 pub(crate) struct Pass {
     access: Access,
-    key: Key,
-    /// The controller's place in the description.
-    controller: usize,
+    /// None in a review, which can therefore neither write nor consult.
+    origin: Option<Arc<Origin>>,
+    posts_events: bool,
     slot: Slot,
     writes: Writes,
+    consulted: Consulted,
+    met_outage: AtomicBool,
+    met_refusal: AtomicBool,
 }
 
 impl Pass {
-    pub fn new(
-        services: Arc<Services>,
-        revision: Arc<Revision>,
-        key: Key,
-        controller: usize,
-        reads: Arc<Reads>,
-        slot: OwnedSemaphorePermit,
-    ) -> Arc<Self> {
+    fn new(access: Access, origin: Option<Origin>, posts_events: bool, slot: OwnedSemaphorePermit) -> Arc<Self> {
         Arc::new(Self {
-            access: Access::new(services, revision, reads),
-            key,
-            controller,
+            posts_events: posts_events && access.rehearsal.is_none(),
+            access,
+            origin: origin.map(Arc::new),
             slot: Slot::new(slot),
             writes: Writes::default(),
+            consulted: Consulted::default(),
+            met_outage: AtomicBool::new(false),
+            met_refusal: AtomicBool::new(false),
         })
     }
 
-    /// Returns only when every write that was sent has ended, with the versions that they produced.
-    pub async fn run(self: Arc<Self>, request: &abi::Request) -> (Outcome, HashSet<u64>) {
-        let Access { services, revision, .. } = &self.access;
-        let call = revision.guest.reconcile(self.clone(), revision.limits, request);
-        let outcome = match in_turns(&services.cpu_turns, call).await {
-            Ok(result) => checked(result),
-            Err(stopped) => Outcome::Stopped(stopped),
+    /// Returns only when every write that was sent has ended.
+    pub async fn reconcile(access: Access, origin: Origin, memo: Option<String>, slot: OwnedSemaphorePermit) -> Ended {
+        let request = abi::Request {
+            controller: origin.key.controller.name.clone(),
+            namespace: origin.key.object.namespace().map(Into::into),
+            name: origin.key.object.name().into(),
+            object: origin.object.as_ref().map(|object| object.to_json()),
+            config: access.revision.config.clone(),
+            memo,
+            options: None,
         };
-        self.slot.release();
-        (outcome, self.writes.settled().await)
+        let pass = Self::new(access, Some(origin), true, slot);
+        let Access { services, revision, .. } = &pass.access;
+        let answer =
+            in_turns(&services.cpu_turns, revision.guest.reconcile(pass.clone(), revision.limits, &request)).await;
+        pass.slot.release();
+        Ended {
+            met_outage: pass.met_outage.load(Ordering::Relaxed) || answer.as_ref().is_err_and(Stopped::was_waiting),
+            met_refusal: pass.met_refusal.load(Ordering::Relaxed),
+            outcome: answer.map_or_else(Outcome::Stopped, checked),
+            own_versions: pass.writes.settled().await,
+        }
+    }
+
+    /// A `reconcile` for an `access` with a rehearsal. It takes none of the Module's places.
+    pub async fn rehearse(access: Access, origin: Origin) -> Ended {
+        let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().expect("it is new");
+        Self::reconcile(access, origin, None, slot).await
+    }
+
+    /// The verdict or why there is none, and whether an outage was met.
+    pub async fn review(
+        access: Access,
+        slot: OwnedSemaphorePermit,
+        limits: Limits,
+        request: &abi::Review,
+    ) -> (Result<abi::Verdict, String>, bool) {
+        // A webhook is registered as having no side effects, since a request may be a dry run.
+        let pass = Self::new(access, None, request.point != ADMISSION, slot);
+        let Access { services, revision, .. } = &pass.access;
+        let answer = in_turns(&services.review_turns, revision.guest.review(pass.clone(), limits, request)).await;
+        pass.slot.release();
+        let met_outage = pass.met_outage.load(Ordering::Relaxed) || answer.as_ref().is_err_and(Stopped::was_waiting);
+        (answer.unwrap_or_else(|stopped| Err(stopped.to_string())), met_outage)
+    }
+
+    fn origin(&self) -> Result<&Arc<Origin>, Error> {
+        self.origin.as_ref().ok_or_else(|| Error::Denied("a policy can neither write nor consult".into()))
+    }
+
+    fn for_guest(&self, error: Error) -> abi::Error {
+        self.met_outage.fetch_or(error.is_outage(), Ordering::Relaxed);
+        self.met_refusal.fetch_or(matches!(error, Error::Api(_) | Error::Refused(_)), Ordering::Relaxed);
+        convert::to_guest(error)
     }
 
     async fn post_event(
@@ -84,14 +156,10 @@ impl Pass {
         message: String,
     ) -> Result<(), Error> {
         let Access { services, revision, .. } = &self.access;
-        let controller = &revision.description.controllers[self.controller];
-        let event = Event::new(
-            &subject.reference,
-            warning,
-            &reason,
-            &message,
-            controller.event_source.as_ref().unwrap_or(&controller.name),
-        )?;
+        let controller = self.origin.as_ref().map(|origin| &revision.description.controllers[origin.controller]);
+        let source = controller
+            .map_or(&services.name, |controller| controller.event_source.as_ref().unwrap_or(&controller.name));
+        let event = Event::new(&subject.reference, warning, &reason, &message, source)?;
         let (cluster, place) = self.access.cluster(&subject.cluster).await?;
         let namespace = Some(event.namespace());
         revision.grant.check(&Action {
@@ -133,53 +201,72 @@ fn options<T: DeserializeOwned + Default>(json: Option<&str>) -> Result<T, Error
         .map_err(|error| Error::Invalid(format!("invalid options: {error}")))
 }
 
-fn now_ms() -> u64 {
+pub(crate) fn random_bytes(bytes: &mut [u8]) {
+    getrandom::fill(bytes).expect("the kernel has randomness");
+}
+
+pub(crate) fn now_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }
 
 #[async_trait]
 impl Host for Pass {
     async fn get(&self, query: abi::Query, name: String) -> Result<Option<String>, abi::Error> {
-        self.read_one(&query, &name).await.map_err(to_guest)
+        self.read_one(&query, &name).await.map_err(|error| self.for_guest(error))
     }
 
     async fn list(&self, query: abi::Query, selector: String) -> Result<Vec<String>, abi::Error> {
-        self.read_many(&query, &selector).await.map_err(to_guest)
+        self.read_many(&query, &selector).await.map_err(|error| self.for_guest(error))
     }
 
     async fn discover(&self, cluster: abi::Cluster) -> Result<abi::Discovery, abi::Error> {
-        self.read_catalog(&cluster).await.map_err(to_guest)
+        self.read_catalog(&cluster).await.map_err(|error| self.for_guest(error))
     }
 
     async fn resolve(&self, cluster: abi::Cluster, kind: abi::Kind) -> Result<abi::ApiResource, abi::Error> {
-        self.read_resource(&cluster, &kind).await.map_err(to_guest)
+        self.read_resource(&cluster, &kind).await.map_err(|error| self.for_guest(error))
     }
 
     async fn probe(&self, cluster: abi::Cluster, path: String, timeout_ms: u32) -> Result<abi::Response, abi::Error> {
-        self.read_path(&cluster, &path, timeout_ms).await.map_err(to_guest)
+        self.read_path(&cluster, &path, timeout_ms).await.map_err(|error| self.for_guest(error))
     }
 
     async fn submit(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written, abi::Error>> {
-        self.write_all(operations).await.into_iter().map(|result| result.map_err(to_guest)).collect()
+        self.write_all(operations)
+            .await
+            .into_iter()
+            .map(|result| result.map_err(|error| self.for_guest(error)))
+            .collect()
     }
 
-    /// No Module field attaches a policy, so every point is empty.
-    async fn consult(&self, point: String, object: String, _context: String) -> Result<String, abi::Error> {
-        self.access.revision.grant.check_point(&point).map(|()| object).map_err(to_guest)
+    fn attached(&self, point: &str) -> Result<Vec<abi::Policy>, abi::Error> {
+        self.policies_at(point).map_err(|error| self.for_guest(error))
+    }
+
+    async fn consult(&self, point: String, object: String, context: String) -> Result<String, abi::Error> {
+        self.ask_policies(point, object, context).await.map_err(|error| self.for_guest(error))
     }
 
     async fn event(&self, subject: abi::Subject, warning: bool, reason: String, message: String) {
-        if let Err(cause) = self.post_event(subject, warning, reason, message).await {
+        if self.posts_events
+            && let Err(cause) = self.post_event(subject, warning, reason, message).await
+        {
             self.dropped("an Event", &cause);
         }
     }
 
     fn log(&self, level: abi::Level, message: &str, fields: &[(String, String)]) {
-        self.access.services.log_limit.log(level, message, fields);
+        // A rehearsal's lines would tell of things that did not happen.
+        if self.access.rehearsal.is_none() {
+            self.access.services.log_limit.log(level, message, fields);
+        }
     }
 
     fn measure(&self, metric: &str, labels: &[String], value: f64) {
-        if let Err(cause) = self.access.revision.metrics.measure(&self.key, metric, labels, value) {
+        let key = self.origin.as_ref().map(|origin| &origin.key);
+        if self.access.rehearsal.is_none()
+            && let Err(cause) = self.access.revision.metrics.measure(key, metric, labels, value)
+        {
             self.dropped("a measurement", &cause);
         }
     }
@@ -189,10 +276,13 @@ impl Host for Pass {
     }
 
     fn now(&self) -> u64 {
-        now_ms()
+        self.access.rehearsal.as_ref().map_or_else(now_ms, |rehearsal| rehearsal.now_ms())
     }
 
-    fn random(&self, bytes: &mut [u8]) -> std::io::Result<()> {
-        getrandom::fill(bytes).map_err(std::io::Error::other)
+    fn random(&self, bytes: &mut [u8]) {
+        match &self.access.rehearsal {
+            Some(rehearsal) => rehearsal.random(bytes),
+            None => random_bytes(bytes),
+        }
     }
 }

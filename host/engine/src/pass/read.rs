@@ -9,6 +9,7 @@ use wasmfleet_sandbox::abi::{self, Mode, Query};
 
 use super::{Pass, convert, options};
 use crate::grant::{Action, Place};
+use crate::preview::Collection;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -31,12 +32,21 @@ impl Pass {
         self.access.revision.grant.check(&get)?;
 
         let key = ObjectKey::new(namespace, name);
-        if query.mode == Mode::Live {
-            let object = self.over_network(&cluster, cluster.get_live(&resource, &key, subresource)).await?;
-            return Ok(object.map(|object| fields.select_from(&object)));
+        let live = || self.over_network(&cluster, cluster.get_live(&resource, &key, subresource));
+        // A subresource need not be an object of the kind, so a rehearsal cannot lay its own writes over it.
+        if query.mode == Mode::Live && (self.access.rehearsal.is_none() || subresource.is_some()) {
+            return Ok(live().await?.map(|object| fields.select_from(&object)));
         }
-        let found = self.read_cache(query, &cluster, &resource, &get, Target::One(key)).await?;
-        Ok(found.first().map(|object| object.select(&fields)))
+        let target = Target::One(key.clone());
+        let read = async {
+            match query.mode {
+                Mode::Live => {
+                    live().await?.iter().map(|text| Object::parse_whole(text, &resource.kind).map(Arc::new)).collect()
+                }
+                _ => self.read_cache(query, &cluster, &resource, &get, target.clone()).await,
+            }
+        };
+        Ok(self.as_rehearsed(query, &cluster, &target, read).await?.first().map(|object| object.select(&fields)))
     }
 
     pub(super) async fn read_many(&self, query: &Query, selector_text: &str) -> Result<Vec<String>> {
@@ -54,19 +64,15 @@ impl Pass {
             return Ok(Vec::new());
         }
 
-        let objects = if query.mode == Mode::Live {
+        let target = Target::Many { namespace: query.namespace.clone(), selector };
+        let read = async {
+            if query.mode != Mode::Live {
+                return self.read_cache(query, &cluster, &resource, &list, target.clone()).await;
+            }
             let listing = cluster.list_live(&resource, namespace, selector_text, field_selector.as_deref());
-            self.over_network(&cluster, listing).await?.into_iter().map(Arc::new).collect()
-        } else {
-            self.read_cache(
-                query,
-                &cluster,
-                &resource,
-                &list,
-                Target::Many { namespace: query.namespace.clone(), selector },
-            )
-            .await?
+            Ok(self.over_network(&cluster, listing).await?.into_iter().map(Arc::new).collect())
         };
+        let objects = self.as_rehearsed(query, &cluster, &target, read).await?;
         // The answer has to fit the guest, so there is no use in building a larger one.
         let mut room = self.access.revision.limits.memory;
         let shown = objects.iter().filter(|object| grant.shows(&list, object.key.namespace()));
@@ -100,9 +106,27 @@ impl Pass {
     pub(super) async fn read_path(&self, cluster: &abi::Cluster, path: &str, timeout_ms: u32) -> Result<abi::Response> {
         let (cluster, place) = self.access.cluster(cluster).await?;
         self.access.revision.grant.check_probe(place, path)?;
-        let (status, body) =
-            self.over_network(&cluster, cluster.probe(path, Duration::from_millis(timeout_ms.into()))).await?;
+        let probe =
+            Box::pin(self.over_network(&cluster, cluster.probe(path, Duration::from_millis(timeout_ms.into()))));
+        let (status, body) = match &self.access.rehearsal {
+            Some(rehearsal) => rehearsal.probe(format!("{} {path}", cluster.name()), probe).await,
+            None => probe.await,
+        }?;
         Ok(abi::Response { status, body })
+    }
+
+    async fn as_rehearsed(
+        &self,
+        query: &Query,
+        cluster: &Cluster,
+        target: &Target,
+        read: impl Future<Output = Result<Vec<Arc<Object>>>>,
+    ) -> Result<Vec<Arc<Object>>> {
+        let read = Box::pin(read);
+        let Some(rehearsal) = &self.access.rehearsal else { return read.await };
+        // The cluster is in there for its Secret: two identities on one server may be shown different things.
+        let which = format!("{:?}", (&query.cluster, &query.kind, query.mode == Mode::Live, &query.options, target));
+        rehearsal.read(Collection::new(cluster, &convert::kind(&query.kind)), which, target, read).await
     }
 
     async fn locate<'a>(

@@ -1,4 +1,4 @@
-//! A guest's writes: grant, API server, cache.
+//! A guest's writes: grant, policies, probation, API server, cache.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use wasmfleet_clusters::{Cluster, Error, Paths, Result, Write};
+use wasmfleet_clusters::{Cluster, Error, Mutation, Paths, Result, Write};
 use wasmfleet_sandbox::abi;
 
-use super::{Access, Pass, convert, options};
+use super::{Access, Origin, Pass, consult, convert, options};
 use crate::grant::Action;
 
 const MOST_WRITES: usize = 20_000;
@@ -83,18 +83,24 @@ impl Pass {
         if self.writes.count.fetch_add(1, Ordering::Relaxed) >= MOST_WRITES {
             return Err(Error::Invalid(format!("a pass may make {MOST_WRITES} writes at most")));
         }
+        let origin = self.origin()?.clone();
         let (cluster, _) = self.access.cluster(&operation.cluster).await?;
         let (access, results, target) = (self.access.clone(), self.writes.results.clone(), cluster.clone());
         let places = self.writes.places(&cluster);
         let write = async move {
             let _place = places.acquire().await.map_err(|_| Error::Other("the pass was stopped".into()))?;
-            target.attempt(&access.reads, write(&access, operation, &results)).await
+            target.attempt(&access.reads, Box::pin(write(&access, &origin, operation, &results))).await
         };
-        Ok((cluster, self.writes.tasks.spawn(write.in_current_span())))
+        // A rehearsal's writes happen in their order, so that the same ones always have the same result.
+        let task = match self.access.rehearsal {
+            Some(_) => tokio::spawn(std::future::ready(write.await)),
+            None => self.writes.tasks.spawn(write.in_current_span()),
+        };
+        Ok((cluster, task))
     }
 }
 
-async fn write(access: &Access, operation: abi::Operation, results: &Results) -> Result<abi::Written> {
+async fn write(access: &Access, origin: &Origin, operation: abi::Operation, results: &Results) -> Result<abi::Written> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
     let (OperationOptions { dry_run }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
@@ -114,7 +120,13 @@ async fn write(access: &Access, operation: abi::Operation, results: &Results) ->
     }
     let field_manager = field_manager.unwrap_or_else(|| access.services.name.clone());
     let write = Write { resource, namespace, name, subresource, field_manager, mutation, dry_run };
-    let written = cluster.write(&write, Some(&access.reads)).await?;
+    consult::about_write(access, origin, place, &write, verbs).await?;
+    let is_deletion = matches!(write.mutation, Mutation::Delete(_)) && !dry_run;
+    access.trial.iter().try_for_each(|trial| trial.admit(is_deletion.then_some(&write)))?;
+    let written = match &access.rehearsal {
+        Some(rehearsal) => rehearsal.write(&cluster, &write).await,
+        None => cluster.write(&write, Some(&access.reads)).await,
+    }?;
     results.versions.lock().extend(written.version);
     let object = written.object.map(|object| fields.select_from(&object));
     let bytes = object.as_ref().map_or(0, String::len);

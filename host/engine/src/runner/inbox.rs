@@ -59,6 +59,10 @@ impl Inbox {
         self.edit(|queue| queue.finish(key, ending, Instant::now()))
     }
 
+    pub fn keys(&self) -> Vec<Key> {
+        self.queue.lock().keys().cloned().collect()
+    }
+
     pub fn depth(&self) -> usize {
         self.queue.lock().depth()
     }

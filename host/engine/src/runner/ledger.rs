@@ -13,6 +13,8 @@ pub(super) struct Record {
     /// With the revision that left it.
     pub memo: Option<(String, String)>,
     pub failures: u32,
+    /// Whether its latest pass under a trusted revision succeeded. A revision on probation is measured against this.
+    pub baseline: Option<bool>,
 }
 
 /// Why a key is named in the Module's status. The gravest is last.
@@ -38,7 +40,7 @@ impl Ledger {
             0 => String::new(),
             others => format!(" (and {others} more)"),
         };
-        Some((*trouble, format!("{} {}{more}: {message}", key.controller.name, key.object)))
+        Some((*trouble, format!("{key}{more}: {message}")))
     }
 
     pub(super) fn note_trap(&mut self, revision: &str, key: &Key, message: &str) {

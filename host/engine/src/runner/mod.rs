@@ -11,11 +11,14 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use wasmfleet_clusters::WatchQuota;
+use wasmfleet_sandbox::abi::Level;
 
 pub(crate) use self::inbox::Inbox;
 pub(crate) use self::ledger::{Ledger, Trouble};
+use crate::api::Attachment;
 use crate::engine::Shared;
-use crate::lifecycle::Revision;
+use crate::lifecycle::{Revision, Trial};
+use crate::policy::{Reviewer, Verdict};
 use crate::primary::Primary;
 use crate::telemetry::{EventLimits, LogLimit};
 
@@ -28,14 +31,48 @@ pub(crate) struct Services {
     pub watch_quota: WatchQuota,
     /// As many as there are threads, for every module alike.
     pub cpu_turns: Semaphore,
+    /// As many again, which only its policies use.
+    pub review_turns: Semaphore,
     pub log_limit: LogLimit,
     pub event_limits: EventLimits,
+}
+
+impl Services {
+    pub fn new(name: &str, host: Arc<Shared>, threads: usize) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            host,
+            inbox: Arc::new(Inbox::new()),
+            ledger: Mutex::default(),
+            watch_quota: WatchQuota::default(),
+            cpu_turns: Semaphore::new(threads),
+            review_turns: Semaphore::new(threads),
+            log_limit: LogLimit::default(),
+            event_limits: EventLimits::default(),
+        })
+    }
+
+    pub fn note_review(&self, attachment: &Attachment, verdict: &Verdict) {
+        let label = match verdict {
+            Verdict::Allow => "allow",
+            Verdict::Deny(_) => "deny",
+            Verdict::Change(_) => "change",
+            Verdict::Failed { cause, .. } => {
+                let fields = [("module", &self.name), ("policy", &attachment.name), ("cause", cause)]
+                    .map(|(name, value)| (name.to_owned(), value.clone()));
+                self.log_limit.log(Level::Warn, "a review failed", &fields);
+                "failed"
+            }
+        };
+        self.host.metrics.count_review(&self.name, attachment, label);
+    }
 }
 
 /// A revision in service.
 pub(crate) struct Serving {
     pub revision: Arc<Revision>,
     pub primaries: Vec<Arc<Primary>>,
+    pub trial: Option<Arc<Trial>>,
     slots: Arc<Semaphore>,
 }
 
@@ -58,16 +95,7 @@ impl Runner {
     pub fn new(name: &str, host: Arc<Shared>) -> Self {
         // Passes stop starting the moment that the host is told to stop, whatever else the Module is busy with.
         let stop = host.shutdown.child_token();
-        let services = Arc::new(Services {
-            name: name.into(),
-            host,
-            inbox: Arc::new(Inbox::new()),
-            ledger: Mutex::default(),
-            watch_quota: WatchQuota::default(),
-            cpu_turns: Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()),
-            log_limit: LogLimit::default(),
-            event_limits: EventLimits::default(),
-        });
+        let services = Services::new(name, host, tokio::runtime::Handle::current().metrics().num_workers());
         let (mode, passes) = (watch::Sender::default(), TaskTracker::new());
         let dispatch =
             stop.clone().run_until_cancelled_owned(dispatch(services.clone(), mode.subscribe(), passes.clone()));
@@ -80,17 +108,26 @@ impl Runner {
     }
 
     /// The swap. Passes under way finish in their own revision, and every key then runs once in the new one.
-    pub fn serve(&mut self, revision: Arc<Revision>) {
+    pub fn serve(&mut self, revision: Arc<Revision>, trial: Option<Arc<Trial>>) {
+        let reviewer = Reviewer::new(self.services.clone(), revision.clone(), trial.clone());
+        self.services.host.policies.serve(&self.services.name, Some(reviewer));
         revision.meters.iter().for_each(|meter| meter.serve(revision.spec.limits.concurrency()));
         let primaries = Primary::all_of(&revision);
         let slots = Arc::new(Semaphore::new(revision.spec.limits.concurrency()));
-        let serving = Arc::new(Serving { revision, primaries, slots });
+        let serving = Arc::new(Serving { revision, primaries, trial, slots });
         // First the revision, then the sweeps: a key that they wake must not find the old one.
         self.mode.send_modify(|mode| mode.serving = Some(serving.clone()));
         let follow = |primary: &Arc<Primary>| primary.clone().follow(serving.revision.clone(), self.services.clone());
         self.followers = serving.primaries.iter().map(follow).collect();
         // Keys that no controller covers any more get one turn, in which they are forgotten.
         self.services.inbox.sweep(|key| !serving.primaries.iter().any(|primary| primary.covers(key)));
+    }
+
+    /// From now on no revision serves. The keys are kept for the next.
+    pub fn withdraw(&mut self) {
+        self.services.host.policies.serve(&self.services.name, None);
+        self.mode.send_modify(|mode| mode.serving = None);
+        self.followers.clear();
     }
 
     pub fn suspend(&self, suspended: bool) {

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
-use wasmfleet_clusters::{Reads, Target};
-use wasmfleet_sandbox::abi::{Failure, Request};
+use wasmfleet_clusters::{Object, Reads, Target};
+use wasmfleet_sandbox::abi::Failure;
 
 use super::ledger::Record;
 use super::{Services, Serving, Trouble};
-use crate::pass::{Outcome, Pass};
-use crate::primary::{Attachment, Key};
+use crate::pass::{Access, Ended, Origin, Outcome, Pass};
+use crate::policy::Asking;
+use crate::preview::{Rehearsal, Tape};
+use crate::primary::{Attachment, Key, Primary};
 use crate::queue::{Ending, Fate, Priority};
 use crate::telemetry::shorten;
 
@@ -24,11 +26,12 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
     let span = tracing::info_span!("pass", module = services.name, revision = revision.id, controller = key.controller.name, key = %key.object);
     let earlier = services.ledger.lock().records.remove(&key);
     let reads = Arc::new(Reads::new(services.inbox.waker(key.clone(), Priority::Change)));
+    let baseline = earlier.as_ref().and_then(|earlier| earlier.baseline);
     let mut turn = Turn {
         services: &services,
         serving: &serving,
         key: &key,
-        record: Record { reads, memo: None, failures: 0 },
+        record: Record { reads, memo: None, failures: 0, baseline },
         earlier,
     };
     let (ending, trouble) = turn.run(slot).instrument(span.clone()).await;
@@ -65,24 +68,18 @@ impl Turn<'_> {
         let (object, filter) = (found.pop(), &revision.filters[primary.index]);
 
         let memo = self.earlier.as_ref().and_then(|earlier| earlier.memo.clone());
-        let request = Request {
-            controller: key.controller.name.clone(),
-            namespace: key.object.namespace().map(Into::into),
-            name: key.object.name().into(),
-            object: object.as_ref().map(|object| object.to_json()),
-            config: revision.config.clone(),
-            memo: memo.filter(|(left_by, _)| *left_by == revision.id).map(|(_, memo)| memo),
-            options: None,
-        };
-        let pass = Pass::new(
+        let memo = memo.filter(|(left_by, _)| *left_by == revision.id).map(|(_, memo)| memo);
+        let access = Access::new(
             self.services.clone(),
             revision.clone(),
-            key.clone(),
-            primary.index,
             self.record.reads.clone(),
-            slot,
+            self.serving.trial.clone(),
+            None,
         );
-        let (outcome, own_versions) = revision.meters[primary.index].measure(pass.run(&request)).await;
+        let origin = Origin { key: key.clone(), controller: primary.index, object: object.clone() };
+        let ended = revision.meters[primary.index].measure(Pass::reconcile(access, origin, memo, slot)).await;
+        self.judge(&ended, &object).await;
+        let Ended { outcome, own_versions, .. } = ended;
         if let Outcome::Stopped(stopped) = &outcome {
             self.services.host.metrics.count_stopped(&self.services.name, stopped);
         }
@@ -105,6 +102,44 @@ impl Turn<'_> {
         // Nothing but a new object could mend a deleted one's terminal failure, and that brings a new key.
         let last = failure.terminal && object.is_none();
         (Ending { again_in: (!failure.terminal).then_some(retry), own_versions, last }, self.report(&failure, trouble))
+    }
+
+    /// Tells a revision's probation of this pass. A failure counts if the last good revision had succeeded on the key,
+    /// and still does in a rehearsal: the object or a cluster may have turned bad since.
+    async fn judge(&mut self, ended: &Ended, object: &Option<Arc<Object>>) {
+        let (key, trial) = (self.key, self.serving.trial.as_ref().filter(|trial| trial.is_open()));
+        let failure = ended.outcome.failure();
+        if failure.is_some() && ended.met_outage && self.record.baseline != Some(false) {
+            return trial.into_iter().for_each(|trial| trial.doubt(key));
+        }
+        let Some((trial, fallback)) = trial.and_then(|trial| Some((trial, trial.fallback.as_ref()?))) else {
+            self.record.baseline = Some(failure.is_none());
+            return trial.into_iter().for_each(|trial| trial.tried(key));
+        };
+        // A rehearsal cannot tell whether the server would turn the old revision's write down too.
+        let could_count = self.record.baseline.unwrap_or(!ended.met_refusal);
+        let Some(cause) = failure.filter(|_| could_count) else {
+            trial.acquit(&key.to_string());
+            return trial.tried(key);
+        };
+        let failures = self.earlier.as_ref().map_or(0, |earlier| earlier.failures) + 1;
+        if matches!(&ended.outcome, Outcome::Failed(failure) if !failure.terminal && failures < FAILURES_WORTH_REPORTING)
+        {
+            return trial.doubt(key);
+        }
+        if let Some(old) = Primary::all_of(fallback).iter().find(|primary| primary.covers(key)) {
+            let Asking { reads, rehearsal, .. } = Asking::once(Some(Rehearsal::new(Tape::new())), None);
+            let access = Access::new(self.services.clone(), fallback.clone(), reads, None, rehearsal);
+            let rehearsed =
+                Pass::rehearse(access, Origin { key: key.clone(), controller: old.index, object: object.clone() })
+                    .await;
+            match rehearsed.outcome.failure() {
+                None => trial.charge(key.to_string(), &cause),
+                Some(_) if rehearsed.met_outage => return trial.doubt(key),
+                Some(_) => {}
+            }
+        }
+        trial.tried(key);
     }
 
     fn postpone(&mut self) -> Verdict {
@@ -146,7 +181,10 @@ impl Turn<'_> {
             None => ledger.troubled.remove(key),
         };
         match fate {
-            Fate::Forgotten => return serving.revision.metrics.forget(key),
+            Fate::Forgotten => {
+                serving.trial.iter().for_each(|trial| trial.forget(key));
+                return serving.revision.metrics.forget(key);
+            }
             Fate::Slowed => {
                 tracing::warn!("the key keeps waking itself, and is slowed");
                 services.host.metrics.count_slowed(&services.name);

@@ -74,7 +74,7 @@ struct Family {
     declaration: Metric,
     values: Values,
     /// Each series, with the key that last set it.
-    series: Mutex<HashMap<Vec<String>, Key>>,
+    series: Mutex<HashMap<Vec<String>, Option<Key>>>,
 }
 
 /// Revisions that declare a metric alike share it, so it counts on across a swap.
@@ -118,7 +118,7 @@ impl MetricFamilies {
 pub(crate) struct GuestMetrics(Vec<Arc<Family>>);
 
 impl GuestMetrics {
-    pub fn measure(&self, key: &Key, name: &str, labels: &[String], value: f64) -> Result<()> {
+    pub fn measure(&self, key: Option<&Key>, name: &str, labels: &[String], value: f64) -> Result<()> {
         let family = self
             .0
             .iter()
@@ -139,7 +139,7 @@ impl GuestMetrics {
         );
         let mut series = family.series.lock();
         ensure!(series.len() < MOST_SERIES || series.contains_key(labels), "{name} has {MOST_SERIES} series already");
-        series.insert(labels.to_vec(), key.clone());
+        series.insert(labels.to_vec(), key.cloned());
         match &family.values {
             Values::Counter(values) => values.get_metric_with_label_values(labels)?.inc_by(value),
             Values::Gauge(values) => values.get_metric_with_label_values(labels)?.set(value),
@@ -155,7 +155,7 @@ impl GuestMetrics {
                 family
                     .series
                     .lock()
-                    .retain(|labels, owner| owner != key || values.remove_label_values(labels).is_err());
+                    .retain(|labels, owner| owner.as_ref() != Some(key) || values.remove_label_values(labels).is_err());
             }
         }
     }

@@ -11,6 +11,7 @@ use wasmfleet_sandbox::Stopped;
 
 use super::pass_metrics::PassSeries;
 use super::{MetricFamilies, PassMeter};
+use crate::api::Attachment;
 use crate::description::Controller;
 
 /// No guest may declare a metric with one of these beginnings.
@@ -26,6 +27,8 @@ pub(crate) struct Metrics {
     stopped: IntCounterVec,
     slowed: IntCounterVec,
     loads: IntCounterVec,
+    rollbacks: IntCounterVec,
+    reviews: IntCounterVec,
     depth: IntGaugeVec,
     ready: IntGaugeVec,
     watches: IntGauge,
@@ -66,6 +69,16 @@ impl Metrics {
                 "Attempts to load a revision, by result.",
                 &["module", "result"],
             )?,
+            rollbacks: counter(
+                "wasmfleet_rollbacks_total",
+                "Revisions that failed their probation.",
+                &["module", "reason"],
+            )?,
+            reviews: counter(
+                "wasmfleet_policy_reviews_total",
+                "Reviews, by verdict.",
+                &["module", "policy", "point", "verdict"],
+            )?,
             depth: gauge("workqueue_depth", "Keys that wait for a pass, by module.", &["name"])?,
             ready: gauge("wasmfleet_module_ready", "Whether the spec's own revision serves.", &["module"])?,
             watches: registered(&registry, IntGauge::new("wasmfleet_watches", "Open watches."))?,
@@ -93,6 +106,14 @@ impl Metrics {
 
     pub fn count_stopped(&self, module: &str, stopped: &Stopped) {
         self.stopped.with_label_values(&[module, stopped.label()]).inc();
+    }
+
+    pub fn count_rollback(&self, module: &str, reason: &str) {
+        self.rollbacks.with_label_values(&[module, reason]).inc();
+    }
+
+    pub fn count_review(&self, module: &str, attachment: &Attachment, verdict: &str) {
+        self.reviews.with_label_values(&[module, &attachment.name, &attachment.point, verdict]).inc();
     }
 
     pub fn count_slowed(&self, module: &str) {

@@ -9,7 +9,7 @@ use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, 
 use serde::{Deserialize, Serialize};
 
 use super::metrics::HOST_PREFIXES;
-use crate::pass::Outcome;
+use crate::pass::{Ended, Outcome};
 
 const RESULTS: [&str; 4] = ["success", "error", "requeue", "requeue_after"];
 
@@ -82,10 +82,10 @@ impl PassMeter {
         }
     }
 
-    pub async fn measure<T>(&self, pass: impl Future<Output = (Outcome, T)>) -> (Outcome, T) {
+    pub async fn measure(&self, pass: impl Future<Output = Ended>) -> Ended {
         self.0.iter().for_each(|(series, labels)| series.active.with_label_values(labels).inc());
         let (began, ended) = (Instant::now(), pass.await);
-        let result = match &ended.0 {
+        let result = match &ended.outcome {
             Outcome::Succeeded(success) if success.again_in_ms.is_some() => "requeue_after",
             Outcome::Succeeded(_) => "success",
             Outcome::Failed(_) | Outcome::Stopped(_) => "error",

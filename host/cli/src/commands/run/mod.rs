@@ -1,3 +1,6 @@
+mod sources;
+mod webhook;
+
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -24,8 +27,8 @@ const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
   wasmfleet run --preset hub
   wasmfleet run --preset member --member-name eu-1 --cluster hub=hub.kubeconfig")]
 pub struct Args {
-    /// Create this side's bundled Modules. One that has been edited is left as it is
-    #[arg(long, value_parser = ["hub", "member"])]
+    /// Create these bundled Modules. One that has been edited is left as it is
+    #[arg(long, value_parser = ["hub", "member", "admission", "guard-rail"])]
     preset: Vec<String>,
     /// This member's name on the hub, for the member preset
     #[arg(long, value_name = "NAME")]
@@ -33,7 +36,7 @@ pub struct Args {
     /// Another cluster that Modules can be granted by name
     #[arg(long, value_name = "NAME=KUBECONFIG", value_parser = pair)]
     cluster: Vec<(String, String)>,
-    /// Let connections to other clusters go to this loopback or link-local range
+    /// Let connections to other clusters and to registries go to this loopback or link-local range
     #[arg(long, value_name = "CIDR", value_parser = range, value_delimiter = ',')]
     allow_egress: Vec<IpNet>,
     /// Run only the Modules with these labels, so that several hosts can share a cluster
@@ -58,6 +61,10 @@ pub struct Args {
     target: Target,
     #[command(flatten)]
     timing: Timing,
+    #[command(flatten)]
+    sources: sources::Flags,
+    #[command(flatten)]
+    webhook: webhook::Flags,
 }
 
 #[derive(clap::Args)]
@@ -153,5 +160,8 @@ fn options(args: &Args) -> Result<Options> {
         builtins: bundle::BUILTINS,
         presets: presets.concat(),
         recheck_period: args.timing.discovery_period,
+        sources: args.sources.policy(Egress::allowing(args.allow_egress.clone()))?,
+        keep_unused_code: args.sources.keep_unused_code,
+        webhook: args.webhook.options(),
     })
 }

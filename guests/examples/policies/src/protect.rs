@@ -1,0 +1,72 @@
+//! No module deletes a protected Namespace or PersistentVolumeClaim, nor anything that would take one with it.
+
+use fleet_api::AppliedWork;
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
+use serde::Deserialize;
+use wasmfleet_sdk::points::{Operation, WRITE};
+use wasmfleet_sdk::{
+    Api, Attachment, MetaExt, Metadata, Module, ObjectMeta, Permission, Policy, Resource, Result, Review, Verdict,
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// An object is protected when it has this label, with any value.
+    label: String,
+}
+
+pub fn add<'a>(module: Module<'a>, Config { label }: &'a Config) -> Module<'a> {
+    let attachment = Attachment::at(WRITE).rule("", &["namespaces", "persistentvolumeclaims"], &["delete"]).rule(
+        "multicluster.x-k8s.io",
+        &["appliedworks"],
+        &["delete"],
+    );
+    module
+        .policy(
+            Policy::new("protect", move |Review { object, .. }: Review<Operation>| review(label, &object))
+                .attach(attachment),
+        )
+        .permit(Permission::to_resources("", &["namespaces", "persistentvolumeclaims"], &["get", "list"]))
+        .permit(Permission::to::<AppliedWork>(&["get"]))
+}
+
+fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
+    if deletion.cluster.is_some() || deletion.connection.is_some() {
+        return Ok(Verdict::Deny("it cannot see what is protected on another cluster".into()));
+    }
+    let (kind, name) = (deletion.kind.as_str(), deletion.name.as_deref().unwrap_or_default());
+    // The uids of what the garbage collector would take, and the namespaces that would be emptied.
+    let (mut doomed, mut emptied) = (Vec::new(), Vec::from_iter((kind == Namespace::KIND).then(|| name.to_owned())));
+    if kind == AppliedWork::KIND
+        && let Some(work) = Api::<AppliedWork>::all().live().get(name)?
+    {
+        doomed.push(work.metadata.uid().to_owned());
+        for applied in work.status.applied_resources {
+            emptied
+                .extend((applied.id.group.is_empty() && applied.id.kind == Namespace::KIND).then_some(applied.id.name));
+            doomed.push(applied.uid);
+        }
+    }
+    let is_owned =
+        |object: &ObjectMeta| object.owner_references.iter().flatten().any(|owner| doomed.contains(&owner.uid));
+    let is_emptied = |namespace: &str| emptied.iter().any(|emptied| emptied == namespace);
+    let is_named = |claim: &ObjectMeta| {
+        kind == PersistentVolumeClaim::KIND
+            && (deletion.namespace.as_deref(), name) == (Some(claim.namespace()), claim.name())
+    };
+
+    let namespaces =
+        protected::<Namespace>(label)?.filter(|namespace| is_emptied(namespace.name()) || is_owned(namespace));
+    let claims = protected::<PersistentVolumeClaim>(label)?
+        .filter(|claim| is_named(claim) || is_emptied(claim.namespace()) || is_owned(claim));
+    let mut lost = namespaces
+        .map(|namespace| format!("the Namespace {}", namespace.name()))
+        .chain(claims.map(|claim| format!("the PersistentVolumeClaim {}/{}", claim.namespace(), claim.name())));
+    Ok(lost.next().map_or(Verdict::Allow, |lost| Verdict::Deny(format!("{lost} would go, and has the label {label}"))))
+}
+
+fn protected<K: Resource>(label: &str) -> Result<impl Iterator<Item = ObjectMeta>> {
+    // The tracked read wakes the deleter when a label is taken off. The live one sees a label that was just put on.
+    Api::<K>::all().list_view::<Metadata>(label)?;
+    Ok(Api::<K>::all().live().list_view::<Metadata>(label)?.into_iter().map(|object| object.metadata))
+}

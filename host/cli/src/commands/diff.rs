@@ -1,0 +1,94 @@
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+use wasmfleet_engine::api::{self, Action, Counts, PREVIEW_KIND, PREVIEWED, Report};
+
+use crate::output::{self, Format, printable};
+use crate::target::{self, Target};
+use crate::{editing, input};
+
+const LIMIT: &str = "A preview sees one pass of each key, and not what would follow from that pass's writes.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Module
+    name: String,
+    /// Fail if there is a difference or a failure
+    #[arg(long)]
+    exit_code: bool,
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: clap::ColorChoice,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// How long to wait for every key to be rehearsed. After that it shows what there is, and fails
+    #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
+    timeout: Duration,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (name, cluster) = (&args.name, args.target.connect());
+    let modules = target::modules(&cluster).await?;
+    let module = editing::existing(&modules, name).await?;
+    ensure!(
+        module.spec.candidate.is_some(),
+        "the Module {name} has no candidate; `wasmfleet deploy --shadow` sets one"
+    );
+    let completed = editing::verdict(&modules, &module, PREVIEWED, args.timeout).await;
+
+    let module = editing::existing(&modules, name).await?;
+    let preview = cluster.objects(api::API_VERSION, PREVIEW_KIND, None).await?.get::<Value>(name).await?;
+    let candidate =
+        module.status.candidate.as_ref().filter(|_| module.is_observed()).map(|candidate| &candidate.record.id);
+    let report = preview.map(|preview| Report::deserialize(&preview["report"])).transpose()?;
+    let Some(report) = report.filter(|report| Some(&report.candidate) == candidate) else {
+        return completed.and(None.with_context(|| format!("the Preview {name} is missing or of another candidate")));
+    };
+    let is_coloured = match args.color {
+        clap::ColorChoice::Auto => {
+            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+        }
+        choice => choice == clap::ColorChoice::Always,
+    };
+    match args.output {
+        Some(format) => format.print(&report)?,
+        None if is_coloured => output::print_coloured(&text(&report))?,
+        None => output::print(&text(&report))?,
+    }
+    completed?;
+    let Counts { creates, changes, deletes, failures, .. } = report.counts;
+    ensure!(!args.exit_code || creates + changes + deletes + failures == 0, "the candidate differs, or fails");
+    Ok(())
+}
+
+fn text(report: &Report) -> String {
+    let differences = report.differences.iter().map(|difference| {
+        let action = match difference.action {
+            Action::Create => "create",
+            Action::Change => "change",
+            Action::Delete => "delete",
+        };
+        format!("{action} {} (for {})\n{}\n", difference.object, difference.key, difference.diff.trim_end())
+    });
+    let failures =
+        report.failures.iter().map(|failure| format!("fail {}: {}\n", failure.key, printable(&failure.message)));
+    let omitted = (report.omitted > 0).then(|| format!("{} more are counted, and have no room here.", report.omitted));
+    differences
+        .chain(failures)
+        .chain(omitted)
+        .chain([summary(&report.candidate, &report.counts), LIMIT.into()])
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub fn summary(id: &str, Counts { keys, covered, failures, creates, changes, deletes }: &Counts) -> String {
+    let differences = match creates + changes + deletes {
+        0 => "shows no difference".into(),
+        _ => format!("would create {creates}, change {changes} and delete {deletes}"),
+    };
+    format!("candidate {id} {differences}; it was rehearsed on {covered} of {keys} keys, and fails on {failures}")
+}

@@ -1,0 +1,31 @@
+use anyhow::{Context, Result, bail};
+use wasmfleet_engine::api::{PREVIEWED, Spec, Truth};
+
+use crate::editing::{self, Editing};
+use crate::target::{self, Target};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Module
+    name: String,
+    #[command(flatten)]
+    editing: Editing,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(Args { name, editing, target }: Args) -> Result<()> {
+    let modules = target::modules(&target.connect()).await?;
+    let module = editing::existing(&modules, &name).await?;
+    let revision = module
+        .spec
+        .candidate
+        .clone()
+        .with_context(|| format!("the Module {name} has no candidate; `wasmfleet deploy --shadow` sets one"))?;
+    if let Some(refusal) =
+        module.status.condition(PREVIEWED).filter(|previewed| previewed.status == Truth::False && module.is_observed())
+    {
+        bail!("the candidate of {name} does not load: {}", refusal.message);
+    }
+    editing.switch(&modules, &module, &Spec { revision, candidate: None, ..module.spec.clone() }).await
+}

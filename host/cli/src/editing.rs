@@ -1,0 +1,145 @@
+//! Changing a Module's spec: asking for what it adds, writing it, and waiting for the host's verdict.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wasmfleet_clusters::{Mutation, Objects};
+use wasmfleet_engine::api::{
+    ATTACHED, Module, PREVIEWED, READY, RevisionSpec, SOURCE_UNAVAILABLE, SUSPENDED, Spec, Truth,
+};
+
+use crate::output::{self, printable};
+use crate::{commands, input};
+
+#[derive(clap::Args)]
+pub struct Editing {
+    /// Grant what the revision adds without asking
+    #[arg(short, long)]
+    pub yes: bool,
+    /// How long to wait for the host's verdict
+    #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
+    pub timeout: Duration,
+}
+
+impl Editing {
+    pub fn ask(&self, name: &str, additions: &[String]) -> Result<()> {
+        if self.yes || additions.is_empty() {
+            return Ok(());
+        }
+        eprintln!("{name} asks for these new permissions:");
+        additions.iter().for_each(|addition| eprintln!("  {}", printable(addition)));
+        ensure!(std::io::stdin().is_terminal(), "nothing was changed; pass --yes to grant them");
+        eprint!("Grant them? [y/N] ");
+        let mut answer = String::new();
+        std::io::stdin().read_line(&mut answer)?;
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
+        Ok(())
+    }
+
+    /// All the steps, for a revision whose code is in place.
+    pub async fn switch(&self, modules: &Objects, module: &Module, spec: &Spec) -> Result<()> {
+        self.ask(module.name(), &additions(Some(&module.spec.revision), &spec.revision))?;
+        let written = write(modules, module, spec, None).await?;
+        report(&Module::deserialize(verdict(modules, &written, READY, self.timeout).await?)?)
+    }
+}
+
+pub async fn existing(modules: &Objects, name: &str) -> Result<Module> {
+    modules.get(name).await?.with_context(|| format!("there is no Module {name}"))
+}
+
+/// What `after` may do and `before` may not, in words.
+pub fn additions(before: Option<&RevisionSpec>, after: &RevisionSpec) -> Vec<String> {
+    let connections = after.connections.iter().filter(|new| before.is_none_or(|old| !old.connections.contains(new)));
+    let rules = after.permissions.iter().filter(|new| before.is_none_or(|old| !new.is_covered_by(&old.permissions)));
+    let policies = after.policies.iter().filter(|new| before.is_none_or(|old| !old.policies.contains(new)));
+    connections
+        .map(ToString::to_string)
+        .chain(rules.map(ToString::to_string))
+        .chain(policies.map(ToString::to_string))
+        .collect()
+}
+
+/// The host's status writes must not get in the way, and another user's edit must not be lost: hence a patch that
+/// tests the generation. It sets only the fields that differ.
+pub async fn write(
+    modules: &Objects,
+    existing: &Module,
+    spec: &Spec,
+    labels: Option<&BTreeMap<String, String>>,
+) -> Result<Module> {
+    let (name, before, after) = (existing.name(), json!(existing.spec), json!(spec));
+    let fields = |spec: &Value| spec.as_object().cloned().unwrap_or_default().into_iter();
+    let mut patch = vec![json!({"op": "test", "path": "/metadata/generation", "value": existing.metadata.generation})];
+    let set = fields(&after).filter(|(field, value)| before[field] != *value);
+    patch.extend(set.map(|(field, value)| json!({"op": "add", "path": format!("/spec/{field}"), "value": value})));
+    patch.extend(
+        fields(&before)
+            .filter(|(field, _)| after[field].is_null())
+            .map(|(field, _)| json!({"op": "remove", "path": format!("/spec/{field}")})),
+    );
+    patch.extend(labels.map(|labels| json!({"op": "add", "path": "/metadata/labels", "value": labels})));
+    match modules.send(modules.write(Some(name), Mutation::JsonPatch(Value::from(patch).to_string()))).await {
+        Err(error)
+            if error.code() == Some(422)
+                && modules.get::<Module>(name).await?.is_some_and(|now| now.spec != existing.spec) =>
+        {
+            bail!("someone else changed the Module {name} meanwhile; run the command again")
+        }
+        written => Ok(Module::deserialize(written.with_context(|| format!("cannot write the Module {name}"))?)?),
+    }
+}
+
+/// The Module, once `condition` holds for the spec that was written.
+pub async fn verdict(modules: &Objects, written: &Module, condition: &str, timeout: Duration) -> Result<Value> {
+    let (name, began) = (written.name(), Instant::now());
+    let subject = if condition == PREVIEWED { "candidate" } else { "revision" };
+    loop {
+        let object: Value =
+            modules.get(name).await?.with_context(|| format!("the Module {name} was deleted meanwhile"))?;
+        let module = Module::deserialize(&object)?;
+        let (now, wanted) = (&module.spec, &written.spec);
+        ensure!(
+            (&now.revision, &now.candidate) == (&wanted.revision, &wanted.candidate),
+            "someone else changed the Module {name} meanwhile"
+        );
+        let registering = module.status.condition(ATTACHED).filter(|attached| attached.status == Truth::Unknown);
+        let waiting_for = match module.status.condition(condition).filter(|_| module.is_observed()) {
+            Some(found) if found.status == Truth::True || found.reason == SUSPENDED => match registering {
+                Some(attached) => attached.message.as_str(),
+                None => return Ok(object),
+            },
+            // The code was missing before this upload, and the host has yet to look again.
+            Some(found) if found.status == Truth::Unknown || found.reason == SOURCE_UNAVAILABLE => &found.message,
+            Some(found) => bail!("the host refused the {subject} of {name}: {}", found.message),
+            None => "no host has seen it; is one running, and does its --module-selector match?",
+        };
+        ensure!(
+            began.elapsed() < timeout,
+            "the Module {name} is written, but has no verdict after {timeout:?}: {waiting_for}"
+        );
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+pub fn report(module: &Module) -> Result<()> {
+    let revisions = &module.status.revisions;
+    let state = match module.spec.suspend {
+        true => "is loaded, and suspended",
+        false if revisions.is_on_probation() => "is serving, on probation",
+        false => "is serving",
+    };
+    output::print(&format!(
+        "Module {}: revision {} {state}",
+        module.name(),
+        revisions.active.as_ref().map_or("", |active| &active.id)
+    ))?;
+    if !module.spec.suspend {
+        commands::status::notes(module).iter().for_each(|note| eprintln!("warning: {}", printable(note)));
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! The webhook's certificate. It is in a Secret, so that every replica has the same.
+//!
+//! The host's own is self-signed. A new one is first only trusted, and is served once every API server can have heard.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::{Value, json};
+use tokio::sync::{Notify, watch};
+use wasmfleet_clusters::{Kind, ObjectKey, Reads, Target};
+
+use crate::engine::Shared;
+
+const ISSUED: &str = "wasmfleet.dev/issued";
+const LONGEST_OVERLAP: Duration = Duration::from_secs(600);
+const CLOCK_SKEW: Duration = Duration::from_secs(3600);
+const RETRY: Duration = Duration::from_secs(2);
+/// A long timer can be wrong after the machine has slept.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub(super) struct Certificate {
+    pub tls: Arc<ServerConfig>,
+    /// What the API server should trust: PEM, in base64.
+    pub bundle: String,
+}
+
+pub(super) async fn keep(
+    host: Arc<Shared>,
+    server_name: String,
+    current: watch::Sender<Option<Result<Certificate, String>>>,
+) {
+    let changed = Arc::new(Notify::new());
+    let own =
+        format!("wasmfleet-webhook-{}", &wasmfleet_sandbox::digest(server_name.as_bytes())["sha256:".len()..][..8]);
+    let name = host.options.webhook.certificate_secret.as_ref().unwrap_or(&own);
+    loop {
+        let reads = super::watched_reads(&changed);
+        let wait = match step(&host, name, &server_name, &reads).await {
+            Ok((certificate, wait)) => {
+                certificate.into_iter().for_each(|certificate| drop(current.send_replace(Some(Ok(certificate)))));
+                wait
+            }
+            Err(error) => {
+                let cause =
+                    format!("the webhook's certificate, in the Secret {}/{name}: {error:#}", host.options.namespace);
+                tracing::debug!(cause, "cannot bring the certificate up to date");
+                // One that works is served on.
+                if !matches!(*current.borrow(), Some(Ok(_))) {
+                    current.send_replace(Some(Err(cause)));
+                }
+                RETRY
+            }
+        };
+        let _timed_out = tokio::time::timeout(wait.min(LONGEST_WAIT), changed.notified()).await;
+    }
+}
+
+/// What to serve, unless the Secret has just been written, and when to look again.
+async fn step(host: &Shared, name: &str, server_name: &str, reads: &Reads) -> Result<(Option<Certificate>, Duration)> {
+    let (cluster, namespace, lifetime) =
+        (host.clusters.local(), &host.options.namespace, host.options.webhook.certificate_lifetime);
+    let found =
+        cluster.read(&Kind::new("v1", "Secret"), Target::One(ObjectKey::new(Some(namespace), name)), reads).await?;
+    let secret: Value = found.first().map_or(Ok(Value::Null), |secret| serde_json::from_str(&secret.to_json()))?;
+    let pem =
+        |key: &str| secret["data"][key].as_str().and_then(|encoded| STANDARD.decode(encoded).ok()).unwrap_or_default();
+    let served = |pair: &str, trusted: Vec<u8>| {
+        anyhow::Ok(Certificate {
+            tls: tls(&pem(&format!("{pair}.crt")), &pem(&format!("{pair}.key")))?,
+            bundle: STANDARD.encode(trusted),
+        })
+    };
+    if host.options.webhook.certificate_secret.is_some() {
+        anyhow::ensure!(!secret.is_null(), "it does not exist");
+        return Ok((
+            Some(served("tls", Some(pem("ca.crt")).filter(|ca| !ca.is_empty()).unwrap_or(pem("tls.crt")))?),
+            LONGEST_WAIT,
+        ));
+    }
+
+    let issued =
+        secret["metadata"]["annotations"][ISSUED].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
+    let age = issued.map(|issued| issued.elapsed().unwrap_or_default());
+    let (renewal, overlap, both) =
+        (lifetime * 2 / 3, (lifetime / 6).min(LONGEST_OVERLAP), [pem("tls.crt"), pem("previous.crt")].concat());
+    let newest = served("tls", both.clone());
+    match (age, served("previous", both), newest) {
+        (Some(age), Ok(previous), Ok(_)) if age < overlap => return Ok((Some(previous), overlap - age)),
+        (Some(age), _, Ok(newest)) if age < renewal => return Ok((Some(newest), renewal - age)),
+        _ => {}
+    }
+
+    let (certificate, key) = issue(server_name, lifetime)?;
+    let previous = |key: &str| secret["data"][key].as_str().filter(|_| age.is_some_and(|age| age + overlap < lifetime));
+    let data = json!({"tls.crt": STANDARD.encode(certificate), "tls.key": STANDARD.encode(key), "previous.crt": previous("tls.crt"), "previous.key": previous("tls.key")});
+    let annotations = json!({ISSUED: humantime::format_rfc3339_millis(SystemTime::now()).to_string()});
+    let next = json!({"metadata": {"name": name, "resourceVersion": secret["metadata"]["resourceVersion"], "annotations": annotations}, "data": data});
+    let secrets = cluster.objects("v1", "Secret", Some(namespace)).await?;
+    let written = match if secret.is_null() { secrets.create(&next).await } else { secrets.merge(name, &next).await } {
+        Err(error) if error.code() == Some(404) && secret.is_null() => {
+            cluster
+                .objects("v1", "Namespace", None)
+                .await?
+                .create_if_absent(&json!({"metadata": {"name": namespace}}))
+                .await?;
+            secrets.create(&next).await
+        }
+        written => written,
+    };
+    match written {
+        // Another replica was quicker, and the watch brings what it made.
+        Err(error) if error.code() != Some(409) => Err(error.into()),
+        _ => Ok((None, RETRY)),
+    }
+}
+
+fn issue(server_name: &str, lifetime: Duration) -> Result<(String, String)> {
+    let (mut params, key) = (rcgen::CertificateParams::new([server_name.to_owned()])?, rcgen::KeyPair::generate()?);
+    let now = rcgen::date_time_ymd(1970, 1, 1) + SystemTime::now().duration_since(UNIX_EPOCH)?;
+    (params.not_before, params.not_after) = (now - CLOCK_SKEW, now + lifetime);
+    params
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, format!("wasmfleet webhook {}", now.unix_timestamp_nanos()));
+    Ok((params.self_signed(&key)?.pem(), key.serialize_pem()))
+}
+
+fn tls(chain: &[u8], key: &[u8]) -> Result<Arc<ServerConfig>> {
+    let chain =
+        CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok().filter(|chain| !chain.is_empty());
+    let (chain, key) =
+        chain.zip(PrivateKeyDer::from_pem_slice(key).ok()).context("it has no tls.crt and tls.key in PEM form")?;
+    #[allow(deprecated, reason = "ring is the provider that kube uses, and a second would add a C build")]
+    let builder = ServerConfig::builder();
+    Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?))
+}

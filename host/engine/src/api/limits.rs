@@ -1,0 +1,80 @@
+//! A Module's `limits`.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const DEFAULT_MEMORY: usize = 256 << 20;
+const MEMORY_RANGE: std::ops::RangeInclusive<f64> = (1u64 << 20) as f64..=(4u64 << 30) as f64;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_CONCURRENCY: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<usize>,
+}
+
+impl Limits {
+    pub(super) fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.concurrency.unwrap_or(DEFAULT_CONCURRENCY)
+    }
+
+    pub fn per_pass(&self) -> anyhow::Result<wasmfleet_sandbox::Limits> {
+        let memory = self.memory.as_ref().map(bytes).transpose().context("limits.memory")?;
+        let timeout = self.timeout.as_deref().map(humantime::parse_duration).transpose().context("limits.timeout")?;
+        let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
+        ensure!(!timeout.is_zero() && timeout <= LONGEST_TIMEOUT, "limits.timeout must be above zero and 1h at most");
+        Ok(wasmfleet_sandbox::Limits { memory: memory.unwrap_or(DEFAULT_MEMORY), timeout })
+    }
+}
+
+fn bytes(quantity: &Value) -> anyhow::Result<usize> {
+    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+    let units =
+        [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30), ("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000)];
+    let (number, unit) =
+        units.iter().find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, *unit))).unwrap_or((&text, 1));
+    let bytes = number.parse::<f64>().with_context(|| format!("{text:?} is no size, such as 256Mi"))? * f64::from(unit);
+    ensure!(MEMORY_RANGE.contains(&bytes), "{text} is not between 1Mi and 4Gi");
+    Ok(bytes as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn limits(value: Value) -> anyhow::Result<wasmfleet_sandbox::Limits> {
+        serde_json::from_value::<Limits>(value)?.per_pass()
+    }
+
+    #[test]
+    fn limits_are_read_as_kubernetes_users_write_them() {
+        for (memory, bytes) in [(json!("1.5Gi"), 3 << 29), (json!("64M"), 64_000_000), (json!(2_097_152), 2 << 20)] {
+            assert_eq!(limits(json!({"memory": memory})).unwrap().memory, bytes);
+        }
+        for (timeout, millis) in [("1m30s", 90_000), ("1.5s", 1500), ("250ms", 250)] {
+            assert_eq!(limits(json!({"timeout": timeout})).unwrap().timeout.as_millis(), millis);
+        }
+    }
+
+    #[test]
+    fn a_limit_that_no_pass_could_meet_is_refused_by_name() {
+        for (field, value) in [("memory", json!(256)), ("memory", json!("9Gi")), ("timeout", json!("0s"))] {
+            assert!(format!("{:#}", limits(json!({field: value})).unwrap_err()).contains(field));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The `Module` resource and the `Preview`. Their schemas, with the meaning of each field, are in `crds/`.
+
+mod attachment;
+mod limits;
+mod preview;
+mod status;
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub use self::attachment::*;
+pub use self::limits::Limits;
+pub use self::preview::*;
+pub use self::status::*;
+use crate::{Connection, Rule};
+
+pub const GROUP: &str = "wasmfleet.dev";
+pub const API_VERSION: &str = "wasmfleet.dev/v1alpha1";
+pub const KIND: &str = "Module";
+
+const DEFAULT_PROBATION: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Module {
+    pub metadata: ObjectMeta,
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+impl Module {
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// For what the garbage collector should remove along with it.
+    pub(crate) fn as_owner(&self) -> Value {
+        json!({"apiVersion": API_VERSION, "kind": KIND, "name": self.name(), "uid": self.metadata.uid})
+    }
+
+    /// Whether the status is about the spec as it is now.
+    pub fn is_observed(&self) -> bool {
+        Some(self.status.observed_generation) == self.metadata.generation
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    #[serde(flatten)]
+    pub revision: RevisionSpec,
+    #[serde(default)]
+    pub crds: CrdPolicy,
+    #[serde(default)]
+    pub suspend: bool,
+    #[serde(default, skip_serializing_if = "Probation::is_unset")]
+    pub probation: Probation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<RevisionSpec>,
+}
+
+/// What swaps as one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RevisionSpec {
+    pub source: Source,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub config: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub connections: Vec<Connection>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub permissions: Vec<Rule>,
+    #[serde(default, skip_serializing_if = "Limits::is_unset")]
+    pub limits: Limits,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Attachment>,
+}
+
+impl RevisionSpec {
+    /// With no config, and granted nothing.
+    pub fn of(source: Source) -> Self {
+        Self {
+            source,
+            config: Map::new(),
+            connections: vec![],
+            permissions: vec![],
+            limits: Limits::default(),
+            policies: vec![],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Source {
+    Builtin(String),
+    Stored {
+        digest: String,
+    },
+    Oci {
+        reference: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pull_secret: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum CrdPolicy {
+    #[default]
+    Create,
+    Adopt,
+    Skip,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Probation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub period: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_failing_keys: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_deletions: Option<u64>,
+}
+
+impl Probation {
+    fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn period(&self) -> anyhow::Result<Duration> {
+        self.period.as_deref().map_or(Ok(DEFAULT_PROBATION), humantime::parse_duration).context("probation.period")
+    }
+}
+
+pub(crate) fn timestamp() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}

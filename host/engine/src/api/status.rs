@@ -1,0 +1,172 @@
+//! A Module's status.
+
+use serde::{Deserialize, Serialize};
+use wasmfleet_clusters::Kind;
+
+use super::{Probation, RevisionSpec};
+use crate::{Connection, Rule};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Status {
+    pub observed_generation: i64,
+    pub conditions: Vec<Condition>,
+    #[serde(flatten)]
+    pub revisions: Revisions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<Candidate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_trap: Option<LastTrap>,
+}
+
+impl Status {
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+}
+
+/// The spec's own revision serves.
+pub const READY: &str = "Ready";
+/// The watch of every controller's primary kind works.
+pub const SYNCED: &str = "Synced";
+/// No key keeps failing or keeps waking itself.
+pub const PASSING: &str = "Passing";
+/// The host's own RBAC allows all that the module is granted.
+pub const AUTHORIZED: &str = "Authorized";
+/// The active revision has passed its probation.
+pub const PROVEN: &str = "Proven";
+/// The reason of `Proven` until then.
+pub const ON_PROBATION: &str = "OnProbation";
+/// Every point that a policy is attached to is open, and the webhooks are registered.
+pub const ATTACHED: &str = "Attached";
+/// The candidate has been rehearsed on every key.
+pub const PREVIEWED: &str = "Previewed";
+/// The reason of `Ready` once the spec's own revision has failed its probation.
+pub const ROLLED_BACK: &str = "RolledBack";
+/// The reason of `Ready` while `spec.suspend` holds a loaded revision.
+pub const SUSPENDED: &str = "Suspended";
+/// The reason of `Ready` while stored code is missing.
+pub const SOURCE_UNAVAILABLE: &str = "SourceUnavailable";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: Truth,
+    pub reason: String,
+    pub message: String,
+    #[serde(default)]
+    pub observed_generation: i64,
+    pub last_transition_time: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Truth {
+    True,
+    False,
+    Unknown,
+}
+
+/// All that a restarted host needs to know of what ran before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Revisions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active: Option<Record>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<Record>,
+    /// What the active revision has used of its budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletions_on_probation: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejection>,
+    /// The latest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Past>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub digest: String,
+    pub since: String,
+    pub revision: RevisionSpec,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oci: Option<Pin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<Bound>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overview: Vec<Kind>,
+}
+
+/// What a reference was resolved to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    pub manifest: String,
+    /// The stored copy of the manifest and its signatures.
+    pub proof: String,
+}
+
+/// After a rollback, the grant of the revision that was rejected. The active one may do only what both allow.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bound {
+    pub connections: Vec<Connection>,
+    pub permissions: Vec<Rule>,
+}
+
+/// It stands for as long as the spec has this revision and these terms.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    #[serde(flatten)]
+    pub record: Record,
+    pub probation: Probation,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    #[serde(flatten)]
+    pub record: Record,
+    pub outcome: Outcome,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Good,
+    /// Replaced while on probation.
+    Unproven,
+    RolledBack,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    #[serde(flatten)]
+    pub record: Record,
+    #[serde(flatten)]
+    pub counts: Counts,
+}
+
+/// The sum of a preview.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub keys: usize,
+    pub covered: usize,
+    pub failures: usize,
+    pub creates: usize,
+    pub changes: usize,
+    pub deletes: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastTrap {
+    pub revision: String,
+    pub controller: String,
+    pub key: String,
+    pub message: String,
+    pub time: String,
+}

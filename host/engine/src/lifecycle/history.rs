@@ -1,0 +1,128 @@
+//! Which revision is active, which was last good, and which came before. A pure state machine, kept in the status.
+
+use crate::api::{Outcome, Past, Probation, Record, Rejection, RevisionSpec, Revisions, Source, Spec};
+
+const HISTORY: usize = 5;
+
+impl Revisions {
+    pub fn is_on_probation(&self) -> bool {
+        self.active.as_ref().is_some_and(|active| !self.is_good(active))
+    }
+
+    fn is_good(&self, record: &Record) -> bool {
+        self.last_good.as_ref().is_some_and(|good| good.id == record.id)
+    }
+
+    /// The rejection of this very spec, if there is one.
+    pub(super) fn rejection_of(&self, spec: &Spec) -> Option<&Rejection> {
+        self.rejected
+            .as_ref()
+            .filter(|rejected| rejected.record.revision == spec.revision && rejected.probation == spec.probation)
+    }
+
+    /// Those whose code is known, and may be used again. A tag that was rolled back is looked up afresh.
+    pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
+        let past = self.history.iter().filter(|past| past.outcome != Outcome::RolledBack).map(|past| &past.record);
+        self.active.iter().chain(&self.last_good).chain(past)
+    }
+
+    /// What a revision of this spec would fall back to. With no good one yet, the active one is the best there is.
+    pub(super) fn fallback_for(&self, spec: &RevisionSpec) -> Option<&Record> {
+        self.last_good.as_ref().or(self.active.as_ref()).filter(|record| record.revision != *spec)
+    }
+
+    /// The spec's own revision serves.
+    pub(super) fn activate(&mut self, mut new: Record, terms: &Probation) {
+        self.rejected = None;
+        // A builtin's code changes with the host, and its earlier code is nowhere to go back to.
+        let is_upgrade =
+            |old: &Record| old.revision == new.revision && matches!(new.revision.source, Source::Builtin(_));
+        match self.active.take() {
+            Some(old) if old.id == new.id => new.since = old.since,
+            Some(old) => {
+                let outcome = if self.is_good(&old) { Outcome::Good } else { Outcome::Unproven };
+                self.last_good.get_or_insert_with(|| Record { within: None, ..old.clone() });
+                self.deletions_on_probation = None;
+                self.remember(old, outcome, String::new());
+            }
+            None => {}
+        }
+        self.history.retain(|past| past.record.id != new.id);
+        let has_nothing_to_prove =
+            self.last_good.as_ref().map_or(terms.max_deletions.is_none(), |good| good.id == new.id || is_upgrade(good));
+        self.active = Some(new);
+        if has_nothing_to_prove {
+            self.confirm();
+        }
+    }
+
+    pub(super) fn confirm(&mut self) {
+        (self.last_good, self.deletions_on_probation) = (self.active.clone(), None);
+    }
+
+    pub(super) fn roll_back(&mut self, to: Option<Record>, terms: &Probation, message: &str) {
+        self.deletions_on_probation = None;
+        if let Some(record) = std::mem::replace(&mut self.active, to) {
+            self.remember(record.clone(), Outcome::RolledBack, message.into());
+            self.rejected = Some(Rejection { record, probation: terms.clone(), message: message.into() });
+        }
+        self.history.retain(|past| self.active.as_ref().is_none_or(|active| active.id != past.record.id));
+        if let Some(active) = &self.active {
+            self.last_good = Some(Record { within: None, ..active.clone() });
+        }
+    }
+
+    fn remember(&mut self, record: Record, outcome: Outcome, message: String) {
+        self.history.retain(|past| past.record.id != record.id);
+        self.history.insert(0, Past { record: Record { within: None, overview: vec![], ..record }, outcome, message });
+        self.history.truncate(HISTORY);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn record(id: &str) -> Record {
+        let revision = RevisionSpec::of(Source::Stored { digest: id.into() });
+        Record {
+            id: id.into(),
+            digest: id.into(),
+            since: String::new(),
+            revision,
+            oci: None,
+            within: None,
+            overview: vec![],
+        }
+    }
+
+    fn summary(revisions: &Revisions) -> String {
+        let id = |record: &Option<Record>| record.as_ref().map_or("-".into(), |record| record.id.clone());
+        let past: String =
+            revisions.history.iter().map(|past| format!(" {}:{:?}", past.record.id, past.outcome)).collect();
+        format!("{} {}{past}", id(&revisions.active), id(&revisions.last_good))
+    }
+
+    #[test]
+    fn only_a_revision_that_has_passed_is_gone_back_to() {
+        let (mut revisions, terms) = (Revisions::default(), Probation::default());
+        ["a", "b", "c"].into_iter().for_each(|id| revisions.activate(record(id), &terms));
+        assert_eq!(summary(&revisions), "c a b:Unproven a:Good");
+        revisions.roll_back(revisions.fallback_for(&record("c").revision).cloned(), &terms, "no");
+        assert_eq!(summary(&revisions), "a a c:RolledBack b:Unproven");
+        revisions.activate(record("d"), &terms);
+        assert!(revisions.is_on_probation() && revisions.rejected.is_none());
+        revisions.confirm();
+        assert_eq!(summary(&revisions), "d d a:Good c:RolledBack b:Unproven");
+    }
+
+    #[test]
+    fn a_first_revision_is_on_probation_only_for_a_budget_and_then_has_nothing_behind_it() {
+        let (mut revisions, terms) =
+            (Revisions::default(), Probation { max_deletions: Some(0), ..Probation::default() });
+        revisions.activate(record("a"), &terms);
+        assert!(revisions.is_on_probation());
+        revisions.roll_back(None, &terms, "no");
+        assert_eq!(summary(&revisions), "- - a:RolledBack");
+    }
+}

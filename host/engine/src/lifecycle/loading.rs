@@ -1,0 +1,144 @@
+//! One attempt at loading all that a Module's spec calls for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::task::AbortOnDropHandle;
+use wasmfleet_clusters::Backoff;
+
+use super::crds::Installing;
+use super::revision::{LoadFailure, Revision, lasting};
+use super::source::Known;
+use crate::api::{Bound, CrdPolicy, ROLLED_BACK, Record, Revisions, Source, Spec};
+use crate::engine::Shared;
+
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
+const NO_CRDS: Installing = Installing { policy: CrdPolicy::Skip, may_be_older: true, dry_run: false };
+
+/// A task of its own, so that a slow status write does not hold it up. Dropping it abandons the attempt.
+pub(super) struct Loading<T>(Option<AbortOnDropHandle<T>>);
+
+impl<T: Send + 'static> Loading<T> {
+    pub fn idle() -> Self {
+        Self(None)
+    }
+
+    pub fn start(failures: u32, attempt: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            if failures > 0 {
+                BACKOFF.wait(failures).await;
+            }
+            attempt.await
+        }))))
+    }
+
+    pub async fn ended(&mut self) -> Result<T, LoadFailure> {
+        let Some(task) = &mut self.0 else { return std::future::pending().await };
+        let ended = task.await;
+        self.0 = None;
+        ended.map_err(|lost| LoadFailure { reason: "HostFault", message: lost.to_string(), may_pass: true })
+    }
+}
+
+pub(super) enum Attempt {
+    /// The spec's own revision, and what it would fall back to.
+    Loaded(Arc<Revision>, Option<Arc<Revision>>),
+    /// With the revision that was active before a restart, and its own fallback.
+    Failed(LoadFailure, Option<(Arc<Revision>, Option<Arc<Revision>>)>),
+}
+
+pub(super) struct Loader {
+    pub host: Arc<Shared>,
+    pub name: String,
+    pub spec: Spec,
+    pub revisions: Revisions,
+    pub known: Known,
+    pub is_serving: bool,
+}
+
+impl Loader {
+    pub async fn run(self) -> Attempt {
+        let failure = match self.load_own().await {
+            Ok(revision) => return Attempt::Loaded(revision.clone(), self.fallback_for(&revision).await),
+            Err(failure) => failure,
+        };
+        let Some(active) = self.revisions.active.as_ref().filter(|_| !self.is_serving) else {
+            return Attempt::Failed(failure, None);
+        };
+        match self.load_again(active, active.within.clone()).await {
+            Ok(revision) => Attempt::Failed(failure, Some((revision.clone(), self.fallback_for(&revision).await))),
+            Err(second) => {
+                tracing::warn!(
+                    module = self.name,
+                    cause = second.message,
+                    "the revision that was active does not load either"
+                );
+                Attempt::Failed(LoadFailure { may_pass: failure.may_pass || second.may_pass, ..failure }, None)
+            }
+        }
+    }
+
+    pub async fn run_candidate(self) -> Option<Result<Arc<Revision>, LoadFailure>> {
+        let spec = self.spec.candidate.as_ref()?;
+        Some(
+            Revision::load(
+                &self.host,
+                &self.name,
+                spec,
+                None,
+                Installing { dry_run: true, ..self.installing(spec) },
+                &self.known,
+            )
+            .await,
+        )
+    }
+
+    async fn load_own(&self) -> Result<Arc<Revision>, LoadFailure> {
+        let spec = &self.spec.revision;
+        self.spec.probation.period().map_err(lasting("InvalidSpec"))?;
+        // A host with newer builtins gives one that failed another chance.
+        let has_new_code = |record: &Record| match &spec.source {
+            Source::Builtin(name) => {
+                self.host.builtin(name).is_ok_and(|wasm| wasmfleet_sandbox::digest(wasm) != record.digest)
+            }
+            _ => false,
+        };
+        if let Some(rejection) =
+            self.revisions.rejection_of(&self.spec).filter(|rejection| !has_new_code(&rejection.record))
+        {
+            return Err(LoadFailure { reason: ROLLED_BACK, message: rejection.message.clone(), may_pass: false });
+        }
+        Revision::load(&self.host, &self.name, spec, None, self.installing(spec), &self.known).await
+    }
+
+    fn installing(&self, spec: &crate::api::RevisionSpec) -> Installing {
+        let has_served = self.revisions.records().any(|record| record.revision == *spec);
+        Installing {
+            policy: self.spec.crds,
+            may_be_older: has_served || matches!(spec.source, Source::Builtin(_)),
+            dry_run: false,
+        }
+    }
+
+    async fn load_again(&self, record: &Record, within: Option<Bound>) -> Result<Arc<Revision>, LoadFailure> {
+        let known = Known { records: vec![record.clone()], guests: self.known.guests.clone() };
+        Revision::load(&self.host, &self.name, &record.revision, within, NO_CRDS, &known).await
+    }
+
+    /// It is loaded now, so that going back takes no time and cannot fail.
+    async fn fallback_for(&self, revision: &Revision) -> Option<Arc<Revision>> {
+        let record = self.revisions.fallback_for(&revision.spec)?;
+        let bound =
+            Bound { connections: revision.spec.connections.clone(), permissions: revision.spec.permissions.clone() };
+        let loaded = self.load_again(record, Some(bound)).await;
+        loaded
+            .inspect_err(|failure| {
+                tracing::warn!(
+                    module = self.name,
+                    cause = failure.message,
+                    "the last good revision does not load, so there can be no rollback"
+                )
+            })
+            .ok()
+    }
+}

@@ -1,0 +1,81 @@
+//! What policies are asked, and which of them it concerns.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wasmfleet_clusters::Object;
+
+use super::CompiledPoint;
+use crate::api::{Attachment, MatchRule, parse_selector};
+
+pub(crate) struct Question {
+    pub point: String,
+    /// For reports. A later question with the same subject takes this one's place in a preview.
+    pub subject: String,
+    pub object: Value,
+    pub context: String,
+    pub changes: Changes,
+    pub facts: Facts,
+}
+
+/// What a `change` may be.
+pub(crate) enum Changes {
+    /// With the reason.
+    None(&'static str),
+    Within(Arc<CompiledPoint>),
+    /// Anything that is still the same Kubernetes object.
+    SameObject,
+}
+
+/// What attachments are matched against.
+#[derive(Default)]
+pub(crate) struct Facts {
+    pub module: String,
+    pub namespace: Option<String>,
+    /// The object of the key that asks.
+    pub primary: Option<Arc<Object>>,
+    /// A write's verbs, group, and resource with any subresource.
+    pub operation: Option<(&'static [&'static str], String, String)>,
+    /// At admission the API server has done the matching, and called this Module's webhook of this name.
+    pub webhook: Option<String>,
+}
+
+impl Facts {
+    /// In doubt it does, so that no policy is skipped by accident.
+    pub fn concern(&self, module: &str, attachment: &Attachment) -> bool {
+        if let Some(webhook) = &self.webhook {
+            return self.module == module && *webhook == attachment.webhook_name(module);
+        }
+        let wanted = &attachment.r#match;
+        let selector = wanted.object_selector.as_ref().and_then(|selector| parse_selector(selector).ok());
+        (wanted.modules.is_empty() || wanted.modules.contains(&self.module))
+            && (wanted.namespaces.is_empty()
+                || self.namespace.as_ref().is_some_and(|namespace| wanted.namespaces.contains(namespace)))
+            && selector.zip(self.primary.as_ref()).is_none_or(|(selector, primary)| selector.matches(primary))
+            && (wanted.rules.is_empty() || wanted.rules.iter().any(|rule| self.fits(rule)))
+    }
+
+    fn fits(&self, rule: &MatchRule) -> bool {
+        let has = |list: &[String], wanted: &str| list.iter().any(|item| item == wanted || item == "*");
+        self.operation.as_ref().is_none_or(|(verbs, group, resource)| {
+            verbs.iter().any(|verb| has(&rule.verbs, verb))
+                && has(&rule.api_groups, group)
+                && has(&rule.resources, resource)
+        })
+    }
+}
+
+impl Changes {
+    pub fn check(&self, before: &Value, after: &Value) -> Result<(), String> {
+        const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"];
+        match self {
+            Self::None(why) => Err(format!("it answered with a change, but {why}")),
+            Self::Within(point) => point.check(before, after),
+            Self::SameObject => match IDENTITY.iter().find(|pointer| before.pointer(pointer) != after.pointer(pointer))
+            {
+                Some(pointer) => Err(format!("its change renames the object, at {pointer}")),
+                None => Ok(()),
+            },
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! From two rehearsals to what the candidate does differently.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use wasmfleet_clusters::Object;
+
+use super::mask::Mask;
+use super::rehearsal::{Rehearsal, Tape};
+use crate::api::{Action, Difference};
+use crate::policy::Verdict;
+
+const LONGEST_DIFF: usize = 24 << 10;
+const LONGEST_LINE: usize = 400;
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Finding {
+    /// False if a cluster was out, so that nothing was learnt.
+    pub covered: bool,
+    pub differences: Vec<Difference>,
+    /// Why the candidate failed, where the active revision did not.
+    pub failure: Option<String>,
+}
+
+fn mask_of(tape: &Tape, rehearsals: &[Arc<Rehearsal>; 2]) -> Mask {
+    let mut mask = Mask::default();
+    for states in [&tape.seen, &rehearsals[0].written, &rehearsals[1].written] {
+        states.lock().values().flatten().for_each(|object| mask.learn(&object.to_json()));
+    }
+    mask
+}
+
+/// The active revision's rehearsal comes first.
+pub(super) fn passes(key: &str, tape: &Tape, rehearsals: &[Arc<Rehearsal>; 2], failure: Option<String>) -> Finding {
+    let written = rehearsals.each_ref().map(|rehearsal| rehearsal.written.lock().clone());
+    let mask = std::cell::LazyCell::new(|| mask_of(tape, rehearsals));
+    let mut differences = Vec::new();
+    for id @ (collection, object_key) in written.iter().flat_map(|states| states.keys()).collect::<BTreeSet<_>>() {
+        let [active, candidate] = written.each_ref().map(|states| {
+            comparable(states.get(id).cloned().unwrap_or_else(|| tape.seen.lock().get(id).cloned().flatten()))
+        });
+        let stays = |object: &Value| !object.is_null() && object["metadata"]["deletionTimestamp"].is_null();
+        let action = match (stays(&active), stays(&candidate)) {
+            _ if active == candidate => continue,
+            (true, false) => Action::Delete,
+            (false, true) => Action::Create,
+            _ => Action::Change,
+        };
+        let object = format!("{} {object_key} on {}", collection.kind, collection.cluster);
+        differences.push(Difference { key: key.into(), action, object, diff: diff(&mask, active, candidate) });
+    }
+    Finding { covered: true, differences, failure: failure.map(|message| mask.text(&message)) }
+}
+
+/// As [`passes`], for the verdicts on `object`.
+pub(super) fn verdicts(
+    key: &str,
+    object: &Value,
+    tape: &Tape,
+    rehearsals: &[Arc<Rehearsal>; 2],
+    verdicts: [Verdict; 2],
+) -> Finding {
+    let mut mask = mask_of(tape, rehearsals);
+    mask.learn(&object.to_string());
+    let mut finding = Finding {
+        covered: !verdicts.iter().any(|verdict| matches!(verdict, Verdict::Failed { by_outage: true, .. })),
+        ..Default::default()
+    };
+    match &verdicts {
+        [active, candidate] if active == candidate || !finding.covered => {}
+        [Verdict::Failed { .. }, Verdict::Failed { .. }] => {}
+        [_, Verdict::Failed { cause, .. }] => finding.failure = Some(mask.text(cause)),
+        _ => {
+            let [active, candidate] = verdicts.map(|verdict| match verdict {
+                Verdict::Allow => json!({"allowed": object}),
+                Verdict::Change(changed) => json!({"allowed": changed}),
+                Verdict::Deny(reason) => json!({"denied": reason}),
+                Verdict::Failed { cause, .. } => json!({"failed": cause}),
+            });
+            mask.learn(&candidate.to_string());
+            finding.differences.push(Difference {
+                key: key.into(),
+                action: Action::Change,
+                object: "the verdict".into(),
+                diff: diff(&mask, active, candidate),
+            });
+        }
+    }
+    finding
+}
+
+/// Without what only says how many writes it took.
+fn comparable(object: Option<Arc<Object>>) -> Value {
+    let mut object: Value = object.and_then(|object| serde_json::from_str(&object.to_json()).ok()).unwrap_or_default();
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|name, _| !["resourceVersion", "generation", "managedFields"].contains(&name.as_str()));
+    }
+    object
+}
+
+fn diff(mask: &Mask, active: Value, candidate: Value) -> String {
+    let yaml = |value: Value| {
+        if value.is_null() { String::new() } else { serde_saphyr::to_string(&mask.value(value)).unwrap_or_default() }
+    };
+    let (active, candidate) = (yaml(active), yaml(candidate));
+    let lines = similar::TextDiff::configure()
+        .timeout(std::time::Duration::from_millis(200))
+        .diff_lines(&active, &candidate)
+        .unified_diff()
+        .to_string();
+    let cut = |text: &str, longest: usize, mark: &str| {
+        if text.len() > longest { format!("{}{mark}", &text[..text.floor_char_boundary(longest)]) } else { text.into() }
+    };
+    cut(
+        &lines.lines().map(|line| cut(line, LONGEST_LINE, "…") + "\n").collect::<String>(),
+        LONGEST_DIFF,
+        "\n… the rest is left out\n",
+    )
+}

@@ -1,0 +1,56 @@
+//! WASI's wall clock and randomness come from the [`Host`], so that two calls can be given the same.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand_core::TryRng;
+use wasmtime_wasi::{HostWallClock, WasiCtx};
+
+use crate::Host;
+use crate::output::Output;
+
+struct FromHost(Arc<dyn Host>);
+
+pub(crate) fn context(host: &Arc<dyn Host>, stdout: &Output, stderr: &Output) -> WasiCtx {
+    let source = || FromHost(host.clone());
+    let mut wasi = WasiCtx::builder();
+    wasi.stdout(stdout.clone()).stderr(stderr.clone()).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+    wasi.wall_clock(source()).secure_random(source()).insecure_random(source());
+    wasi.insecure_random_seed(u128::from_le_bytes(source().bytes())).build()
+}
+
+impl FromHost {
+    fn bytes<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.0.random(&mut bytes);
+        bytes
+    }
+}
+
+impl HostWallClock for FromHost {
+    fn resolution(&self) -> Duration {
+        Duration::from_millis(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_millis(self.0.now())
+    }
+}
+
+impl TryRng for FromHost {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok(u32::from_le_bytes(self.bytes()))
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(u64::from_le_bytes(self.bytes()))
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        self.0.random(bytes);
+        Ok(())
+    }
+}

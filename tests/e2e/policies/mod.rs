@@ -1,0 +1,5 @@
+mod admission;
+mod examples;
+mod fleet_admission;
+mod mechanism;
+mod placements;

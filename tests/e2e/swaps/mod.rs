@@ -1,0 +1,4 @@
+mod distribution;
+mod endurance;
+mod preview;
+mod rollback;
