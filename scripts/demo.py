@@ -15,6 +15,7 @@ from pathlib import Path
 
 SAMPLES = Path(__file__).resolve().parent.parent / "deploy" / "samples"
 MEMBERS = ("member-1", "member-2")
+PLACER = "work-propagation"
 PATIENCE_SECONDS = 120
 
 
@@ -85,13 +86,29 @@ def share(fleet: Fleet) -> None:
     fleet.show("kubectl", "-n", "fleet-system", "get", "serviceclusters")
 
 
-def swap(fleet: Fleet, guests: Path) -> None:
-    step("Swap the placement controller's code while the application changes")
+def preview(fleet: Fleet, guests: Path, folder: Path) -> None:
+    shadow = (fleet.wasmfleet, "deploy", str(guests / "work_propagation.wasm"), "--name", PLACER, "--shadow")
+    step("Preview a revision of the placement controller whose config would drop Services")
+    config = folder / "no-services.yaml"
+    config.write_text("skippedPropagatingAPIs: [v1/Service]\n")
+    fleet.show(*shadow, "--config", str(config))
+    fleet.show(fleet.wasmfleet, "diff", PLACER)
+    if fleet.field("hub", ".status.candidate.changes", "module", PLACER) in ("", "0"):
+        raise DemoError("the preview shows no difference")
+
+    step("Preview one that is sound")
+    fleet.show(*shadow)
+    fleet.show(fleet.wasmfleet, "diff", PLACER, "--exit-code")
+
+
+def promote(fleet: Fleet) -> None:
+    step("Promote it while the application changes")
     settings = ("-n", "guestbook", "configmap", "settings")
     uids = fleet.on_members(".metadata.uid", *settings)
-    revision = fleet.field("hub", ".status.active.id", "module", "work-propagation")
+    revision = fleet.field("hub", ".status.active.id", "module", PLACER)
 
-    deploy = fleet.start(fleet.wasmfleet, "deploy", str(guests / "work_propagation.wasm"), "--name", "work-propagation")
+    fleet.show("kubectl", "patch", "module", PLACER, "--type=merge", "-p", '{"spec":{"probation":{"period":"2s"}}}')
+    deploy = fleet.start(fleet.wasmfleet, "promote", PLACER)
     changes = 0
     while changes == 0 or deploy.poll() is None:
         changes += 1
@@ -99,13 +116,41 @@ def swap(fleet: Fleet, guests: Path) -> None:
         subprocess.run(
             ["kubectl", "patch", *settings, "-p", patch], env=fleet.environment, check=True, stdout=subprocess.DEVNULL
         )
-    if deploy.returncode != 0 or revision == fleet.field("hub", ".status.active.id", "module", "work-propagation"):
+    if deploy.returncode != 0 or revision == fleet.field("hub", ".status.active.id", "module", PLACER):
         raise DemoError("the swap did not happen")
 
     wait_until("the last change", lambda: set(fleet.on_members(".data.greeting", *settings)) == {f"Change {changes}"})
     if fleet.on_members(".metadata.uid", *settings) != uids:
         raise DemoError("the swap recreated an object on a member")
     print(f"The ConfigMap changed {changes} times during the swap. Both members have the last, in the same object.")
+    fleet.show("kubectl", "wait", "module", PLACER, "--for=condition=Proven", f"--timeout={PATIENCE_SECONDS}s")
+
+
+def roll_back(fleet: Fleet, guests: Path, folder: Path) -> None:
+    step("Swap in a revision that panics")
+    good = fleet.field("hub", ".status.active.id", "module", PLACER)
+    config = folder / "panics.yaml"
+    config.write_text("{namespace: none, asPlacer: true, onPass: [{panic: a bug in the new revision}]}\n")
+    deploy = (fleet.wasmfleet, "deploy", str(guests / "puppet.wasm"), "--name", PLACER, "--config", str(config))
+    # It fails or not, by whether the rollback is quicker than its own look at the status.
+    fleet.start(*deploy).wait()
+    wait_until("the rollback", lambda: fleet.field("hub", ".status.rejected.id", "module", PLACER) != "")
+    if fleet.field("hub", ".status.active.id", "module", PLACER) != good:
+        raise DemoError("the last good revision is not back")
+    fleet.show(fleet.wasmfleet, "status", PLACER)
+    step("The host has gone back by itself. Set the spec back too")
+    fleet.show(fleet.wasmfleet, "rollback", PLACER)
+
+
+def override(fleet: Fleet) -> None:
+    step("Attach a policy that gives edge members their own registry and one replica")
+    fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "policies" / "overrides.yaml"))
+    fleet.show("kubectl", "label", "membercluster", "member-2", "tier=edge")
+    web, image = ("-n", "guestbook", "deploy/web"), ".spec.template.spec.containers[0].image"
+    wait_until("the override", lambda: ["mirror" in name for name in fleet.on_members(image, *web)] == [False, True])
+    columns = f"custom-columns=REPLICAS:.spec.replicas,IMAGE:{image}"
+    for member in MEMBERS:
+        fleet.show("kubectl", "--context", member, "get", *web, "-o", columns)
     fleet.show(fleet.wasmfleet, "status")
 
 
@@ -135,7 +180,10 @@ def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
             fleet = Fleet(wasmfleet, folder)
             place(fleet)
             share(fleet)
-            swap(fleet, guests)
+            preview(fleet, guests, folder)
+            promote(fleet)
+            roll_back(fleet, guests, folder)
+            override(fleet)
             suggest(fleet)
             if sys.stdin.isatty() and sys.stdout.isatty():
                 print("\nThe fleet is up. Ctrl-C stops it.", flush=True)

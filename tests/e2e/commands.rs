@@ -24,10 +24,7 @@ async fn bad_input_ends_a_command_with_its_cause() {
     for (arguments, cause) in [
         (vec!["inspect", "absent.wasm"], "cannot read absent.wasm"),
         (vec!["inspect", &text], "not a WebAssembly component"),
-        (
-            vec!["deploy", &other_world, "--name=x", "--kubeconfig", &up],
-            "not built for the world wasmfleet:guest/controller",
-        ),
+        (vec!["deploy", &other_world, "--name=x", "--kubeconfig", &up], "not built for a world of wasmfleet:guest"),
         (vec!["inspect", "work-applier", "--config", &misspelt], "unknown field `membername`"),
         (vec!["inspect", "work-applier", "--config", &broken], "line 2"),
         (vec!["status", "--kubeconfig", "absent.kubeconfig"], "cannot use kubeconfig absent.kubeconfig"),

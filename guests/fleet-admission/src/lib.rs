@@ -45,11 +45,10 @@ fn module(config: &Config) -> Result<Module<'_>> {
         module = module.policy(workloads).policy(placements);
     }
     if config.guard_rail {
-        module = module
-            .policy(guard_rail::policy(&config.whitelisted_users))
-            .permit(Permission::to::<fleet_api::MemberCluster>(&["get"]));
+        module = module.policy(guard_rail::policy(&config.whitelisted_users));
     }
-    Ok(module)
+    // Validation needs it too: only a module with some permission on a cluster may see which kinds that serves.
+    Ok(module.permit(Permission::to::<fleet_api::MemberCluster>(&["get"])))
 }
 
 fn webhook(name: &str, configuration: &str) -> Attachment {

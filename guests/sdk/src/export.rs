@@ -33,7 +33,7 @@ macro_rules! export {
             }
 
             #[cfg(target_family = "wasm")]
-            $crate::bindings::export_guest!(Guest with_types_in $crate::bindings);
+    $crate::bindings::export_guest!(Guest with_types_in $crate::bindings);
         };
     };
 }

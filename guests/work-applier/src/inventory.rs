@@ -101,7 +101,7 @@ impl Inventory {
             return Ok(());
         }
         // Either way, another Work that has joined the owners since the read must make this fail.
-        if others.is_empty() {
+        if others.is_empty() && !is_claim_of_a_stateful_set(id)? {
             return api.delete_if_unchanged(&live).send();
         }
         let patch =
@@ -116,6 +116,23 @@ impl Inventory {
         }
         Ok(())
     }
+}
+
+/// KubeFleet placed the claims that the hub generated. The member's StatefulSet has its data there, so they are let go of.
+fn is_claim_of_a_stateful_set(id: &WorkId) -> Result<bool> {
+    let is_claim = (id.group.as_str(), id.kind.as_str()) == ("", "PersistentVolumeClaim");
+    let Some((stem, _)) = id.name.rsplit_once('-').filter(|(_, ordinal)| is_claim && ordinal.parse::<u32>().is_ok())
+    else {
+        return Ok(false);
+    };
+    Ok(Api::untyped("apps/v1", "StatefulSet").within(Some(&id.namespace)).live().list("")?.iter().any(|set| {
+        let name = |object: &serde_json::Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        set["spec"]["volumeClaimTemplates"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|template| format!("{}-{}", name(template), name(set)) == stem)
+    }))
 }
 
 /// The entries to keep, in manifest order, and the objects to prune.

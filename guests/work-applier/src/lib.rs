@@ -61,6 +61,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         // A Work can hold anything.
         .permit(Permission::to_resources("*", &["*"], &["get", "create", "patch", "delete"]))
         .permit(Permission::to_resources("autoscaling", &["horizontalpodautoscalers"], &["list"]))
+        .permit(Permission::to_resources("apps", &["statefulsets"], &["list"]))
         .permit(Permission::to_replace_status::<AppliedWork>())
         .permit(member.on_hub(Permission::to::<Work>(&["get", "list", "patch"])))
         .permit(member.on_hub(Permission::to::<Work>(&["patch"]).subresource("status")))

@@ -107,9 +107,12 @@ pub async fn verdict(modules: &Objects, written: &Module, condition: &str, timeo
             (&now.revision, &now.candidate) == (&wanted.revision, &wanted.candidate),
             "someone else changed the Module {name} meanwhile"
         );
-        let registering = module.status.condition(ATTACHED).filter(|attached| attached.status == Truth::Unknown);
+        let unattached = module.status.condition(ATTACHED).filter(|attached| attached.status != Truth::True);
         let waiting_for = match module.status.condition(condition).filter(|_| module.is_observed()) {
-            Some(found) if found.status == Truth::True || found.reason == SUSPENDED => match registering {
+            Some(found) if found.status == Truth::True || found.reason == SUSPENDED => match unattached {
+                Some(attached) if attached.status == Truth::False => {
+                    bail!("the Module {name} is loaded, but not attached: {}", attached.message)
+                }
                 Some(attached) => attached.message.as_str(),
                 None => return Ok(object),
             },

@@ -24,7 +24,7 @@ impl Target {
     }
 
     pub fn source(&self) -> KubeconfigSource {
-        KubeconfigSource { path: self.kubeconfig.clone(), context: self.context.clone() }
+        KubeconfigSource { path: self.kubeconfig.clone(), context: self.context.clone() }.pinned()
     }
 
     pub fn connect(&self) -> Arc<Cluster> {

@@ -173,10 +173,12 @@ impl Registry {
     pub async fn push(&self, wasm: &[u8], file_name: &str, imports: &[String], exports: &[String]) -> Result<String> {
         let (config, manifest) = artifact::describe(wasm, file_name, imports, exports);
         for blob in [wasm, config.as_bytes()] {
-            self.client
-                .push_blob(&self.reference, blob.to_vec(), &digest(blob))
-                .await
-                .map_err(|error| self.explain(error))?;
+            match self.client.push_blob(&self.reference, blob.to_vec(), &digest(blob)).await {
+                // Some registries store it and do not say where.
+                Err(OciDistributionError::RegistryNoLocationError)
+                    if self.client.blob_exists(&self.reference, &digest(blob)).await.unwrap_or(false) => {}
+                pushed => pushed.map(drop).map_err(|error| self.explain(error))?,
+            }
         }
         let content_type = http::HeaderValue::from_static(MANIFEST);
         self.client
@@ -240,12 +242,12 @@ impl Registry {
     fn explain(&self, error: OciDistributionError) -> anyhow::Error {
         let cause = match error {
             // The text is the token service's, and may repeat what it was sent.
-            OciDistributionError::UnauthorizedError { .. } | OciDistributionError::AuthenticationFailure(_) => {
-                match self.credentials {
-                    Credentials::Anonymous => "the registry asks for credentials".into(),
-                    _ => "the registry refuses the credentials".into(),
-                }
-            }
+            OciDistributionError::UnauthorizedError { .. }
+            | OciDistributionError::ServerError { code: 401, .. }
+            | OciDistributionError::AuthenticationFailure(_) => match self.credentials {
+                Credentials::Anonymous => "the registry asks for credentials".into(),
+                _ => "the registry refuses the credentials".into(),
+            },
             OciDistributionError::RequestError(error) => {
                 self.gate.take_failure().unwrap_or_else(|| with_causes(&error.without_url()))
             }

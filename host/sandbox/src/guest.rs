@@ -14,7 +14,6 @@ use crate::limits::{Budget, OverLimit};
 use crate::output::{Output, shorten};
 use crate::{Host, Limits};
 
-const RUNNING: &str = "running";
 const MOST_WASI_RESOURCES: usize = 1024;
 
 /// Why a call ended without an answer.
@@ -25,13 +24,13 @@ pub enum Stopped {
     #[error("the guest {0}")]
     OverLimit(String),
     #[error("the guest was still {doing} at its time limit of {limit:?}")]
-    OutOfTime { limit: Duration, doing: String },
+    OutOfTime { limit: Duration, doing: String, waited: Duration },
 }
 
 impl Stopped {
-    /// Whether time ran out in a call to the host, which may be a slow server's doing.
+    /// Whether time ran out in one long call to the host, which may be a slow server's doing. A loop of quick ones is not.
     pub fn was_waiting(&self) -> bool {
-        matches!(self, Self::OutOfTime { doing, .. } if doing != RUNNING)
+        matches!(self, Self::OutOfTime { limit, waited, .. } if *waited > (*limit / 4).min(Duration::from_secs(1)))
     }
 
     /// A fixed word for metrics.
@@ -61,13 +60,13 @@ impl WasiView for State {
 /// What the guest did last, to explain an abrupt end.
 #[derive(Default)]
 pub(crate) struct Calls {
-    waiting_in: Option<&'static str>,
+    waiting_in: Option<(&'static str, Instant)>,
     pub last_error: Option<String>,
 }
 
 impl Calls {
     pub async fn during<T>(&mut self, name: &'static str, call: impl Future<Output = T>) -> T {
-        (self.waiting_in, self.last_error) = (Some(name), None);
+        (self.waiting_in, self.last_error) = (Some((name, Instant::now())), None);
         let answer = call.await;
         self.waiting_in = None;
         answer
@@ -208,8 +207,9 @@ impl Call {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) => error,
             None => {
-                let doing = calls.waiting_in.map_or(RUNNING.into(), |call| format!("waiting in {call}"));
-                return Err(Stopped::OutOfTime { limit: self.limits.timeout, doing });
+                let doing = calls.waiting_in.map_or("running".into(), |(call, _)| format!("waiting in {call}"));
+                let waited = calls.waiting_in.map_or(Duration::ZERO, |(_, since)| since.elapsed());
+                return Err(Stopped::OutOfTime { limit: self.limits.timeout, doing, waited });
             }
         };
         if let Some(over) = error.downcast_ref::<OverLimit>() {

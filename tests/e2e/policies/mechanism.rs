@@ -33,6 +33,8 @@ async fn policies_run_in_order_where_they_match_and_each_change_to_them_or_their
     stage.add_policy("ordered-a", json!({"append": " a"}), json!({"point": POINT})).await;
     stage.add_policy("ordered-b", json!({"append": " b"}), json!({"point": POINT, "order": 1})).await;
     stage.until_answers("asks", json!(["as it was b a"])).await;
+    attach(&stage, "ordered-b", json!({"point": "puppet/word"})).await;
+    stage.kube.until_message(MODULE, "ordered-b", "Ready=False/UnknownPoint", "stays active").await;
     for (matched, words) in [
         (json!({"modules": ["other"]}), "as it was a"),
         (json!({"modules": ["ordered"]}), "as it was a b"),

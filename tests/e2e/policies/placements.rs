@@ -53,7 +53,7 @@ async fn a_policy_that_denies_widens_renames_or_spins_holds_the_work_and_a_requi
     .into_iter()
     .enumerate()
     {
-        attach(hub, script, json!({"point": point, "timeoutSeconds": 2})).await;
+        attach(hub, script, json!({"point": point, "timeoutSeconds": 2, "match": {"namespaces": ["held"]}})).await;
         hub.until_message(PLACEMENT, "held", "Scheduled=False", cause).await;
         hub.patch(CONFIG_MAP, "held/app", json!({"data": {"v": format!("held-{index}")}})).await;
     }

@@ -201,13 +201,16 @@ impl Kube {
 
     /// Stores bytes that `wasmfleet deploy` would refuse, and returns their source.
     pub async fn store(&self, claimed_digest: &str, bytes: &[u8]) -> Value {
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        std::io::Write::write_all(&mut gzip, bytes).unwrap();
-        let spec = json!({"chunks": 1, "gzip": k8s_openapi::ByteString(gzip.finish().unwrap())});
-        let created = self
-            .try_create(CODE_CHUNK, &format!("{}-0", claimed_digest.replace(':', "-")), json!({"spec": spec}))
-            .await;
-        assert!(matches!(created, Ok(_) | Err((409, _))), "{created:?}");
+        let pieces = bytes.chunks(768 << 10);
+        for (index, piece) in pieces.clone().enumerate() {
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            std::io::Write::write_all(&mut gzip, piece).unwrap();
+            let spec = json!({"chunks": pieces.len(), "gzip": k8s_openapi::ByteString(gzip.finish().unwrap())});
+            let created = self
+                .try_create(CODE_CHUNK, &format!("{}-{index}", claimed_digest.replace(':', "-")), json!({"spec": spec}))
+                .await;
+            assert!(matches!(created, Ok(_) | Err((409, _))), "{created:?}");
+        }
         json!({"stored": {"digest": claimed_digest}})
     }
 

@@ -123,6 +123,7 @@ async fn a_rehearsal_shares_its_clock_and_randomness_sees_its_own_writes_and_kee
     stage.edit(json!({"candidate": {"config": {"colour": "red"}}})).await;
     assert_contains(stage.kube.wasmfleet(&["diff", "rehearsed"]).await.unwrap_err(), "unknown field `colour`");
     assert_contains(stage.kube.wasmfleet(&["promote", "rehearsed"]).await.unwrap_err(), "does not load");
+    stage.edit(json!({"candidate": null})).await;
     candidate(json!([])).await;
     assert_contains(stage.kube.wasmfleet(&["promote", "rehearsed"]).await.unwrap_err(), "events");
     stage.kube.wasmfleet(&["promote", "rehearsed", "--yes"]).await.unwrap();

@@ -25,6 +25,7 @@ async fn a_revision_that_traps_spins_or_fails_is_rolled_back_and_stays_so_withou
     for (step, cause) in [
         (json!({"panic": "planted"}), "planted"),
         (json!("spin"), "time"),
+        (json!({"poll": {"name": "absent", "live": true}}), "time"),
         (json!({"delete": {"kind": "Secret", "name": "any"}}), "secrets"),
     ] {
         let mut spec = revision("bad", json!([step]));
@@ -34,7 +35,7 @@ async fn a_revision_that_traps_spins_or_fails_is_rolled_back_and_stays_so_withou
         assert_eq!((&module["spec"], &module["status"]["active"]["id"]), (&edited["spec"], &good));
         stage.barrier().await;
     }
-    assert_eq!(stage.host.metric("wasmfleet_rollbacks_total", "failures").await, Some(3.0));
+    assert_eq!(stage.host.metric("wasmfleet_rollbacks_total", "failures").await, Some(4.0));
     stage.kube.until_event("default", "convicted", "RolledBack").await;
 
     let attempts = |stage: &Stage| stage.said("key").iter().filter(|said| said["tag"] == "bad").count();

@@ -50,6 +50,8 @@ pub enum Step {
     Log(String, u32),
     Panic(String),
     Spin,
+    /// Reads over and over, for ever.
+    Poll(At),
     Eat,
 }
 
@@ -129,6 +131,9 @@ impl Step {
             Self::Panic(message) => panic!("{message}"),
             Self::Spin => loop {
                 black_box(());
+            },
+            Self::Poll(at) => loop {
+                at.api(own).get(&at.name)?;
             },
             Self::Eat => loop {
                 black_box(vec![1u8; 1 << 20]).leak();

@@ -145,7 +145,7 @@ fn manifest(name: &str, labels: &BTreeMap<String, String>, spec: &Spec) -> Value
 }
 
 /// Adds what the component wants and lacks. What it no longer wants is only named, since the user may have granted it
-/// on purpose. A connection or a policy that is there under its name stays as it is, since the user may have narrowed it.
+/// on purpose. A connection or an attachment that is there already stays as it is, since the user may have narrowed it.
 fn grant(revision: &mut RevisionSpec, wanted: &Description) {
     for rule in revision.permissions.iter().filter(|rule| !rule.is_covered_by(&wanted.permissions)) {
         eprintln!("note: the Module keeps a permission that is not asked for: {}", printable(&rule.to_string()));
@@ -156,9 +156,9 @@ fn grant(revision: &mut RevisionSpec, wanted: &Description) {
         .extend(wanted.permissions.iter().filter(|rule| !rule.is_covered_by(&before.permissions)).cloned());
     let is_new = |wanted: &&Connection| before.connections.iter().all(|granted| granted.name != wanted.name);
     revision.connections.extend(wanted.connections.iter().filter(is_new).cloned());
-    revision.policies.extend(
-        wanted.attachments.iter().filter(|new| before.policies.iter().all(|old| old.name != new.name)).cloned(),
-    );
+    revision
+        .policies
+        .extend(wanted.attachments.iter().filter(|new| before.policies.iter().all(|old| !old.is_same(new))).cloned());
 }
 
 async fn new_crds(cluster: &Arc<Cluster>, description: &Description) -> Result<Vec<String>> {

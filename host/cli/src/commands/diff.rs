@@ -16,7 +16,7 @@ const LIMIT: &str = "A preview sees one pass of each key, and not what would fol
 pub struct Args {
     /// The Module
     name: String,
-    /// Fail if there is a difference or a failure
+    /// Fail if there is a difference, a failure, or a key that could not be rehearsed
     #[arg(long)]
     exit_code: bool,
     #[arg(long, value_name = "WHEN", default_value = "auto")]
@@ -60,7 +60,8 @@ pub async fn run(args: Args) -> Result<()> {
         None => output::print(&text(&report))?,
     }
     completed?;
-    let Counts { creates, changes, deletes, failures, .. } = report.counts;
+    let Counts { creates, changes, deletes, failures, keys, covered } = report.counts;
+    ensure!(!args.exit_code || covered == keys, "{} keys could not be rehearsed", keys - covered);
     ensure!(!args.exit_code || creates + changes + deletes + failures == 0, "the candidate differs, or fails");
     Ok(())
 }

@@ -25,11 +25,7 @@ impl KubeconfigSource {
             let cause = with_causes(error);
             Error::BadConnection(format!("cannot use {name}: {}", cause.lines().next().unwrap_or_default()))
         };
-        let kubeconfig = match &self.path {
-            Some(path) => Kubeconfig::read_from(path),
-            None => Kubeconfig::read(),
-        };
-        let kubeconfig = match kubeconfig {
+        let kubeconfig = match self.read() {
             Ok(kubeconfig) => kubeconfig,
             Err(error) if self.may_use_pod_account() => return Config::incluster().map_err(|_| unusable(&error)),
             Err(error) => return Err(unusable(&error)),
@@ -41,6 +37,16 @@ impl KubeconfigSource {
             Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))?;
         super::transport::choose_proxy(&mut config, proxy);
         Ok(config)
+    }
+
+    /// The file is read again after a failure, and a `kubectl config use-context` meanwhile must not lead elsewhere.
+    pub fn pinned(self) -> Self {
+        let current = || self.read().ok()?.current_context.filter(|name| !name.is_empty());
+        Self { context: self.context.clone().or_else(current), ..self }
+    }
+
+    fn read(&self) -> Result<Kubeconfig, kube::config::KubeconfigError> {
+        self.path.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     }
 
     fn named_proxy<'a>(&self, kubeconfig: &'a Kubeconfig) -> Option<&'a str> {

@@ -251,6 +251,11 @@ impl Connection {
             {
                 String::from_utf8_lossy(body).replace(token, "[redacted]").into()
             }
+            // A file's token is the client's own affair, and may rotate.
+            _ if let Some((before, after)) = String::from_utf8_lossy(body).split_once("Bearer ") => {
+                let is_in_token = |c: char| c.is_ascii_alphanumeric() || "-._~+/=".contains(c);
+                format!("{before}Bearer [redacted]{}", after.trim_start_matches(is_in_token)).into()
+            }
             _ => Bytes::copy_from_slice(body),
         }
     }

@@ -102,7 +102,7 @@ impl Attachment {
     }
 
     /// Whether the two are one attachment in two revisions, whatever their settings.
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
+    pub fn is_same(&self, other: &Self) -> bool {
         (&self.name, &self.point, &self.webhook.name) == (&other.name, &other.point, &other.webhook.name)
     }
 
@@ -131,6 +131,11 @@ impl Attachment {
         ensure!(!is_admission || !rules.is_empty(), "at admission it needs match.rules");
         let verbs = ["create", "update", "delete", "*", if is_admission { "connect" } else { "patch" }];
         for rule in rules {
+            let is_partial = |resource: &String| resource.contains('*') && resource != "*";
+            ensure!(
+                !is_write || !rule.resources.iter().any(is_partial),
+                "at write a * stands alone, and covers subresources too"
+            );
             ensure!(
                 ![&rule.api_groups, &rule.resources, &rule.verbs].contains(&&vec![]),
                 "a rule needs apiGroups, resources and verbs"

@@ -33,7 +33,7 @@ pub const SYNCED: &str = "Synced";
 pub const PASSING: &str = "Passing";
 /// The host's own RBAC allows all that the module is granted.
 pub const AUTHORIZED: &str = "Authorized";
-/// The active revision has passed its probation.
+/// The spec's own revision has passed its probation.
 pub const PROVEN: &str = "Proven";
 /// The reason of `Proven` until then.
 pub const ON_PROBATION: &str = "OnProbation";

@@ -7,12 +7,13 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_clusters::Backoff;
 
 use super::crds::Installing;
-use super::revision::{LoadFailure, Revision, lasting};
+use super::revision::{LoadFailure, Revision, lasting, passing};
 use super::source::Known;
 use crate::api::{Bound, CrdPolicy, ROLLED_BACK, Record, Revisions, Source, Spec};
 use crate::engine::Shared;
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
+const FALLBACK_RETRIES: u32 = 5;
 const NO_CRDS: Installing = Installing { policy: CrdPolicy::Skip, may_be_older: true, dry_run: false };
 
 /// A task of its own, so that a slow status write does not hold it up. Dropping it abandons the attempt.
@@ -108,7 +109,25 @@ impl Loader {
         {
             return Err(LoadFailure { reason: ROLLED_BACK, message: rejection.message.clone(), may_pass: false });
         }
+        self.check_moved_policies().map_err(passing("UnknownPoint"))?;
         Revision::load(&self.host, &self.name, spec, None, self.installing(spec), &self.known).await
+    }
+
+    /// A point may well be opened after its policies are attached. But a slip in its name must not lift one that serves.
+    fn check_moved_policies(&self) -> anyhow::Result<()> {
+        let (wanted, open) = (&self.spec.revision.policies, self.host.policies.open_points());
+        let held = self.revisions.active.iter().flat_map(|active| &active.revision.policies);
+        for old in held.filter(|old| !wanted.iter().any(|new| new.is_same(old))) {
+            if let Some(new) = wanted.iter().find(|new| new.name == old.name && !open.contains(&new.point)) {
+                anyhow::bail!(
+                    "it moves the policy {} from {} to {}, which nothing opens",
+                    old.name,
+                    old.point,
+                    new.point
+                );
+            }
+        }
+        Ok(())
     }
 
     fn installing(&self, spec: &crate::api::RevisionSpec) -> Installing {
@@ -130,7 +149,14 @@ impl Loader {
         let record = self.revisions.fallback_for(&revision.spec)?;
         let bound =
             Bound { connections: revision.spec.connections.clone(), permissions: revision.spec.permissions.clone() };
-        let loaded = self.load_again(record, Some(bound)).await;
+        let mut loaded = self.load_again(record, Some(bound.clone())).await;
+        // Not for ever, or code that is lost for good would keep the new revision from serving.
+        for failures in 1..=FALLBACK_RETRIES {
+            if loaded.as_ref().is_err_and(|failure| failure.may_pass) {
+                BACKOFF.wait(failures).await;
+                loaded = self.load_again(record, Some(bound.clone())).await;
+            }
+        }
         loaded
             .inspect_err(|failure| {
                 tracing::warn!(

@@ -114,7 +114,10 @@ fn synced(serving: &Serving) -> Finding {
 }
 
 fn proven(module: &Module, revisions: &Revisions) -> (Truth, &'static str, String) {
-    if !revisions.is_on_probation() {
+    // Or a pipeline that waits for this would take the old revision's word for the new one's.
+    if revisions.active.as_ref().is_none_or(|active| active.revision != module.spec.revision) {
+        return (Truth::False, "NotActive", String::new());
+    } else if !revisions.is_on_probation() {
         return (Truth::True, "LastGood", String::new());
     }
     let period = humantime::format_duration(module.spec.probation.period().unwrap_or_default());
@@ -126,8 +129,9 @@ fn proven(module: &Module, revisions: &Revisions) -> (Truth, &'static str, Strin
 }
 
 fn attached(module: &Module, runner: &Runner, webhooks: Option<Result<(), String>>) -> (Truth, &'static str, String) {
-    let (unknown, open) = runner.services.host.policies.unknown_points(module.name());
-    match (unknown.first(), webhooks) {
+    let policies = &runner.services.host.policies;
+    let open = policies.open_points();
+    match (policies.attached_points(module.name()).iter().find(|point| !open.contains(point)), webhooks) {
         (Some(point), _) => (
             Truth::False,
             "UnknownPoint",

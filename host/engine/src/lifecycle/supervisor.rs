@@ -245,6 +245,10 @@ impl Supervisor {
         {
             tracing::info!(module = self.module.name(), revision = active.id, "the revision has passed its probation");
             self.revisions.confirm();
+            // One that is still loading would fall back to the revision before this.
+            if !matches!(self.progress, Progress::Loaded) {
+                self.loading = Loading::start(self.failures, self.loader().run());
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use wasmfleet_clusters::{Error, Mutation, Result, Write};
+use wasmfleet_clusters::{Error, Kind, Mutation, Result, Write};
 use wasmfleet_sandbox::abi;
 
 use super::{Access, Origin, Pass};
@@ -92,7 +92,7 @@ pub(super) async fn about_write(
         .as_ref()
         .map_or(resource.plural.clone(), |subresource| format!("{}/{subresource}", resource.plural));
     let facts = Facts {
-        namespace: namespace.clone(),
+        namespace: namespace.clone().or(name.clone().filter(|_| resource.kind == Kind::new("v1", "Namespace"))),
         operation: Some((verbs, resource.kind.group().into(), plural.clone())),
         ..facts(access, origin)
     };

@@ -144,16 +144,15 @@ impl Policies {
         Ok(state.chains.get(point).cloned())
     }
 
-    /// The points of this Module's attachments that nothing on this host opens, and those that something does.
-    pub fn unknown_points(&self, module: &str) -> (Vec<String>, Vec<String>) {
+    pub fn open_points(&self) -> Vec<String> {
         let state = self.0.lock();
-        let opened = state
-            .modules
-            .values()
-            .flat_map(|entry| &entry.reviewer)
-            .flat_map(|reviewer| reviewer.revision.description.points.iter().map(|point| point.name.clone()));
-        let open: Vec<_> = [ADMISSION, WRITE].map(String::from).into_iter().chain(opened).collect();
-        let links = state.modules.get(module).map(|entry| entry.links(module)).unwrap_or_default();
-        (links.into_iter().map(|link| link.attachment.point).filter(|point| !open.contains(point)).collect(), open)
+        let serving = state.modules.values().flat_map(|entry| &entry.reviewer);
+        let opened = serving.flat_map(|reviewer| &reviewer.revision.description.points).map(|point| point.name.clone());
+        [ADMISSION, WRITE].map(String::from).into_iter().chain(opened).collect()
+    }
+
+    pub fn attached_points(&self, module: &str) -> Vec<String> {
+        let links = self.0.lock().modules.get(module).map(|entry| entry.links(module)).unwrap_or_default();
+        links.into_iter().map(|link| link.attachment.point).collect()
     }
 }

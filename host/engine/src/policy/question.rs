@@ -50,7 +50,10 @@ impl Facts {
         let selector = wanted.object_selector.as_ref().and_then(|selector| parse_selector(selector).ok());
         (wanted.modules.is_empty() || wanted.modules.contains(&self.module))
             && (wanted.namespaces.is_empty()
-                || self.namespace.as_ref().is_some_and(|namespace| wanted.namespaces.contains(namespace)))
+                || self
+                    .namespace
+                    .as_ref()
+                    .map_or(self.operation.is_none(), |namespace| wanted.namespaces.contains(namespace)))
             && selector.zip(self.primary.as_ref()).is_none_or(|(selector, primary)| selector.matches(primary))
             && (wanted.rules.is_empty() || wanted.rules.iter().any(|rule| self.fits(rule)))
     }

@@ -8,6 +8,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
+const DATA: [&str; 2] = ["data", "stringData"];
 /// A shorter value is only masked in its own Secret, since it would be found in ordinary words.
 const SHORTEST_SOUGHT: usize = 4;
 /// Of JSON inside strings inside JSON.
@@ -45,7 +46,7 @@ impl Mask {
 
     pub fn value(&self, mut value: Value) -> Value {
         each_secret_value(&mut value, 0, &mut |text| *text = tag(text));
-        self.strings(&mut value);
+        each_string(&mut value, &mut |text| *text = self.text(text));
         value
     }
 
@@ -54,14 +55,14 @@ impl Mask {
         found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         found.into_iter().fold(text.into(), |text, secret| text.replace(secret, &tag(secret)))
     }
+}
 
-    fn strings(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.strings(item)),
-            Value::Object(members) => members.values_mut().for_each(|member| self.strings(member)),
-            _ => {}
-        }
+fn each_string(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, visit)),
+        Value::Object(members) => members.values_mut().for_each(|member| each_string(member, visit)),
+        _ => {}
     }
 }
 
@@ -71,12 +72,19 @@ fn each_secret_value(value: &mut Value, embedding: usize, visit: &mut dyn FnMut(
             let is_secret = members.get("kind").is_some_and(|kind| kind == "Secret");
             for (name, member) in members {
                 match member {
-                    Value::Object(data) if is_secret && matches!(name.as_str(), "data" | "stringData") => {
-                        data.values_mut().for_each(|entry| {
-                            if let Value::String(text) = entry {
-                                visit(text)
-                            }
+                    _ if is_secret && DATA.contains(&name.as_str()) => each_string(member, visit),
+                    // At the point `write`, where the body may be a patch, with no kind of its own.
+                    Value::Object(body) if is_secret && name == "body" && !body.contains_key("kind") => {
+                        body.iter_mut().for_each(|(name, part)| match DATA.contains(&name.as_str()) {
+                            true => each_string(part, visit),
+                            false => each_secret_value(part, embedding, visit),
                         });
+                    }
+                    Value::Array(patch) if is_secret && name == "body" => {
+                        patch
+                            .iter_mut()
+                            .filter_map(|step| step.get_mut("value"))
+                            .for_each(|value| each_string(value, visit));
                     }
                     _ => each_secret_value(member, embedding, visit),
                 }
@@ -118,5 +126,15 @@ mod tests {
         }
         assert!(masked.contains("password") && masked.contains("db://me:(masked"));
         assert!(tag("a") == tag("a") && tag("a") != tag("b"));
+    }
+
+    #[test]
+    fn the_values_in_a_patch_of_a_secret_are_masked() {
+        for body in [
+            json!({"stringData": {"a": "hunter2"}}),
+            json!([{"op": "add", "path": "/stringData", "value": {"a": "hunter2"}}]),
+        ] {
+            assert!(!Mask::default().value(json!({"kind": "Secret", "body": body})).to_string().contains("hunter2"));
+        }
     }
 }

@@ -13,6 +13,8 @@ pub(super) struct Record {
     /// With the revision that left it.
     pub memo: Option<(String, String)>,
     pub failures: u32,
+    /// Failures in a row that could count against a revision on probation. An outage ends the row.
+    pub strikes: u32,
     /// Whether its latest pass under a trusted revision succeeded. A revision on probation is measured against this.
     pub baseline: Option<bool>,
 }

@@ -31,7 +31,7 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
         services: &services,
         serving: &serving,
         key: &key,
-        record: Record { reads, memo: None, failures: 0, baseline },
+        record: Record { reads, memo: None, failures: 0, strikes: 0, baseline },
         earlier,
     };
     let (ending, trouble) = turn.run(slot).instrument(span.clone()).await;
@@ -118,12 +118,16 @@ impl Turn<'_> {
         };
         // A rehearsal cannot tell whether the server would turn the old revision's write down too.
         let could_count = self.record.baseline.unwrap_or(!ended.met_refusal);
+        if failure.is_none() {
+            // What the server refuses from now on is more likely new input than new code.
+            self.record.baseline = None;
+        }
         let Some(cause) = failure.filter(|_| could_count) else {
             trial.acquit(&key.to_string());
             return trial.tried(key);
         };
-        let failures = self.earlier.as_ref().map_or(0, |earlier| earlier.failures) + 1;
-        if matches!(&ended.outcome, Outcome::Failed(failure) if !failure.terminal && failures < FAILURES_WORTH_REPORTING)
+        self.record.strikes = self.earlier.as_ref().map_or(0, |earlier| earlier.strikes).saturating_add(1);
+        if matches!(&ended.outcome, Outcome::Failed(failure) if !failure.terminal && self.record.strikes < FAILURES_WORTH_REPORTING)
         {
             return trial.doubt(key);
         }

@@ -130,7 +130,7 @@ async fn clusters(args: &Args) -> Result<Clusters> {
     args.target.source().load().await?;
     let mut named = BTreeMap::new();
     for (name, path) in &args.cluster {
-        let source = Target::file(path.into()).source();
+        let source = wasmfleet_clusters::KubeconfigSource { path: Some(path.into()), context: None };
         if let Err(cause) = source.load().await {
             tracing::error!(cluster = name, %cause, "the cluster is unusable until this is mended");
         }
