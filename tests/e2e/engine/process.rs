@@ -81,6 +81,15 @@ async fn compiled_code_is_kept_and_a_damaged_entry_is_a_miss() {
     stage.barrier().await;
     assert!(std::fs::read(entry).unwrap() == code);
 
+    // Whole, with the right checksum, and for another target.
+    let mut foreign = code[..code.len() - 32].to_vec();
+    let system = foreign.windows(14).rposition(|bytes| bytes == b"-unknown-linux").unwrap();
+    foreign[system..system + 14].copy_from_slice(b"-unknown-redox");
+    std::fs::write(entry, [&foreign[..], &<sha2::Sha256 as sha2::Digest>::digest(&foreign)].concat()).unwrap();
+    stage.restart(&[]).await;
+    stage.barrier().await;
+    assert!(std::fs::read(entry).unwrap() == code);
+
     // It is replaced, not rewritten, since another host may have the file open.
     std::fs::write(entry, &code[..code.len() / 2]).unwrap();
     let in_use = std::fs::File::open(entry).unwrap();

@@ -115,7 +115,7 @@ async fn a_policy_that_denies_everything_cannot_block_modules_or_the_hosts_names
 
 #[tokio::test]
 async fn the_certificate_is_rotated_with_no_failed_request() {
-    let stage = Stage::empty("rotated", &["--namespace=rotated-host", "--webhook-cert-lifetime=24s"]).await;
+    let stage = Stage::empty("rotated", &["--namespace=rotated-host", "--webhook-cert-lifetime=48s"]).await;
     stage.add_policy("rotated", json!({"deny": "answered"}), on_secrets("rotated")).await;
     stage.kube.until_refused(SECRET, "rotated/any", json!({}), "answered").await;
     let mut bundles = BTreeSet::new();

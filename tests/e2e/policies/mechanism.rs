@@ -69,7 +69,8 @@ async fn a_policy_that_gives_no_verdict_is_a_failure_unless_its_module_ignores_t
         (json!({"steps": [{"delete": {"namespace": "faulty", "name": "asks"}}]}), "neither write"),
         (json!({"steps": [{"list": {"namespace": "default"}}]}), "configmaps"),
     ] {
-        stage.add_policy("faulty-policy", script, json!({"point": POINT, "timeoutSeconds": 2})).await;
+        let seconds = if cause == "time" { 2 } else { 30 };
+        stage.add_policy("faulty-policy", script, json!({"point": POINT, "timeoutSeconds": seconds})).await;
         until_error(&stage, "asks", "policy-failed", cause).await;
         attach(&stage, "faulty-policy", json!({"timeoutSeconds": 2, "failurePolicy": "Ignore"})).await;
         stage.until_answers("asks", json!(["as it was"])).await;

@@ -157,3 +157,45 @@ async fn a_collected_work_that_another_controller_wants_too_is_released_and_not_
     let released = json!({"labels": {COLLECTORS: "ServiceExport", "multiclusterservice.karmada.io/name": null}, "finalizers": null});
     mesh.hub.until(KARMADA_WORK, &collected, json!({"metadata": released})).await;
 }
+
+#[tokio::test]
+async fn a_status_write_that_fails_is_tried_again() {
+    const POLICY: Kind =
+        Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+    const BINDING: Kind = Kind(POLICY.0, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+    let mesh = Mesh::shared("retried").await;
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["multiclusterservices/status"], "operations": ["UPDATE"], "resourceNames": [mesh.name]});
+    let check = json!({"expression": "!object.status.conditions.exists(c, c.type == 'EndpointSliceDispatched')"});
+    mesh.hub
+        .create(
+            POLICY,
+            mesh.name,
+            json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}}),
+        )
+        .await;
+    mesh.hub
+        .create(BINDING, mesh.name, json!({"spec": {"policyName": mesh.name, "validationActions": ["Deny"]}}))
+        .await;
+    mesh.share(&["member1"], &["member2"]).await;
+    let patch =
+        json!({"status": {"conditions": [crate::support::fleet::reported("EndpointSliceDispatched", "True", 1)]}})
+            .to_string();
+    let attempt = [
+        "patch",
+        "multiclusterservice",
+        mesh.name,
+        "-n",
+        mesh.name,
+        "--subresource=status",
+        "--type=merge",
+        "--dry-run=server",
+        "-p",
+        &patch,
+    ];
+    until("the refusal", async || mesh.hub.try_kubectl(&attempt).await, Result::is_err).await.unwrap_err();
+
+    mesh.put_slice(&mesh.members[0], "s", "10.1.0.1").await;
+    mesh.host.until_logged("ValidatingAdmissionPolicy 'retried'").await;
+    mesh.hub.delete(BINDING, mesh.name).await;
+    mesh.hub.until_condition(MCS, &mesh.key, "EndpointSliceDispatched=True").await;
+}
