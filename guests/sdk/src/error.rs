@@ -38,6 +38,11 @@ impl Error {
         Self { terminal: true, ..self }
     }
 
+    /// Whether it was marked [`Self::terminal`].
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+
     /// Asks for the retry to come within this long, however long the backoff has grown.
     pub fn retry_within(self, longest: Duration) -> Self {
         Self { within: Some(longest), ..self }

@@ -36,7 +36,9 @@ pub fn reconcile(config: &Config, request: Request<ClusterResourcePlacement>) ->
         Err(error) => {
             let mut status = placement.status.clone();
             stamp.set(&mut status.conditions, SCHEDULED, Status::False, FAILED, &error.to_string());
-            write_status(&mut placement, status).and(Err(error))
+            write_status(&mut placement, status)?;
+            // What the settings forbid is no failure, or a stricter config would be rolled back for doing its job.
+            if error.is_terminal() { Ok(Next::after(RESYNC).with_memo("has run".into())) } else { Err(error) }
         }
     }
 }

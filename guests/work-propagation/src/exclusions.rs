@@ -76,7 +76,7 @@ impl Exclusions {
     pub fn check_namespace(&self, name: &str) -> Result<()> {
         let reserved = name.starts_with("fleet-") || name.starts_with("kube-") || name == "default";
         if reserved || self.skipped_namespaces.iter().any(|skipped| skipped == name) {
-            return Err(Error::new(format!("the namespace {name} is reserved, and cannot be placed")));
+            return Err(Error::new(format!("the namespace {name} is reserved, and cannot be placed")).terminal());
         }
         Ok(())
     }

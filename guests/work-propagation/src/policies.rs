@@ -27,7 +27,8 @@ impl<'a> Policies<'a> {
             if !at_clusters.iter().chain(&at_manifests).any(|policy| policy.binding && fits(policy)) {
                 return Err(Error::new(format!(
                     "the required policy {required} is not attached, only monitors, or has its failures ignored"
-                )));
+                ))
+                .terminal());
             }
         }
         Ok(Self { placement, narrow_clusters: !at_clusters.is_empty(), shape_manifests: !at_manifests.is_empty() })

@@ -42,14 +42,14 @@ async fn whatever_is_not_granted_is_denied_and_never_sent() {
 #[tokio::test]
 async fn a_wildcard_reaches_all_but_modules_and_the_hosts_own_secrets() {
     let stage = Stage::empty("wildcard", &["--namespace=wildcard"]).await;
-    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}, {"nonResourceURLs": ["/version"], "verbs": ["get"]}, {"points": ["p"]}]);
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}, {"nonResourceURLs": ["/version"], "verbs": ["get"]}, {"points": ["puppet/words"]}]);
     stage.add_puppet("wildcard", json!({"permissions": rules})).await;
     for key in ["wildcard/hosts-own", "default/anyones"] {
         stage.kube.create(SECRET, key, json!({"metadata": {"labels": {"wildcard": ""}}})).await;
     }
     let module = json!({"apiVersion": MODULE.0, "kind": "Module", "namespace": "", "name": "wildcard", "body": {"spec": {"suspend": true}}});
     let secrets = |live| json!({"list": {"kind": "Secret", "namespace": "", "selector": "wildcard", "live": live}});
-    let steps = json!([secrets(false), secrets(true), {"get": {"kind": "Secret", "name": "hosts-own"}}, {"list": module}, {"patch": module}, {"probe": "/version"}, {"consult": "p"}]);
+    let steps = json!([secrets(false), secrets(true), {"get": {"kind": "Secret", "name": "hosts-own"}}, {"list": module}, {"patch": module}, {"probe": "/version"}, {"consult": "puppet/words"}]);
     stage.script("eager", steps).await;
     stage
         .until_answers(

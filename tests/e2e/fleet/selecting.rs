@@ -298,6 +298,8 @@ async fn the_settings_skip_kinds_and_namespaces_and_warn_where_kubefleet_skips_m
     hub.until_manifests("solo", "settings", &["Namespace/settings", "ConfigMap/x"]).await;
     configure(json!({"skippedPropagatingNamespaces": "other,settings"})).await;
     hub.until_message(PLACEMENT, "settings", "Scheduled=False", "namespace settings is reserved").await;
+    hub.patch(MODULE, "work-propagation", json!({"spec": {"probation": {"period": "1ms"}}})).await;
+    hub.until_condition(MODULE, "work-propagation", "Proven=True").await;
     hub.delete(CRD, "secrets.namesake.test").await;
     configure(json!({})).await;
 }

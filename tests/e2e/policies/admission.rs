@@ -46,26 +46,26 @@ async fn post(port: &Port, client_config: &Value, body: &[u8]) -> String {
 
 #[tokio::test]
 async fn a_webhook_denies_mutates_monitors_and_fails_as_its_module_says_and_goes_with_it() {
-    let stage = Stage::empty("admitted", &[]).await;
-    let (kube, key) = (&stage.kube, "admitted/any");
-    kube.create(SECRET, "admitted/old", json!({})).await;
-    stage.add_policy("admitted", json!({"deny": "no secrets"}), on_secrets("admitted")).await;
+    let stage = Stage::empty("gated", &[]).await;
+    let (kube, key) = (&stage.kube, "gated/any");
+    kube.create(SECRET, "gated/old", json!({})).await;
+    stage.add_policy("gated", json!({"deny": "no secrets"}), on_secrets("gated")).await;
     assert_eq!(
-        kube.until_refused(SECRET, key, labelled(), "the policy admitted/puppet denies this: no secrets").await,
+        kube.until_refused(SECRET, key, labelled(), "the policy gated/puppet denies this: no secrets").await,
         403
     );
-    assert_contains(kube.try_kubectl(&["delete", "secret", "old", "-n=admitted"]).await.unwrap_err(), "no secrets");
+    assert_contains(kube.try_kubectl(&["delete", "secret", "old", "-n=gated"]).await.unwrap_err(), "no secrets");
     kube.admit(SECRET, "default/any", json!({})).await.unwrap();
-    kube.delete(WEBHOOKS, "wasmfleet-100-admitted").await;
+    kube.delete(WEBHOOKS, "wasmfleet-100-gated").await;
     kube.until(
         WEBHOOKS,
-        "wasmfleet-100-admitted",
+        "wasmfleet-100-gated",
         json!({"webhooks": [{"failurePolicy": "Fail", "sideEffects": "None"}]}),
     )
     .await;
 
     let change = async |script: Value, settings: Value| {
-        let mut attachment = on_secrets("admitted");
+        let mut attachment = on_secrets("gated");
         attachment.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
         attachment["name"] = json!("puppet");
         let script = json!({"deny": script["deny"], "set": script["set"], "steps": script["steps"]});
@@ -77,11 +77,11 @@ async fn a_webhook_denies_mutates_monitors_and_fails_as_its_module_says_and_goes
         (json!({"set": ["/metadata/labels/by", "policy"]}), json!({"webhook": {"mutating": true}}));
     change(relabel.clone(), mutating.clone()).await;
     kube.until_admitted(SECRET, key, labelled(), json!({"metadata": {"labels": {"by": "policy"}}})).await;
-    kube.until_gone(WEBHOOKS, "wasmfleet-100-admitted").await;
+    kube.until_gone(WEBHOOKS, "wasmfleet-100-gated").await;
     for (script, settings, cause) in [
         (json!({"set": ["/metadata/name", "other"]}), mutating, "renames the object"),
         (relabel, json!({}), "does not set webhook.mutating"),
-        (json!({"steps": ["spin"]}), json!({"timeoutSeconds": 2}), "the policy admitted/puppet failed"),
+        (json!({"steps": ["spin"]}), json!({"timeoutSeconds": 2}), "the policy gated/puppet failed"),
     ] {
         change(script, settings).await;
         assert_eq!(kube.until_refused(SECRET, key, labelled(), cause).await, 500);
@@ -95,8 +95,8 @@ async fn a_webhook_denies_mutates_monitors_and_fails_as_its_module_says_and_goes
         stage.until_module("Ready=True", "").await;
         kube.until_admitted(SECRET, key, labelled(), labelled()).await;
     }
-    kube.delete(MODULE, "admitted").await;
-    kube.until_gone(WEBHOOKS, "wasmfleet-100-admitted").await;
+    kube.delete(MODULE, "gated").await;
+    kube.until_gone(WEBHOOKS, "wasmfleet-100-gated").await;
 }
 
 #[tokio::test]
@@ -115,14 +115,14 @@ async fn a_policy_that_denies_everything_cannot_block_modules_or_the_hosts_names
 
 #[tokio::test]
 async fn the_certificate_is_rotated_with_no_failed_request() {
-    let stage = Stage::empty("rotated", &["--namespace=rotated-host", "--webhook-cert-lifetime=48s"]).await;
-    stage.add_policy("rotated", json!({"deny": "answered"}), on_secrets("rotated")).await;
-    stage.kube.until_refused(SECRET, "rotated/any", json!({}), "answered").await;
+    let stage = Stage::empty("renewed", &["--namespace=renewed-host", "--webhook-cert-lifetime=48s"]).await;
+    stage.add_policy("renewed", json!({"deny": "answered"}), on_secrets("renewed")).await;
+    stage.kube.until_refused(SECRET, "renewed/any", json!({}), "answered").await;
     let mut bundles = BTreeSet::new();
     let ask = async || {
-        assert_contains(stage.kube.admit(SECRET, "rotated/any", json!({})).await.unwrap_err().1, "answered");
+        assert_contains(stage.kube.admit(SECRET, "renewed/any", json!({})).await.unwrap_err().1, "answered");
         bundles.insert(
-            stage.kube.get(WEBHOOKS, "wasmfleet-100-rotated").await["webhooks"][0]["clientConfig"]["caBundle"]
+            stage.kube.get(WEBHOOKS, "wasmfleet-100-renewed").await["webhooks"][0]["clientConfig"]["caBundle"]
                 .to_string(),
         );
         bundles.len()

@@ -71,6 +71,12 @@ async fn a_policy_that_denies_widens_renames_or_spins_holds_the_work_and_a_requi
     attach(hub, json!({}), json!({"point": "fleet/clusters"})).await;
     fleet.member.until(CONFIG_MAP, "held/app", json!({"data": {"v": "held-4"}})).await;
 
-    hub.patch(MODULE, "work-propagation", json!({"spec": {"config": {"requiredPolicies": ["residency"]}}})).await;
+    hub.patch(
+        MODULE,
+        "work-propagation",
+        json!({"spec": {"config": {"requiredPolicies": ["residency"]}, "probation": {"period": "1ms"}}}),
+    )
+    .await;
+    hub.until_condition(MODULE, "work-propagation", "Proven=True").await;
     hub.until_message(PLACEMENT, "held", "Scheduled=False", "the required policy residency").await;
 }

@@ -145,3 +145,21 @@ async fn a_host_that_is_killed_at_any_step_of_a_swap_comes_back_with_exactly_one
         assert_eq!(stage.active().await["revision"]["config"]["tag"], serving);
     }
 }
+
+#[tokio::test]
+async fn a_failure_that_has_mended_by_the_time_of_the_rehearsal_is_not_held_against_a_revision() {
+    let stage = with_key("mended").await;
+    // Every real write meets a conflict that a rehearsal does not, as if it had just been resolved.
+    let conflicts = stage.proxy.inject(Fault::Refuse(409), |seen| seen.writes("/configmaps/key"));
+    let mut spec = revision("new", json!([{"patch": {"name": "key", "body": {}}}]));
+    spec["probation"] = json!({"period": "1ms"});
+    stage.edit(spec).await;
+    stage.proxy.until_seen(8, |seen| seen.writes("/configmaps/key")).await;
+    drop(conflicts);
+    stage.until_module("Proven=True", "").await;
+
+    // One that the server refuses outright, from the start, does count.
+    let _refusals = stage.proxy.inject(Fault::Refuse(422), |seen| seen.writes("/configmaps/invalid"));
+    stage.edit(revision("refused", json!([{"patch": {"name": "invalid", "body": {}}}]))).await;
+    stage.until_module("Ready=False/RolledBack", "").await;
+}

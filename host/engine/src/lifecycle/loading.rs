@@ -117,7 +117,7 @@ impl Loader {
     fn check_moved_policies(&self) -> anyhow::Result<()> {
         let (wanted, open) = (&self.spec.revision.policies, self.host.policies.open_points());
         let held = self.revisions.active.iter().flat_map(|active| &active.revision.policies);
-        for old in held.filter(|old| !wanted.iter().any(|new| new.is_same(old))) {
+        for old in held.filter(|old| open.contains(&old.point) && !wanted.iter().any(|new| new.is_same(old))) {
             if let Some(new) = wanted.iter().find(|new| new.name == old.name && !open.contains(&new.point)) {
                 anyhow::bail!(
                     "it moves the policy {} from {} to {}, which nothing opens",

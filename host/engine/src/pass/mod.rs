@@ -144,7 +144,9 @@ impl Pass {
 
     fn for_guest(&self, error: Error) -> abi::Error {
         self.met_outage.fetch_or(error.is_outage(), Ordering::Relaxed);
-        self.met_refusal.fetch_or(matches!(error, Error::Api(_) | Error::Refused(_)), Ordering::Relaxed);
+        // A rehearsal meets missing objects and conflicts too, so those say nothing of the server's rules.
+        let is_refusal = matches!(error, Error::Api(_) | Error::Refused(_)) && !matches!(error.code(), Some(404 | 409));
+        self.met_refusal.fetch_or(is_refusal, Ordering::Relaxed);
         convert::to_guest(error)
     }
 

@@ -15,8 +15,8 @@ pub(super) struct Record {
     pub failures: u32,
     /// Failures in a row that could count against a revision on probation. An outage ends the row.
     pub strikes: u32,
-    /// Whether its latest pass under a trusted revision succeeded. A revision on probation is measured against this.
-    pub baseline: Option<bool>,
+    /// A revision, and whether its latest pass succeeded. One on probation is measured against this, and leaves only successes.
+    pub baseline: Option<(String, bool)>,
 }
 
 /// Why a key is named in the Module's status. The gravest is last.

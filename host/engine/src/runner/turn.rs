@@ -10,6 +10,7 @@ use wasmfleet_sandbox::abi::Failure;
 
 use super::ledger::Record;
 use super::{Services, Serving, Trouble};
+use crate::lifecycle::Revision;
 use crate::pass::{Access, Ended, Origin, Outcome, Pass};
 use crate::policy::Asking;
 use crate::preview::{Rehearsal, Tape};
@@ -26,7 +27,7 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
     let span = tracing::info_span!("pass", module = services.name, revision = revision.id, controller = key.controller.name, key = %key.object);
     let earlier = services.ledger.lock().records.remove(&key);
     let reads = Arc::new(Reads::new(services.inbox.waker(key.clone(), Priority::Change)));
-    let baseline = earlier.as_ref().and_then(|earlier| earlier.baseline);
+    let baseline = earlier.as_ref().and_then(|earlier| earlier.baseline.clone());
     let mut turn = Turn {
         services: &services,
         serving: &serving,
@@ -109,18 +110,21 @@ impl Turn<'_> {
     async fn judge(&mut self, ended: &Ended, object: &Option<Arc<Object>>) {
         let (key, trial) = (self.key, self.serving.trial.as_ref().filter(|trial| trial.is_open()));
         let failure = ended.outcome.failure();
-        if failure.is_some() && ended.met_outage && self.record.baseline != Some(false) {
+        if failure.is_some() && ended.met_outage && !matches!(self.record.baseline, Some((_, false))) {
             return trial.into_iter().for_each(|trial| trial.doubt(key));
         }
         let Some((trial, fallback)) = trial.and_then(|trial| Some((trial, trial.fallback.as_ref()?))) else {
-            self.record.baseline = Some(failure.is_none());
+            self.record.baseline = Some((self.serving.revision.id.clone(), failure.is_none()));
             return trial.into_iter().for_each(|trial| trial.tried(key));
         };
         // A rehearsal cannot tell whether the server would turn the old revision's write down too.
-        let could_count = self.record.baseline.unwrap_or(!ended.met_refusal);
+        // So that only counts against a revision that has yet to succeed where an earlier one did.
+        let could_count = match &self.record.baseline {
+            Some((revision, succeeded)) if *revision != self.serving.revision.id => *succeeded,
+            _ => !ended.met_refusal,
+        };
         if failure.is_none() {
-            // What the server refuses from now on is more likely new input than new code.
-            self.record.baseline = None;
+            self.record.baseline = Some((self.serving.revision.id.clone(), true));
         }
         let Some(cause) = failure.filter(|_| could_count) else {
             trial.acquit(&key.to_string());
@@ -131,19 +135,34 @@ impl Turn<'_> {
         {
             return trial.doubt(key);
         }
-        if let Some(old) = Primary::all_of(fallback).iter().find(|primary| primary.covers(key)) {
-            let Asking { reads, rehearsal, .. } = Asking::once(Some(Rehearsal::new(Tape::new())), None);
-            let access = Access::new(self.services.clone(), fallback.clone(), reads, None, rehearsal);
-            let rehearsed =
-                Pass::rehearse(access, Origin { key: key.clone(), controller: old.index, object: object.clone() })
-                    .await;
-            match rehearsed.outcome.failure() {
-                None => trial.charge(key.to_string(), &cause),
-                Some(_) if rehearsed.met_outage => return trial.doubt(key),
-                Some(_) => {}
+        // Both on the same reads, or a failure that has just mended itself would look like the new revision's own.
+        let tape = Tape::new();
+        let Some(old) = self.rehearse(fallback, &tape, object).await else { return trial.tried(key) };
+        let is_beyond_rehearsal = ended.met_refusal || matches!(ended.outcome, Outcome::Stopped(_));
+        let fails_again = |new: Ended| new.outcome.failure().is_some() && !new.met_outage;
+        match old.outcome.failure() {
+            None if is_beyond_rehearsal
+                || self.rehearse(&self.serving.revision, &tape, object).await.is_some_and(fails_again) =>
+            {
+                trial.charge(key.to_string(), &cause)
             }
+            Some(_) if !old.met_outage => {}
+            _ => return trial.doubt(key),
         }
         trial.tried(key);
+    }
+
+    /// None if the key is not one of that revision's.
+    async fn rehearse(
+        &self,
+        revision: &Arc<Revision>,
+        tape: &Arc<Tape>,
+        object: &Option<Arc<Object>>,
+    ) -> Option<Ended> {
+        let controller = Primary::all_of(revision).iter().find(|primary| primary.covers(self.key))?.index;
+        let Asking { reads, rehearsal, .. } = Asking::once(Some(Rehearsal::new(tape.clone())), None);
+        let access = Access::new(self.services.clone(), revision.clone(), reads, None, rehearsal);
+        Some(Pass::rehearse(access, Origin { key: self.key.clone(), controller, object: object.clone() }).await)
     }
 
     fn postpone(&mut self) -> Verdict {
