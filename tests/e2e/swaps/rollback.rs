@@ -148,7 +148,7 @@ async fn a_host_that_is_killed_at_any_step_of_a_swap_comes_back_with_exactly_one
 
 #[tokio::test]
 async fn a_failure_that_has_mended_by_the_time_of_the_rehearsal_is_not_held_against_a_revision() {
-    let stage = with_key("mended").await;
+    let stage = with_key("passing-fault").await;
     // Every real write meets a conflict that a rehearsal does not, as if it had just been resolved.
     let conflicts = stage.proxy.inject(Fault::Refuse(409), |seen| seen.writes("/configmaps/key"));
     let mut spec = revision("new", json!([{"patch": {"name": "key", "body": {}}}]));
