@@ -133,6 +133,17 @@ async fn assert_alike_and_quiet(fleet: &Fleet, name: &str, at_least: usize) {
     assert_eq!(until("the Work to rest", observe, Option::is_some).await.unwrap(), [""; 0]);
 }
 
+/// Each member's autoscaler first acts in its own time, and a rollout records the replicas that it began with.
+async fn until_autoscaled(fleet: &Fleet, name: &str) {
+    for autoscaler in fleet.b.list(AUTOSCALER, Some(name)).await {
+        let spec = &autoscaler["spec"];
+        let key = format!("{name}/{}", spec["scaleTargetRef"]["name"].as_str().unwrap());
+        for member in [&fleet.a, &fleet.b] {
+            member.until(DEPLOYMENT, &key, json!({"spec": {"replicas": spec["minReplicas"]}})).await;
+        }
+    }
+}
+
 /// `counts` are the least numbers of objects after the installation, the upgrade and the removal.
 async fn lives_as_if_installed_directly(name: &str, counts: [usize; 3]) {
     let fleet = Fleet::shared().await;
@@ -146,6 +157,7 @@ async fn lives_as_if_installed_directly(name: &str, counts: [usize; 3]) {
     ];
     for (step, count) in steps.into_iter().zip(counts) {
         tokio::join!(helm(&fleet.hub, name, step), helm(&fleet.b, name, step));
+        until_autoscaled(&fleet, name).await;
         assert_alike_and_quiet(&fleet, name, count).await;
     }
     fleet.hub.delete(PLACEMENT, name).await;
