@@ -8,7 +8,7 @@ TEST_TOOLS := go-nocgo=1.26.3 kubernetes-helm=4.2.0 oras=1.2.3 cosign=3.0.4 cran
 
 BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster \
 	fleet-admission example-policies
-GUESTS := $(BUILTINS) configmap-copier puppet
+GUESTS := $(BUILTINS) rust-controller puppet conformance faulty
 
 # The first of these that is on the PATH and can be written.
 BINDIR ?= $(if $(PREFIX),$(PREFIX)/bin,$(or $(firstword $(foreach dir,$(HOME)/.local/bin $(HOME)/bin /usr/local/bin,\
@@ -26,7 +26,7 @@ CARGO := $(TOOLS)/rust/bin/cargo
 # Most end-to-end tests wait for a server, so more of them than there are cores run well together.
 TEST_THREADS ?= 6
 
-.PHONY: demo test lint fmt unit e2e build guests dist install shell rust control-plane linters test-tools
+.PHONY: demo test lint fmt unit e2e build guests dist languages install shell rust control-plane linters test-tools
 .NOTPARALLEL:
 
 demo: build control-plane
@@ -34,7 +34,7 @@ demo: build control-plane
 
 test: lint unit e2e
 
-lint: guests linters test-tools
+lint: guests linters test-tools lint-go lint-python lint-js
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- --deny warnings
 	$(TOOLS)/linters/bin/ruff format --no-cache --check scripts
@@ -49,7 +49,7 @@ fmt: rust linters
 	$(TOOLS)/linters/bin/ruff format --no-cache scripts
 
 # Always the whole workspace with its tests: cargo would build the dependencies again for any other set of features.
-unit: build
+unit: build unit-go unit-python unit-js
 	$(CARGO) test --locked --workspace --lib --bins -- $(ONLY)
 	$(CARGO) test --locked --quiet --workspace --doc -- $(ONLY)
 
@@ -67,6 +67,9 @@ dist: guests
 	mkdir -p dist
 	install -m 755 $(CARGO_TARGET_DIR)/release/wasmfleet dist/wasmfleet
 	tar -czf dist/wasmfleet-$$(uname -s | tr A-Z a-z)-$$(uname -m).tar.gz LICENSE NOTICE -C dist wasmfleet
+
+languages: dist control-plane test-tools
+	python3 scripts/measure_languages.py dist/wasmfleet
 
 install: dist
 	install -d '$(BINDIR)'
@@ -91,3 +94,5 @@ linters:
 
 test-tools:
 	@python3 scripts/install_tools.py $(TOOLS)/test-tools $(TEST_TOOLS)
+
+include make/*.mk

@@ -1,7 +1,9 @@
-//! Embeds the bundled modules, which the Makefile builds first.
+//! Embeds the bundled modules, which the Makefile builds first, and the templates behind `wasmfleet new`.
 
-use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+const EXAMPLES: &str = "../../guests/examples";
 
 fn main() {
     println!("cargo::rerun-if-env-changed=WASMFLEET_GUESTS");
@@ -11,11 +13,43 @@ fn main() {
             "cargo::error=the bundled modules are built by make: use `make build`, or run cargo inside `make shell`"
         );
     };
-    let entry = |name: &str| {
+    let builtin = |name: &str| {
         let path = Path::new(&dir).join(name.replace('-', "_")).with_extension("wasm");
         format!("Builtin {{ name: {name:?}, wasm: include_bytes!({path:?}) }},")
     };
-    let table = format!("&[{}]", names.split_whitespace().map(entry).collect::<String>());
-    std::fs::write(Path::new(&env::var("OUT_DIR").expect("cargo sets it")).join("builtins.rs"), table)
-        .expect("OUT_DIR is writable");
+    write_table("builtins.rs", names.split_whitespace().map(builtin));
+
+    println!("cargo::rerun-if-changed={EXAMPLES}");
+    let examples = fs::canonicalize(EXAMPLES).expect("the examples are there");
+    let is_template = |dir: &PathBuf| dir.join("module.yaml").exists();
+    let file = |path: PathBuf| {
+        let name = path.strip_prefix(&examples).expect("it was found there");
+        format!("({name:?}, include_bytes!({:?})),", fs::canonicalize(&path).expect("no link is broken"))
+    };
+    write_table("templates.rs", entries(&examples).into_iter().filter(is_template).flat_map(files).map(file));
+}
+
+fn write_table(name: &str, rows: impl Iterator<Item = String>) {
+    let path = Path::new(&env::var("OUT_DIR").expect("cargo sets it")).join(name);
+    fs::write(path, format!("&[{}]", rows.collect::<String>())).expect("OUT_DIR is writable");
+}
+
+fn entries(dir: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Links are followed. What a build leaves is left out, and so are the SDK's own tests.
+fn files(path: PathBuf) -> Vec<PathBuf> {
+    const LEFT_BY_BUILDS: [&str; 7] =
+        ["target", "node_modules", "__pycache__", ".wasmfleet", "module.wasm", "Cargo.lock", "package-lock.json"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_test = name == "tests" || name.starts_with("test_") || name.contains("_test.") || name.contains(".test.");
+    let is_in_sdk = path.ancestors().any(|dir| dir.ends_with("sdk") && dir.is_symlink());
+    match LEFT_BY_BUILDS.contains(&&*name) || (is_test && is_in_sdk) {
+        true => Vec::new(),
+        false if path.is_dir() => entries(&path).into_iter().flat_map(files).collect(),
+        false => vec![path],
+    }
 }

@@ -204,3 +204,10 @@ async fn a_fleet_that_is_killed_leaves_no_process_and_starts_again_from_its_fold
     until("its children to go", async || processes_under(&dir), Vec::is_empty).await;
     assert_eq!(start(2).await.1, uid);
 }
+
+#[test]
+fn the_binary_holds_a_bundled_module_once() {
+    let binary = std::fs::read(crate::support::binary()).unwrap();
+    let module = std::fs::read(crate::support::guest("work-applier")).unwrap();
+    assert_eq!(binary.windows(module.len()).filter(|window| *window == module).count(), 1);
+}

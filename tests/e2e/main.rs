@@ -2,9 +2,11 @@
 //!
 //! They are one test binary, so that they share control planes and link once. `make e2e ONLY=name` runs a part.
 
+mod authoring;
 mod commands;
 mod engine;
 mod fleet;
+mod operator;
 mod policies;
 mod service_clusters;
 mod services;

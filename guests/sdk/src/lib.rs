@@ -65,7 +65,7 @@ pub use write::{Write, submit};
 #[allow(missing_docs, unsafe_code, reason = "generated")]
 pub mod bindings {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "controller-and-policy",
         pub_export_macro: true,
         export_macro_name: "export_guest",

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use wasmfleet_engine::{Builtin, PresetModule};
 
-pub const BUILTINS: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+/// As a `const`, its bytes would be copied into each codegen unit that uses it.
+pub static BUILTINS: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
 
 const PRESETS: &str = include_str!("../presets.yaml");
 const MEMBER_NAME: &str = "MEMBER_NAME";
@@ -20,4 +21,24 @@ pub fn preset(name: &str, member_name: Option<&str>) -> Result<Vec<PresetModule>
         }
     }
     Ok(modules)
+}
+
+pub fn precompile(dir: &std::path::Path) -> Result<()> {
+    let precompile = |Builtin { name, wasm }: &Builtin| {
+        wasmfleet_sandbox::precompile(wasm, dir)
+            .map_err(|error| anyhow::anyhow!("cannot precompile {name} into {}: {error:#}", dir.display()))
+    };
+    BUILTINS.iter().try_for_each(precompile)
+}
+
+#[derive(serde::Deserialize)]
+pub struct Leases {
+    pub namespace: String,
+    pub names: Vec<String>,
+}
+
+/// Those of the first of these presets that has any.
+pub fn leases(presets: &[String]) -> Result<Option<Leases>> {
+    let mut all: BTreeMap<String, Leases> = serde_saphyr::from_str(include_str!("../leases.yaml"))?;
+    Ok(presets.iter().find_map(|preset| all.remove(preset)))
 }

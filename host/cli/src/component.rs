@@ -4,20 +4,25 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use serde_json::{Map, Value};
 use wasmfleet_engine::api::{self, Source};
 use wasmfleet_engine::{Description, describe};
 use wasmfleet_registry::{Registry, parse_reference};
-use wasmfleet_sandbox::{Guest, LARGEST_COMPONENT, Sandbox};
+use wasmfleet_sandbox::{Guest, LARGEST_COMPONENT, Machine, Sandbox};
 
 use crate::bundle::BUILTINS;
+use crate::input::Config;
+use crate::project::Project;
 use crate::registries::{self, Registries};
 
-pub fn sandbox(cache_dir: Option<PathBuf>) -> Result<Sandbox> {
+pub fn sandbox() -> Result<Sandbox> {
+    sandbox_on(None, Machine::default())
+}
+
+pub fn sandbox_on(cache_dir: Option<PathBuf>, machine: Machine) -> Result<Sandbox> {
     // This link keeps working when an upgrade replaces the file.
     let running = Path::new("/proc/self/exe");
     let compiler = if running.exists() { running.into() } else { std::env::current_exe()? };
-    Sandbox::new(compiler, cache_dir.unwrap_or_else(|| wasmfleet_local::cache_dir().join("compiled")))
+    Sandbox::new(compiler, cache_dir.unwrap_or_else(|| wasmfleet_local::cache_dir().join("compiled")), machine)
         .map_err(|error| anyhow!("{error:#}"))
 }
 
@@ -30,22 +35,26 @@ pub struct Component {
 }
 
 impl Component {
-    /// An `oci://` reference, a file, or where there is none of that name, a builtin module.
+    /// An `oci://` reference, a project, a file, or where there is none of that name, a builtin module.
     pub async fn find(name: &Path, registries: &Registries) -> Result<Self> {
         if let Some(reference) = name.to_str().filter(|name| name.starts_with("oci://")) {
             return Self::pull(reference, registries).await.with_context(|| format!("cannot pull {reference}"));
         }
-        match BUILTINS.iter().find(|builtin| Path::new(builtin.name) == name && !name.is_file()) {
+        match BUILTINS
+            .iter()
+            .find(|builtin| Path::new(builtin.name) == name && !name.is_file() && !Project::is_in(name))
+        {
             Some(builtin) => Ok(Self {
                 label: builtin.name.into(),
                 wasm: builtin.wasm.into(),
                 source: Source::Builtin(builtin.name.into()),
             }),
+            None if name.is_dir() => Self::read(&Project::built(name).await?),
             None => Self::read(name),
         }
     }
 
-    fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
         let mut wasm = Vec::new();
         let read =
             std::fs::File::open(path).and_then(|file| file.take(LARGEST_COMPONENT as u64 + 1).read_to_end(&mut wasm));
@@ -69,11 +78,12 @@ impl Component {
     }
 
     pub async fn load(&self) -> Result<Guest> {
-        sandbox(None)?.load(&self.wasm).await.with_context(|| format!("cannot load {}", self.label))
+        sandbox()?.load(&self.wasm).await.with_context(|| format!("cannot load {}", self.label))
     }
 
     /// Compiles it and has it check `config`, as a host would.
-    pub async fn describe(&self, config: &Map<String, Value>, limits: &api::Limits) -> Result<Description> {
-        describe(&self.load().await?, config, limits.per_pass()?).await.with_context(|| self.label.clone())
+    pub async fn describe(&self, config: &Config, limits: &api::Limits) -> Result<Description> {
+        let description = describe(&self.load().await?, &config.values, limits.per_pass()?).await;
+        description.map_err(|error| config.blame(error.context(self.label.clone())))
     }
 }

@@ -1,6 +1,5 @@
 //! Changing a Module's spec: asking for what it adds, writing it, and waiting for the host's verdict.
 
-use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
@@ -33,17 +32,25 @@ impl Editing {
         eprintln!("{name} asks for these new permissions:");
         additions.iter().for_each(|addition| eprintln!("  {}", printable(addition)));
         ensure!(std::io::stdin().is_terminal(), "nothing was changed; pass --yes to grant them");
-        eprint!("Grant them? [y/N] ");
+        ensure!(self.confirm("Grant them?")?, "nothing was changed");
+        Ok(())
+    }
+
+    /// With no terminal to ask on, the answer is no.
+    pub fn confirm(&self, question: &str) -> Result<bool> {
+        if self.yes || !std::io::stdin().is_terminal() {
+            return Ok(self.yes);
+        }
+        eprint!("{question} [y/N] ");
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
-        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
-        Ok(())
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 
     /// All the steps, for a revision whose code is in place.
     pub async fn switch(&self, modules: &Objects, module: &Module, spec: &Spec) -> Result<()> {
         self.ask(module.name(), &additions(Some(&module.spec.revision), &spec.revision))?;
-        let written = write(modules, module, spec, None).await?;
+        let written = write(modules, module, spec, &Value::Null).await?;
         report(&Module::deserialize(verdict(modules, &written, READY, self.timeout).await?)?)
     }
 }
@@ -65,13 +72,8 @@ pub fn additions(before: Option<&RevisionSpec>, after: &RevisionSpec) -> Vec<Str
 }
 
 /// The host's status writes must not get in the way, and another user's edit must not be lost: hence a patch that
-/// tests the generation. It sets only the fields that differ.
-pub async fn write(
-    modules: &Objects,
-    existing: &Module,
-    spec: &Spec,
-    labels: Option<&BTreeMap<String, String>>,
-) -> Result<Module> {
+/// tests the generation. It sets only the fields that differ, and adds the labels and annotations in `metadata`.
+pub async fn write(modules: &Objects, existing: &Module, spec: &Spec, metadata: &Value) -> Result<Module> {
     let (name, before, after) = (existing.name(), json!(existing.spec), json!(spec));
     let fields = |spec: &Value| spec.as_object().cloned().unwrap_or_default().into_iter();
     let mut patch = vec![json!({"op": "test", "path": "/metadata/generation", "value": existing.metadata.generation})];
@@ -82,7 +84,15 @@ pub async fn write(
             .filter(|(field, _)| after[field].is_null())
             .map(|(field, _)| json!({"op": "remove", "path": format!("/spec/{field}")})),
     );
-    patch.extend(labels.map(|labels| json!({"op": "add", "path": "/metadata/labels", "value": labels})));
+    for (field, held) in [("labels", &existing.metadata.labels), ("annotations", &existing.metadata.annotations)] {
+        let (held, added) = (json!(held), &metadata[field]);
+        let mut merged = held.clone();
+        json_patch::merge(&mut merged, added);
+        patch.extend(
+            (!added.is_null() && merged != held)
+                .then(|| json!({"op": "add", "path": format!("/metadata/{field}"), "value": merged})),
+        );
+    }
     match modules.send(modules.write(Some(name), Mutation::JsonPatch(Value::from(patch).to_string()))).await {
         Err(error)
             if error.code() == Some(422)

@@ -2,23 +2,50 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde_json::{Map, Value};
+use wasmfleet_engine::CONFIG_REFUSED;
 
-/// A module's config, as YAML or JSON. An empty file is an empty config.
-pub fn config(path: &Path) -> Result<Map<String, Value>> {
-    let read = || parse_config(&text(path)?);
-    read().with_context(|| format!("cannot read the config {}", path.display()))
+use crate::document::Document;
+
+/// A module's settings, and where they are written.
+#[derive(Clone, Default)]
+pub struct Config {
+    pub values: Map<String, Value>,
+    pub origin: Option<Document>,
 }
 
-fn parse_config(text: &str) -> Result<Map<String, Value>> {
-    let mut documents = serde_saphyr::from_multiple::<Value>(text)?;
-    documents.retain(|document| !document.is_null());
-    match &mut documents[..] {
-        [] => Ok(Map::new()),
-        [Value::Object(config)] => Ok(std::mem::take(config)),
-        [_] => bail!("it must be a map of settings, such as `key: value`"),
-        _ => bail!("it has {} documents, and a config is one", documents.len()),
+impl Config {
+    /// As YAML or JSON. An empty file is an empty config.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::of_file(&Document::read_all(path)?)
+    }
+
+    fn of_file(documents: &[Document]) -> Result<Self> {
+        match documents {
+            [] => Ok(Self::default()),
+            [config] => Self::of(config),
+            [_, second, ..] => Err(second.error("a config is one document, and this is a second")),
+        }
+    }
+
+    pub fn of(document: &Document) -> Result<Self> {
+        match &document.value {
+            Value::Null => Ok(Self::default()),
+            Value::Object(values) => Ok(Self { values: values.clone(), origin: Some(document.clone()) }),
+            _ => Err(document.error("it must be a map of settings, such as `key: value`")),
+        }
+    }
+
+    /// Points to the setting that a guest's refusal is about.
+    pub fn blame(&self, error: anyhow::Error) -> anyhow::Error {
+        let text = format!("{error:#}");
+        match (&self.origin, text.split_once(CONFIG_REFUSED)) {
+            (Some(origin), Some((_, complaint))) => {
+                origin.named_in(complaint).error(format_args!("{CONFIG_REFUSED}{complaint}"))
+            }
+            _ => error,
+        }
     }
 }
 
@@ -53,7 +80,7 @@ mod tests {
     use super::*;
 
     fn read(bytes: &[u8]) -> Result<Value> {
-        parse_config(&decode(bytes)?).map(Value::Object)
+        Ok(Config::of_file(&Document::parse_all(Path::new("config"), &decode(bytes)?)?)?.values.into())
     }
 
     #[test]

@@ -3,28 +3,46 @@
 mod bundle;
 mod commands;
 mod component;
+mod document;
 mod editing;
 mod input;
+mod inquiry;
+mod logging;
+mod module_file;
 mod output;
 mod overview;
 mod probes;
+mod project;
+#[cfg(test)]
+mod reference;
 mod registries;
 mod signals;
 mod target;
+mod testing;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use tracing_subscriber::filter::LevelFilter;
 
-use crate::commands::{deploy, diff, inspect, join, promote, push, rollback, run, status, up};
+use crate::commands::{
+    build, deploy, diff, explain, inspect, join, new, promote, push, recordings, replay, rollback, run, status, test,
+    up,
+};
+
+use crate::logging::Log;
 
 /// A Kubernetes operator whose controllers are sandboxed, hot-swappable WebAssembly components.
 #[derive(Parser)]
-#[command(name = "wasmfleet", version)]
+#[command(
+    name = "wasmfleet",
+    version,
+    after_help = "Examples:
+  wasmfleet up
+  wasmfleet new mine --lang go && cd mine && wasmfleet test && wasmfleet deploy
+  wasmfleet status"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -38,6 +56,12 @@ enum Command {
     Up(up::Args),
     /// Register a member with the hub, and make its credentials
     Join(join::Args),
+    /// Write a project for a controller or a policy
+    New(new::Args),
+    /// Build a project into module.wasm
+    Build(build::Args),
+    /// Run a project's cases on a real local control plane, undisturbed and disturbed
+    Test(test::Args),
     /// Install a component as a Module, or swap a Module's code, and wait for the verdict
     Deploy(deploy::Args),
     /// Show what a Module's candidate would do differently
@@ -52,6 +76,18 @@ enum Command {
     Status(status::Args),
     /// Show a component's controllers and policies, the permissions that it wants, and its CRDs
     Inspect(inspect::Args),
+    /// Show a key's recent passes: what woke each, what it did, and what the key now waits for
+    Explain(explain::Args),
+    /// List or save the passes that a Module has recorded
+    Recordings(recordings::Args),
+    /// Run a recorded pass again offline, with the same code or another build
+    Replay(replay::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:\n  source <(wasmfleet completions bash)\n  wasmfleet completions fish | source")]
+    Completions { shell: clap_complete::Shell },
+    /// Compile the builtin modules for every CPU of this architecture, for `run --precompiled-dir`
+    #[command(after_help = "Example:\n  wasmfleet precompile image/precompiled")]
+    Precompile { dir: std::path::PathBuf },
     #[command(name = wasmfleet_sandbox::COMPILE_COMMAND, hide = true)]
     Compile,
 }
@@ -59,16 +95,32 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Compile => return wasmfleet_sandbox::compile_stdin(),
-        Command::Run(args) => execute(args.log_level, run::run(*args)),
-        Command::Up(args) => execute(Level::ERROR, up::run(args)),
-        Command::Join(args) => execute(Level::ERROR, join::run(args)),
-        Command::Deploy(args) => execute(Level::ERROR, deploy::run(args)),
-        Command::Diff(args) => execute(Level::ERROR, diff::run(args)),
-        Command::Promote(args) => execute(Level::ERROR, promote::run(args)),
-        Command::Rollback(args) => execute(Level::ERROR, rollback::run(args)),
-        Command::Push(args) => execute(Level::ERROR, push::run(args)),
-        Command::Status(args) => execute(Level::ERROR, status::run(args)),
-        Command::Inspect(args) => execute(Level::ERROR, inspect::run(args)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "wasmfleet", &mut script);
+            output::write(&String::from_utf8_lossy(&script))
+        }
+        Command::Precompile { dir } => bundle::precompile(&dir),
+        Command::Run(args) => {
+            let log = args.log();
+            execute(log.clone(), run::run(*args, log.modules))
+        }
+        Command::Up(args) => execute(Log::at(Level::ERROR), up::run(args)),
+        Command::Join(args) => execute(Log::at(Level::ERROR), join::run(args)),
+        Command::New(args) => execute(Log::at(Level::ERROR), new::run(args)),
+        Command::Build(args) => execute(Log::at(Level::ERROR), build::run(args)),
+        Command::Explain(args) => execute(Log::at(Level::ERROR), explain::run(args)),
+        Command::Recordings(args) => execute(Log::at(Level::ERROR), recordings::run(args)),
+        Command::Replay(args) => execute(Log::at(Level::ERROR), replay::run(args)),
+        // What a guest logs is shown with the case that fails.
+        Command::Test(args) => execute(Log::at(LevelFilter::OFF), test::run(args)),
+        Command::Deploy(args) => execute(Log::at(Level::ERROR), deploy::run(args)),
+        Command::Diff(args) => execute(Log::at(Level::ERROR), diff::run(args)),
+        Command::Promote(args) => execute(Log::at(Level::ERROR), promote::run(args)),
+        Command::Rollback(args) => execute(Log::at(Level::ERROR), rollback::run(args)),
+        Command::Push(args) => execute(Log::at(Level::ERROR), push::run(args)),
+        Command::Status(args) => execute(Log::at(Level::ERROR), status::run(args)),
+        Command::Inspect(args) => execute(Log::at(Level::ERROR), inspect::run(args)),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
@@ -79,15 +131,8 @@ fn main() -> ExitCode {
     }
 }
 
-fn execute(log_level: Level, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    // Libraries stay silent: what matters of their errors comes back as ours, and their lines could hold credentials.
-    let ours = Targets::new().with_target("wasmfleet", log_level).with_target("guest", log_level);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false);
-    tracing_subscriber::registry().with(lines).with(ours).init();
-
+fn execute(log: Log, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    log.start();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(command);
     // A name lookup that hangs must not hold up the exit.

@@ -38,7 +38,7 @@ pub fn print_coloured(text: &str) -> Result<()> {
 }
 
 /// A reader that has had enough, such as `head`, is no error.
-fn write(text: &str) -> Result<()> {
+pub fn write(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),

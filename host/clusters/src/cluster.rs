@@ -11,7 +11,9 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::connection::Connection;
 use crate::discovery::Discovery;
 use crate::watch::Watcher;
-use crate::{Cache, Catalog, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Scope, Settings, Target};
+use crate::{
+    Cache, Catalog, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Scope, Settings, Target, Watched,
+};
 
 const WAITING_PASSES: usize = 64;
 const WATCHES_PER_QUOTA: usize = 4096;
@@ -76,6 +78,15 @@ impl Cluster {
         &self.connection.name
     }
 
+    /// `local`, its name from `--cluster`, or `remote`.
+    pub fn label(&self) -> &str {
+        &self.connection.label
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.connection.is_down()
+    }
+
     /// A place among the passes that may wait for this cluster without counting as executing.
     pub fn try_wait_aside(&self) -> Option<OwnedSemaphorePermit> {
         self.waiting_passes.clone().try_acquire_owned().ok()
@@ -97,7 +108,7 @@ impl Cluster {
             Err(Error::Unreachable(_) | Error::BadConnection(_)) => {
                 self.connection.recovered.listen(reads, self.clone())?;
                 if self.connection.recovered.firings() != recoveries {
-                    reads.waker()(None);
+                    reads.waker()(&self.connection.recovered.cause());
                 }
             }
             Err(Error::UnknownKind(_)) => self.discovery.changed.listen(reads, self.clone())?,
@@ -152,10 +163,8 @@ impl Cluster {
             return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
         }
         let charge = quota.charge()?;
-        let name = scope.name.as_ref().map_or(String::new(), |name| format!(" {name}"));
-        let namespace =
-            scope.namespace.as_ref().map_or(String::new(), |namespace| format!(" in namespace {namespace}"));
-        let cache = Cache::new(format!("{}{name}{namespace} on {}", resource.kind, self.name()));
+        let cache =
+            Cache::new(Watched { kind: resource.kind.clone(), scope: scope.clone(), cluster: self.name().into() });
         let watcher = Watcher {
             connection: self.connection.clone(),
             settings: self.settings.clone(),
@@ -196,10 +205,8 @@ impl Cluster {
         scopes.filter_map(|scope| Some(watches.get(&(kind.clone(), scope))?.cache.clone())).collect()
     }
 
-    /// The number of open watches, and of the objects that they hold.
-    pub fn size(&self) -> (usize, usize) {
-        let watches = self.watches.lock();
-        (watches.len(), watches.values().map(|watch| watch.cache.object_count()).sum())
+    pub fn caches(&self) -> Vec<Arc<Cache>> {
+        self.watches.lock().values().map(|watch| watch.cache.clone()).collect()
     }
 }
 

@@ -116,7 +116,8 @@ pub(crate) struct Discovery {
 
 impl Discovery {
     pub fn new(connection: Arc<Connection>, timeout: Duration) -> Self {
-        Self { connection, timeout, known: Mutex::default(), fetched: Default::default(), changed: Signal::default() }
+        let changed = Signal::new(format!("the kinds of {} change", connection.name));
+        Self { connection, timeout, known: Mutex::default(), fetched: Default::default(), changed }
     }
 
     pub fn has_run(&self) -> bool {

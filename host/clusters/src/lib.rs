@@ -1,4 +1,4 @@
-//! Everything that talks to an API server: connections, discovery, watches, cache, read tracking and writes.
+//! Everything that talks to an API server: connections, discovery, watches, cache, read tracking, writes and Leases.
 //!
 //! This crate knows neither WebAssembly nor grants. Its one rule is that an unknown answer is an [`Error`], never
 //! an empty one.
@@ -9,7 +9,9 @@ mod cluster;
 mod connection;
 mod discovery;
 mod error;
+mod fence;
 mod json;
+mod lease;
 mod live;
 mod object;
 mod paths;
@@ -20,22 +22,27 @@ mod selector;
 mod settings;
 mod simulate;
 pub mod text;
+mod traffic;
 mod typed;
 mod watch;
 mod write;
 
 pub use backoff::Backoff;
-pub use cache::{Cache, Change, Interest, Target};
+pub use cache::{Cache, Change, Interest, Target, Watched};
 pub use cluster::{Cluster, WatchQuota};
 pub use connection::{Egress, KubeconfigSource, Remote, is_loopback};
 pub use discovery::Catalog;
 pub use error::{ApiError, Error, Result, with_causes};
+pub use fence::{Fence, Term};
+pub use lease::Lease;
 pub use object::{Object, ObjectKey};
 pub use paths::Paths;
-pub use reads::{Reads, Signal, Subscription, Waker};
-pub use registry::Clusters;
+pub use reads::{Awaited, Cause, Reads, Signal, Subscription, Waker};
+pub use registry::{Clusters, LOCAL};
 pub use resource::{Kind, Resource, Scope};
 pub use selector::Selector;
 pub use settings::Settings;
+pub use simulate::fold_string_data;
+pub use traffic::Traffic;
 pub use typed::Objects;
 pub use write::{Deletion, Mutation, Write, Written};

@@ -49,6 +49,8 @@ pub struct Object {
     pub version: Option<u64>,
     pub deleting: bool,
     pub finalizers: Box<[Box<str>]>,
+    /// The length of its JSON.
+    pub size: usize,
     labels: Labels,
     json: Json,
 }
@@ -107,6 +109,7 @@ impl Object {
             deleting: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default().into_iter().collect(),
+            size: compact.len(),
             json: Json::new(&compact),
         })
     }

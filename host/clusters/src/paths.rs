@@ -71,6 +71,16 @@ impl Paths {
         self.0.whole
     }
 
+    pub fn pointers(&self) -> Vec<String> {
+        fn below(branch: &Branch) -> Vec<String> {
+            let deeper = branch.below.iter().flat_map(|(part, branch)| {
+                below(branch).into_iter().map(|rest| format!("/{}{rest}", part.replace('~', "~0").replace('/', "~1")))
+            });
+            if branch.whole { vec![String::new()] } else { deeper.collect() }
+        }
+        below(&self.0)
+    }
+
     /// The selected parts of a JSON object, in its own shape.
     pub fn select_from(&self, object: &str) -> String {
         self.select(View::Text(object))

@@ -6,13 +6,29 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::{Error, Interest, Result};
+use crate::{Change, Error, Interest, Paths, Result, Watched};
 
 const MOST_TRACKED_READS: usize = 20_000;
 
-/// Called with the `resourceVersion` that caused the wake-up, if an object did. It runs under the lock of a cache,
-/// so it must be quick and must neither read nor drop a [`Subscription`].
-pub type Waker = Arc<dyn Fn(Option<u64>) + Send + Sync>;
+/// Why a reader is woken.
+#[derive(Clone)]
+pub enum Cause {
+    /// With the paths that the reader asked about.
+    Change(Arc<Watched>, Change, Paths),
+    /// What a [`Signal`] stands for.
+    Signal(Arc<str>),
+}
+
+impl Cause {
+    /// The `resourceVersion` that the change led to, or that it removed.
+    pub fn version(&self) -> Option<u64> {
+        let Self::Change(_, change, _) = self else { return None };
+        change.new.as_ref().or(change.old.as_ref())?.version
+    }
+}
+
+/// It runs under the lock of a cache, so it must be quick and must neither read nor drop a [`Subscription`].
+pub type Waker = Arc<dyn Fn(&Cause) + Send + Sync>;
 
 pub(crate) fn unique_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -39,10 +55,17 @@ impl Drop for Subscription {
 /// A cache or a signal, and the part of a cache that was read.
 type ReadId = (u64, Option<Arc<Interest>>);
 
+/// What one tracked read waits for.
+#[derive(Clone)]
+pub enum Awaited {
+    Change(Arc<Watched>, Arc<Interest>),
+    Signal(Arc<str>),
+}
+
 /// The tracked reads of one pass. Its waker is called whenever the answer to one of them would change.
 pub struct Reads {
     waker: Waker,
-    held: Mutex<HashMap<ReadId, Subscription>>,
+    held: Mutex<HashMap<ReadId, (Awaited, Subscription)>>,
 }
 
 impl Reads {
@@ -55,13 +78,18 @@ impl Reads {
     }
 
     /// Must not be called under the lock of a cache, since it may end a subscription.
-    pub(crate) fn hold(&self, id: ReadId, subscription: Subscription) -> Result<()> {
+    pub(crate) fn hold(&self, source: u64, awaited: Awaited, subscription: Subscription) -> Result<()> {
+        let id = (source, if let Awaited::Change(_, interest) = &awaited { Some(interest.clone()) } else { None });
         let mut held = self.held.lock();
         if held.len() >= MOST_TRACKED_READS && !held.contains_key(&id) {
             return Err(Error::Invalid(format!("a pass may track {MOST_TRACKED_READS} reads at most; list instead")));
         }
-        held.insert(id, subscription);
+        held.insert(id, (awaited, subscription));
         Ok(())
+    }
+
+    pub fn awaited(&self) -> Vec<Awaited> {
+        self.held.lock().values().map(|(awaited, _)| awaited.clone()).collect()
     }
 
     /// Takes over the reads of an earlier pass, as far as there is room for them.
@@ -78,17 +106,21 @@ impl Reads {
 /// Something other than an object that readers wait for, such as a cluster's return.
 pub struct Signal {
     id: u64,
+    event: Arc<str>,
     listeners: Arc<Mutex<HashMap<u64, Waker>>>,
     firings: AtomicU64,
 }
 
-impl Default for Signal {
-    fn default() -> Self {
-        Self { id: unique_id(), listeners: Arc::default(), firings: AtomicU64::new(0) }
-    }
-}
-
 impl Signal {
+    /// `event` says what a firing means, such as "cluster hub answers again".
+    pub fn new(event: String) -> Self {
+        Self { id: unique_id(), event: event.into(), listeners: Arc::default(), firings: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn cause(&self) -> Cause {
+        Cause::Signal(self.event.clone())
+    }
+
     /// `kept` lives as long as the subscription.
     pub fn listen(&self, reads: &Reads, kept: impl Send + Sync + 'static) -> Result<()> {
         let (id, listeners) = (unique_id(), self.listeners.clone());
@@ -97,7 +129,7 @@ impl Signal {
             listeners.lock().remove(&id);
             drop(kept);
         };
-        reads.hold((self.id, None), Subscription::ended_by(end))
+        reads.hold(self.id, Awaited::Signal(self.event.clone()), Subscription::ended_by(end))
     }
 
     pub fn firings(&self) -> u64 {
@@ -106,6 +138,6 @@ impl Signal {
 
     pub fn fire(&self) {
         self.firings.fetch_add(1, Ordering::SeqCst);
-        self.listeners.lock().values().for_each(|wake| wake(None));
+        self.listeners.lock().values().for_each(|wake| wake(&self.cause()));
     }
 }

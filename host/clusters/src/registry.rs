@@ -11,6 +11,9 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::connection::{Connection, Source};
 use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Settings, WatchQuota};
 
+/// How messages name the host's own cluster.
+pub const LOCAL: &str = "the local cluster";
+
 struct Open {
     cluster: Arc<Cluster>,
     last_used: Instant,
@@ -27,8 +30,8 @@ pub struct Clusters {
     _upkeep: AbortOnDropHandle<()>,
 }
 
-fn open(name: String, source: Source, egress: Egress, settings: &Arc<Settings>) -> Arc<Cluster> {
-    Cluster::new(Connection::new(name, source, egress, settings.request_timeout), settings.clone())
+fn open(name: String, label: &str, source: Source, egress: Egress, settings: &Arc<Settings>) -> Arc<Cluster> {
+    Cluster::new(Connection::new(name, label, source, egress, settings.clone()), settings.clone())
 }
 
 impl Clusters {
@@ -37,12 +40,12 @@ impl Clusters {
         let (settings, remotes) = (Arc::new(settings), Remotes::default());
         let named = named.into_iter().map(|(name, source)| {
             let cluster =
-                open(format!("cluster {name}"), Source::File(source), settings.egress.and_loopback(), &settings);
+                open(format!("cluster {name}"), &name, Source::File(source), settings.egress.and_loopback(), &settings);
             (name, cluster)
         });
         Self {
             named: named.collect(),
-            local: open("the local cluster".into(), Source::File(local), Egress::unrestricted(), &settings),
+            local: open(LOCAL.into(), "local", Source::File(local), Egress::unrestricted(), &settings),
             _upkeep: AbortOnDropHandle::new(tokio::spawn(close_unused(remotes.clone(), settings.clone()))),
             remotes,
             settings,
@@ -69,10 +72,19 @@ impl Clusters {
             return Ok(open.cluster.clone());
         }
         let (charge, name) = (quota.charge()?, format!("the cluster at {}", remote.address()));
-        let cluster =
-            open(name, Source::Remote(Box::new(remote.clone())), self.settings.egress.clone(), &self.settings);
+        let cluster = open(
+            name,
+            "remote",
+            Source::Remote(Box::new(remote.clone())),
+            self.settings.egress.clone(),
+            &self.settings,
+        );
         remotes.insert(remote, Open { cluster: cluster.clone(), last_used: Instant::now(), _charge: charge });
         Ok(cluster)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn remote_count(&self) -> usize {
@@ -90,7 +102,9 @@ async fn close_unused(remotes: Remotes, settings: Arc<Settings>) {
         tokio::time::sleep(settings.watch_linger / 4).await;
         // Each watch has a linger of its own, and a pass or a reader that waits for recovery holds the cluster.
         remotes.lock().retain(|_, Open { cluster, last_used, .. }| {
-            last_used.elapsed() < settings.watch_linger || Arc::strong_count(cluster) > 1 || cluster.size().0 > 0
+            last_used.elapsed() < settings.watch_linger
+                || Arc::strong_count(cluster) > 1
+                || !cluster.caches().is_empty()
         });
     }
 }

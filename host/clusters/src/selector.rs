@@ -1,5 +1,6 @@
 //! Label selectors in the syntax of `kubectl -l`.
 
+use std::fmt;
 use std::str::FromStr;
 
 use crate::{Error, Object};
@@ -48,6 +49,21 @@ impl Selector {
             Test::In(values) => Some((requirement.key.as_str(), values.as_slice())),
             _ => None,
         })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let term = |Requirement { key, test }: &Requirement| match test {
+            Test::In(values) if values.len() == 1 => format!("{key}={}", values[0]),
+            Test::In(values) => format!("{key} in ({})", values.join(",")),
+            Test::NotIn(values) => format!("{key} notin ({})", values.join(",")),
+            Test::Exists => key.clone(),
+            Test::Absent => format!("!{key}"),
+            Test::Above(bound) => format!("{key}>{bound}"),
+            Test::Below(bound) => format!("{key}<{bound}"),
+        };
+        f.write_str(&self.0.iter().map(term).collect::<Vec<_>>().join(","))
     }
 }
 

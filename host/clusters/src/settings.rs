@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use crate::Egress;
+use crate::{Egress, Fence, Traffic};
 
-/// Time bounds and egress rules, shared by all clusters.
+/// What all of a host's clusters share.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The longest wait for the answer to one request. A page of a list gets four times as long.
@@ -15,6 +15,8 @@ pub struct Settings {
     pub watch_linger: Duration,
     pub discovery_period: Duration,
     pub egress: Egress,
+    pub fence: Fence,
+    pub traffic: Traffic,
 }
 
 impl Default for Settings {
@@ -26,6 +28,8 @@ impl Default for Settings {
             watch_linger: Duration::from_secs(300),
             discovery_period: Duration::from_secs(30),
             egress: Egress::default(),
+            fence: Fence::default(),
+            traffic: Traffic::default(),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What an API server would make of a write, worked out with no request. There is no admission, validation or defaulting.
 
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::write::Deletion;
@@ -10,6 +12,18 @@ const SERVER_FIELDS: [&str; 5] = ["uid", "resourceVersion", "generation", "creat
 
 fn refusal(code: u16, reason: &str, message: String) -> Error {
     Error::Api(ApiError { code, reason: reason.into(), message, details: None })
+}
+
+/// A Secret's `stringData` is never stored: it becomes part of `data`.
+pub fn fold_string_data(object: &mut Value) {
+    let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
+    let plain = object.as_object_mut().filter(|_| is_secret).and_then(|secret| secret.remove("stringData"));
+    for (key, value) in plain.iter().filter_map(Value::as_object).flatten() {
+        if !object["data"].is_object() {
+            object["data"] = json!({});
+        }
+        object["data"][key] = value.as_str().map_or_else(|| value.clone(), |text| STANDARD.encode(text).into());
+    }
 }
 
 impl Write {
@@ -48,6 +62,7 @@ impl Write {
             &mut object,
             &json!({"metadata": {"name": name, "namespace": self.namespace, "uid": uid, "resourceVersion": "1", "generation": 1, "creationTimestamp": now}}),
         );
+        fold_string_data(&mut object);
         object
     }
 
@@ -72,6 +87,7 @@ impl Write {
             return Err(refusal(422, "Invalid", format!("{subject} would have no metadata")));
         }
         check_preconditions(&next["metadata"], &current, subject)?;
+        fold_string_data(&mut next);
 
         // Most kinds that have a status have it as a subresource.
         let (mut next, status) = match self.subresource.as_deref() {
@@ -198,6 +214,18 @@ mod tests {
     }
 
     #[test]
+    fn only_a_secrets_string_data_becomes_data() {
+        for (kind, data) in
+            [("Secret", json!({"a": "Yg==", "c": "ZA=="})), ("Other", json!({"a": "YQ==", "c": "ZA=="}))]
+        {
+            let mut object =
+                json!({"apiVersion": "v1", "kind": kind, "data": {"a": "YQ==", "c": "ZA=="}, "stringData": {"a": "b"}});
+            fold_string_data(&mut object);
+            assert_eq!((&object["data"], object["stringData"].is_null()), (&data, kind == "Secret"));
+        }
+    }
+
+    #[test]
     fn spec_and_status_are_written_apart() {
         let both = || Mutation::MergePatch(r#"{"spec":{"plain":[2]},"status":{"n":2}}"#.into());
         let summary = |object: Value| {
@@ -214,7 +242,8 @@ mod tests {
 
     #[test]
     fn a_deleted_object_goes_with_its_last_finalizer() {
-        let deletion = Mutation::Delete(Deletion { propagation: "Background", uid: None, resource_version: None });
+        let deletion =
+            Mutation::Delete(Deletion { propagation: "Background", uid: None, resource_version: None, at_once: false });
         let held = after(deletion, None, &thing()).unwrap();
         assert_eq!(held["metadata"]["deletionTimestamp"], "now");
         assert_eq!(

@@ -14,16 +14,22 @@ pub struct Objects {
     cluster: Arc<Cluster>,
     resource: Arc<Resource>,
     namespace: Option<String>,
+    is_fenced: bool,
 }
 
 impl Cluster {
     pub async fn objects(self: &Arc<Self>, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Objects> {
         let resource = self.resolve(&Kind::new(api_version, kind), None).await?;
-        Ok(Objects { cluster: self.clone(), resource, namespace: namespace.map(str::to_owned) })
+        Ok(Objects { cluster: self.clone(), resource, namespace: namespace.map(str::to_owned), is_fenced: true })
     }
 }
 
 impl Objects {
+    /// For writes that a standby makes too.
+    pub fn unfenced(self) -> Self {
+        Self { is_fenced: false, ..self }
+    }
+
     pub fn resource(&self) -> &Arc<Resource> {
         &self.resource
     }
@@ -60,7 +66,7 @@ impl Objects {
     pub async fn delete(&self, metadata: &Value) -> Result<()> {
         let [name, uid, resource_version] =
             ["name", "uid", "resourceVersion"].map(|field| metadata[field].as_str().map(String::from));
-        let deletion = Mutation::Delete(Deletion { propagation: "Background", uid, resource_version });
+        let deletion = Mutation::Delete(Deletion { propagation: "Background", uid, resource_version, at_once: true });
         self.send(self.write(name.as_deref(), deletion))
             .await
             .map(drop)
@@ -89,7 +95,10 @@ impl Objects {
 
     /// A write to adjust and then [`send`](Self::send).
     pub fn write(&self, name: Option<&str>, mutation: Mutation) -> Write {
-        Write::new(self.resource.clone(), self.namespace.as_deref(), name, mutation)
+        Write {
+            is_fenced: self.is_fenced,
+            ..Write::new(self.resource.clone(), self.namespace.as_deref(), name, mutation)
+        }
     }
 
     pub async fn send(&self, write: Write) -> Result<Value> {

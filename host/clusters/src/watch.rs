@@ -55,7 +55,7 @@ impl Watcher {
                 Err(Error::Unreachable(_)) if worked => {}
                 Err(error) => {
                     if self.cache.set_state(State::Broken(error.clone())) {
-                        tracing::warn!(watch = self.cache.subject(), cause = %error, "the watch is broken");
+                        tracing::warn!(watch = self.cache.subject().to_string(), cause = %error, "the watch is broken");
                     }
                 }
             }
@@ -121,6 +121,7 @@ impl Watcher {
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(piece);
                 if line.ends_with(b"\n") {
+                    let _open = self.cache.gate.read().await;
                     *version = self.apply(&std::mem::take(&mut line))?;
                 } else if line.len() > LONGEST_EVENT {
                     return Err(Error::Other(format!("a watch event is longer than {LONGEST_EVENT} bytes")));

@@ -32,6 +32,8 @@ pub struct Deletion {
     pub propagation: &'static str,
     pub uid: Option<String>,
     pub resource_version: Option<String>,
+    /// With no grace period.
+    pub at_once: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +45,10 @@ pub struct Write {
     pub field_manager: String,
     pub mutation: Mutation,
     pub dry_run: bool,
+    /// Whether a field that the kind does not have is an error.
+    pub strict: bool,
+    /// False for the few that a host has to make before it leads.
+    pub is_fenced: bool,
 }
 
 pub struct Written {
@@ -83,10 +89,12 @@ impl Write {
             field_manager: "wasmfleet".into(),
             mutation,
             dry_run: false,
+            strict: false,
+            is_fenced: true,
         }
     }
 
-    fn key(&self) -> Option<ObjectKey> {
+    pub fn key(&self) -> Option<ObjectKey> {
         Some(ObjectKey::new(self.namespace.as_deref(), self.name.as_ref()?))
     }
 
@@ -105,8 +113,8 @@ impl Write {
             Mutation::MergePatch(patch) => (Method::PATCH, "application/merge-patch+json", valid(patch)?),
             Mutation::StrategicPatch(patch) => (Method::PATCH, "application/strategic-merge-patch+json", valid(patch)?),
             Mutation::JsonPatch(patch) => (Method::PATCH, "application/json-patch+json", valid(patch)?),
-            Mutation::Delete(Deletion { propagation, uid, resource_version }) => {
-                let options = json!({
+            Mutation::Delete(Deletion { propagation, uid, resource_version, at_once }) => {
+                let mut options = json!({
                     "apiVersion": "v1",
                     "kind": "DeleteOptions",
                     "propagationPolicy": propagation,
@@ -114,6 +122,9 @@ impl Write {
                     // When a deletion has a body, the server ignores the query.
                     "dryRun": self.dry_run.then_some(["All"]),
                 });
+                if *at_once {
+                    options["gracePeriodSeconds"] = json!(0);
+                }
                 (Method::DELETE, "application/json", options.to_string())
             }
         };
@@ -127,9 +138,17 @@ impl Write {
             ("fieldManager", (method != Method::DELETE).then_some(self.field_manager.as_str())),
             ("force", matches!(self.mutation, Mutation::Apply { force: true, .. }).then_some("true")),
             ("dryRun", self.dry_run.then_some("All")),
+            ("fieldValidation", self.strict.then_some("Strict")),
         ];
         let headers = [(header::CONTENT_TYPE, HeaderValue::from_static(content_type))].into_iter().collect();
-        Ok(Request { method, path: with_query(&path, query), headers, body: body.into(), timeout })
+        Ok(Request {
+            method,
+            path: with_query(&path, query),
+            headers,
+            body: body.into(),
+            timeout,
+            is_fenced: self.is_fenced && !self.dry_run,
+        })
     }
 
     /// Checks that the body is the object that the operation names, since that is what was granted, and gives it

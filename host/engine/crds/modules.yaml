@@ -41,6 +41,8 @@ spec:
                 source: &source
                   description: Where the code comes from.
                   type: object
+                  # So that a server-side apply can change the kind of source that someone else has set.
+                  x-kubernetes-map-type: atomic
                   minProperties: 1
                   maxProperties: 1
                   properties:
@@ -239,6 +241,24 @@ spec:
                       type: integer
                       minimum: 0
                     maxDeletions: {description: Delete requests that it may send. The default is any number., type: integer, minimum: 0}
+                logLevel:
+                  description: For the lines of this Module and its guest. The default is the host's --log-level.
+                  type: string
+                  enum: [Error, Warn, Info, Debug]
+                recording:
+                  description: Keeps passes in the host's memory, for `wasmfleet recordings` to fetch and `wasmfleet replay` to run.
+                  type: object
+                  properties:
+                    passes: {type: string, enum: [None, Failed, All], default: Failed}
+                    maxSize:
+                      description: For all its recordings, compressed. The oldest make room. From 1Mi to 4Gi, and by default 16Mi.
+                      x-kubernetes-int-or-string: true
+                      anyOf: [{type: integer}, {type: string}]
+                      pattern: '^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|k|M|G)?$'
+                    showSecrets:
+                      description: Record the values of Secrets, and let `wasmfleet explain --show-secrets` show them.
+                      type: boolean
+                      default: false
                 crds:
                   description: >-
                     What to do with the CRDs that the module carries. Create installs the missing ones and updates
@@ -335,3 +355,24 @@ spec:
                     key: {type: string}
                     message: {type: string}
                     time: {description: When this key first ended so., type: string, format: date-time}
+                host:
+                  description: The host that runs it.
+                  type: object
+                  properties:
+                    name: {description: 'From its namespace, its Lease and its selector. Its replicas share it.', type: string}
+                    answersWithinSeconds: {description: After this long with no answer a rival takes the Module., type: integer}
+                    username: {type: string}
+                    groups: {type: array, items: {type: string}}
+                rival:
+                  description: Another host that selects it, and asks whether the first is still there.
+                  type: object
+                  properties:
+                    name: {type: string}
+                    asked: {type: string, format: date-time}
+                    answered: {type: boolean}
+                accusation:
+                  description: A standby's word that a revision has failed its probation, until the leader has acted on it.
+                  type: object
+                  properties:
+                    revision: {type: string}
+                    message: {type: string}

@@ -16,6 +16,9 @@ use crate::primary::Filter;
 use crate::telemetry::{Metric, MetricsAlias};
 use crate::{Connection, Rule};
 
+/// What comes before a guest's own words about its config.
+pub const CONFIG_REFUSED: &str = "the module refuses its config: ";
+
 const LARGEST_DESCRIPTION: usize = 8 << 20;
 const MOST_OF_EACH: usize = 64;
 const MOST_OVERVIEWS: usize = 8;
@@ -138,8 +141,7 @@ pub async fn describe(guest: &Guest, config: &Map<String, Value>, limits: Limits
     let config = serde_json::to_string(config)?;
     let answer =
         guest.describe(Arc::new(Describing::default()), limits, &config).await.context("describe did not finish")?;
-    let json =
-        answer.map_err(|refusal| anyhow!("the module refuses its config: {}", crate::telemetry::shorten(&refusal)))?;
+    let json = answer.map_err(|refusal| anyhow!("{CONFIG_REFUSED}{}", crate::telemetry::shorten(&refusal)))?;
     let description = Description::parse(&json).context("the module's description is invalid")?;
     ensure!(
         description.controllers.is_empty() || guest.reconciles(),

@@ -1,23 +1,28 @@
 //! The host as a whole: start-up, one supervisor for each Module, and the drain.
 
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::{Backoff, Cache, Clusters, Object, Scope, Selector, WatchQuota};
+use wasmfleet_clusters::{Backoff, Cache, Clusters, Kind, Object, ObjectKey, Objects, Scope, Selector, WatchQuota};
 use wasmfleet_sandbox::Sandbox;
 
 use crate::admission::Admission;
-use crate::api::{self, Module, RevisionSpec};
+use crate::api::{self, Identity, Module, RevisionSpec};
+use crate::journal::answer_inquiries;
+use crate::lifecycle::authorization::own_identity;
 use crate::lifecycle::{collect_unused_code, crds, supervise};
 use crate::policy::Policies;
-use crate::telemetry::{Events, Metrics};
-use crate::{PresetModule, SourcePolicy, WebhookOptions};
+use crate::runner::Services;
+use crate::telemetry::{Events, Metrics, Spans};
+use crate::{Election, LogLevels, PresetModule, SourcePolicy, Tracing, WebhookOptions};
 
 const START_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 
@@ -29,6 +34,13 @@ pub struct Builtin {
 }
 
 pub struct Options {
+    /// Tells it from other hosts, and is the same for its replicas.
+    pub name: String,
+    /// How long another host that selects one of its Modules waits for it to answer, before it takes that.
+    pub answers_within: Duration,
+    pub election: Option<Election>,
+    pub log_levels: LogLevels,
+    pub tracing: Option<Tracing>,
     /// Where the host's own Secrets and Leases are.
     pub namespace: String,
     /// Which Modules this host runs.
@@ -53,9 +65,65 @@ pub(crate) struct Shared {
     pub policies: Policies,
     pub admission: Admission,
     pub shutdown: CancellationToken,
+    /// By the Module's name.
+    pub running: Mutex<HashMap<String, Weak<Services>>>,
+    /// Modules with webhooks that this host found as it started, until it has tried to load them.
+    pub starting: Mutex<HashSet<String>>,
+    pub leading: watch::Sender<bool>,
+    pub spans: Option<Spans>,
+    account: OnceLock<Identity>,
+    modules: OnceLock<Arc<Cache>>,
 }
 
 impl Shared {
+    pub fn new(
+        clusters: Clusters,
+        sandbox: Sandbox,
+        options: Options,
+        shutdown: CancellationToken,
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            clusters,
+            sandbox,
+            leading: watch::Sender::new(options.election.is_none()),
+            spans: options.tracing.clone().map(Spans::new).transpose()?,
+            options,
+            metrics: Metrics::new()?,
+            events: Events::default(),
+            policies: Policies::default(),
+            admission: Admission::default(),
+            shutdown,
+            running: Mutex::default(),
+            starting: Mutex::default(),
+            account: OnceLock::new(),
+            modules: OnceLock::new(),
+        }))
+    }
+
+    pub fn is_leading(&self) -> bool {
+        *self.leading.borrow()
+    }
+
+    pub fn identity(&self) -> Identity {
+        let account = self.account.get().cloned().unwrap_or_default();
+        Identity {
+            name: self.options.name.clone(),
+            answers_within_seconds: self.options.answers_within.as_secs(),
+            ..account
+        }
+    }
+
+    pub async fn module_api(&self) -> wasmfleet_clusters::Result<Objects> {
+        self.clusters.local().objects(api::API_VERSION, api::KIND, None).await
+    }
+
+    /// Whether this very Module exists, whoever selects it.
+    pub fn still_has(&self, module: &Module) -> bool {
+        let held =
+            self.clusters.local().peek(&Kind::new(api::API_VERSION, api::KIND), &ObjectKey::new(None, module.name()));
+        held.flatten().is_some_and(|held| Some(&*held.uid) == module.metadata.uid.as_deref())
+    }
+
     pub fn builtin(&self, name: &str) -> Result<&'static [u8]> {
         let builtins = self.options.builtins;
         builtins.iter().find(|builtin| builtin.name == name).map(|builtin| builtin.wasm).with_context(|| {
@@ -67,7 +135,7 @@ impl Shared {
 
 pub struct Engine {
     host: Arc<Shared>,
-    modules: OnceLock<Arc<Cache>>,
+    has_seen_modules: AtomicBool,
 }
 
 type ModuleSender = watch::Sender<Option<Arc<Module>>>;
@@ -75,41 +143,72 @@ type ModuleSender = watch::Sender<Option<Arc<Module>>>;
 impl Engine {
     /// Once `shutdown` is cancelled, no pass starts.
     pub fn new(clusters: Clusters, sandbox: Sandbox, options: Options, shutdown: CancellationToken) -> Result<Self> {
-        let host = Shared {
-            clusters,
-            sandbox,
-            options,
-            metrics: Metrics::new()?,
-            events: Events::default(),
-            policies: Policies::default(),
-            admission: Admission::default(),
-            shutdown,
-        };
-        Ok(Self { host: Arc::new(host), modules: OnceLock::new() })
+        Ok(Self { host: Shared::new(clusters, sandbox, options, shutdown)?, has_seen_modules: AtomicBool::new(false) })
     }
 
-    /// Ready means that the host sees its Modules. A broken module or another cluster has no say in it.
+    /// Ready means that the host sees its Modules, and has tried to load those that the API server will call it for.
+    /// A broken module or another cluster has no say in it.
     pub fn readiness(&self) -> Result<()> {
         ensure!(!self.host.shutdown.is_cancelled(), "shutting down");
-        Ok(self.modules.get().context("the Modules are not being watched yet; the log says why")?.check()?)
+        let modules = self.host.modules.get().filter(|_| self.has_seen_modules.load(Ordering::Acquire));
+        modules.context("the Modules are not being watched yet; the log says why")?.check()?;
+        self.host
+            .starting
+            .lock()
+            .iter()
+            .next()
+            .map_or(Ok(()), |name| Err(anyhow::anyhow!("the policies of {name} are being loaded")))
     }
 
     pub fn metrics(&self) -> Result<String> {
-        Ok(self.host.metrics.render(&self.host.clusters)?)
+        Ok(self.host.metrics.render(&self.host)?)
     }
 
     /// Runs until the shutdown, and returns when the passes, writes and Events under way have ended.
     /// An API server that is down is waited for. Only a preset that cannot work is an error.
     pub async fn run(&self) -> Result<()> {
-        let Some(modules) = self.host.shutdown.run_until_cancelled(self.start()).await.transpose()? else {
+        let Some((modules, presets)) = self.host.shutdown.run_until_cancelled(self.start()).await.transpose()? else {
             return Ok(());
         };
+        if self.host.options.election.is_none() {
+            return self.supervise_all(modules).await;
+        }
+        // A task of its own, so that nothing else that the host does delays a renewal.
+        let (host, drained) = (self.host.clone(), CancellationToken::new());
+        let until = drained.clone();
+        let taking_part = tokio::spawn(async move { Election::take_part(&host, until).await });
+        let result = tokio::select! {
+            result = self.supervise_all(modules) => result,
+            never = self.keep_presets(&presets) => match never {},
+        };
+        drained.cancel();
+        result.and(taking_part.await.context("the election failed"))
+    }
+
+    /// Once in each term.
+    async fn keep_presets(&self, presets: &[RevisionSpec]) -> std::convert::Infallible {
+        let mut leading = self.host.leading.subscribe();
+        loop {
+            let _never_closed = leading.wait_for(|leads| *leads).await.is_ok();
+            for failures in 1.. {
+                let Err(error) = self.ensure_presets(presets).await else { break };
+                tracing::error!(cause = format!("{error:#}"), "cannot keep the presets yet");
+                START_BACKOFF.wait(failures).await;
+                let _never_closed = leading.wait_for(|leads| *leads).await.is_ok();
+            }
+            let _never_closed = leading.wait_for(|leads| !*leads).await.is_ok();
+        }
+    }
+
+    async fn supervise_all(&self, modules: Arc<Cache>) -> Result<()> {
         let (sender, mut changes) = mpsc::unbounded_channel();
-        let _subscription = self.modules.get_or_init(|| modules).follow(move |change, _| {
+        let _subscription = self.host.modules.get_or_init(|| modules).follow(move |change, _| {
             let _stopped = sender.send((change.key.name().to_owned(), change.new.clone()));
         });
         let _collector = AbortOnDropHandle::new(tokio::spawn(collect_unused_code(self.host.clone())));
+        let _answerer = AbortOnDropHandle::new(tokio::spawn(answer_inquiries(self.host.clone())));
         let mut batch = Vec::new();
+        self.has_seen_modules.store(changes.is_empty(), Ordering::Release);
 
         let (mut latest, mut supervisors) = (HashMap::<String, ModuleSender>::new(), JoinSet::new());
         let start = |supervisors: &mut JoinSet<String>, name: String, sender: &ModuleSender| {
@@ -122,6 +221,7 @@ impl Engine {
                 // A Module that was made again waits for its predecessor's drain, so that no key runs in both.
                 Some(ended) = supervisors.join_next() => {
                     let name = ended.context("a module's supervisor failed")?;
+                    self.host.starting.lock().remove(&name);
                     match latest.get(&name).filter(|sender| sender.borrow().is_some()) {
                         Some(sender) => start(&mut supervisors, name, sender),
                         None => drop(latest.remove(&name)),
@@ -130,6 +230,11 @@ impl Engine {
                 // All at once, so that at start-up every policy is attached before any pass runs.
                 _ = changes.recv_many(&mut batch, usize::MAX) => {
                     let declared: Vec<_> = batch.drain(..).filter_map(|(name, object)| Some((self.declare(&name, object)?, name))).collect();
+                    if !self.has_seen_modules.load(Ordering::Acquire) {
+                        let has_webhooks = |module: &Arc<Module>| module.spec.revision.policies.iter().any(|attachment| attachment.point == api::ADMISSION);
+                        self.host.starting.lock().extend(declared.iter().filter(|(ours, _)| ours.as_ref().is_some_and(has_webhooks)).map(|(_, name)| name.clone()));
+                        self.has_seen_modules.store(true, Ordering::Release);
+                    }
                     for (ours, name) in declared {
                         match latest.get(&name) {
                             Some(sender) => drop(sender.send_replace(ours)),
@@ -142,6 +247,9 @@ impl Engine {
         }
         supervisors.join_all().await;
         self.host.events.flush().await;
+        if let Some(spans) = &self.host.spans {
+            spans.flush().await;
+        }
         Ok(())
     }
 
@@ -162,14 +270,14 @@ impl Engine {
         Some(Some(Arc::new(module)))
     }
 
-    async fn start(&self) -> Result<Arc<Cache>> {
+    async fn start(&self) -> Result<(Arc<Cache>, Vec<RevisionSpec>)> {
         let presets =
             futures::future::try_join_all(self.host.options.presets.iter().map(|preset| preset.revision(&self.host)))
                 .await?;
         let (mut failures, mut reported) = (0, String::new());
         loop {
             let cause = match self.prepare_cluster(&presets).await {
-                Ok(modules) => return Ok(modules),
+                Ok(modules) => return Ok((modules, presets)),
                 Err(error) => format!("{error:#}"),
             };
             if cause != reported {
@@ -180,16 +288,28 @@ impl Engine {
         }
     }
 
-    async fn prepare_cluster(&self, presets: &[RevisionSpec]) -> Result<Arc<Cache>> {
-        let cluster = self.host.clusters.local();
-        crds::install_own(cluster).await?;
-        let modules = cluster.objects(api::API_VERSION, api::KIND, None).await?;
+    async fn ensure_presets(&self, presets: &[RevisionSpec]) -> Result<()> {
+        let modules = self.host.module_api().await?;
         for (preset, revision) in self.host.options.presets.iter().zip(presets) {
             preset
                 .ensure(&modules, revision)
                 .await
                 .with_context(|| format!("cannot create the Module {}", preset.name))?;
         }
+        Ok(())
+    }
+
+    async fn prepare_cluster(&self, presets: &[RevisionSpec]) -> Result<Arc<Cache>> {
+        let cluster = self.host.clusters.local();
+        crds::install_own(cluster).await?;
+        // Only for `deploy` to offer RBAC with and for webhooks to lapse, so a server that will not say is no obstacle.
+        if let Ok(identity) = own_identity(cluster).await {
+            self.host.account.get_or_init(|| identity);
+        }
+        if self.host.is_leading() {
+            self.ensure_presets(presets).await?;
+        }
+        let modules = self.host.module_api().await?;
         let cache = cluster.cache(modules.resource(), Scope::default(), &WatchQuota::default())?;
         cluster.settle(&cache).await;
         Ok(cache.check().map(|()| cache)?)

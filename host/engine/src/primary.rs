@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_clusters::{
-    Backoff, Cache, Change, Cluster, Error, Object, ObjectKey, Paths, Resource, Selector, Subscription,
+    Backoff, Cache, Cause, Change, Cluster, Error, Object, ObjectKey, Paths, Resource, Selector, Subscription,
 };
 
 use crate::description::Controller;
@@ -46,7 +47,7 @@ impl fmt::Display for Key {
 /// The parsed parts of a controller's description.
 pub(crate) struct Filter {
     selector: Selector,
-    wake_on: Paths,
+    pub wake_on: Paths,
     finalizers: Vec<String>,
     pub backoff: Backoff,
 }
@@ -108,6 +109,8 @@ pub(crate) struct Primary {
     pub index: usize,
     namespace: Option<String>,
     attachment: Mutex<Attachment>,
+    /// Whether the inbox is being fed, which begins just after attaching.
+    is_followed: AtomicBool,
 }
 
 impl Primary {
@@ -126,6 +129,7 @@ impl Primary {
                     index,
                     namespace: namespace.map(Into::into),
                     attachment: Mutex::new(Attachment::Pending),
+                    is_followed: AtomicBool::new(false),
                 })
             };
             namespaces(controller).into_iter().map(primary).collect::<Vec<_>>()
@@ -149,7 +153,9 @@ impl Primary {
     pub fn check(&self) -> Result<(), Option<String>> {
         let failure = match self.attachment() {
             Attachment::Failed(error) => Err(error),
-            Attachment::Attached(cache, _) if !cache.is_filling() => cache.check(),
+            Attachment::Attached(cache, _) if !cache.is_filling() && self.is_followed.load(Ordering::Acquire) => {
+                cache.check()
+            }
             _ => return Err(None),
         };
         failure.map_err(|error| Some(format!("controller {}: {error}", self.id.name)))
@@ -186,17 +192,21 @@ impl Primary {
         *self.attachment.lock() = Attachment::Attached(cache.clone(), resource.clone());
 
         let (primary, revision, inbox) = (self.clone(), revision.clone(), services.inbox.clone());
+        let watched = cache.subject().clone();
         let subscription = cache.follow(move |change, first_sight| {
             let key = Key { controller: primary.id.clone(), object: change.key.clone() };
             if primary.covers(&key)
                 && primary.shows(&key, &revision.grant, &resource)
                 && revision.filters[primary.index].concerns(change)
             {
-                inbox.wake(&key, if first_sight { Priority::Sweep } else { Priority::Change }, change.version());
+                let cause =
+                    Cause::Change(watched.clone(), change.clone(), revision.filters[primary.index].wake_on.clone());
+                inbox.wake(&key, if first_sight { Priority::Sweep } else { Priority::Change }, &cause);
             }
         });
         // This covers what was deleted or deselected since the previous revision stopped following.
         services.inbox.sweep(|key| self.covers(key));
+        self.is_followed.store(true, Ordering::Release);
         Ok(subscription)
     }
 

@@ -25,6 +25,8 @@ pub struct Options {
     pub index: u8,
     /// Keeps `audit.log`, with every request that is not the control plane's own.
     pub audit: bool,
+    /// Runs only the controllers that delete, so that objects hold nothing but what was written to them.
+    pub bare: bool,
 }
 
 /// Dropping it kills its processes. etcd has synced every write that it answered, so the folder can be used again.
@@ -34,6 +36,7 @@ pub struct ControlPlane {
     /// Latest first, which is the order to stop them in.
     processes: Vec<Process>,
     port: Port,
+    bare: bool,
 }
 
 impl ControlPlane {
@@ -46,7 +49,8 @@ impl ControlPlane {
             .create(&dir)
             .with_context(|| format!("cannot create {}", dir.display()))?;
         credentials::ensure(&dir)?;
-        let mut plane = Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()? };
+        let mut plane =
+            Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()?, bare: options.bare };
         for user in User::ALL {
             write_private(&plane.kubeconfig(user), &credentials::kubeconfig(&plane.dir, name, &plane.server(), user)?)?;
         }
@@ -77,8 +81,11 @@ impl ControlPlane {
             "--service-account-private-key-file=accounts.key",
             "--root-ca-file=ca.crt",
             "--flex-volume-plugin-dir=volume-plugins",
-            // No kubelet reports on the Nodes, so that controller would mark them all as lost.
-            "--controllers=*,-node-lifecycle-controller",
+            match self.bare {
+                true => "--controllers=garbage-collector-controller,namespace-controller",
+                // No kubelet reports on the Nodes, so that controller would mark them all as lost.
+                false => "--controllers=*,-node-lifecycle-controller",
+            },
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=200",
@@ -148,6 +155,7 @@ impl ControlPlane {
             "--feature-gates=WatchList=false",
             "--tls-cert-file=server.crt",
             "--tls-private-key-file=server.key",
+            "--client-ca-file=client-ca.crt",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -161,6 +169,10 @@ impl ControlPlane {
             format!("--secure-port={}", self.port.address.port()),
             format!("--service-cluster-ip-range=10.{}.0.0/16", options.index.wrapping_add(96)),
         ]);
+        // They rely on controllers that do not run.
+        flags.extend(
+            options.bare.then(|| "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection".into()),
+        );
         if options.audit {
             let rules = json!([{"level": "None", "users": ["system:apiserver", User::ControllerManager.name()]}, {"level": "Metadata"}]);
             let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted"], "rules": rules});

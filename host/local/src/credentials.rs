@@ -59,6 +59,8 @@ pub(crate) fn ensure(dir: &Path) -> Result<()> {
     }
     let files = [
         ("ca.crt", ca.pem()),
+        // The API server reads it again when it changes. No key for it is kept.
+        ("client-ca.crt", ca.pem()),
         ("server.crt", server.pem()),
         ("server.key", server_key.serialize_pem()),
         ("accounts.key", account_key.serialize_pem()),

@@ -94,8 +94,7 @@ impl Registry {
         operation: RegistryOperation,
         patience: Duration,
     ) -> Result<Self> {
-        #[allow(deprecated, reason = "ring is the provider that kube uses, and a second would add a C build")]
-        let _installed_already = rustls::crypto::ring::default_provider().install_default();
+        crate::use_ring();
         let gate = Gate::open(access).await?;
         let certificate = |der: &CertificateDer| Certificate { encoding: CertificateEncoding::Der, data: der.to_vec() };
         let config = ClientConfig {

@@ -16,7 +16,7 @@ mod generated {
         world: "controller-and-policy",
         imports: { default: async, "wasmfleet:guest/system.random": async | trappable },
         exports: { default: async },
-        additional_derives: [PartialEq, Eq, Hash],
+        additional_derives: [Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize],
     });
 }
 

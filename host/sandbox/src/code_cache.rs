@@ -6,7 +6,7 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,14 +22,15 @@ const CHECKSUM_BYTES: usize = 32;
 pub(crate) struct CodeCache {
     engine: Engine,
     dir: PathBuf,
+    precompiled: Option<PathBuf>,
     settings: u64,
 }
 
 impl CodeCache {
-    pub fn new(engine: Engine, dir: PathBuf) -> Self {
+    pub fn new(engine: Engine, dir: PathBuf, precompiled: Option<PathBuf>) -> Self {
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
-        Self { engine, dir, settings: settings.finish() }
+        Self { engine, dir, precompiled, settings: settings.finish() }
     }
 
     fn path(&self, digest: &str) -> PathBuf {
@@ -37,20 +38,21 @@ impl CodeCache {
     }
 
     pub async fn load(self: &Arc<Self>, digest: &str) -> Option<Component> {
-        let (cache, path) = (self.clone(), self.path(digest));
-        let load = move || {
+        let precompiled = self.precompiled.as_ref().map(|dir| precompiled_path(dir, digest));
+        let (cache, mut paths) = (self.clone(), std::iter::once(self.path(digest)).chain(precompiled));
+        let load = move |path: PathBuf| {
             let entry = read_if_ours(&path)?;
             let (code, checksum) = entry.split_at_checked(entry.len().checked_sub(CHECKSUM_BYTES)?)?;
             (Sha256::digest(code)[..] == *checksum).then(|| cache.deserialize(code).ok())?
         };
-        tokio::task::spawn_blocking(load).await.ok()?
+        tokio::task::spawn_blocking(move || paths.find_map(load)).await.ok()?
     }
 
     /// Loads freshly compiled code, and keeps it for next time if the folder allows.
     pub async fn admit(self: &Arc<Self>, digest: &str, code: NativeCode) -> Result<Component, LoadError> {
         let (cache, path) = (self.clone(), self.path(digest));
         let admit = move || {
-            if let Err(cause) = cache.store(&path, code.bytes()) {
+            if let Err(cause) = store(&cache.dir, &path, code.bytes(), 0o700) {
                 tracing::warn!(dir = %cache.dir.display(), %cause, "cannot write to the compile cache");
             }
             cache.deserialize(code.bytes()).map_err(|error| format!("{error:#}"))
@@ -59,23 +61,32 @@ impl CodeCache {
         admitted.flatten().map_err(LoadError::Compiler)
     }
 
-    fn store(&self, path: &Path, code: &[u8]) -> std::io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-        file.write_all(code)?;
-        file.write_all(&Sha256::digest(code))?;
-        file.persist(path)?;
-        Ok(())
-    }
-
     #[expect(unsafe_code, reason = "wasmtime runs precompiled code without checking it")]
     fn deserialize(&self, code: &[u8]) -> wasmtime::Result<Component> {
         // SAFETY: `code` must be the unchanged output of wasmtime's compiler. It is either a `NativeCode`, which only
-        // our own child process makes, or a cache entry that we wrote from one: its checksum matches, and only this
-        // user or root can have written the file. Bytes from a module's source reach neither. The code is copied, so
+        // our own child process makes, or an entry that we wrote, here or in `precompile`: its checksum matches, and
+        // only this user or root can have written the file.
+        // Bytes from a module's source reach neither. The code is copied, so
         // a later change to the file has no effect, and wasmtime itself refuses code from other engine settings.
         unsafe { Component::deserialize(&self.engine, code) }
     }
+}
+
+fn store(dir: &Path, path: &Path, code: &[u8], dir_mode: u32) -> std::io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(dir_mode).create(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(code)?;
+    file.write_all(&Sha256::digest(code))?;
+    file.persist(path)?.set_permissions(fs::Permissions::from_mode(dir_mode & 0o666))
+}
+
+/// With no settings in its name, since it is for any CPU.
+fn precompiled_path(dir: &Path, digest: &str) -> PathBuf {
+    dir.join(format!("{}.cwasm", digest.replace(':', "-")))
+}
+
+pub(crate) fn store_precompiled(dir: &Path, digest: &str, code: &[u8]) -> std::io::Result<()> {
+    store(dir, &precompiled_path(dir, digest), code, 0o755)
 }
 
 fn read_if_ours(path: &Path) -> Option<Vec<u8>> {

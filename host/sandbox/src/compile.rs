@@ -10,16 +10,16 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
-use crate::LoadError;
 use crate::output::shorten;
+use crate::{LoadError, Machine};
 
 /// The argument that makes the host's binary act as the compiler.
 pub const COMPILE_COMMAND: &str = "compile-stdin";
 
 const LONGEST_COMPILE: Duration = Duration::from_secs(300);
-const COMPILER_MEMORY: u64 = 4 << 30;
-/// More than one, so that a slow module does not hold up the others.
-const CONCURRENT_COMPILES: usize = 2;
+const MEMORY_VARIABLE: &str = "WASMFLEET_COMPILER_MEMORY";
+/// Each takes memory of its own.
+const MOST_THREADS: usize = 4;
 const EXIT_INVALID: u8 = 65;
 
 /// The compiler's own output. Nothing else can be made into one.
@@ -34,11 +34,13 @@ impl NativeCode {
 pub(crate) struct Compiler {
     program: PathBuf,
     slots: Semaphore,
+    memory: u64,
 }
 
 impl Compiler {
-    pub fn new(program: PathBuf) -> Self {
-        Self { program, slots: Semaphore::new(CONCURRENT_COMPILES) }
+    pub fn new(program: PathBuf, machine: &Machine) -> Self {
+        let (at_once, memory) = machine.compilers();
+        Self { program, slots: Semaphore::new(at_once), memory }
     }
 
     pub async fn compile(&self, wasm: &[u8]) -> Result<NativeCode, LoadError> {
@@ -47,6 +49,8 @@ impl Compiler {
         let mut command = Command::new(&self.program);
         command
             .arg(COMPILE_COMMAND)
+            .env(MEMORY_VARIABLE, self.memory.to_string())
+            .env("RAYON_NUM_THREADS", threads().to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -65,7 +69,11 @@ impl Compiler {
         match output.status.code() {
             Some(0) => Ok(NativeCode(output.stdout)),
             Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(complaint)),
-            _ => Err(LoadError::Compiler(format!("{} {complaint}", output.status))),
+            _ => Err(LoadError::Compiler(format!(
+                "{}, with {} MiB of memory allowed: {complaint}",
+                output.status,
+                self.memory >> 20
+            ))),
         }
     }
 }
@@ -73,12 +81,12 @@ impl Compiler {
 /// The child's side: reads a component from stdin and writes its native code to stdout.
 pub fn compile_stdin() -> ExitCode {
     let compile = || -> wasmtime::Result<_> {
-        lower_limit(Resource::Data, COMPILER_MEMORY)?;
+        lower_limit(Resource::Data, std::env::var(MEMORY_VARIABLE)?.parse()?)?;
         // Ends a compile whose parent was killed.
-        lower_limit(Resource::Cpu, LONGEST_COMPILE.as_secs())?;
+        lower_limit(Resource::Cpu, LONGEST_COMPILE.as_secs() * threads() as u64)?;
         let mut wasm = Vec::new();
         std::io::stdin().read_to_end(&mut wasm)?;
-        match crate::new_engine()?.precompile_component(&wasm) {
+        match wasmtime::Engine::new(&crate::config())?.precompile_component(&wasm) {
             Ok(code) => std::io::stdout().write_all(&code).and_then(|()| std::io::stdout().flush())?,
             Err(error) => return Ok(Err(error)),
         }
@@ -91,6 +99,10 @@ pub fn compile_stdin() -> ExitCode {
     };
     eprintln!("{error:#}");
     code
+}
+
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS))
 }
 
 fn lower_limit(resource: Resource, most: u64) -> std::io::Result<()> {

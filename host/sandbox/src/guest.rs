@@ -10,7 +10,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use crate::abi::{Failure, Request, Review, Success, Verdict};
 use crate::adapter::{module, reconciler, reviewer};
 use crate::epoch::Ticker;
-use crate::limits::{Budget, OverLimit};
+use crate::limits::{Budget, NoRoom, OverLimit, Pool};
 use crate::output::{Output, shorten};
 use crate::{Host, Limits};
 
@@ -23,21 +23,25 @@ pub enum Stopped {
     Trapped(String),
     #[error("the guest {0}")]
     OverLimit(String),
+    #[error("the guest {0}")]
+    NoRoom(String),
     #[error("the guest was still {doing} at its time limit of {limit:?}")]
     OutOfTime { limit: Duration, doing: String, waited: Duration },
 }
 
 impl Stopped {
-    /// Whether time ran out in one long call to the host, which may be a slow server's doing. A loop of quick ones is not.
-    pub fn was_waiting(&self) -> bool {
-        matches!(self, Self::OutOfTime { limit, waited, .. } if *waited > (*limit / 4).min(Duration::from_secs(1)))
+    /// Whether other guests had the memory, or time ran out in one long call to the host, which may be a slow server's
+    /// doing. A loop of quick ones is not.
+    pub fn may_be_blameless(&self) -> bool {
+        matches!(self, Self::NoRoom(_))
+            || matches!(self, Self::OutOfTime { limit, waited, .. } if *waited > (*limit / 4).min(Duration::from_secs(1)))
     }
 
     /// A fixed word for metrics.
     pub fn label(&self) -> &'static str {
         match self {
             Self::Trapped(_) => "trap",
-            Self::OverLimit(_) => "memory",
+            Self::OverLimit(_) | Self::NoRoom(_) => "memory",
             Self::OutOfTime { .. } => "timeout",
         }
     }
@@ -80,18 +84,24 @@ pub struct Guest {
     reconciler: Option<reconciler::GuestIndices>,
     reviewer: Option<reviewer::GuestIndices>,
     ticker: Arc<Ticker>,
+    pool: Arc<Pool>,
     pub digest: String,
 }
 
 impl Guest {
-    pub(crate) fn new(linked: InstancePre<State>, ticker: Arc<Ticker>, digest: String) -> wasmtime::Result<Self> {
+    pub(crate) fn new(
+        linked: InstancePre<State>,
+        ticker: Arc<Ticker>,
+        pool: Arc<Pool>,
+        digest: String,
+    ) -> wasmtime::Result<Self> {
         let module = module::GuestIndices::new(&linked)?;
         let (reconciler, reviewer) =
             match (reconciler::GuestIndices::new(&linked), reviewer::GuestIndices::new(&linked)) {
                 (Err(neither), Err(_)) => return Err(neither),
                 (reconciler, reviewer) => (reconciler.ok(), reviewer.ok()),
             };
-        Ok(Self { linked, module, reconciler, reviewer, ticker, digest })
+        Ok(Self { linked, module, reconciler, reviewer, ticker, pool, digest })
     }
 
     pub fn reconciles(&self) -> bool {
@@ -188,7 +198,8 @@ impl Call {
         let wasi = crate::wasi::context(&host, &stdout, &stderr);
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MOST_WASI_RESOURCES);
-        let state = State { host, calls: Calls::default(), budget: Budget::new(limits), wasi, resources };
+        let state =
+            State { host, calls: Calls::default(), budget: Budget::new(limits, guest.pool.clone()), wasi, resources };
 
         let mut store = Store::new(guest.linked.engine(), state);
         store.limiter(|state| &mut state.budget);
@@ -202,7 +213,8 @@ impl Call {
     fn finish<T>(mut self, answer: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
         self.stdout.flush_line();
         self.stderr.flush_line();
-        let calls = &mut self.store.data_mut().calls;
+        let State { host, calls, budget, .. } = self.store.data_mut();
+        host.used_memory(budget.used);
         let error = match answer {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) => error,
@@ -214,6 +226,9 @@ impl Call {
         };
         if let Some(over) = error.downcast_ref::<OverLimit>() {
             return Err(Stopped::OverLimit(over.to_string()));
+        }
+        if let Some(full) = error.downcast_ref::<NoRoom>() {
+            return Err(Stopped::NoRoom(full.to_string()));
         }
         let cause = error.downcast_ref::<Trap>().map_or_else(|| error.root_cause().to_string(), Trap::to_string);
         Err(Stopped::Trapped(match calls.last_error.take().or_else(|| self.stderr.last_words()) {

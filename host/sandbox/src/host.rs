@@ -25,6 +25,14 @@ pub trait Host: Send + Sync {
     fn now(&self) -> u64;
     fn random(&self, bytes: &mut [u8]);
 
+    /// What WASI's monotonic clock shows, given what it really does.
+    fn stopwatch(&self, real_ms: u64) -> u64 {
+        real_ms
+    }
+
+    /// Hears, as the call ends, how many bytes its memories and tables grew to.
+    fn used_memory(&self, _bytes: usize) {}
+
     /// How long the call has so far been kept waiting for other calls. That does not count against its time limit.
     fn excused_time(&self) -> Duration {
         Duration::ZERO

@@ -9,11 +9,14 @@ mod epoch;
 mod guest;
 mod host;
 mod limits;
+mod machine;
 mod output;
 mod wasi;
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use wasmtime::component::Linker;
 use wasmtime::{Config, Engine};
@@ -26,6 +29,8 @@ use crate::epoch::Ticker;
 pub use crate::guest::{Guest, Stopped};
 pub use crate::host::{Host, async_trait};
 pub use crate::limits::Limits;
+use crate::limits::Pool;
+pub use crate::machine::{Machine, cgroup_memory};
 
 /// The largest component that is loaded.
 pub const LARGEST_COMPONENT: usize = 128 << 20;
@@ -51,9 +56,19 @@ pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{:x}", <sha2::Sha256 as sha2::Digest>::digest(bytes))
 }
 
-fn new_engine() -> wasmtime::Result<Engine> {
+fn config() -> Config {
+    let mut config = Config::new();
     // The host's calls run on the guest's stack, and overflowing it would end the process. Unused pages cost nothing.
-    Engine::new(Config::new().epoch_interruption(true).async_stack_size(8 << 20))
+    config.epoch_interruption(true).async_stack_size(8 << 20);
+    machine::fit_address_space(&mut config);
+    config
+}
+
+/// Compiles for every CPU of this architecture, into a folder for [`Machine::precompiled`]. It trusts `wasm` not to
+/// take for ever.
+pub fn precompile(wasm: &[u8], dir: &Path) -> wasmtime::Result<()> {
+    let engine = Engine::new(config().target(&format!("{}-unknown-linux-gnu", std::env::consts::ARCH))?)?;
+    Ok(code_cache::store_precompiled(dir, &digest(wasm), &engine.precompile_component(wasm)?)?)
 }
 
 pub struct Sandbox {
@@ -61,17 +76,24 @@ pub struct Sandbox {
     cache: Arc<CodeCache>,
     compiler: Compiler,
     ticker: Arc<Ticker>,
+    pool: Arc<Pool>,
+    /// By digest, so that one component is not compiled twice at once.
+    loading: parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    compilations: AtomicU64,
 }
 
 impl Sandbox {
     /// `compiler` is a program that calls [`compile_stdin`] when its one argument is [`COMPILE_COMMAND`].
     /// Whoever can write to `cache_dir` can run native code in this process.
-    pub fn new(compiler: PathBuf, cache_dir: PathBuf) -> wasmtime::Result<Self> {
-        let engine = new_engine()?;
+    pub fn new(compiler: PathBuf, cache_dir: PathBuf, machine: Machine) -> wasmtime::Result<Self> {
+        let engine = Engine::new(&config())?;
         Ok(Self {
             linker: adapter::linker(&engine)?,
-            cache: Arc::new(CodeCache::new(engine.clone(), cache_dir)),
-            compiler: Compiler::new(compiler),
+            compiler: Compiler::new(compiler, &machine),
+            pool: Arc::new(Pool::new(machine.memory_for_guests())),
+            cache: Arc::new(CodeCache::new(engine.clone(), cache_dir, machine.precompiled)),
+            loading: Default::default(),
+            compilations: AtomicU64::new(0),
             ticker: Arc::new(Ticker::start(engine)?),
         })
     }
@@ -80,13 +102,36 @@ impl Sandbox {
     pub async fn load(&self, wasm: &[u8]) -> Result<Guest, LoadError> {
         check_header(wasm)?;
         let digest = digest(wasm);
+        let _alone = self.lock_for(&digest).lock_owned().await;
         let component = match self.cache.load(&digest).await {
             Some(component) => component,
-            None => self.cache.admit(&digest, self.compiler.compile(wasm).await?).await?,
+            None => {
+                self.compilations.fetch_add(1, Ordering::Relaxed);
+                self.cache.admit(&digest, self.compiler.compile(wasm).await?).await?
+            }
         };
-        let guest =
-            self.linker.instantiate_pre(&component).and_then(|linked| Guest::new(linked, self.ticker.clone(), digest));
+        let guest = self
+            .linker
+            .instantiate_pre(&component)
+            .and_then(|linked| Guest::new(linked, self.ticker.clone(), self.pool.clone(), digest));
         guest.map_err(|error| LoadError::OtherWorld(format!("{error:#}")))
+    }
+
+    /// Whether so many calls are under way that more had better wait.
+    pub fn is_crowded(&self) -> bool {
+        self.pool.is_crowded()
+    }
+
+    pub fn compilations(&self) -> u64 {
+        self.compilations.load(Ordering::Relaxed)
+    }
+
+    fn lock_for(&self, digest: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut locks = self.loading.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock = locks.get(digest).and_then(Weak::upgrade).unwrap_or_default();
+        locks.insert(digest.into(), Arc::downgrade(&lock));
+        lock
     }
 }
 

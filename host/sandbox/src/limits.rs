@@ -1,3 +1,5 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use wasmtime::{ResourceLimiter, Result};
@@ -5,6 +7,8 @@ use wasmtime::{ResourceLimiter, Result};
 const TABLE_ELEMENT_BYTES: usize = size_of::<usize>();
 /// Each memory reserves gigabytes of address space, whatever its size.
 const MOST_MEMORIES: usize = 8;
+/// What any call may have, however much others have taken.
+const ASSURED: usize = 32 << 20;
 const MOST_INSTANCES_OR_TABLES: usize = 256;
 
 /// The bounds of one call into a guest.
@@ -20,20 +24,55 @@ pub struct Limits {
 #[error("needs more than its memory limit of {} MiB", .0 >> 20)]
 pub(crate) struct OverLimit(usize);
 
+#[derive(Debug, thiserror::Error)]
+#[error("needs more memory than is left of the {} MiB that the host has for all guests", .0 >> 20)]
+pub(crate) struct NoRoom(usize);
+
+/// The memory that all calls share, beyond what each is assured of.
+pub(crate) struct Pool {
+    size: usize,
+    taken: AtomicUsize,
+    assured: AtomicUsize,
+}
+
+impl Pool {
+    pub fn new(size: usize) -> Self {
+        Self { size, taken: AtomicUsize::new(0), assured: AtomicUsize::new(0) }
+    }
+
+    /// Whether the assured parts have come to half its size.
+    pub fn is_crowded(&self) -> bool {
+        self.assured.load(Ordering::Relaxed) > self.size / 2
+    }
+}
+
 pub(crate) struct Budget {
     limit: usize,
-    used: usize,
+    pub used: usize,
+    pool: Arc<Pool>,
 }
 
 impl Budget {
-    pub fn new(limits: Limits) -> Self {
-        Self { limit: limits.memory, used: 0 }
+    pub fn new(limits: Limits, pool: Arc<Pool>) -> Self {
+        Self { limit: limits.memory, used: 0, pool }
     }
 
     /// An error traps. A mere refusal would leave the guest to abort with no word of the cause.
     fn spend(&mut self, bytes: usize) -> Result<bool> {
-        self.used = self.used.saturating_add(bytes);
-        if self.used > self.limit { Err(OverLimit(self.limit).into()) } else { Ok(true) }
+        let used = self.used.checked_add(bytes).filter(|used| *used <= self.limit).ok_or(OverLimit(self.limit))?;
+        let more = used.saturating_sub(ASSURED) - self.used.saturating_sub(ASSURED);
+        let take = |taken: usize| taken.checked_add(more).filter(|taken| *taken <= self.pool.size);
+        self.pool.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).map_err(|_| NoRoom(self.pool.size))?;
+        self.pool.assured.fetch_add(used.min(ASSURED) - self.used.min(ASSURED), Ordering::Relaxed);
+        self.used = used;
+        Ok(true)
+    }
+}
+
+impl Drop for Budget {
+    fn drop(&mut self) {
+        self.pool.taken.fetch_sub(self.used.saturating_sub(ASSURED), Ordering::Relaxed);
+        self.pool.assured.fetch_sub(self.used.min(ASSURED), Ordering::Relaxed);
     }
 }
 

@@ -1,22 +1,27 @@
-//! WASI's wall clock and randomness come from the [`Host`], so that two calls can be given the same.
+//! WASI's clocks and randomness come from the [`Host`], so that two calls can be given the same.
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand_core::TryRng;
-use wasmtime_wasi::{HostWallClock, WasiCtx};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx};
 
 use crate::Host;
 use crate::output::Output;
 
 struct FromHost(Arc<dyn Host>);
 
+struct Stopwatch(Arc<dyn Host>, Instant);
+
 pub(crate) fn context(host: &Arc<dyn Host>, stdout: &Output, stderr: &Output) -> WasiCtx {
     let source = || FromHost(host.clone());
     let mut wasi = WasiCtx::builder();
     wasi.stdout(stdout.clone()).stderr(stderr.clone()).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+    // Some libraries read the program's name as they start.
+    wasi.arg("guest");
     wasi.wall_clock(source()).secure_random(source()).insecure_random(source());
+    wasi.monotonic_clock(Stopwatch(host.clone(), Instant::now()));
     wasi.insecure_random_seed(u128::from_le_bytes(source().bytes())).build()
 }
 
@@ -35,6 +40,17 @@ impl HostWallClock for FromHost {
 
     fn now(&self) -> Duration {
         Duration::from_millis(self.0.now())
+    }
+}
+
+impl HostMonotonicClock for Stopwatch {
+    fn resolution(&self) -> u64 {
+        1_000_000
+    }
+
+    /// Never zero, which Go's runtime takes for a broken clock.
+    fn now(&self) -> u64 {
+        self.0.stopwatch(self.1.elapsed().as_millis() as u64).saturating_add(1).saturating_mul(self.resolution())
     }
 }
 

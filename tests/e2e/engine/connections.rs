@@ -121,12 +121,8 @@ async fn a_changed_secret_takes_effect_and_a_connection_that_nothing_uses_is_clo
 
     stage.kube.delete(CONFIG_MAP, "rotated/reader").await;
     until_open(0.0).await;
-    until(
-        "its watches to close",
-        async || stage.host.metric("wasmfleet_watches", "").await,
-        |watches| *watches == Some(2.0),
-    )
-    .await;
+    until("its watches to close", async || stage.host.watches_of_modules().await, |watches| *watches == Some(1.0))
+        .await;
 }
 
 #[tokio::test]

@@ -37,7 +37,7 @@ async fn three_controllers_share_one_paged_watch_of_25000_objects_within_150_meg
     stage.put("late", json!({"data": {"v": "after the relist"}})).await;
     stage.until_answers("probe", json!([{"v": "after the relist"}])).await;
     assert!((2 * OBJECTS / PAGE..3 * OBJECTS / PAGE).contains(&(lists(&stage) - before)), "{}", lists(&stage) - before);
-    assert_eq!(stage.host.metric("wasmfleet_watches", "").await, Some(2.0));
+    assert_eq!(stage.host.watches_of_modules().await, Some(1.0));
     println!("the host peaked at {} MB", stage.host.peak_megabytes());
     assert!(stage.host.peak_megabytes() < 150);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::host::wasmfleet;
+use crate::support::host::{file, wasmfleet};
 use crate::support::kube::*;
 use crate::support::stage::Stage;
 use crate::support::{guest, until};
@@ -92,7 +92,9 @@ async fn the_example_controller_copies_a_config_map_and_mends_the_copy() {
     let stage = Stage::empty("example", &[]).await;
     let deploy = [
         "deploy",
-        &guest("configmap-copier"),
+        &guest("rust-controller"),
+        "--config",
+        &file("example.yaml", "namespace: example"),
         "--name=example",
         "--label=test=example",
         "--yes",

@@ -113,20 +113,23 @@ async fn modules_share_one_watch_which_closes_after_its_last_reader() {
     stage.add_puppet("sharing-too", spec).await;
     stage.script("reader", list_secrets()).await;
     until("both modules to read", async || stage.answers("reader"), |answers| answers.len() == 2).await;
-    let lists: Vec<_> = stage.proxy.seen().into_iter().filter(|seen| seen.lists("")).map(|seen| seen.path).collect();
+    let mut lists: Vec<_> =
+        stage.proxy.seen().into_iter().filter(|seen| seen.lists("")).map(|seen| seen.path).collect();
+    lists.sort();
     assert_eq!(
         lists,
         [
-            "/apis/wasmfleet.dev/v1alpha1/modules",
             "/api/v1/namespaces/sharing/configmaps",
-            "/api/v1/namespaces/sharing/secrets"
+            "/api/v1/namespaces/sharing/secrets",
+            "/apis/wasmfleet.dev/v1alpha1/inquiries",
+            "/apis/wasmfleet.dev/v1alpha1/modules"
         ]
     );
 
-    let watches = async || stage.host.metric("wasmfleet_watches", "").await;
-    assert_eq!(watches().await, Some(3.0));
+    let watches = async || stage.host.watches_of_modules().await;
+    assert_eq!(watches().await, Some(2.0));
     stage.script("reader", json!([])).await;
-    until("the idle watch to close", watches, |open| *open == Some(2.0)).await;
+    until("the idle watch to close", watches, |open| *open == Some(1.0)).await;
 }
 
 #[tokio::test]

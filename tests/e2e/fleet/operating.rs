@@ -12,8 +12,6 @@ use crate::support::{guest, until};
 
 const HEARTBEAT: &str = "update internalmemberclusters/status fleet-member-solo/solo";
 const MIRRORED_HEARTBEAT: &str = "update memberclusters/status solo";
-/// A starting host asks what its RBAC allows, which stores nothing.
-const ACCESS_REVIEW: &str = "create selfsubjectaccessreviews";
 
 async fn heartbeats(hub: &Kube, more: usize) {
     let count = || hub.audit().iter().filter(|request| *request == HEARTBEAT).count();
@@ -72,7 +70,7 @@ async fn twenty_swaps_under_change_lose_nothing_recreate_nothing_and_list_nothin
         .until(CONFIG_MAP, "swapping/app", json!({"metadata": {"uid": uid}, "data": {"v": changes.to_string()}}))
         .await;
     let mut requests = member.audit().split_off(member_requests);
-    requests.retain(|request| !request.starts_with(ACCESS_REVIEW));
+    requests.retain(|request| is_write(request));
     assert_eq!(requests.iter().find(|request| request.starts_with("create") || request.starts_with("delete")), None);
     assert_eq!(proxy.count(|seen| seen.lists("")), lists);
 }
@@ -94,7 +92,6 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     let writes = |cluster: &Kube, start| {
         let mut requests = cluster.audit().split_off(start);
         requests.retain(|request| is_write(request) && request != HEARTBEAT && request != MIRRORED_HEARTBEAT);
-        requests.retain(|request| !request.starts_with(ACCESS_REVIEW));
         requests
     };
     assert_eq!([writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat(), [""; 0]);

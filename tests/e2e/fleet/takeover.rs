@@ -186,7 +186,6 @@ async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_work_a_worklo
         let harmless = [
             "memberclusters/status solo",
             "internalmemberclusters/status fleet-member-solo/solo",
-            "selfsubjectaccessreviews",
             "modules/status",
             "clusterresourceplacements/status legacy",
         ];

@@ -11,11 +11,14 @@ use super::{PATIENCE, binary, scratch, until};
 pub struct Host {
     process: Process,
     probes: Port,
-    metrics: Port,
+    pub metrics: Port,
 }
 
-fn command() -> Command {
-    let mut command = Command::new(binary());
+pub(super) fn command() -> Command {
+    isolated(Command::new(binary()))
+}
+
+fn isolated(mut command: Command) -> Command {
     // Outside the checkout, with compiled code of this run's alone, and with no cluster but those that a test names.
     command.current_dir(scratch("cwd")).env("WASMFLEET_CACHE", scratch("cache")).env("KUBECONFIG", "/nonexistent");
     command.env("DOCKER_CONFIG", "/nonexistent").env_remove("HTTPS_PROXY").env_remove("https_proxy");
@@ -29,9 +32,27 @@ impl Host {
     }
 
     pub fn start_with(name: &str, kubeconfig: &str, flags: &[&str], environment: &[(&str, &str)]) -> Self {
-        let (probes, metrics, mut command) = (Port::reserve().unwrap(), Port::reserve().unwrap(), command());
+        Self::start_as(command(), name, kubeconfig, flags, environment)
+    }
+
+    /// Through a shell's words that end in running their arguments, such as `ulimit -v 1000 && exec`.
+    pub fn start_under(words: &str, name: &str, kubeconfig: &str, flags: &[&str]) -> Self {
+        let mut shell = isolated(Command::new("sh"));
+        shell.args(["-c", &format!(r#"{words} "$0" "$@""#)]).arg(binary());
+        Self::start_as(shell, name, kubeconfig, flags, &[])
+    }
+
+    fn start_as(
+        mut command: Command,
+        name: &str,
+        kubeconfig: &str,
+        flags: &[&str],
+        environment: &[(&str, &str)],
+    ) -> Self {
+        let (probes, metrics) = (Port::reserve().unwrap(), Port::reserve().unwrap());
         command
-            .args(["run", "--kubeconfig", kubeconfig, "--log-level", "debug"])
+            .args(["run", "--kubeconfig", kubeconfig])
+            .args(flags.iter().all(|flag| !flag.starts_with("--log-level")).then_some("--log-level=debug"))
             .args(flags)
             .envs(environment.iter().copied());
         command.args([
@@ -45,6 +66,16 @@ impl Host {
             probes,
             metrics,
         }
+    }
+
+    /// A host that something else starts, with these ports.
+    pub fn through(name: &str, command: &mut Command, probes: Port, metrics: Port) -> Self {
+        let process = Process::spawn(name, command, &scratch("hosts").join(format!("{name}.log"))).unwrap();
+        Self { process, probes, metrics }
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.process.id()
     }
 
     pub async fn ready(self) -> Self {
@@ -70,6 +101,11 @@ impl Host {
             .filter_map(|line| line.strip_prefix(name))
             .filter(|rest| rest.starts_with(['{', ' ']) && rest.contains(labels));
         series.map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).reduce(|sum, value| sum + value)
+    }
+
+    /// The open watches, less the host's own two: of Modules and of Inquiries.
+    pub async fn watches_of_modules(&self) -> Option<f64> {
+        Some(self.metric("wasmfleet_watches", "").await? - 2.0)
     }
 
     pub async fn passes(&self, controller: &str) -> f64 {
@@ -119,6 +155,12 @@ impl Host {
         self.process.kill();
     }
 
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())]).status().unwrap().success()
+        );
+    }
+
     pub fn terminate(&mut self) {
         self.process.terminate().unwrap();
     }
@@ -133,7 +175,7 @@ impl Host {
     }
 }
 
-async fn http_get(port: &Port, path: &str) -> std::io::Result<(u16, String)> {
+pub async fn http_get(port: &Port, path: &str) -> std::io::Result<(u16, String)> {
     let (mut stream, mut answer) = (tokio::net::TcpStream::connect(port.address).await?, String::new());
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
     stream.read_to_string(&mut answer).await?;

@@ -29,6 +29,7 @@ pub const FERRY: Kind = Kind("operator.kubecarrier.io/v1alpha1", "Ferry", "ferri
 pub const INTERNAL_MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "InternalMemberCluster", "internalmemberclusters");
 pub const JOB: Kind = Kind("batch/v1", "Job", "jobs");
 pub const KARMADA_WORK: Kind = Kind("work.karmada.io/v1alpha1", "Work", "works");
+pub const LEASE: Kind = Kind("coordination.k8s.io/v1", "Lease", "leases");
 pub const MCS: Kind = Kind("networking.karmada.io/v1alpha1", "MultiClusterService", "multiclusterservices");
 pub const MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "MemberCluster", "memberclusters");
 pub const MODULE: Kind = Kind("wasmfleet.dev/v1alpha1", "Module", "modules");
@@ -358,6 +359,8 @@ impl Kube {
     }
 }
 
+/// Asking "who am I?" or "may I?" is a create that stores nothing.
 pub fn is_write(audited: &str) -> bool {
-    ["create", "update", "patch", "delete"].iter().any(|verb| audited.starts_with(verb))
+    let is_question = audited.starts_with("create selfsubject");
+    !is_question && ["create", "update", "patch", "delete"].iter().any(|verb| audited.starts_with(verb))
 }

@@ -2,7 +2,9 @@ pub mod credentials;
 pub mod fleet;
 pub mod host;
 pub mod kube;
+pub mod kubelet;
 pub mod mesh;
+pub mod project;
 pub mod proxy;
 pub mod registry;
 pub mod stage;
@@ -72,7 +74,9 @@ pub async fn compile_builtins() {
 pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
     compile_builtins().await;
     let plane =
-        ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true }).await.unwrap();
+        ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true, bare: false })
+            .await
+            .unwrap();
     for file in foreign_crds() {
         kube::Kube::of(&plane).await.kubectl(&["create", "-f", file.to_str().unwrap()]).await;
     }

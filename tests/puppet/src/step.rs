@@ -37,6 +37,8 @@ pub enum Step {
     Rewrite(At),
     Patch(At),
     Delete(At),
+    /// Submits the patch so many times at once.
+    Flood(usize, At),
     /// Makes a child with a generated name unless there is one, and counts the pass in the parent.
     Parent,
     /// Adds this finalizer to the named object, or takes it off one that is being deleted.
@@ -101,6 +103,10 @@ impl Step {
             Self::Patch(at) => at.api(own).merge_patch(&at.name, &at.body).send().map(done),
             Self::Delete(at) => {
                 at.api(own).delete(&ObjectMeta { name: Some(at.name.clone()), ..Default::default() }).send().map(done)
+            }
+            Self::Flood(times, at) => {
+                let answers = wasmfleet_sdk::submit((0..*times).map(|_| at.api(own).merge_patch(&at.name, &at.body)));
+                Error::gather(answers.into_iter().filter_map(Result::err)).map(done)
             }
             Self::Parent => parent(own).map(done),
             Self::Hold(finalizer, at) => match at.api(own).get_view::<Metadata>(&at.name)? {

@@ -1,14 +1,22 @@
 //! Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it so.
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, NoConfig, ObjectMeta, Permission, Result, owners};
+use serde::Deserialize;
+use wasmfleet_sdk::k8s_openapi::api::core::v1::ConfigMap;
+use wasmfleet_sdk::{Api, Controller, Error, MetaExt, Module, Next, ObjectMeta, Permission, Result, owners};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Config {
+    namespace: Option<String>,
+}
 
 wasmfleet_sdk::export!(module);
 
-fn module(_: &NoConfig) -> Result<Module<'_>> {
-    Ok(Module::new()
-        .controller(Controller::new("copier", reconcile).selector("example.wasmfleet.dev/copy"))
-        .permit(Permission::to::<ConfigMap>(&["get", "list", "create", "update"])))
+fn module(config: &Config) -> Result<Module<'_>> {
+    let namespace = config.namespace.as_deref().unwrap_or("default");
+    let copier = Controller::new("copier", reconcile).in_namespace(namespace).selector("example.wasmfleet.dev/copy");
+    let permission = Permission::to::<ConfigMap>(&["get", "list", "create", "update"]).in_namespace(namespace);
+    Ok(Module::new().controller(copier).permit(permission))
 }
 
 fn reconcile(source: ConfigMap) -> Result<Next> {
@@ -18,7 +26,7 @@ fn reconcile(source: ConfigMap) -> Result<Next> {
     match api.get(&name)? {
         None => api.create(&copy(&source, ObjectMeta { name: Some(name), ..Default::default() })).send()?,
         Some(live) if is_ours(&live, &source) => api.replace(&copy(&source, live.metadata)).send()?,
-        Some(_) => return Err(wasmfleet_sdk::Error::new(format!("{name} exists, and is not a copy")).terminal()),
+        Some(_) => return Err(Error::new(format!("{name} exists, and is not a copy")).terminal()),
     }
     Ok(Next::wait())
 }

@@ -13,6 +13,9 @@ use crate::{editing, input};
 const LIMIT: &str = "A preview sees one pass of each key, and not what would follow from that pass's writes.";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet diff copier
+  wasmfleet diff copier --exit-code -o json")]
 pub struct Args {
     /// The Module
     name: String,

@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::component::Component;
-use crate::input;
+use crate::input::Config;
+use crate::module_file::ModuleFile;
 use crate::output::{self, Format};
 use crate::registries::Registries;
 
@@ -16,7 +17,7 @@ pub struct Args {
     /// A component's file, its reference in a registry, or the name of a builtin module
     #[arg(value_name = "FILE|oci://REF|BUILTIN")]
     component: PathBuf,
-    /// The module's settings, as YAML or JSON
+    /// The module's settings, as YAML or JSON. The default is those in the Module file beside the component
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[arg(short, long, value_name = "FORMAT")]
@@ -27,7 +28,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let component = Component::find(&args.component, &args.registries).await?;
-    let config = args.config.as_deref().map(input::config).transpose()?.unwrap_or_default();
+    let config = match &args.config {
+        Some(path) => Config::read(path)?,
+        None => ModuleFile::beside(&args.component, None)?.map(|file| file.config).unwrap_or_default(),
+    };
     let description = component.describe(&config, &Default::default()).await?;
     let digest = wasmfleet_sandbox::digest(&component.wasm);
     if let Some(format) = args.output {

@@ -1,10 +1,16 @@
+pub mod build;
 pub mod deploy;
 pub mod diff;
+pub mod explain;
 pub mod inspect;
 pub mod join;
+pub mod new;
 pub mod promote;
 pub mod push;
+pub mod recordings;
+pub mod replay;
 pub mod rollback;
 pub mod run;
 pub mod status;
+pub mod test;
 pub mod up;

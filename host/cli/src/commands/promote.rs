@@ -5,6 +5,8 @@ use crate::editing::{self, Editing};
 use crate::target::{self, Target};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  wasmfleet promote copier")]
 pub struct Args {
     /// The Module
     name: String,

@@ -13,6 +13,9 @@ use crate::target::{self, Target};
 const DIGEST_SHOWN: usize = "sha256:".len() + 12;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet status
+  wasmfleet status copier -o yaml")]
 pub struct Args {
     /// Show only this Module, with its history
     name: Option<String>,

@@ -20,6 +20,9 @@ const LONGEST_STEP: Duration = Duration::from_secs(300);
 const DRAIN_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet up
+  wasmfleet up --members 0 --dir fleet")]
 pub struct Args {
     /// How many members to start. Each cluster takes about 400 MB
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u8).range(0..=32))]
@@ -70,7 +73,7 @@ impl Fleet {
         eprintln!("Starting the control planes: {}", names.join(", "));
         let planes = (0..)
             .zip(&names)
-            .map(|(index, name)| ControlPlane::start(&tools, dir, name, Options { index, audit: false }));
+            .map(|(index, name)| ControlPlane::start(&tools, dir, name, Options { index, ..Options::default() }));
         self.planes = futures::future::try_join_all(planes).await?;
 
         eprintln!("Starting the hub's host, which compiles its modules the first time");

@@ -6,16 +6,35 @@ mod tests;
 mod tracker;
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
 
 use self::store::Store;
 use self::tracker::Tracker;
 use crate::reads::{Signal, unique_id};
-use crate::{Error, Object, ObjectKey, Paths, Reads, Result, Selector, Subscription};
+use crate::{Awaited, Error, Kind, Object, ObjectKey, Paths, Reads, Result, Scope, Selector, Subscription};
+
+/// What a cache holds, and from where.
+#[derive(Debug)]
+pub struct Watched {
+    pub kind: Kind,
+    pub scope: Scope,
+    /// How messages name it.
+    pub cluster: String,
+}
+
+impl fmt::Display for Watched {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        self.scope.name.iter().try_for_each(|name| write!(f, " {name}"))?;
+        self.scope.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))?;
+        write!(f, " on {}", self.cluster)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
@@ -41,17 +60,11 @@ pub struct Interest {
     pub wake_on: Paths,
 }
 
+#[derive(Clone)]
 pub struct Change {
     pub key: ObjectKey,
     pub old: Option<Arc<Object>>,
     pub new: Option<Arc<Object>>,
-}
-
-impl Change {
-    /// The version that this change led to, or that it removed.
-    pub fn version(&self) -> Option<u64> {
-        self.new.as_ref().or(self.old.as_ref())?.version
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,9 +86,9 @@ struct Contents {
 }
 
 impl Contents {
-    fn announce(&self, changes: impl IntoIterator<Item = Change>) {
+    fn announce(&self, watched: &Arc<Watched>, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
-            self.tracker.wake(&change);
+            self.tracker.wake(watched, &change);
             self.followers.values().for_each(|follower| follower(&change, !self.listed_before));
         }
     }
@@ -83,25 +96,53 @@ impl Contents {
 
 pub struct Cache {
     id: u64,
-    /// What is watched and where, for messages.
-    subject: String,
+    subject: Arc<Watched>,
+    /// The watch passes it before each event.
+    pub(crate) gate: Arc<RwLock<()>>,
     contents: Mutex<Contents>,
     state: watch::Sender<State>,
     recovered: Signal,
 }
 
 impl Cache {
-    pub(crate) fn new(subject: String) -> Arc<Self> {
-        let state = watch::Sender::new(State::Filling);
-        Arc::new(Self { id: unique_id(), subject, contents: Mutex::default(), state, recovered: Signal::default() })
+    pub(crate) fn new(subject: Watched) -> Arc<Self> {
+        Arc::new(Self {
+            id: unique_id(),
+            recovered: Signal::new(format!("the watch of {subject} works")),
+            subject: Arc::new(subject),
+            gate: Arc::default(),
+            contents: Mutex::default(),
+            state: watch::Sender::new(State::Filling),
+        })
     }
 
-    pub(crate) fn subject(&self) -> &str {
+    pub fn subject(&self) -> &Arc<Watched> {
         &self.subject
     }
 
-    pub(crate) fn object_count(&self) -> usize {
-        self.contents.lock().store.len()
+    /// Makes the cache lag: until the guard is dropped, it hears of the host's own writes alone.
+    pub async fn hold_back(&self) -> OwnedRwLockWriteGuard<()> {
+        self.gate.clone().write_owned().await
+    }
+
+    /// Whether it holds just its part of `live`, which is a list of its whole kind in key order.
+    pub fn agrees_with(&self, live: &[Object]) -> bool {
+        let Scope { namespace, name } = &self.subject.scope;
+        let in_scope = live.iter().filter(|object| {
+            (namespace.is_none() || namespace.as_deref() == object.key.namespace())
+                && name.as_ref().is_none_or(|name| name == object.key.name())
+        });
+        let held = self.contents.lock().store.find(&Target::Many { namespace: None, selector: Selector::default() });
+        self.check().is_ok()
+            && held
+                .iter()
+                .map(|object| (&object.uid, object.version))
+                .eq(in_scope.map(|object| (&object.uid, object.version)))
+    }
+
+    /// The number of its objects, and the bytes of their JSON.
+    pub fn size(&self) -> (usize, usize) {
+        self.contents.lock().store.size()
     }
 
     /// Fails unless the cache is complete and its watch is open.
@@ -142,8 +183,12 @@ impl Cache {
             let (id, interest) = (unique_id(), Arc::new(Interest { target, wake_on }));
             contents.tracker.add(id, &interest, reads.waker());
             drop(contents);
-            let (cache, read_id) = (self.clone(), (self.id, Some(interest.clone())));
-            reads.hold(read_id, Subscription::ended_by(move || cache.contents.lock().tracker.remove(id, &interest)))?;
+            let (cache, awaited) = (self.clone(), Awaited::Change(self.subject.clone(), interest.clone()));
+            reads.hold(
+                self.id,
+                awaited,
+                Subscription::ended_by(move || cache.contents.lock().tracker.remove(id, &interest)),
+            )?;
         }
         Ok(objects)
     }
@@ -187,7 +232,7 @@ impl Cache {
     pub(crate) fn finish_list(&self, objects: Vec<Arc<Object>>, version: Option<u64>) {
         let mut contents = self.contents.lock();
         let changes = contents.store.finish_list(objects, version);
-        contents.announce(changes);
+        contents.announce(&self.subject, changes);
         contents.listed_before = true;
     }
 
@@ -206,6 +251,6 @@ impl Cache {
     fn update(&self, edit: impl FnOnce(&mut Store) -> Option<Change>) {
         let mut contents = self.contents.lock();
         let change = edit(&mut contents.store);
-        contents.announce(change);
+        contents.announce(&self.subject, change);
     }
 }

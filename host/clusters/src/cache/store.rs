@@ -29,8 +29,8 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub fn len(&self) -> usize {
-        self.objects.len()
+    pub fn size(&self) -> (usize, usize) {
+        (self.objects.len(), self.objects.values().map(|object| object.size).sum())
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<&Arc<Object>> {

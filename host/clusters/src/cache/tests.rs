@@ -148,7 +148,7 @@ struct World {
 
 impl World {
     fn new(seed: u64) -> Self {
-        let cache = Cache::new("things".into());
+        let cache = things();
         let listing = Some((Objects::new(), 0));
         let (rng, server) = (Rng::with_seed(seed), Server::default());
         Self { rng, server, cache, delivered: 0, listing, unanswered: VecDeque::new(), answered: vec![] }
@@ -250,7 +250,7 @@ fn reads_see_own_writes_never_go_backwards_and_end_at_the_servers_state() {
 #[test]
 fn a_cache_that_is_not_synced_fails_its_reads_and_wakes_them_on_recovery() {
     for state in [State::Filling, State::Broken(Error::Unreachable("cut".into()))] {
-        let (cache, (woken, reads)) = (Cache::new("things".into()), flagged_reads());
+        let (cache, (woken, reads)) = (things(), flagged_reads());
         cache.set_state(state);
         assert!(matches!(cache.read(everything(), None, &reads), Err(Error::NotSynced(_))));
         assert!(!woken.load(Ordering::SeqCst));
@@ -261,7 +261,7 @@ fn a_cache_that_is_not_synced_fails_its_reads_and_wakes_them_on_recovery() {
 
 #[test]
 fn a_change_visits_only_the_reads_that_it_could_concern_and_ended_reads_leave_nothing() {
-    let (cache, (_, reads)) = (Cache::new("things".into()), flagged_reads());
+    let (cache, (_, reads)) = (things(), flagged_reads());
     cache.set_state(State::Synced);
     for n in 0..1000 {
         let by_label = Target::Many { namespace: None, selector: format!("app=a{n}").parse().unwrap() };
@@ -276,4 +276,8 @@ fn a_change_visits_only_the_reads_that_it_could_concern_and_ended_reads_leave_no
     drop(reads);
     assert_eq!(cache.contents.lock().tracker.candidates(&change).count(), 0);
     assert_eq!(Arc::strong_count(&cache), 1);
+}
+
+fn things() -> Arc<Cache> {
+    Cache::new(Watched { kind: Kind::new("v1", "Thing"), scope: Scope::default(), cluster: "a cluster".into() })
 }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Change, Interest, Target};
-use crate::{Object, ObjectKey, Waker};
+use super::{Change, Interest, Target, Watched};
+use crate::{Cause, Object, ObjectKey, Waker};
 
 /// Where a read is filed, so that a change visits only the reads that it could concern.
 #[derive(PartialEq, Eq, Hash)]
@@ -39,7 +39,7 @@ impl Tracker {
         }
     }
 
-    pub fn wake(&self, change: &Change) {
+    pub fn wake(&self, watched: &Arc<Watched>, change: &Change) {
         let mut differs_by_paths = HashMap::new();
         for (interest, wakers) in self.candidates(change) {
             let seen = |object: &&Arc<Object>| interest.target.includes(object);
@@ -50,7 +50,8 @@ impl Tracker {
                 (old, new) => old.is_some() != new.is_some(),
             };
             if concerned {
-                wakers.values().for_each(|wake| wake(change.version()));
+                let cause = Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone());
+                wakers.values().for_each(|wake| wake(&cause));
             }
         }
     }

@@ -22,7 +22,7 @@ pub use self::egress::{Egress, is_loopback};
 pub use self::kubeconfig::KubeconfigSource;
 pub use self::remote::Remote;
 use crate::reads::Signal;
-use crate::{ApiError, Backoff, Error, Result, with_causes};
+use crate::{ApiError, Backoff, Error, Result, Settings, with_causes};
 
 const USER_AGENT: &str = concat!("wasmfleet/", env!("CARGO_PKG_VERSION"));
 const REQUESTS_IN_FLIGHT: usize = 64;
@@ -44,11 +44,13 @@ pub(crate) struct Request {
     pub headers: HeaderMap,
     pub body: Bytes,
     pub timeout: Duration,
+    /// Whether only a leader may send it.
+    pub is_fenced: bool,
 }
 
 impl Request {
     pub fn get(path: String, timeout: Duration) -> Self {
-        Self { method: Method::GET, path, headers: HeaderMap::new(), body: Bytes::new(), timeout }
+        Self { method: Method::GET, path, headers: HeaderMap::new(), body: Bytes::new(), timeout, is_fenced: false }
     }
 }
 
@@ -60,9 +62,11 @@ pub(crate) enum Source {
 pub(crate) struct Connection {
     /// How messages name the cluster.
     pub name: String,
+    /// How metrics do, which must not grow with the number of remote clusters.
+    pub label: Arc<str>,
     source: Source,
     egress: Egress,
-    request_timeout: Duration,
+    settings: Arc<Settings>,
     /// Dropped after a failure, which closes pooled connections and has rotated files read again.
     client: Mutex<Option<Client>>,
     /// The name, with the addresses that were last dialled.
@@ -76,19 +80,20 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn new(name: String, source: Source, egress: Egress, request_timeout: Duration) -> Arc<Self> {
+    pub fn new(name: String, label: &str, source: Source, egress: Egress, settings: Arc<Settings>) -> Arc<Self> {
         Arc::new(Self {
+            recovered: Signal::new(format!("{name} answers again")),
             route: Mutex::new(name.clone()),
             name,
             source,
             egress,
-            request_timeout,
+            label: label.into(),
+            settings,
             client: Mutex::default(),
             in_flight: Semaphore::new(REQUESTS_IN_FLIGHT),
             down: watch::Sender::new(None),
             checking: AtomicBool::new(false),
             stalled: watch::Sender::new(false),
-            recovered: Signal::default(),
         })
     }
 
@@ -99,11 +104,15 @@ impl Connection {
         Box::pin(self.call_patiently(request))
     }
 
-    async fn call_patiently(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
+    async fn call_patiently(self: &Arc<Self>, mut request: Request) -> Result<Response<Bytes>> {
         let mut tries = 0;
         loop {
             tries += 1;
             let permit = self.unless_down(async { Ok(self.in_flight.acquire().await) }).await?;
+            // After the wait for a place, and before each try.
+            if request.is_fenced {
+                request.timeout = self.settings.fence.admit(request.timeout)?;
+            }
             let exchange = self.watched(self.exchange(&request, LARGEST_ANSWER));
             // A write that has been sent is waited for, so that its key stays busy while it could still land.
             let response =
@@ -121,7 +130,7 @@ impl Connection {
 
     /// Opens a response whose body is read as it comes.
     pub async fn stream(self: &Arc<Self>, path: String) -> Result<Body> {
-        let request = Request::get(path, self.request_timeout);
+        let request = Request::get(path, self.settings.request_timeout);
         let open = async {
             let response = self.send(&request).await?;
             if response.status().is_success() {
@@ -152,6 +161,10 @@ impl Connection {
             self.recovered.fire();
         }
         answer
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.down.borrow().is_some()
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -208,7 +221,14 @@ impl Connection {
         *outgoing.uri_mut() = request.path.parse().map_err(|error| Error::Invalid(format!("invalid path: {error}")))?;
         *outgoing.headers_mut() = request.headers.clone();
         outgoing.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT));
-        Box::pin(self.client()).await?.send(outgoing).await.map_err(|error| self.failure(&error))
+        let client = Box::pin(self.client()).await?;
+        if request.is_fenced {
+            self.settings.fence.admit(request.timeout)?;
+        }
+        let response = client.send(outgoing).await.map_err(|error| self.failure(&error));
+        let status = response.as_ref().ok().map(|response| response.status().as_u16());
+        self.settings.traffic.count((self.label.clone(), request.method.clone(), status));
+        response
     }
 
     async fn collect(&self, response: Response<Body>, largest: usize) -> Result<Response<Bytes>> {
@@ -288,7 +308,7 @@ async fn when_slow<T>(work: impl Future<Output = T>, notice: impl FnOnce()) -> T
 async fn check_until_up(connection: Weak<Connection>) {
     for failures in 1.. {
         let Some(connection) = connection.upgrade() else { return };
-        let check = connection.ask("/version".into(), connection.request_timeout.min(LONGEST_CHECK));
+        let check = connection.ask("/version".into(), connection.settings.request_timeout.min(LONGEST_CHECK));
         match when_slow(check, || connection.stalled.send_modify(|stalled| *stalled = true)).await {
             Ok(_) => return connection.checking.store(false, Ordering::Release),
             // The first try may have met a dead pooled connection. The second dials afresh.

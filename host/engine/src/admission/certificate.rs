@@ -102,12 +102,13 @@ async fn step(host: &Shared, name: &str, server_name: &str, reads: &Reads) -> Re
     let data = json!({"tls.crt": STANDARD.encode(certificate), "tls.key": STANDARD.encode(key), "previous.crt": previous("tls.crt"), "previous.key": previous("tls.key")});
     let annotations = json!({ISSUED: humantime::format_rfc3339_millis(SystemTime::now()).to_string()});
     let next = json!({"metadata": {"name": name, "resourceVersion": secret["metadata"]["resourceVersion"], "annotations": annotations}, "data": data});
-    let secrets = cluster.objects("v1", "Secret", Some(namespace)).await?;
+    let secrets = cluster.objects("v1", "Secret", Some(namespace)).await?.unfenced();
     let written = match if secret.is_null() { secrets.create(&next).await } else { secrets.merge(name, &next).await } {
         Err(error) if error.code() == Some(404) && secret.is_null() => {
             cluster
                 .objects("v1", "Namespace", None)
                 .await?
+                .unfenced()
                 .create_if_absent(&json!({"metadata": {"name": namespace}}))
                 .await?;
             secrets.create(&next).await

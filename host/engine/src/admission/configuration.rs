@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::{Kind, Objects, Reads, Target};
+use wasmfleet_clusters::{Kind, Object, Objects, Reads, Target};
 
 use super::Endpoint;
-use crate::api::{self, ADMISSION, Attachment, MatchRule, Module};
+use crate::api::{self, ADMISSION, Attachment, Identity, MatchRule, Module};
 use crate::engine::Shared;
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
@@ -25,11 +25,12 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Webhooks {
     keeper: Arc<Keeper>,
+    in_charge: watch::Receiver<bool>,
     task: AbortOnDropHandle<()>,
 }
 
-/// The attachments that were last worked on, and how that went.
-type Synced = (Vec<Attachment>, Result<(), String>);
+/// The attachments that were last worked on, whether this host was in charge then, and how that went.
+type Synced = (Vec<Attachment>, bool, Result<(), String>);
 
 struct Keeper {
     host: Arc<Shared>,
@@ -40,7 +41,7 @@ struct Keeper {
 }
 
 impl Webhooks {
-    pub fn new(host: Arc<Shared>, module: &Module) -> Self {
+    pub fn new(host: Arc<Shared>, module: &Module, in_charge: watch::Receiver<bool>) -> Self {
         let revisions = &module.status.revisions;
         let mut earlier = revisions
             .history
@@ -52,25 +53,31 @@ impl Webhooks {
             earlier.any(|attachment| attachment.point == ADMISSION) || module.status.condition(api::ATTACHED).is_some();
         let keeper =
             Arc::new(Keeper { host, module: module.name().into(), owner: module.as_owner(), synced: Mutex::default() });
-        Self { task: AbortOnDropHandle::new(tokio::spawn(keeper.clone().run(may_have_some))), keeper }
+        Self {
+            task: AbortOnDropHandle::new(tokio::spawn(keeper.clone().run(may_have_some, in_charge.clone()))),
+            keeper,
+            in_charge,
+        }
     }
 
     /// None while there is work under way.
     pub fn state(&self) -> Option<Result<(), String>> {
         let wanted = self.keeper.attachments(None);
         match self.keeper.synced.lock().clone() {
-            Some((attachments, result)) => (attachments == wanted).then_some(result),
+            Some((attachments, was_in_charge, result)) => {
+                (attachments == wanted && was_in_charge == *self.in_charge.borrow()).then_some(result)
+            }
             None => wanted.is_empty().then_some(Ok(())),
         }
     }
 
     /// For a Module that this host no longer runs. If that is because it was deleted, its webhooks go at once: the
     /// garbage collector would be slower, and they refuse requests meanwhile.
-    pub async fn withdraw(self) {
-        drop(self.task);
+    pub async fn withdraw(&self) {
+        self.task.abort();
         let keeper = &self.keeper;
         let remove = async {
-            let modules = keeper.host.clusters.local().objects(api::API_VERSION, api::KIND, None).await?;
+            let modules = keeper.host.module_api().await?;
             let live = modules.get::<Value>(&keeper.module).await?.unwrap_or_default();
             let is_gone =
                 live["metadata"]["uid"] != keeper.owner["uid"] || live["metadata"]["deletionTimestamp"].is_string();
@@ -93,7 +100,7 @@ impl Keeper {
         chain.links.iter().filter(|link| link.module == self.module).map(|link| link.attachment.clone()).collect()
     }
 
-    async fn run(self: Arc<Self>, mut may_have_some: bool) {
+    async fn run(self: Arc<Self>, mut may_have_some: bool, mut in_charge: watch::Receiver<bool>) {
         let changed = Arc::new(Notify::new());
         loop {
             let reads = super::watched_reads(&changed);
@@ -106,16 +113,38 @@ impl Keeper {
             }
             let mut certificate = self.host.admission.0.get().map(|endpoint| endpoint.certificate.clone());
             certificate.iter_mut().for_each(|certificate| certificate.mark_unchanged());
-            let result = self.sync(&attachments, &reads).await.map_err(|error| format!("{error:#}"));
+            // A standby only has to be there to answer.
+            let is_in_charge = *in_charge.borrow_and_update();
+            let result = if is_in_charge {
+                self.sync(&attachments, &reads).await
+            } else {
+                self.stand_by(&attachments, &reads).await
+            };
+            let result = result.map_err(|error| format!("{error:#}"));
             let is_settled = result.is_ok() && (certificate.is_some() || attachments.is_empty());
-            *self.synced.lock() = Some((attachments, result));
+            *self.synced.lock() = Some((attachments, is_in_charge, result));
             tokio::time::sleep(PAUSE).await;
             tokio::select! {
                 () = changed.notified() => {}
+                Ok(()) = in_charge.changed() => {}
                 Some(_) = async { Some(certificate.as_mut()?.changed().await) } => {}
                 () = tokio::time::sleep(RETRY), if !is_settled => {}
             }
         }
+    }
+
+    /// Serves, and keeps open the watches that a takeover needs.
+    async fn stand_by(&self, attachments: &[Attachment], reads: &Reads) -> Result<()> {
+        self.configurations(attachments).await?;
+        for kind in KINDS {
+            self.ours(kind, reads).await?;
+        }
+        Ok(())
+    }
+
+    async fn ours(&self, kind: &str, reads: &Reads) -> Result<Vec<Arc<Object>>> {
+        let labelled = Target::Many { namespace: None, selector: format!("{MODULE_LABEL}={}", self.module).parse()? };
+        Ok(self.host.clusters.local().read(&Kind::new(API_VERSION, kind), labelled, reads).await?)
     }
 
     async fn sync(&self, attachments: &[Attachment], reads: &Reads) -> Result<()> {
@@ -123,9 +152,7 @@ impl Keeper {
         let mut stale = Vec::new();
         for kind in KINDS {
             let api = cluster.objects(API_VERSION, kind, None).await?;
-            let labelled =
-                Target::Many { namespace: None, selector: format!("{MODULE_LABEL}={}", self.module).parse()? };
-            let ours = cluster.read(&Kind::new(API_VERSION, kind), labelled, reads).await?;
+            let ours = self.ours(kind, reads).await?;
             for ((_, name), configuration) in wanted.iter().filter(|((wanted, _), _)| *wanted == kind) {
                 let cached = ours
                     .iter()
@@ -244,13 +271,39 @@ impl Keeper {
             "request.resource.resource == 'customresourcedefinitions' && has(request.name) && request.name.endsWith('.{}')",
             api::GROUP
         );
+        // Whatever the attachment says: with no leader, no edit could mend the policy.
+        let own_leases = self.host.options.election.as_ref().map(|election| {
+            let is_own = format!(
+                "request.namespace == {} && request.name in {}",
+                json!(election.namespace),
+                json!(election.leases)
+            );
+            format!(
+                "!(request.resource.resource == 'leases' && has(request.namespace) && has(request.name) && {is_own})"
+            )
+        });
         let conditions = [
+            is_installed(&self.host.identity()).map(|expression| json!({"name": "the-host-is-installed", "expression": expression})),
+            own_leases.map(|expression| json!({"name": "not-the-hosts-leases", "expression": expression})),
             exempts_host.then(|| json!({"name": "not-the-hosts-own", "expression": format!("request.resource.group != '{}' && !({own_crd})", api::GROUP)})),
             (!wanted.namespaces.is_empty()).then(|| json!({"name": "in-a-namespace", "expression": "has(request.namespace)"})),
+            self.host.options.webhook.exempt_user.as_ref().map(|user| json!({"name": "not-exempt", "expression": format!("request.userInfo.username != {}", json!(user))})),
         ];
         if conditions.iter().any(Option::is_some) {
             webhook["matchConditions"] = conditions.into_iter().flatten().collect();
         }
         webhook
     }
+}
+
+/// A Module may outlive its host's installation, and nobody is left then to remove its webhooks. So they lapse when the
+/// host's ServiceAccount loses its RBAC. None for a host that the API server cannot ask about in just that way.
+fn is_installed(host: &Identity) -> Option<String> {
+    let (namespace, name) = host.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    let usual = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+    let account = format!("authorizer.serviceAccount({}, {})", json!(namespace), json!(name));
+    let check = format!("{account}.group('{}').resource('modules').check('watch')", api::GROUP);
+    // An authorizer that fails must not lift a policy.
+    let expression = format!("[{check}].exists(answer, answer.allowed() || answer.errored())");
+    host.groups.iter().all(|group| usual.contains(&group.as_str())).then_some(expression)
 }

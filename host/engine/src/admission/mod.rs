@@ -30,6 +30,8 @@ pub struct WebhookOptions {
     /// A Secret that someone else keeps the certificate in.
     pub certificate_secret: Option<String>,
     pub certificate_lifetime: Duration,
+    /// In a test of a guest, the user who sets up and clears away. No policy is asked about their requests.
+    pub exempt_user: Option<String>,
 }
 
 /// Started by the first Module that needs it.

@@ -55,8 +55,9 @@ pub(super) async fn answer(
         facts,
     });
 
-    let Answer { result, notes } =
-        chain.ask(&question, &Asking::once(None, timeout.map(|timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)))).await;
+    let Answer { result, notes } = chain
+        .ask(&question, &Asking::once(None, timeout.map(|timeout| timeout.mul_f64(SHARE_OF_TIMEOUT))), &host.metrics)
+        .await;
     let warnings: Vec<_> = notes.iter().map(|note| note.replace(char::is_control, " ")).collect();
     let mut response = json!({"uid": request["uid"], "allowed": result.is_ok(), "warnings": warnings});
     match result {

@@ -70,7 +70,10 @@ async fn respond(host: &Shared, request: Request<Incoming>) -> Response<String> 
             Err((StatusCode::PAYLOAD_TOO_LARGE, format!("a review may have {LARGEST_REVIEW} bytes at most")))
         }
         ([webhook, module, ..], Ok(Ok(body))) if head.method == Method::POST => {
-            review::answer(host, module, webhook, &body.to_bytes(), timeout).await
+            let (began, answer) =
+                (std::time::Instant::now(), review::answer(host, module, webhook, &body.to_bytes(), timeout).await);
+            // Only what is answered has a name that is known to be one of a few.
+            answer.inspect(|_| host.metrics.count_webhook(module, webhook, began.elapsed()))
         }
         _ => Err((StatusCode::BAD_REQUEST, "expected an AdmissionReview, posted to /MODULE/WEBHOOK".into())),
     };

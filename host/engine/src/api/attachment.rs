@@ -107,7 +107,7 @@ impl Attachment {
     }
 
     /// A field that a point has no use for is refused, or the policy would quietly apply more widely than was meant.
-    fn validate(&self) -> anyhow::Result<()> {
+    pub fn validate(&self) -> anyhow::Result<()> {
         let Match { rules, modules, namespace_selector, object_selector, .. } = &self.r#match;
         let (point, is_admission, is_write) = (&self.point, self.point == ADMISSION, self.point == WRITE);
         ensure!(!self.name.is_empty() && !point.is_empty(), "it needs a name and a point");

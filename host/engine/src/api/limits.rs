@@ -13,6 +13,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_CONCURRENCY: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Limits {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Value>,
@@ -40,13 +41,18 @@ impl Limits {
     }
 }
 
-fn bytes(quantity: &Value) -> anyhow::Result<usize> {
-    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+/// A size as Kubernetes users write it.
+pub fn parse_size(text: &str) -> anyhow::Result<f64> {
     let units =
         [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30), ("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000)];
     let (number, unit) =
-        units.iter().find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, *unit))).unwrap_or((&text, 1));
-    let bytes = number.parse::<f64>().with_context(|| format!("{text:?} is no size, such as 256Mi"))? * f64::from(unit);
+        units.iter().find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, *unit))).unwrap_or((text, 1));
+    Ok(number.parse::<f64>().with_context(|| format!("{text:?} is no size, such as 256Mi"))? * f64::from(unit))
+}
+
+pub(super) fn bytes(quantity: &Value) -> anyhow::Result<usize> {
+    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+    let bytes = parse_size(&text)?;
     ensure!(MEMORY_RANGE.contains(&bytes), "{text} is not between 1Mi and 4Gi");
     Ok(bytes as usize)
 }

@@ -1,6 +1,7 @@
-//! The `Module` resource and the `Preview`. Their schemas, with the meaning of each field, are in `crds/`.
+//! The `Module` resource, the `Preview` and the `Inquiry`. Their schemas, with the meaning of each field, are in `crds/`.
 
 mod attachment;
+mod inquiry;
 mod limits;
 mod preview;
 mod status;
@@ -13,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 pub use self::attachment::*;
-pub use self::limits::Limits;
+pub use self::inquiry::*;
+pub use self::limits::{Limits, parse_size};
 pub use self::preview::*;
 pub use self::status::*;
 use crate::{Connection, Rule};
@@ -23,6 +25,7 @@ pub const API_VERSION: &str = "wasmfleet.dev/v1alpha1";
 pub const KIND: &str = "Module";
 
 const DEFAULT_PROBATION: Duration = Duration::from_secs(300);
+const DEFAULT_RECORDINGS_SIZE: usize = 16 << 20;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Module {
@@ -42,6 +45,11 @@ impl Module {
         json!({"apiVersion": API_VERSION, "kind": KIND, "name": self.name(), "uid": self.metadata.uid})
     }
 
+    pub(crate) fn is_older_than(&self, other: &Self) -> bool {
+        let version = |module: &Self| module.metadata.resource_version.as_ref()?.parse::<u64>().ok();
+        version(self).zip(version(other)).is_some_and(|(own, other)| own < other)
+    }
+
     /// Whether the status is about the spec as it is now.
     pub fn is_observed(&self) -> bool {
         Some(self.status.observed_generation) == self.metadata.generation
@@ -49,6 +57,7 @@ impl Module {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Spec {
     #[serde(flatten)]
     pub revision: RevisionSpec,
@@ -60,6 +69,55 @@ pub struct Spec {
     pub probation: Probation,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<RevisionSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<RecordingSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_level: Option<LogLevel>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+impl Spec {
+    pub fn of(revision: RevisionSpec) -> Self {
+        Self {
+            revision,
+            crds: CrdPolicy::Create,
+            suspend: false,
+            probation: Probation::default(),
+            candidate: None,
+            recording: None,
+            log_level: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct RecordingSpec {
+    pub passes: Recorded,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_size: Option<Value>,
+    pub show_secrets: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Recorded {
+    None,
+    #[default]
+    Failed,
+    All,
+}
+
+impl RecordingSpec {
+    pub fn max_bytes(&self) -> anyhow::Result<usize> {
+        self.max_size.as_ref().map_or(Ok(DEFAULT_RECORDINGS_SIZE), limits::bytes).context("recording.maxSize")
+    }
 }
 
 /// What swaps as one.
@@ -93,7 +151,7 @@ impl RevisionSpec {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Source {
     Builtin(String),
     Stored {
@@ -115,7 +173,7 @@ pub enum CrdPolicy {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Probation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,

@@ -17,6 +17,39 @@ pub struct Status {
     pub candidate: Option<Candidate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_trap: Option<LastTrap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<Identity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rival: Option<Rival>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accusation: Option<Accusation>,
+}
+
+/// A standby's word that a revision has failed its probation in the reviews that it answered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accusation {
+    pub revision: String,
+    pub message: String,
+}
+
+/// Another host that selects the Module, and its question whether the one that runs it is still there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rival {
+    pub name: String,
+    pub asked: String,
+    pub answered: bool,
+}
+
+/// Who a host is to other hosts, and to its own cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Identity {
+    pub name: String,
+    pub answers_within_seconds: u64,
+    pub username: String,
+    pub groups: Vec<String>,
 }
 
 impl Status {
@@ -39,6 +72,8 @@ pub const PROVEN: &str = "Proven";
 pub const ON_PROBATION: &str = "OnProbation";
 /// Every point that a policy is attached to is open, and the webhooks are registered.
 pub const ATTACHED: &str = "Attached";
+/// Only there, and false, while a second host selects the Module.
+pub const EXCLUSIVE: &str = "Exclusive";
 /// The candidate has been rehearsed on every key.
 pub const PREVIEWED: &str = "Previewed";
 /// The reason of `Ready` once the spec's own revision has failed its probation.

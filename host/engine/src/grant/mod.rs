@@ -4,9 +4,12 @@ mod action;
 mod connection;
 mod rule;
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
+use parking_lot::Mutex;
 use wasmfleet_clusters::{Error, Remote, Scope};
 use wasmfleet_sandbox::abi::SecretKey;
 
@@ -33,12 +36,18 @@ pub(crate) fn validate(rules: &[Rule], connections: &[Connection]) -> anyhow::Re
     Ok(())
 }
 
+pub(crate) type Asked = Arc<Mutex<BTreeSet<(Rule, bool)>>>;
+
 pub(crate) struct Grant {
     rules: Vec<Rule>,
     connections: Vec<Connection>,
     host_namespace: String,
+    /// Where the host's Leases are, if that is elsewhere.
+    lease_namespace: Option<String>,
     /// A further grant that has to allow each thing too.
     within: Option<Box<Self>>,
+    /// In a test of the guest, all that it has asked to do, and whether it was allowed.
+    pub asked: OnceLock<Asked>,
 }
 
 impl Grant {
@@ -48,15 +57,34 @@ impl Grant {
             rules: rules.to_vec(),
             connections: connections.to_vec(),
             host_namespace: host_namespace.into(),
+            lease_namespace: None,
             within: None,
+            asked: OnceLock::new(),
         })
+    }
+
+    pub fn with_leases_in(self, lease_namespace: Option<String>) -> Self {
+        Self { lease_namespace, ..self }
     }
 
     pub fn within(self, bound: &Bound) -> Self {
         let Bound { connections, permissions } = bound.clone();
-        let within =
-            Self { rules: permissions, connections, host_namespace: self.host_namespace.clone(), within: None };
+        let within = Self {
+            rules: permissions,
+            connections,
+            host_namespace: self.host_namespace.clone(),
+            lease_namespace: self.lease_namespace.clone(),
+            within: None,
+            asked: OnceLock::new(),
+        };
         Self { within: Some(Box::new(within)), ..self }
+    }
+
+    fn noted(&self, is_allowed: bool, rule: impl FnOnce() -> Rule) -> bool {
+        if let Some(asked) = self.asked.get() {
+            asked.lock().insert((rule(), is_allowed));
+        }
+        is_allowed
     }
 
     fn has_rule(&self, fits: &dyn Fn(&Rule) -> bool) -> bool {
@@ -91,7 +119,13 @@ impl Grant {
         let changes_own_crd = (action.group, action.resource) == ("apiextensions.k8s.io", "customresourcedefinitions")
             && !matches!(action.verb, "get" | "list")
             && action.name.and_then(|name| name.split_once('.')).is_some_and(|(_, group)| group == api::GROUP);
-        action.group == api::GROUP || changes_own_crd || (in_own_namespace && action.is_secret_or_lease())
+        let is_own_lease = action.place == Place::Local
+            && (action.group, action.resource) == ("coordination.k8s.io", "leases")
+            && self.lease_namespace.as_deref().is_some_and(|namespace| action.namespace == Some(namespace));
+        action.group == api::GROUP
+            || is_own_lease
+            || changes_own_crd
+            || (in_own_namespace && action.is_secret_or_lease())
     }
 
     fn covers(&self, action: &Action) -> bool {
@@ -104,7 +138,7 @@ impl Grant {
     }
 
     pub fn check(&self, action: &Action) -> Result<(), Error> {
-        match self.allows(action) {
+        match self.noted(self.allows(action), || Rule::from(*action)) {
             true => Ok(()),
             false if self.covers(action) => {
                 Err(denied(format_args!("{action}, since no wildcard covers the host's own objects")))
@@ -115,7 +149,7 @@ impl Grant {
 
     /// A list that only a wildcard covers may run, and [`Self::shows`] then leaves out the host's own objects.
     pub fn check_list(&self, list: &Action) -> Result<(), Error> {
-        if self.covers(list) { Ok(()) } else { Err(denied(list)) }
+        if self.noted(self.covers(list), || Rule::from(*list)) { Ok(()) } else { Err(denied(list)) }
     }
 
     pub fn shows(&self, list: &Action, namespace: Option<&str>) -> bool {
@@ -149,7 +183,7 @@ impl Grant {
         if !parts.iter().all(|part| plain(part)) || matches!(parts[0], "api" | "apis") {
             return Err(Error::Invalid(format!("{path:?} is not a plain non-resource path, such as /version")));
         }
-        if self.has_rule(&|rule| rule.covers_path(place, path)) {
+        if self.noted(self.has_rule(&|rule| rule.covers_path(place, path)), || Rule::to_probe(place, path)) {
             Ok(())
         } else {
             Err(denied(format_args!("get {path}{place}")))
@@ -157,7 +191,7 @@ impl Grant {
     }
 
     pub fn check_point(&self, point: &str) -> Result<(), Error> {
-        if self.has_rule(&|rule| matches(&rule.points, point)) {
+        if self.noted(self.has_rule(&|rule| matches(&rule.points, point)), || Rule::to_consult(point)) {
             Ok(())
         } else {
             Err(denied(format_args!("consult {point}")))

@@ -10,7 +10,7 @@ use crate::api;
 
 const VERBS: [&str; 10] = ["get", "list", "watch", "create", "update", "patch", "delete", "bind", "escalate", "*"];
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Rule {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,11 +47,34 @@ pub(super) fn within(list: &[String], wanted: Option<&str>) -> bool {
 }
 
 impl Rule {
+    fn at(place: Place) -> Self {
+        match place {
+            Place::Local => Self::default(),
+            Place::Named(name) => Self { cluster: Some(name.into()), ..Self::default() },
+            Place::Connection(name) => Self { connection: Some(name.into()), ..Self::default() },
+        }
+    }
+
+    pub(super) fn to_probe(place: Place, path: &str) -> Self {
+        Self { non_resource_urls: vec![path.into()], verbs: vec!["get".into()], ..Self::at(place) }
+    }
+
+    pub(super) fn to_consult(point: &str) -> Self {
+        Self { points: vec![point.into()], ..Self::default() }
+    }
+
+    /// A rule for each single thing that this one allows.
+    pub fn parts(&self) -> Vec<Self> {
+        let probes = self.non_resource_urls.iter().map(|path| Self::to_probe(self.place(), path));
+        let points = self.points.iter().map(|point| Self::to_consult(point));
+        self.actions().into_iter().map(Self::from).chain(probes).chain(points).collect()
+    }
+
     pub(crate) fn place(&self) -> Place<'_> {
         self.connection.as_deref().map_or(Place::of(self.cluster.as_deref()), Place::Connection)
     }
 
-    pub(crate) fn validate(&self) -> anyhow::Result<()> {
+    pub fn validate(&self) -> anyhow::Result<()> {
         ensure!(
             self.cluster.is_none() || self.connection.is_none(),
             "a rule names a cluster or a connection, not both"
@@ -124,6 +147,16 @@ impl Rule {
         actions
     }
 
+    /// Whether this rule has a part in allowing that single thing.
+    pub fn includes(&self, asked: &Self) -> bool {
+        let actions = asked.actions();
+        if actions.is_empty() {
+            asked.is_covered_by(std::slice::from_ref(self))
+        } else {
+            actions.iter().all(|action| self.covers(action))
+        }
+    }
+
     /// Whether `rules` already allow all that this rule does.
     pub fn is_covered_by(&self, rules: &[Self]) -> bool {
         // The host's namespace is not known here, so a rule that spells out a namespace must be matched in kind.
@@ -143,6 +176,19 @@ impl Rule {
         let fits =
             |pattern: &String| pattern.strip_suffix('*').map_or(pattern == path, |prefix| path.starts_with(prefix));
         self.place() == place && matches(&self.verbs, "get") && self.non_resource_urls.iter().any(fits)
+    }
+}
+
+impl From<Action<'_>> for Rule {
+    fn from(Action { place, verb, group, resource, subresource, namespace, name }: Action) -> Self {
+        Self {
+            namespaces: namespace.into_iter().map(Into::into).collect(),
+            api_groups: vec![group.into()],
+            resources: vec![subresource.map_or(resource.into(), |subresource| format!("{resource}/{subresource}"))],
+            resource_names: name.into_iter().map(Into::into).collect(),
+            verbs: vec![verb.into()],
+            ..Self::at(place)
+        }
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::watch;
-use wasmfleet_clusters::Result;
+use wasmfleet_clusters::{Backoff, Cluster, Result};
 
 use super::Revision;
+use crate::api::{ADMISSION, Identity, RevisionSpec};
 use crate::engine::Shared;
-use crate::grant::{Action, Connection};
+use crate::grant::{Action, Connection, Place, Rule};
 
 const MOST_REVIEWS: usize = 2000;
 
@@ -18,22 +20,21 @@ pub(super) type Verdict = Option<Result<BTreeSet<String>>>;
 
 /// Asks again until all is allowed, and then no more, so that a sound host sends nothing.
 pub(super) async fn review_until_allowed(host: Arc<Shared>, revision: Arc<Revision>, verdict: watch::Sender<Verdict>) {
-    loop {
+    let backoff = Backoff { first: Duration::from_millis(500), longest: host.options.recheck_period };
+    for tries in 1.. {
         let refused = review(&host, &revision).await;
         let settled = refused.as_ref().is_ok_and(BTreeSet::is_empty);
         verdict.send_replace(Some(refused));
         if settled {
             return;
         }
-        tokio::time::sleep(host.options.recheck_period).await;
+        backoff.wait(tries).await;
     }
 }
 
 async fn review(host: &Shared, revision: &Revision) -> Result<BTreeSet<String>> {
     let (mut asked, mut refused) = (BTreeSet::new(), BTreeSet::new());
-    // Behind a connection there is any number of clusters, each with RBAC of its own.
-    let direct = revision.spec.permissions.iter().filter(|rule| rule.connection.is_none()).cloned();
-    for rule in &direct.chain(revision.spec.connections.iter().map(Connection::secret_access)).collect::<Vec<_>>() {
+    for rule in &needed(&revision.spec) {
         let cluster = host.clusters.get(rule.cluster.as_deref())?;
         let reviews = cluster.objects("authorization.k8s.io/v1", "SelfSubjectAccessReview", None).await?;
         for action in rule.actions().into_iter().flat_map(with_implied) {
@@ -51,6 +52,35 @@ async fn review(host: &Shared, revision: &Revision) -> Result<BTreeSet<String>> 
         }
     }
     Ok(refused)
+}
+
+fn needed(spec: &RevisionSpec) -> Vec<Rule> {
+    // Behind a connection there is any number of clusters, each with RBAC of its own.
+    let direct = spec.permissions.iter().filter(|rule| rule.connection.is_none()).cloned();
+    direct.chain(spec.connections.iter().map(Connection::secret_access)).collect()
+}
+
+/// What a host needs in its own cluster to run this revision, as one rule for each action.
+pub fn host_rules(spec: &RevisionSpec) -> Vec<Rule> {
+    let mut rules = needed(spec);
+    if spec.policies.iter().any(|attachment| attachment.point == ADMISSION) {
+        let words = |words: &[&str]| words.iter().map(ToString::to_string).collect();
+        rules.push(Rule {
+            api_groups: words(&["admissionregistration.k8s.io"]),
+            resources: words(&["validatingwebhookconfigurations", "mutatingwebhookconfigurations"]),
+            verbs: words(&["get", "create", "update", "delete"]),
+            ..Rule::default()
+        });
+    }
+    let actions =
+        rules.iter().flat_map(Rule::actions).filter(|action| action.place == Place::Local).flat_map(with_implied);
+    let mut seen = BTreeSet::new();
+    actions.filter(|action| seen.insert(action.to_string())).map(Rule::from).collect()
+}
+
+pub(crate) async fn own_identity(cluster: &Arc<Cluster>) -> anyhow::Result<Identity> {
+    let reviews = cluster.objects("authentication.k8s.io/v1", "SelfSubjectReview", None).await?.unfenced();
+    Ok(serde_json::from_value(reviews.create(&json!({})).await?["status"]["userInfo"].take())?)
 }
 
 /// The cache is filled by a list and a watch, and a repeated Event is a patch.

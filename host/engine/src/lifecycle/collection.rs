@@ -17,7 +17,9 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(3600);
 pub(crate) async fn collect_unused_code(host: Arc<Shared>) {
     loop {
         tokio::time::sleep((host.options.keep_unused_code / 4).min(LONGEST_PERIOD)).await;
-        if let Err(cause) = collect(&host).await {
+        if host.is_leading()
+            && let Err(cause) = collect(&host).await
+        {
             tracing::warn!(cause = format!("{cause:#}"), "cannot collect unused code");
         }
     }
@@ -28,7 +30,7 @@ async fn collect(host: &Shared) -> Result<()> {
     let chunks = chunks(cluster).await?;
     let stored: Value = chunks.list_metadata().await?;
     // Live, after the chunks, and of all Modules: other hosts' need their code too.
-    let modules = cluster.objects(api::API_VERSION, api::KIND, None).await?.list::<Value>().await?;
+    let modules = host.module_api().await?.list::<Value>().await?;
     modules.iter().for_each(|module| digests_in(module, &mut needed));
 
     for metadata in stored["items"].as_array().into_iter().flatten().map(|chunk| &chunk["metadata"]) {

@@ -10,7 +10,8 @@ use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Write
 use super::compatibility::incompatibility;
 use crate::api::CrdPolicy;
 
-const OWN: [&str; 3] = [
+const OWN: [&str; 4] = [
+    include_str!("../../crds/inquiries.yaml"),
     include_str!("../../crds/modules.yaml"),
     include_str!("../../crds/codechunks.yaml"),
     include_str!("../../crds/previews.yaml"),
@@ -48,6 +49,8 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Val
         return Ok(());
     }
     let crds = cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition", None).await?;
+    // A newer host has to get ready beside an older leader.
+    let crds = if module == THE_HOST { crds.unfenced() } else { crds };
     let mut writes = Vec::new();
     for crd in carried {
         let context = || format!("cannot install the CRD {}", name(crd));

@@ -9,6 +9,7 @@ use wasmfleet_clusters::Backoff;
 use super::crds::Installing;
 use super::revision::{LoadFailure, Revision, lasting, passing};
 use super::source::Known;
+use super::standby::Pair;
 use crate::api::{Bound, CrdPolicy, ROLLED_BACK, Record, Revisions, Source, Spec};
 use crate::engine::Shared;
 
@@ -45,9 +46,10 @@ pub(super) enum Attempt {
     /// The spec's own revision, and what it would fall back to.
     Loaded(Arc<Revision>, Option<Arc<Revision>>),
     /// With the revision that was active before a restart, and its own fallback.
-    Failed(LoadFailure, Option<(Arc<Revision>, Option<Arc<Revision>>)>),
+    Failed(LoadFailure, Option<Pair>),
 }
 
+#[derive(Clone)]
 pub(super) struct Loader {
     pub host: Arc<Shared>,
     pub name: String,
@@ -77,6 +79,17 @@ impl Loader {
                 Attempt::Failed(LoadFailure { may_pass: failure.may_pass || second.may_pass, ..failure }, None)
             }
         }
+    }
+
+    /// What the status says is active, with no write.
+    pub async fn run_active(self) -> Result<Pair, LoadFailure> {
+        let active = self
+            .revisions
+            .active
+            .as_ref()
+            .ok_or_else(|| lasting("NotActive")(anyhow::anyhow!("no revision is active")))?;
+        let revision = self.load_again(active, active.within.clone()).await?;
+        Ok((revision.clone(), self.fallback_for(&revision).await))
     }
 
     pub async fn run_candidate(self) -> Option<Result<Arc<Revision>, LoadFailure>> {

@@ -1,7 +1,9 @@
 //! From a Module object to a revision that serves, and back to its status.
 
-mod authorization;
+pub(crate) mod authorization;
 mod candidate;
+mod charge;
+mod claim;
 mod collection;
 mod compatibility;
 pub(crate) mod crds;
@@ -10,6 +12,7 @@ mod loading;
 pub(crate) mod presets;
 mod revision;
 pub(crate) mod source;
+mod standby;
 mod status;
 pub(crate) mod stored_code;
 mod supervisor;

@@ -5,13 +5,17 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use wasmfleet_clusters::Objects;
 
-use crate::api::{Limits, Module, RevisionSpec, Source};
+use crate::api::{Limits, Module, RevisionSpec, Source, Spec};
 use crate::describe;
 use crate::engine::Shared;
 
 const PRESET_LABEL: &str = "wasmfleet.dev/preset";
-/// The generation that a preset's write produced. Any other means that a user has edited the Module since.
-const WRITTEN_GENERATION: &str = "wasmfleet.dev/preset-generation";
+/// A hash of the revision that a preset wrote. With any other, a user has edited the Module since.
+const WRITTEN: &str = "wasmfleet.dev/preset-revision";
+
+fn hash(revision: &RevisionSpec) -> String {
+    wasmfleet_sandbox::digest(json!(revision).to_string().as_bytes()).replace("sha256:", "")
+}
 
 /// A builtin module and its config. It is granted, and attached, as it asks.
 #[derive(Clone, Debug, Deserialize)]
@@ -46,16 +50,16 @@ impl PresetModule {
     /// Creates the Module, or brings one that nobody has edited up to date with this binary and its flags.
     pub(crate) async fn ensure(&self, modules: &Objects, revision: &RevisionSpec) -> Result<()> {
         let Some(mut live) = modules.get::<Value>(&self.name).await? else {
-            let metadata = json!({"name": self.name, "labels": {PRESET_LABEL: self.preset}, "annotations": {WRITTEN_GENERATION: "1"}});
+            let metadata = json!({"name": self.name, "labels": {PRESET_LABEL: self.preset}, "annotations": {WRITTEN: hash(revision)}});
             modules.create_if_absent(&json!({"metadata": metadata, "spec": revision})).await?;
             return Ok(());
         };
-        let generation = live["metadata"]["generation"].as_i64().unwrap_or_default();
-        if live["metadata"]["annotations"][WRITTEN_GENERATION] != json!(generation.to_string()) {
+        let spec = Module::deserialize(&live)?.spec;
+        if live["metadata"]["annotations"][WRITTEN] != hash(&spec.revision) {
             tracing::info!(module = self.name, "the Module is not as a preset left it, so it stays as it is");
-        } else if Module::deserialize(&live)?.spec.revision != *revision {
-            live["spec"] = json!(revision);
-            live["metadata"]["annotations"][WRITTEN_GENERATION] = json!((generation + 1).to_string());
+        } else if spec.revision != *revision {
+            live["spec"] = json!(Spec { revision: revision.clone(), ..spec });
+            live["metadata"]["annotations"][WRITTEN] = json!(hash(revision));
             modules.replace(&live).await?;
         }
         Ok(())

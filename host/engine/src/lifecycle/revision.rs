@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Context;
-use wasmfleet_sandbox::{Guest, Limits, digest};
+use wasmfleet_sandbox::{Guest, Limits, Stopped, digest};
 
 use super::crds::{self, Installing};
 use super::source::{self, Known};
@@ -64,12 +64,13 @@ impl Revision {
     ) -> Result<Arc<Self>, LoadFailure> {
         let limits = spec.limits.per_pass().map_err(lasting("InvalidSpec"))?;
         let grant = Grant::new(&spec.permissions, &spec.connections, &host.options.namespace)
-            .map_err(lasting("InvalidSpec"))?;
+            .map_err(lasting("InvalidSpec"))?
+            .with_leases_in(host.options.election.as_ref().map(|election| election.namespace.clone()));
         Attachment::validate_all(&spec.policies).map_err(lasting("InvalidSpec"))?;
         let (guest, pin) = source::fetch(host, spec, known).await?;
         let description = describe(&guest, &spec.config, limits).await.map_err(|error| {
-            // On a busy host, running out of time need not be the guest's fault.
-            let may_pass = matches!(error.downcast_ref(), Some(wasmfleet_sandbox::Stopped::OutOfTime { .. }));
+            // On a busy host, running out of time or memory need not be the guest's fault.
+            let may_pass = matches!(error.downcast_ref(), Some(Stopped::OutOfTime { .. } | Stopped::NoRoom(_)));
             LoadFailure { may_pass, ..lasting("DescribeFailed")(error) }
         })?;
         let filters = description
@@ -110,6 +111,14 @@ impl Revision {
             metrics,
             points,
         }))
+    }
+
+    /// With code that is at hand, for a test of it.
+    pub async fn of(host: &Shared, module: &str, spec: &RevisionSpec, guest: &Guest) -> anyhow::Result<Arc<Self>> {
+        let spec = RevisionSpec { source: api::Source::Stored { digest: guest.digest.clone() }, ..spec.clone() };
+        let crds = Installing { policy: api::CrdPolicy::Create, may_be_older: false, dry_run: false };
+        let known = Known { records: Vec::new(), guests: vec![guest.clone()] };
+        Self::load(host, module, &spec, None, crds, &known).await.map_err(|failure| anyhow::anyhow!(failure.message))
     }
 
     /// As of now.

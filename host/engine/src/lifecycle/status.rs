@@ -4,8 +4,8 @@ use super::authorization::Verdict;
 use super::candidate::Previewed;
 use super::revision::LoadFailure;
 use crate::api::{
-    self, ATTACHED, AUTHORIZED, Condition, Module, PASSING, PREVIEWED, PROVEN, READY, Revisions, SUSPENDED, SYNCED,
-    Status, Truth,
+    self, ATTACHED, AUTHORIZED, Condition, EXCLUSIVE, Module, PASSING, PREVIEWED, PROVEN, READY, Revisions, Rival,
+    SUSPENDED, SYNCED, Status, Truth,
 };
 use crate::runner::{Runner, Serving, Trouble};
 use crate::telemetry::shorten;
@@ -31,11 +31,12 @@ pub(super) struct Facts<'a> {
     pub preview: Option<Previewed>,
     /// None until they are registered as they should be.
     pub webhooks: Option<Result<(), String>>,
+    pub rival: Option<Rival>,
 }
 
 pub(super) fn compute(
     module: &Module,
-    Facts { progress, revisions, runner, authorization, preview, webhooks }: Facts,
+    Facts { progress, revisions, runner, authorization, preview, webhooks, rival }: Facts,
 ) -> Status {
     let (before, generation, serving) =
         (&module.status, module.metadata.generation.unwrap_or_default(), runner.serving());
@@ -44,6 +45,9 @@ pub(super) fn compute(
         observed_generation: generation,
         revisions: revisions.clone(),
         candidate: candidate.flatten(),
+        host: Some(runner.services.host.identity()),
+        rival: rival.clone(),
+        accusation: None,
         ..before.clone()
     };
     let mut findings = vec![(READY, ready(module, progress, runner, serving.as_deref()))];
@@ -61,13 +65,17 @@ pub(super) fn compute(
             (PROVEN, Some(proven(module, revisions))),
         ]);
     } else if matches!(progress, Progress::Failed(_)) {
-        status.conditions.retain(|condition| [READY, ATTACHED, PREVIEWED].contains(&condition.r#type.as_str()));
+        status
+            .conditions
+            .retain(|condition| [READY, ATTACHED, PREVIEWED, EXCLUSIVE].contains(&condition.r#type.as_str()));
     }
     let has_policies = !module.spec.revision.policies.is_empty()
         || serving.is_some_and(|serving| !serving.revision.spec.policies.is_empty());
-    for (name, finding) in
-        [(ATTACHED, has_policies.then(|| attached(module, runner, webhooks))), (PREVIEWED, previewed)]
-    {
+    for (name, finding) in [
+        (ATTACHED, has_policies.then(|| attached(module, runner, webhooks))),
+        (PREVIEWED, previewed),
+        (EXCLUSIVE, rival.map(|rival| contested(runner, &rival))),
+    ] {
         match finding {
             Some(finding) => findings.push((name, Some(finding))),
             None => status.conditions.retain(|condition| condition.r#type != name),
@@ -141,6 +149,12 @@ fn attached(module: &Module, runner: &Runner, webhooks: Option<Result<(), String
         (_, None) => (Truth::Unknown, "Registering", "the webhooks are being registered".into()),
         (_, Some(Ok(()))) => (Truth::True, "Attached", String::new()),
     }
+}
+
+fn contested(runner: &Runner, rival: &Rival) -> (Truth, &'static str, String) {
+    let message =
+        format!("the host {} runs it, and the host {} selects it too", runner.services.host.options.name, rival.name);
+    (Truth::False, "SelectedTwice", message)
 }
 
 fn passing(worst: Option<(Trouble, String)>) -> (Truth, &'static str, String) {

@@ -76,7 +76,7 @@ pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
     Ok(digest)
 }
 
-pub(crate) async fn download(cluster: &Arc<Cluster>, wanted: &str) -> Result<Vec<u8>> {
+pub async fn download(cluster: &Arc<Cluster>, wanted: &str) -> Result<Vec<u8>> {
     let (chunks, mut wasm) = (chunks(cluster).await?, Vec::new());
     for index in 0..LARGEST_COMPONENT.div_ceil(PIECE_BYTES) {
         let name = chunk_name(wanted, index);

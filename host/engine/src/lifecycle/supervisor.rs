@@ -3,26 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::{Mutation, Write};
+use wasmfleet_clusters::Mutation;
 
 use super::authorization::{Verdict, review_until_allowed};
 use super::candidate::Candidate;
+use super::charge::{self, Charge};
 use super::loading::{Attempt, Loader, Loading};
 use super::revision::{LoadFailure, Revision};
 use super::source::Known;
+use super::standby::{Pair, Standby};
 use super::status::{self, Facts, Progress};
 use super::trial::{Conviction, Trial};
 use crate::admission::Webhooks;
 use crate::api::{self, Module, READY, ROLLED_BACK, Revisions, Truth};
 use crate::engine::Shared;
 use crate::runner::Runner;
-use crate::telemetry::Event;
+use crate::telemetry::{Event, shorten};
 
 /// How often the status is compared with the facts, and so the most that a failing key can have it written.
 const STATUS_PERIOD: Duration = Duration::from_millis(500);
+const LAST_REPORT: Duration = Duration::from_secs(2);
 
 /// The Module's latest state. None while it does not exist, or is another host's.
 pub(crate) type Latest = watch::Receiver<Option<Arc<Module>>>;
@@ -30,7 +34,8 @@ pub(crate) type Latest = watch::Receiver<Option<Arc<Module>>>;
 /// Runs the Module that `latest` holds now, until that very object is gone or the host stops. Returns after the drain.
 pub(crate) async fn supervise(host: Arc<Shared>, mut latest: Latest) {
     let Some(first) = latest.borrow_and_update().clone() else { return };
-    let mut supervisor = Supervisor::new(first.clone(), host.clone());
+    let (mut supervisor, mut leading) = (Supervisor::new(first.clone(), host.clone()), host.leading.subscribe());
+    host.shutdown.run_until_cancelled(supervisor.review_charge()).await;
     loop {
         let trial = supervisor.trial();
         let conviction = async {
@@ -40,12 +45,17 @@ pub(crate) async fn supervise(host: Arc<Shared>, mut latest: Latest) {
         tokio::select! {
             biased;
             () = host.shutdown.cancelled() => break,
-            conviction = conviction => supervisor.roll_back(&conviction),
+            _ = leading.changed() => {}
+            ended = supervisor.standby.loading.ended() => supervisor.conclude_standing_by(ended.flatten()),
+            conviction = conviction => supervisor.act_on(conviction).await,
             attempt = supervisor.loading.ended() => supervisor.conclude(attempt.unwrap_or_else(|failure| Attempt::Failed(failure, None))),
             ended = supervisor.candidate.loading.ended() => supervisor.candidate.conclude(ended, supervisor.loader()),
             changed = latest.changed() => {
                 let current = latest.borrow_and_update().clone();
                 let Some(module) = current.filter(|module| changed.is_ok() && module.metadata.uid == first.metadata.uid) else { break };
+                if module.is_older_than(&supervisor.module) {
+                    continue;
+                }
                 let is_own_echo = module.metadata.generation == supervisor.module.metadata.generation && module.status == supervisor.written;
                 supervisor.want(module);
                 // Or a preview whose counts keep moving would have each write cause the next.
@@ -57,14 +67,24 @@ pub(crate) async fn supervise(host: Arc<Shared>, mut latest: Latest) {
         }
         host.shutdown.run_until_cancelled(supervisor.report()).await;
     }
-    let Supervisor { runner, webhooks, candidate, .. } = supervisor;
-    drop(candidate);
+    let is_in_charge = supervisor.is_in_charge();
+    supervisor.candidate = Candidate::new(&first);
     host.policies.shadow(first.name(), None);
     if !host.shutdown.is_cancelled() {
         host.policies.serve(first.name(), None);
-        webhooks.withdraw().await;
+        if is_in_charge {
+            supervisor.webhooks.withdraw().await;
+        }
     }
-    runner.drain().await;
+    supervisor.runner.drain().await;
+    if is_in_charge {
+        let _or_given_up = tokio::time::timeout(LAST_REPORT, supervisor.hand_over()).await;
+    }
+    host.running.lock().remove(first.name());
+    host.options.log_levels.set(first.name(), None);
+    if is_in_charge && !host.shutdown.is_cancelled() && host.still_has(&first) {
+        charge::release(&host, &first).await;
+    }
     host.metrics.forget_module(first.name());
     tracing::info!(module = first.name(), "the module has stopped");
 }
@@ -79,6 +99,11 @@ struct Supervisor {
     failures: u32,
     loading: Loading<Attempt>,
     candidate: Candidate,
+    charge: Charge,
+    in_charge: watch::Sender<bool>,
+    standby: Standby,
+    /// From a term that ended before it could write its last status: what that said then, and what it should.
+    unwritten: Option<(Revisions, Revisions)>,
     webhooks: Webhooks,
     authorization: (watch::Receiver<Verdict>, Option<AbortOnDropHandle<()>>),
     written: api::Status,
@@ -87,24 +112,142 @@ struct Supervisor {
 
 impl Supervisor {
     fn new(module: Arc<Module>, host: Arc<Shared>) -> Self {
-        let mut supervisor = Self {
+        let in_charge = watch::Sender::new(false);
+        let supervisor = Self {
             runner: Runner::new(module.name(), host.clone()),
             revisions: module.status.revisions.clone(),
             progress: Progress::Loading,
             failures: 0,
             loading: Loading::idle(),
             candidate: Candidate::new(&module),
-            webhooks: Webhooks::new(host.clone(), &module),
+            charge: Charge::default(),
+            standby: Standby::new(None),
+            unwritten: None,
+            webhooks: Webhooks::new(host.clone(), &module, in_charge.subscribe()),
+            in_charge,
             authorization: (watch::channel(None).1, None),
             written: module.status.clone(),
             status_error: None,
             host,
             module,
         };
-        supervisor.runner.suspend(supervisor.module.spec.suspend);
-        supervisor.loading = Loading::start(0, supervisor.loader().run());
-        supervisor.candidate.want(supervisor.loader(), &supervisor.runner);
+        supervisor.runner.stand_by();
+        supervisor.apply_switches();
         supervisor
+    }
+
+    /// The parts of the spec that need no loading.
+    fn apply_switches(&self) {
+        self.runner.suspend(self.module.spec.suspend);
+        self.runner.services.journal.set_recording(self.module.spec.recording.clone());
+        self.host.options.log_levels.set(self.module.name(), self.module.spec.log_level);
+    }
+
+    fn is_in_charge(&self) -> bool {
+        *self.in_charge.borrow()
+    }
+
+    async fn review_charge(&mut self) {
+        let (mut module, was) = (self.module.clone(), self.is_in_charge());
+        let is = self.charge.decide(&self.host, &mut module, was).await;
+        self.want(module);
+        self.in_charge.send_if_modified(|held| std::mem::replace(held, is) != is);
+        match (was, is) {
+            (false, true) => self.take_charge(),
+            (true, false) => self.give_up_charge(),
+            _ => {}
+        }
+        if !is {
+            self.revisions = self.module.status.revisions.clone();
+            let loader = self.loader();
+            self.standby.follow(loader, &mut self.runner);
+        }
+    }
+
+    /// As after a restart, except that what stood by need not be loaded.
+    fn take_charge(&mut self) {
+        (self.revisions, self.written) = (self.module.status.revisions.clone(), self.module.status.clone());
+        if let Some((_, own)) = self.unwritten.take().filter(|(written, _)| *written == self.revisions) {
+            self.revisions = own;
+        }
+        self.host.running.lock().insert(self.module.name().into(), Arc::downgrade(&self.runner.services));
+        let is_active = |(revision, _): &Pair| {
+            self.revisions
+                .active
+                .as_ref()
+                .is_some_and(|active| (&active.id, &active.within) == (&revision.id, &revision.within))
+        };
+        if let Some((revision, fallback)) = self.standby.loaded.clone().filter(is_active) {
+            self.swap_to(revision, fallback);
+        }
+        (self.progress, self.failures, self.candidate) = (Progress::Loading, 0, Candidate::new(&self.module));
+        self.loading = Loading::start(0, self.loader().run());
+        self.candidate.want(self.loader(), &self.runner);
+        self.standby = Standby::new(None);
+    }
+
+    /// Brings the revisions up to date with what the trial has seen.
+    fn take_stock(&mut self) {
+        if let Some(conviction) = self.trial().and_then(|trial| trial.conviction().now_or_never()) {
+            self.roll_back(&conviction);
+        }
+        let has_budget = self.module.spec.probation.max_deletions.is_some();
+        if let Some(trial) = self.trial() {
+            self.revisions.deletions_on_probation = Some(trial.deletions()).filter(|count| *count > 0 && has_budget);
+        }
+    }
+
+    /// After the drain, so that the next leader neither runs what has just failed nor spends a budget again.
+    async fn hand_over(&mut self) {
+        self.take_stock();
+        if self.revisions != self.module.status.revisions
+            && let Ok(Some(live)) = charge::read(&self.host, &self.module).await
+        {
+            let status = api::Status { revisions: self.revisions.clone(), ..live.status.clone() };
+            let replace = Mutation::Replace(json!({"metadata": live.metadata, "status": status}).to_string());
+            if let Err(cause) = charge::write_status(&self.host, &live, replace).await {
+                tracing::warn!(module = live.name(), %cause, "cannot write the Module's last status");
+            }
+        }
+    }
+
+    async fn act_on(&mut self, conviction: Conviction) {
+        if self.is_in_charge() {
+            return self.roll_back(&conviction);
+        }
+        if let Some(revision) =
+            self.standby.following().filter(|_| !self.charge.has_rival && self.revisions.is_on_probation())
+        {
+            let accusation =
+                api::Accusation { revision: revision.into(), message: shorten(&conviction.message).into() };
+            let _or_at_the_next_failure =
+                self.host.shutdown.run_until_cancelled(charge::accuse(&self.host, &self.module, accusation)).await;
+        }
+        let loader = self.loader();
+        self.standby.serve(&loader, &mut self.runner);
+    }
+
+    fn give_up_charge(&mut self) {
+        self.take_stock();
+        self.unwritten = Some((self.module.status.revisions.clone(), self.revisions.clone()));
+        for serving in self.runner.serving().iter() {
+            self.runner.services.inbox.keys().iter().for_each(|key| serving.revision.metrics.forget(key));
+        }
+        self.runner.stand_by();
+        self.host.running.lock().remove(self.module.name());
+        self.host.policies.shadow(self.module.name(), None);
+        let fallback = self.trial().and_then(|trial| trial.fallback.clone());
+        self.standby = Standby::new(self.runner.serving().map(|serving| (serving.revision.clone(), fallback)));
+        let loader = self.loader();
+        self.standby.serve(&loader, &mut self.runner);
+        (self.loading, self.candidate, self.authorization) =
+            (Loading::idle(), Candidate::new(&self.module), (watch::channel(None).1, None));
+    }
+
+    fn conclude_standing_by(&mut self, ended: Result<Pair, LoadFailure>) {
+        self.host.metrics.count_load(self.module.name(), ended.is_ok());
+        let loader = self.loader();
+        self.standby.conclude(ended, loader, &mut self.runner);
     }
 
     fn trial(&self) -> Option<Arc<Trial>> {
@@ -116,7 +259,8 @@ impl Supervisor {
         let loaded = serving
             .iter()
             .map(|serving| serving.revision.clone())
-            .chain(self.trial().and_then(|trial| trial.fallback.clone()));
+            .chain(self.trial().and_then(|trial| trial.fallback.clone()))
+            .chain(self.standby.loaded.iter().filter_map(|(_, fallback)| fallback.clone()));
         let guests = loaded
             .chain(candidate.map(|(revision, _)| revision.clone()))
             .map(|revision| revision.guest.clone())
@@ -134,7 +278,7 @@ impl Supervisor {
             spec: self.module.spec.clone(),
             revisions: self.revisions.clone(),
             known: Known { records: previewed.into_iter().chain(self.revisions.records()).cloned().collect(), guests },
-            is_serving: serving.is_some(),
+            is_serving: serving.is_some() && !self.runner.is_standing_by(),
         }
     }
 
@@ -143,7 +287,10 @@ impl Supervisor {
         if before.spec == *spec {
             return;
         }
-        self.runner.suspend(spec.suspend);
+        self.apply_switches();
+        if !self.is_in_charge() {
+            return;
+        }
         self.trial().iter().for_each(|trial| trial.set_terms(spec.probation.clone()));
         if (&before.spec.revision, before.spec.crds, &before.spec.probation)
             != (&spec.revision, spec.crds, &spec.probation)
@@ -155,6 +302,9 @@ impl Supervisor {
     }
 
     fn conclude(&mut self, attempt: Attempt) {
+        if !self.runner.is_standing_by() {
+            self.take_stock();
+        }
         self.host.metrics.count_load(self.module.name(), matches!(attempt, Attempt::Loaded(..)));
         match attempt {
             Attempt::Loaded(revision, fallback) => {
@@ -167,6 +317,10 @@ impl Supervisor {
                     tracing::error!(module = self.module.name(), cause = failure.message, "the revision does not load");
                 }
                 active.into_iter().for_each(|(revision, fallback)| self.swap_to(revision, fallback));
+                // What stood by is not what is active.
+                if self.runner.is_standing_by() {
+                    self.runner.withdraw();
+                }
                 self.failures += 1;
                 if failure.may_pass {
                     self.loading = Loading::start(self.failures, self.loader().run());
@@ -177,10 +331,12 @@ impl Supervisor {
     }
 
     fn swap_to(&mut self, revision: Arc<Revision>, fallback: Option<Arc<Revision>>) {
-        if self
-            .runner
-            .serving()
-            .is_some_and(|serving| (&serving.revision.id, &serving.revision.within) == (&revision.id, &revision.within))
+        let gains_fallback = fallback.is_some() && self.trial().is_some_and(|trial| trial.fallback.is_none());
+        if !self.runner.is_standing_by()
+            && !gains_fallback
+            && self.runner.serving().is_some_and(|serving| {
+                (&serving.revision.id, &serving.revision.within) == (&revision.id, &revision.within)
+            })
         {
             return;
         }
@@ -190,12 +346,14 @@ impl Supervisor {
             digest = revision.guest.digest,
             "the revision is active"
         );
+        let is_swap = self.runner.serving().is_some_and(|serving| serving.revision.id != revision.id);
         let (sender, verdict) = watch::channel(None);
         let review = tokio::spawn(review_until_allowed(self.host.clone(), revision.clone(), sender));
         self.authorization = (verdict, Some(AbortOnDropHandle::new(review)));
         let (terms, deletions) =
             (self.module.spec.probation.clone(), self.revisions.deletions_on_probation.unwrap_or(0));
-        self.runner.serve(revision, self.revisions.is_on_probation().then(|| Trial::new(fallback, terms, deletions)));
+        self.runner.take_up(revision, self.revisions.is_on_probation().then(|| Trial::new(fallback, terms, deletions)));
+        self.host.metrics.count_swap(self.module.name(), is_swap);
     }
 
     fn roll_back(&mut self, Conviction { reason, message }: &Conviction) {
@@ -234,8 +392,6 @@ impl Supervisor {
         else {
             return;
         };
-        self.revisions.deletions_on_probation =
-            Some(trial.deletions()).filter(|count| *count > 0 && self.module.spec.probation.max_deletions.is_some());
         let age = humantime::parse_rfc3339(&active.since).ok().and_then(|since| since.elapsed().ok());
         let is_due =
             self.module.spec.probation.period().is_ok_and(|period| age >= Some(period)) && !self.module.spec.suspend;
@@ -253,6 +409,24 @@ impl Supervisor {
     }
 
     async fn report(&mut self) {
+        self.review_charge().await;
+        let is_starting =
+            if self.is_in_charge() { matches!(self.progress, Progress::Loading) } else { self.standby.is_starting() };
+        if !is_starting && self.webhooks.state().is_some() {
+            self.host.starting.lock().remove(self.module.name());
+        }
+        if !self.is_in_charge() {
+            return self.host.metrics.observe_standby(self.module.name(), self.charge.has_rival);
+        }
+        let is_accused = |accusation: &api::Accusation| {
+            self.revisions.active.as_ref().is_some_and(|active| active.id == accusation.revision)
+        };
+        if let Some(accusation) =
+            self.module.status.accusation.clone().filter(is_accused).filter(|_| self.trial().is_some())
+        {
+            self.roll_back(&Conviction { reason: "failures", message: accusation.message });
+        }
+        self.take_stock();
         self.advance_probation();
         let (module, authorization) = (self.module.clone(), self.authorization.0.borrow().clone());
         let facts = Facts {
@@ -262,20 +436,17 @@ impl Supervisor {
             revisions: &self.revisions,
             runner: &self.runner,
             authorization,
+            rival: self.charge.rival(&self.host),
         };
         let status = status::compute(&module, facts);
         let ready =
             status.condition(READY).is_some_and(|ready| ready.status == Truth::True) && self.runner.serving().is_some();
-        self.host.metrics.observe_module(module.name(), ready, self.runner.services.inbox.depth());
+        self.host.metrics.observe_module(module.name(), ready, &status);
         if status == module.status {
             return;
         }
-        let write = async {
-            let modules = self.host.clusters.local().objects(api::API_VERSION, api::KIND, None).await?;
-            let object = json!({"metadata": module.metadata, "status": status});
-            let replace = modules.write(Some(module.name()), Mutation::Replace(object.to_string()));
-            modules.send(Write { subresource: Some("status".into()), ..replace }).await
-        };
+        let object = json!({"metadata": module.metadata, "status": status});
+        let write = charge::write_status(&self.host, &module, Mutation::Replace(object.to_string()));
         // After a conflict or a deletion, the watch brings the news.
         let error =
             write.await.err().filter(|error| !matches!(error.code(), Some(404 | 409))).map(|error| error.to_string());

@@ -13,6 +13,7 @@ use wasmfleet_sandbox::abi::{self, SecretKey};
 
 use super::options;
 use crate::grant::Place;
+use crate::journal::Notes;
 use crate::lifecycle::{Revision, Trial};
 use crate::preview::Rehearsal;
 use crate::runner::Services;
@@ -43,6 +44,8 @@ pub(crate) struct Access {
     connected: Arc<Mutex<HashMap<abi::Cluster, Connected>>>,
     pub trial: Option<Arc<Trial>>,
     pub rehearsal: Option<Arc<Rehearsal>>,
+    /// None in a rehearsal.
+    pub notes: Option<Arc<Notes>>,
 }
 
 impl Access {
@@ -53,7 +56,8 @@ impl Access {
         trial: Option<Arc<Trial>>,
         rehearsal: Option<Arc<Rehearsal>>,
     ) -> Self {
-        Self { services, revision, reads, connected: Arc::default(), trial, rehearsal }
+        let notes = rehearsal.is_none().then(Arc::default);
+        Self { services, revision, reads, connected: Arc::default(), trial, rehearsal, notes }
     }
 
     pub async fn cluster<'a>(&'a self, cluster: &'a abi::Cluster) -> Result<(Arc<Cluster>, Place<'a>)> {

@@ -140,7 +140,7 @@ async fn ask(access: &Access, origin: &Origin, chain: &Chain, question: Question
         Arc::new(question),
         Asking { reads: access.reads.clone(), rehearsal: access.rehearsal.clone(), patience: None },
     );
-    let Answer { result, notes } = Box::pin(chain.ask(&question, &asking)).await;
+    let Answer { result, notes } = Box::pin(chain.ask(&question, &asking, &access.services.host.metrics)).await;
     let refusal = result
         .as_ref()
         .err()

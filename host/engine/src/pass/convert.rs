@@ -3,7 +3,7 @@
 use wasmfleet_clusters::{ApiError, Deletion, Error, Kind, Mutation, Resource};
 use wasmfleet_sandbox::abi;
 
-pub(super) fn to_guest(error: Error) -> abi::Error {
+pub(crate) fn to_guest(error: Error) -> abi::Error {
     match error {
         Error::Api(ApiError { code, reason, message, details }) => {
             abi::Error::Api(abi::ApiError { code, reason, message, details })
@@ -20,17 +20,17 @@ pub(super) fn to_guest(error: Error) -> abi::Error {
     }
 }
 
-pub(super) fn kind(kind: &abi::Kind) -> Kind {
+pub(crate) fn kind(kind: &abi::Kind) -> Kind {
     Kind::new(&kind.api_version, &kind.kind)
 }
 
-pub(super) fn api_resource(resource: &Resource) -> abi::ApiResource {
+pub(crate) fn api_resource(resource: &Resource) -> abi::ApiResource {
     let Resource { kind: Kind { api_version, kind }, plural, namespaced, preferred, verbs } = resource.clone();
     abi::ApiResource { kind: abi::Kind { api_version, kind }, plural, namespaced, preferred, verbs, options: None }
 }
 
 /// The change, and the verbs that it needs.
-pub(super) fn mutation(change: abi::Change) -> (Mutation, &'static [&'static str]) {
+pub(crate) fn mutation(change: abi::Change) -> (Mutation, &'static [&'static str]) {
     match change {
         abi::Change::Create(object) => (Mutation::Create(object), &["create"]),
         abi::Change::Replace(object) => (Mutation::Replace(object), &["update"]),
@@ -51,6 +51,7 @@ pub(super) fn mutation(change: abi::Change) -> (Mutation, &'static [&'static str
                     propagation,
                     uid: deletion.uid,
                     resource_version: deletion.resource_version,
+                    at_once: false,
                 }),
                 &["delete"],
             )

@@ -2,7 +2,7 @@
 
 mod access;
 mod consult;
-mod convert;
+pub(crate) mod convert;
 mod describing;
 mod read;
 mod sharing;
@@ -27,6 +27,7 @@ use self::write::Writes;
 pub(crate) use self::{access::EndpointOptions, read::QueryOptions, write::OperationOptions};
 use crate::api::ADMISSION;
 use crate::grant::Action;
+use crate::journal::Witness;
 use crate::primary::Key;
 use crate::telemetry::{Event, shorten};
 
@@ -105,15 +106,21 @@ impl Pass {
         };
         let pass = Self::new(access, Some(origin), true, slot);
         let Access { services, revision, .. } = &pass.access;
-        let answer =
-            in_turns(&services.cpu_turns, revision.guest.reconcile(pass.clone(), revision.limits, &request)).await;
+        let witness = Witness::of(&pass.access, pass.clone());
+        let host = witness.clone().map_or(pass.clone() as Arc<dyn Host>, |witness| witness);
+        let answer = in_turns(&services.cpu_turns, revision.guest.reconcile(host, revision.limits, &request)).await;
         pass.slot.release();
-        Ended {
-            met_outage: pass.met_outage.load(Ordering::Relaxed) || answer.as_ref().is_err_and(Stopped::was_waiting),
+        let ended = Ended {
+            met_outage: pass.met_outage.load(Ordering::Relaxed)
+                || answer.as_ref().is_err_and(Stopped::may_be_blameless),
             met_refusal: pass.met_refusal.load(Ordering::Relaxed),
             outcome: answer.map_or_else(Outcome::Stopped, checked),
             own_versions: pass.writes.settled().await,
+        };
+        if let Some(witness) = witness {
+            witness.reconciled(request, &ended.outcome);
         }
+        ended
     }
 
     /// A `reconcile` for an `access` with a rehearsal. It takes none of the Module's places.
@@ -127,14 +134,21 @@ impl Pass {
         access: Access,
         slot: OwnedSemaphorePermit,
         limits: Limits,
-        request: &abi::Review,
+        request: abi::Review,
+        key: String,
     ) -> (Result<abi::Verdict, String>, bool) {
         // A webhook is registered as having no side effects, since a request may be a dry run.
         let pass = Self::new(access, None, request.point != ADMISSION, slot);
         let Access { services, revision, .. } = &pass.access;
-        let answer = in_turns(&services.review_turns, revision.guest.review(pass.clone(), limits, request)).await;
+        let witness = Witness::of(&pass.access, pass.clone());
+        let host = witness.clone().map_or(pass.clone() as Arc<dyn Host>, |witness| witness);
+        let answer = in_turns(&services.review_turns, revision.guest.review(host, limits, &request)).await;
         pass.slot.release();
-        let met_outage = pass.met_outage.load(Ordering::Relaxed) || answer.as_ref().is_err_and(Stopped::was_waiting);
+        if let Some(witness) = witness {
+            witness.reviewed(key, request, &answer);
+        }
+        let met_outage =
+            pass.met_outage.load(Ordering::Relaxed) || answer.as_ref().is_err_and(Stopped::may_be_blameless);
         (answer.unwrap_or_else(|stopped| Err(stopped.to_string())), met_outage)
     }
 
@@ -182,7 +196,7 @@ impl Pass {
     }
 }
 
-fn checked(result: Result<abi::Success, abi::Failure>) -> Outcome {
+pub(crate) fn checked(result: Result<abi::Success, abi::Failure>) -> Outcome {
     #[derive(Default, serde::Deserialize)]
     #[serde(deny_unknown_fields)]
     struct NoOptions {}
@@ -278,12 +292,13 @@ impl Host for Pass {
     }
 
     fn now(&self) -> u64 {
-        self.access.rehearsal.as_ref().map_or_else(now_ms, |rehearsal| rehearsal.now_ms())
+        let now = self.access.rehearsal.as_ref().map_or_else(now_ms, |rehearsal| rehearsal.now_ms());
+        now + self.access.services.inbox.skipped().as_millis() as u64
     }
 
     fn random(&self, bytes: &mut [u8]) {
         match &self.access.rehearsal {
-            Some(rehearsal) => rehearsal.random(bytes),
+            Some(rehearsal) => rehearsal.dice.fill(bytes),
             None => random_bytes(bytes),
         }
     }

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use wasmfleet_clusters::{Cluster, Error, Mutation, Paths, Result, Write};
+use wasmfleet_clusters::{Change, Cluster, Error, Mutation, Object, Paths, Result, Write};
 use wasmfleet_sandbox::abi;
 
 use super::{Access, Origin, Pass, consult, convert, options};
@@ -65,7 +65,12 @@ impl Pass {
         self.writes.results.bytes.store(0, Ordering::Relaxed);
         let mut sent = Vec::new();
         for operation in operations {
-            sent.push(self.start_write(operation).await);
+            let label = self.access.notes.as_ref().map(|notes| notes.label_write(&operation)).unwrap_or_default();
+            let started = self.start_write(operation, label.clone()).await;
+            if let (Err(error), Some(notes)) = (&started, &self.access.notes) {
+                notes.wrote(label, Err(error), None);
+            }
+            sent.push(started);
         }
         let mut results = Vec::new();
         for write in sent {
@@ -79,7 +84,7 @@ impl Pass {
         results
     }
 
-    async fn start_write(&self, operation: abi::Operation) -> Result<Sent> {
+    async fn start_write(&self, operation: abi::Operation, label: String) -> Result<Sent> {
         if self.writes.count.fetch_add(1, Ordering::Relaxed) >= MOST_WRITES {
             return Err(Error::Invalid(format!("a pass may make {MOST_WRITES} writes at most")));
         }
@@ -89,7 +94,12 @@ impl Pass {
         let places = self.writes.places(&cluster);
         let write = async move {
             let _place = places.acquire().await.map_err(|_| Error::Other("the pass was stopped".into()))?;
-            target.attempt(&access.reads, Box::pin(write(&access, &origin, operation, &results))).await
+            let result = target.attempt(&access.reads, Box::pin(write(&access, &origin, operation, &results))).await;
+            if let Some(notes) = &access.notes {
+                let change = result.as_ref().ok().and_then(|(_, change)| change.clone());
+                notes.wrote(label, result.as_ref().map(|(written, _)| written.changed), change);
+            }
+            result.map(|(written, _)| written)
         };
         // A rehearsal's writes happen in their order, so that the same ones always have the same result.
         let task = match self.access.rehearsal {
@@ -100,7 +110,13 @@ impl Pass {
     }
 }
 
-async fn write(access: &Access, origin: &Origin, operation: abi::Operation, results: &Results) -> Result<abi::Written> {
+/// Also returns what it changed, where that is known.
+async fn write(
+    access: &Access,
+    origin: &Origin,
+    operation: abi::Operation,
+    results: &Results,
+) -> Result<(abi::Written, Option<Change>)> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
     let (OperationOptions { dry_run }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
@@ -119,19 +135,36 @@ async fn write(access: &Access, origin: &Origin, operation: abi::Operation, resu
         })?;
     }
     let field_manager = field_manager.unwrap_or_else(|| access.services.name.clone());
-    let write = Write { resource, namespace, name, subresource, field_manager, mutation, dry_run };
+    let write = Write {
+        resource,
+        namespace,
+        name,
+        subresource,
+        field_manager,
+        mutation,
+        dry_run,
+        strict: false,
+        is_fenced: true,
+    };
     consult::about_write(access, origin, place, &write, verbs).await?;
     let is_deletion = matches!(write.mutation, Mutation::Delete(_)) && !dry_run;
     access.trial.iter().try_for_each(|trial| trial.admit(is_deletion.then_some(&write)))?;
-    let written = match &access.rehearsal {
-        Some(rehearsal) => rehearsal.write(&cluster, &write).await,
-        None => cluster.write(&write, Some(&access.reads)).await,
+    let cached = || cluster.peek(&write.resource.kind, &write.key()?).flatten();
+    let old = cached();
+    let written = match (&access.rehearsal, access.services.meddler.get()) {
+        (Some(rehearsal), _) => rehearsal.write(&cluster, &write).await,
+        (None, Some(meddler)) => Box::pin(meddler.write(&cluster, &write, access, origin)).await,
+        (None, None) => cluster.write(&write, Some(&access.reads)).await,
     }?;
+    let stored = || Object::parse_whole(written.object.as_ref()?, &write.resource.kind).ok().map(Arc::new);
+    let is_known = old.is_some() || matches!(write.mutation, Mutation::Create(_));
+    let new = (written.changed && is_known).then(|| cached().or_else(stored)).flatten();
+    let change = new.map(|new| Change { key: new.key.clone(), old, new: Some(new) });
     results.versions.lock().extend(written.version);
     let object = written.object.map(|object| fields.select_from(&object));
     let bytes = object.as_ref().map_or(0, String::len);
     if results.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > access.revision.limits.memory {
         return Err(Error::Other("it was written, but the answers are larger than the module's memory".into()));
     }
-    Ok(abi::Written { object, changed: written.changed })
+    Ok((abi::Written { object, changed: written.changed }, change))
 }

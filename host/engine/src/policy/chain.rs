@@ -15,7 +15,7 @@ use crate::lifecycle::{Revision, Trial};
 use crate::pass::{Access, Pass};
 use crate::preview::{Rehearsal, Tape};
 use crate::runner::Services;
-use crate::telemetry::shorten;
+use crate::telemetry::{Metrics, shorten};
 
 /// A revision that answers reviews. Its places are its own, so no controller can keep a policy waiting.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub(crate) struct Reviewer {
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Allow,
     Deny(String),
     Change(Value),
@@ -90,10 +90,12 @@ impl Reviewer {
         let span = tracing::info_span!(
             "review",
             module = self.services.name,
+            revision = revision.id,
+            key = question.key(),
             policy = attachment.name,
             subject = question.subject
         );
-        let (answer, by_outage) = Pass::review(access, slot, limits, &request).instrument(span).await;
+        let (answer, by_outage) = Pass::review(access, slot, limits, request, question.key()).instrument(span).await;
         let failed = |cause: String| Verdict::Failed { cause: shorten(&cause).into(), by_outage };
         match answer {
             Ok(abi::Verdict::Allow) => Verdict::Allow,
@@ -109,7 +111,7 @@ impl Reviewer {
         }
     }
 
-    /// A failure on probation counts if the last good revision has a verdict on the same question.
+    /// A failure on probation counts if it repeats where the last good revision has a verdict, on the same reads.
     fn judge(&self, attachment: &Attachment, question: &Arc<Question>, object: &Value, verdict: &Verdict) {
         let Some(trial) = self.trial.clone().filter(|trial| trial.is_open()) else { return };
         let subject = format!("{} {}", attachment.name, question.subject);
@@ -118,16 +120,23 @@ impl Reviewer {
         else {
             return;
         };
-        let (old, attachment, question, object) = (
+        let (old, new, attachment, question, object) = (
             Self { revision: fallback, trial: None, ..self.clone() },
+            self.clone(),
             attachment.clone(),
             question.clone(),
             object.clone(),
         );
         // In the background, since the asker may have no time left.
         tokio::spawn(async move {
-            let asking = Asking::once(Some(Rehearsal::new(Tape::new())), None);
-            if !matches!(old.review(&attachment, &question, &object, &asking).await, Verdict::Failed { .. }) {
+            let tape = Tape::new();
+            let [before, after] = [(); 2].map(|()| Asking::once(Some(Rehearsal::new(tape.clone())), None));
+            if !matches!(old.review(&attachment, &question, &object, &before).await, Verdict::Failed { .. })
+                && matches!(
+                    new.review(&attachment, &question, &object, &after).await,
+                    Verdict::Failed { by_outage: false, .. }
+                )
+            {
                 trial.charge(subject, &cause);
             }
         });
@@ -135,7 +144,7 @@ impl Reviewer {
 }
 
 impl Chain {
-    pub async fn ask(&self, question: &Arc<Question>, asking: &Asking) -> Answer {
+    pub async fn ask(&self, question: &Arc<Question>, asking: &Asking, metrics: &Metrics) -> Answer {
         if asking.rehearsal.is_none() {
             self.shadows.iter().for_each(|shadow| shadow.overhear(question));
         }
@@ -143,6 +152,9 @@ impl Chain {
         for link in self.links.iter().filter(|link| question.facts.concern(&link.module, &link.attachment)) {
             let (policy, Attachment { monitor, failure_policy, .. }) =
                 (format!("the policy {}/{}", link.module, link.attachment.name), &link.attachment);
+            if link.reviewer.is_err() && asking.rehearsal.is_none() {
+                metrics.count_review(&link.module, &link.attachment, "failed", Duration::ZERO);
+            }
             match link.ask(question, changed.as_ref().unwrap_or(&question.object), asking).await {
                 Verdict::Allow => {}
                 Verdict::Change(_) if *monitor => notes.push(format!("{policy} would change this")),
@@ -169,10 +181,11 @@ impl Link {
             Ok(reviewer) => reviewer,
             Err(why) => return Verdict::Failed { cause: (*why).into(), by_outage: true },
         };
+        let began = std::time::Instant::now();
         let verdict = reviewer.review(&self.attachment, question, object, asking).await;
         if asking.rehearsal.is_none() {
             reviewer.judge(&self.attachment, question, object, &verdict);
-            reviewer.services.note_review(&self.attachment, &verdict);
+            reviewer.services.note_review(&self.attachment, &verdict, began.elapsed());
         }
         verdict
     }

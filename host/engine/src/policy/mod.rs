@@ -10,7 +10,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use wasmfleet_clusters::{Reads, Result, Signal};
 
-pub(crate) use self::chain::{Answer, Asking, Reviewer, Verdict};
+pub use self::chain::Verdict;
+pub(crate) use self::chain::{Answer, Asking, Reviewer};
 pub(crate) use self::point::{CompiledPoint, Point};
 pub(crate) use self::question::{Changes, Facts, Question};
 use crate::api::{ADMISSION, Attachment, Module, WRITE};
@@ -140,7 +141,8 @@ impl Policies {
     /// None if nothing is attached. `reads` is woken when the answer changes.
     pub fn at(&self, point: &str, reads: Option<&Reads>) -> Result<Option<Arc<Chain>>> {
         let mut state = self.0.lock();
-        reads.map(|reads| state.changed.entry(point.into()).or_default().listen(reads, ())).transpose()?;
+        let signal = || Signal::new(format!("the policies at {point} change"));
+        reads.map(|reads| state.changed.entry(point.into()).or_insert_with(signal).listen(reads, ())).transpose()?;
         Ok(state.chains.get(point).cloned())
     }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wasmfleet_clusters::Object;
+use wasmfleet_clusters::{Object, ObjectKey};
 
 use super::CompiledPoint;
-use crate::api::{Attachment, MatchRule, parse_selector};
+use crate::api::{Attachment, MatchRule, WRITE, parse_selector};
 
 pub(crate) struct Question {
     pub point: String,
@@ -16,6 +16,15 @@ pub(crate) struct Question {
     pub context: String,
     pub changes: Changes,
     pub facts: Facts,
+}
+
+impl Question {
+    /// What `wasmfleet explain` finds a review by: the object that it is about, or else the key that asks.
+    pub fn key(&self) -> String {
+        let named = if self.point == WRITE { &self.object } else { &self.object["metadata"] };
+        let own = named["name"].as_str().map(|name| ObjectKey::new(named["namespace"].as_str(), name));
+        own.or_else(|| Some(self.facts.primary.as_ref()?.key.clone())).map(|key| key.to_string()).unwrap_or_default()
+    }
 }
 
 /// What a `change` may be.

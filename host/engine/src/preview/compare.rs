@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wasmfleet_clusters::Object;
 
-use super::mask::Mask;
 use super::rehearsal::{Rehearsal, Tape};
 use crate::api::{Action, Difference};
+use crate::mask::Mask;
 use crate::policy::Verdict;
 
 const LONGEST_DIFF: usize = 24 << 10;
@@ -100,15 +100,7 @@ fn comparable(object: Option<Arc<Object>>) -> Value {
 }
 
 fn diff(mask: &Mask, active: Value, candidate: Value) -> String {
-    let yaml = |value: Value| {
-        if value.is_null() { String::new() } else { serde_saphyr::to_string(&mask.value(value)).unwrap_or_default() }
-    };
-    let (active, candidate) = (yaml(active), yaml(candidate));
-    let lines = similar::TextDiff::configure()
-        .timeout(std::time::Duration::from_millis(200))
-        .diff_lines(&active, &candidate)
-        .unified_diff()
-        .to_string();
+    let lines = crate::yaml_diff(&mask.value(active), &mask.value(candidate));
     let cut = |text: &str, longest: usize, mark: &str| {
         if text.len() > longest { format!("{}{mark}", &text[..text.floor_char_boundary(longest)]) } else { text.into() }
     };

@@ -2,7 +2,6 @@
 
 mod compare;
 mod findings;
-mod mask;
 mod rehearsal;
 
 use std::collections::HashMap;
@@ -132,7 +131,7 @@ impl Shadow {
             while self.sides().flat_map(|side| &side.primaries).any(|primary| primary.check() == Err(None)) {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            let Some(key) = inbox.start() else { continue };
+            let Some((key, _)) = inbox.start() else { continue };
             let reads = Arc::new(Reads::new(inbox.waker(key.clone(), Priority::Sweep)));
             let finding = self.rehearse(&key, &reads).await;
             let ending = Ending {

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use wasmfleet_clusters::{Cluster, Kind, Object, ObjectKey, Result, Target, Write, Written};
 
-use crate::pass::{now_ms, random_bytes};
+use crate::dice::{Dice, Seed};
+use crate::pass::now_ms;
 
 /// A kind on a cluster, at any version.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -31,7 +30,7 @@ pub(super) type States = BTreeMap<(Collection, ObjectKey), Option<Arc<Object>>>;
 
 pub(crate) struct Tape {
     now_ms: u64,
-    seed: [u8; 32],
+    seed: Seed,
     reads: Mutex<HashMap<(Collection, String), Result<Objects>>>,
     probes: Mutex<HashMap<String, Result<(u16, String)>>>,
     /// Each object as it was first seen, which is what a write starts from.
@@ -40,11 +39,9 @@ pub(crate) struct Tape {
 
 impl Tape {
     pub fn new() -> Arc<Self> {
-        let mut seed = [0; 32];
-        random_bytes(&mut seed);
         Arc::new(Self {
             now_ms: now_ms(),
-            seed,
+            seed: Dice::new_seed(),
             reads: Mutex::default(),
             probes: Mutex::default(),
             seen: Mutex::default(),
@@ -59,25 +56,16 @@ impl Tape {
 pub(crate) struct Rehearsal {
     tape: Arc<Tape>,
     pub(super) written: Mutex<States>,
-    draws: AtomicU64,
+    pub dice: Dice,
 }
 
 impl Rehearsal {
     pub fn new(tape: Arc<Tape>) -> Arc<Self> {
-        Arc::new(Self { tape, written: Mutex::default(), draws: AtomicU64::new(0) })
+        Arc::new(Self { dice: Dice::new(tape.seed), tape, written: Mutex::default() })
     }
 
     pub fn now_ms(&self) -> u64 {
         self.tape.now_ms
-    }
-
-    pub fn random(&self, bytes: &mut [u8]) {
-        for block in bytes.chunks_mut(32) {
-            let draw = Sha256::new()
-                .chain_update(self.tape.seed)
-                .chain_update(self.draws.fetch_add(1, Ordering::Relaxed).to_le_bytes());
-            block.copy_from_slice(&draw.finalize()[..block.len()]);
-        }
     }
 
     /// `query` tells this read from every other of its collection. `read` only runs if the tape has no answer to it.

@@ -32,9 +32,31 @@ enum State {
     Running(Option<Priority>, HashSet<Option<u64>>),
 }
 
+pub(crate) enum Standing {
+    Idle,
+    Timed(Instant),
+    Queued,
+    /// Since then.
+    Running(Instant),
+}
+
 struct Entry {
     state: State,
     self_wakes: u32,
+    /// For metrics alone: when it became ready, and when it last started.
+    ready_at: Instant,
+    started_at: Instant,
+}
+
+impl Entry {
+    fn standing(&self) -> Standing {
+        match self.state {
+            State::Idle => Standing::Idle,
+            State::Timed(due, _) => Standing::Timed(due),
+            State::Ready(..) => Standing::Queued,
+            State::Running(..) => Standing::Running(self.started_at),
+        }
+    }
 }
 
 /// How a pass ended.
@@ -99,8 +121,21 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         }
     }
 
-    /// The next key. It is not given out again before [`Self::finish`].
-    pub fn start(&mut self, now: Instant) -> Option<K> {
+    pub fn standing(&self, key: &K) -> Option<Standing> {
+        self.entries.get(key).map(Entry::standing)
+    }
+
+    pub fn standings(&self) -> impl Iterator<Item = (&K, Standing)> {
+        self.entries.iter().map(|(key, entry)| (key, entry.standing()))
+    }
+
+    /// How long the key was ready before its latest start.
+    pub fn waited(&self, key: &K) -> Duration {
+        self.entries.get(key).map_or(Duration::ZERO, |entry| entry.started_at.saturating_duration_since(entry.ready_at))
+    }
+
+    /// The next key, and the lane that it was in. It is not given out again before [`Self::finish`].
+    pub fn start(&mut self, now: Instant) -> Option<(K, Priority)> {
         while let Some((_, key)) = self.timers.first_key_value().filter(|((due, _), _)| *due <= now) {
             self.make_ready(&key.clone(), Priority::Change);
         }
@@ -109,11 +144,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         self.changes_in_a_row = if sweep || sweeps.is_empty() { 0 } else { self.changes_in_a_row + 1 };
         let key = if sweep { sweeps } else { changes }.values().next()?.clone();
         self.set(&key, State::Running(None, HashSet::new()));
-        Some(key)
+        Some((key, if sweep { Priority::Sweep } else { Priority::Change }))
     }
 
     pub fn finish(&mut self, key: &K, ending: &Ending, now: Instant) -> Fate {
-        let Some(Entry { state: State::Running(again, causes), self_wakes }) = self.entries.get_mut(key) else {
+        let Some(Entry { state: State::Running(again, causes), self_wakes, .. }) = self.entries.get_mut(key) else {
             return Fate::Forgotten;
         };
         let own = |cause: &Option<u64>| cause.is_some_and(|version| ending.own_versions.contains(&version));
@@ -147,7 +182,19 @@ impl<K: Clone + Eq + Hash> Queue<K> {
     }
 
     fn set(&mut self, key: &K, state: State) {
-        let entry = self.entries.entry(key.clone()).or_insert(Entry { state: State::Idle, self_wakes: 0 });
+        let now = Instant::now();
+        let entry = self.entries.entry(key.clone()).or_insert(Entry {
+            state: State::Idle,
+            self_wakes: 0,
+            ready_at: now,
+            started_at: now,
+        });
+        match (&entry.state, &state) {
+            (State::Ready(..), State::Ready(..)) => {}
+            (_, State::Ready(..)) => entry.ready_at = now,
+            (_, State::Running(..)) => entry.started_at = now,
+            _ => {}
+        }
         match std::mem::replace(&mut entry.state, state) {
             State::Timed(due, number) => drop(self.timers.remove(&(due, number))),
             State::Ready(priority, number) => drop(self.lanes[priority as usize].remove(&number)),

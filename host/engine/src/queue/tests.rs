@@ -38,7 +38,7 @@ fn every_wake_and_timer_leads_to_one_pass_and_no_key_runs_twice_at_once() {
                 1 => {
                     let startable = model.startable(now);
                     assert_eq!(queue.next_due(now).is_some_and(|due| due <= now), !startable.is_empty(), "seed {seed}");
-                    let Some(started) = queue.start(now) else {
+                    let Some((started, _)) = queue.start(now) else {
                         assert!(startable.is_empty(), "seed {seed}: a key was lost");
                         continue;
                     };
@@ -71,7 +71,7 @@ fn changes_go_before_a_sweep_but_cannot_starve_it() {
     (100..103).for_each(|key| queue.wake(&key, Priority::Sweep, None));
     queue.wake(&102, Priority::Change, None);
     (0..20).for_each(|key| queue.wake(&key, Priority::Change, None));
-    let order: Vec<_> = std::iter::from_fn(|| queue.start(now)).collect();
+    let order: Vec<_> = std::iter::from_fn(|| queue.start(now)).map(|(key, _)| key).collect();
     let expected: Vec<_> = [102].into_iter().chain(0..14).chain([100]).chain(14..20).chain([101]).collect();
     assert_eq!(order, expected);
 }
@@ -82,7 +82,7 @@ fn a_key_that_keeps_waking_itself_is_slowed_until_someone_else_wakes_it() {
     queue.wake(&0, Priority::Change, None);
     let mut waits = Vec::new();
     for version in 0..u64::from(FREE_SELF_WAKES) + 3 {
-        assert_eq!(queue.start(now), Some(0));
+        assert_eq!(queue.start(now), Some((0, Priority::Change)));
         queue.wake(&0, Priority::Change, Some(version));
         let fate = queue.finish(&0, &Ending { own_versions: [version].into(), ..Default::default() }, now);
         let wait = queue.next_due(now).unwrap() - now;
@@ -94,5 +94,5 @@ fn a_key_that_keeps_waking_itself_is_slowed_until_someone_else_wakes_it() {
 
     now -= 400 * MS;
     queue.wake(&0, Priority::Change, Some(999));
-    assert_eq!(queue.start(now), Some(0));
+    assert_eq!(queue.start(now), Some((0, Priority::Change)));
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use wasmfleet_clusters::Reads;
+use wasmfleet_clusters::{Awaited, Reads};
 
 use crate::api::{self, LastTrap};
 use crate::primary::Key;
@@ -35,6 +35,14 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    pub fn has(&self, wanted: Trouble) -> bool {
+        self.troubled.values().any(|(trouble, _)| *trouble == wanted)
+    }
+
+    pub fn awaited_by(&self, key: &Key) -> Vec<Awaited> {
+        self.records.get(key).map(|record| record.reads.awaited()).unwrap_or_default()
+    }
+
     /// The gravest trouble, and a line about it. The same troubles always give the same line, so the status is quiet.
     pub fn worst(&self) -> Option<(Trouble, String)> {
         let (key, (trouble, message)) = self.troubled.iter().rev().max_by_key(|(_, (trouble, _))| *trouble)?;

@@ -4,23 +4,29 @@ mod inbox;
 mod ledger;
 mod turn;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use wasmfleet_clusters::WatchQuota;
-use wasmfleet_sandbox::abi::Level;
 
-pub(crate) use self::inbox::Inbox;
+pub(crate) use self::inbox::{Inbox, Woken};
 pub(crate) use self::ledger::{Ledger, Trouble};
+use self::turn::Manner;
 use crate::api::Attachment;
 use crate::engine::Shared;
+use crate::journal::Journal;
 use crate::lifecycle::{Revision, Trial};
 use crate::policy::{Reviewer, Verdict};
 use crate::primary::Primary;
+use crate::rig::Meddler;
 use crate::telemetry::{EventLimits, LogLimit};
+
+const CROWDED_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_STANDBY_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a Module has for as long as it exists.
 pub(crate) struct Services {
@@ -28,6 +34,9 @@ pub(crate) struct Services {
     pub host: Arc<Shared>,
     pub inbox: Arc<Inbox>,
     pub ledger: Mutex<Ledger>,
+    pub journal: Journal,
+    /// Only in a test of the guest.
+    pub meddler: OnceLock<Arc<Meddler>>,
     pub watch_quota: WatchQuota,
     /// As many as there are threads, for every module alike.
     pub cpu_turns: Semaphore,
@@ -44,6 +53,8 @@ impl Services {
             host,
             inbox: Arc::new(Inbox::new()),
             ledger: Mutex::default(),
+            journal: Journal::default(),
+            meddler: OnceLock::new(),
             watch_quota: WatchQuota::default(),
             cpu_turns: Semaphore::new(threads),
             review_turns: Semaphore::new(threads),
@@ -52,19 +63,19 @@ impl Services {
         })
     }
 
-    pub fn note_review(&self, attachment: &Attachment, verdict: &Verdict) {
+    pub fn note_review(&self, attachment: &Attachment, verdict: &Verdict, took: Duration) {
         let label = match verdict {
             Verdict::Allow => "allow",
             Verdict::Deny(_) => "deny",
             Verdict::Change(_) => "change",
             Verdict::Failed { cause, .. } => {
-                let fields = [("module", &self.name), ("policy", &attachment.name), ("cause", cause)]
-                    .map(|(name, value)| (name.to_owned(), value.clone()));
-                self.log_limit.log(Level::Warn, "a review failed", &fields);
+                if self.log_limit.admit() {
+                    tracing::warn!(module = self.name, policy = attachment.name, cause, "a review failed");
+                }
                 "failed"
             }
         };
-        self.host.metrics.count_review(&self.name, attachment, label);
+        self.host.metrics.count_review(&self.name, attachment, label, took);
     }
 }
 
@@ -80,6 +91,8 @@ pub(crate) struct Serving {
 struct Mode {
     serving: Option<Arc<Serving>>,
     suspended: bool,
+    /// Keys are only rehearsed, which opens the watches that their passes would.
+    standing_by: bool,
 }
 
 pub(crate) struct Runner {
@@ -109,14 +122,24 @@ impl Runner {
 
     /// The swap. Passes under way finish in their own revision, and every key then runs once in the new one.
     pub fn serve(&mut self, revision: Arc<Revision>, trial: Option<Arc<Trial>>) {
+        self.serve_as(revision, trial, self.is_standing_by());
+    }
+
+    /// As [`Self::serve`], and from then on passes are real.
+    pub fn take_up(&mut self, revision: Arc<Revision>, trial: Option<Arc<Trial>>) {
+        self.serve_as(revision, trial, false);
+    }
+
+    fn serve_as(&mut self, revision: Arc<Revision>, trial: Option<Arc<Trial>>, standing_by: bool) {
         let reviewer = Reviewer::new(self.services.clone(), revision.clone(), trial.clone());
         self.services.host.policies.serve(&self.services.name, Some(reviewer));
+        self.services.host.metrics.serve(&self.services.name);
         revision.meters.iter().for_each(|meter| meter.serve(revision.spec.limits.concurrency()));
         let primaries = Primary::all_of(&revision);
         let slots = Arc::new(Semaphore::new(revision.spec.limits.concurrency()));
         let serving = Arc::new(Serving { revision, primaries, trial, slots });
         // First the revision, then the sweeps: a key that they wake must not find the old one.
-        self.mode.send_modify(|mode| mode.serving = Some(serving.clone()));
+        self.mode.send_modify(|mode| (mode.serving, mode.standing_by) = (Some(serving.clone()), standing_by));
         let follow = |primary: &Arc<Primary>| primary.clone().follow(serving.revision.clone(), self.services.clone());
         self.followers = serving.primaries.iter().map(follow).collect();
         // Keys that no controller covers any more get one turn, in which they are forgotten.
@@ -130,8 +153,25 @@ impl Runner {
         self.followers.clear();
     }
 
+    pub fn stand_by(&self) {
+        self.mode.send_modify(|mode| mode.standing_by = true);
+    }
+
+    pub fn is_standing_by(&self) -> bool {
+        self.mode.borrow().standing_by
+    }
+
     pub fn suspend(&self, suspended: bool) {
         self.mode.send_if_modified(|mode| std::mem::replace(&mut mode.suspended, suspended) != suspended);
+    }
+
+    /// For a runner that is suspended: runs the next key that is due, and says whether there was one.
+    pub async fn step(&self) -> bool {
+        let Some(serving) = self.serving() else { return false };
+        let Ok(slot) = serving.slots.clone().acquire_owned().await else { return false };
+        let Some((key, woken)) = self.services.inbox.start() else { return false };
+        Box::pin(turn::take(self.services.clone(), serving, key, Manner::Real(woken, slot))).await;
+        true
     }
 
     pub fn is_idle(&self) -> bool {
@@ -139,9 +179,9 @@ impl Runner {
     }
 
     /// Starts no more passes, and waits for those under way and for their writes.
-    pub async fn drain(self) {
+    pub async fn drain(&mut self) {
         self.stop.cancel();
-        let _cancelled = self.dispatcher.await;
+        let _cancelled = (&mut self.dispatcher).await;
         self.passes.close();
         self.passes.wait().await;
     }
@@ -149,11 +189,15 @@ impl Runner {
 
 async fn dispatch(services: Arc<Services>, mut mode: watch::Receiver<Mode>, passes: TaskTracker) {
     loop {
-        let Mode { serving, suspended } = mode.borrow_and_update().clone();
+        let Mode { serving, suspended, .. } = mode.borrow_and_update().clone();
         let next_slot = async {
             let Some(serving) = serving.filter(|_| !suspended) else { return std::future::pending().await };
             // A slot is not held while there is no key, since a pass that comes back from the network needs one.
             services.inbox.due().await;
+            // Nor while memory is short. A module with no pass under way goes ahead, so that none is starved.
+            while services.host.sandbox.is_crowded() && !passes.is_empty() {
+                tokio::time::sleep(CROWDED_PAUSE).await;
+            }
             serving.slots.clone().acquire_owned().await
         };
         let slot = tokio::select! {
@@ -162,11 +206,24 @@ async fn dispatch(services: Arc<Services>, mut mode: watch::Receiver<Mode>, pass
             Ok(slot) = next_slot => slot,
         };
         // Holding the mode keeps a swap or a suspension from falling between the key and its revision.
-        let current = mode.borrow();
-        if let (Some(serving), false) = (&current.serving, current.suspended)
-            && let Some(key) = services.inbox.start()
-        {
-            passes.spawn(turn::take(services.clone(), serving.clone(), key, slot));
-        }
+        let rehearsal = {
+            let current = mode.borrow();
+            let Some(serving) = current.serving.clone().filter(|_| !current.suspended) else { continue };
+            let Some((key, woken)) = services.inbox.start() else { continue };
+            if !current.standing_by {
+                passes.spawn(turn::take(services.clone(), serving, key, Manner::Real(woken, slot)));
+                continue;
+            }
+            turn::take(services.clone(), serving, key, Manner::Rehearsed(Box::pin(in_charge(mode.clone()))))
+        };
+        // One at a time and with long pauses, since the leader is doing the same work for real.
+        let began = Instant::now();
+        Box::pin(rehearsal).await;
+        let _in_charge =
+            tokio::time::timeout((4 * began.elapsed()).min(LONGEST_STANDBY_PAUSE), in_charge(mode.clone())).await;
     }
+}
+
+async fn in_charge(mut mode: watch::Receiver<Mode>) {
+    let _or_dropped = mode.wait_for(|mode| !mode.standing_by).await.is_ok();
 }

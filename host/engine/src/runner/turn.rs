@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 use wasmfleet_clusters::{Object, Reads, Target};
 use wasmfleet_sandbox::abi::Failure;
 
 use super::ledger::Record;
-use super::{Services, Serving, Trouble};
+use super::{Services, Serving, Trouble, Woken};
 use crate::lifecycle::Revision;
 use crate::pass::{Access, Ended, Origin, Outcome, Pass};
 use crate::policy::Asking;
@@ -22,7 +23,13 @@ use crate::telemetry::shorten;
 const FAILURES_WORTH_REPORTING: u32 = 4;
 const WAIT_RANGE: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(366 * 24 * 3600));
 
-pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Key, slot: OwnedSemaphorePermit) {
+pub(super) enum Manner {
+    Real(Woken, OwnedSemaphorePermit),
+    /// On a standby. It is broken off when this ends.
+    Rehearsed(BoxFuture<'static, ()>),
+}
+
+pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Key, manner: Manner) {
     let revision = &serving.revision;
     let span = tracing::info_span!("pass", module = services.name, revision = revision.id, controller = key.controller.name, key = %key.object);
     let earlier = services.ledger.lock().records.remove(&key);
@@ -35,7 +42,7 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
         record: Record { reads, memo: None, failures: 0, strikes: 0, baseline },
         earlier,
     };
-    let (ending, trouble) = turn.run(slot).instrument(span.clone()).await;
+    let (ending, trouble) = turn.run(manner).instrument(span.clone()).await;
     span.in_scope(|| turn.close(&ending, trouble));
 }
 
@@ -51,7 +58,7 @@ struct Turn<'a> {
 type Verdict = (Ending, Option<(Trouble, String)>);
 
 impl Turn<'_> {
-    async fn run(&mut self, slot: OwnedSemaphorePermit) -> Verdict {
+    async fn run(&mut self, manner: Manner) -> Verdict {
         let (revision, key) = (&self.serving.revision, self.key);
         let forget = || (Ending { last: true, ..Default::default() }, None);
         let Some(primary) = self.serving.primaries.iter().find(|primary| primary.covers(key)) else { return forget() };
@@ -67,6 +74,13 @@ impl Turn<'_> {
             return self.postpone();
         };
         let (object, filter) = (found.pop(), &revision.filters[primary.index]);
+        let is_last = !object.as_ref().is_some_and(|object| filter.selects(object));
+        let origin = Origin { key: key.clone(), controller: primary.index, object: object.clone() };
+        let (woken, slot) = match manner {
+            Manner::Real(woken, slot) => (woken, slot),
+            Manner::Rehearsed(_) if is_last => return forget(),
+            Manner::Rehearsed(until) => return self.warm_up(origin, until).await,
+        };
 
         let memo = self.earlier.as_ref().and_then(|earlier| earlier.memo.clone());
         let memo = memo.filter(|(left_by, _)| *left_by == revision.id).map(|(_, memo)| memo);
@@ -77,7 +91,11 @@ impl Turn<'_> {
             self.serving.trial.clone(),
             None,
         );
-        let origin = Origin { key: key.clone(), controller: primary.index, object: object.clone() };
+        let is_retry = self.earlier.as_ref().is_some_and(|earlier| earlier.failures > 0);
+        revision.meters[primary.index].dequeued(woken.waited);
+        if let Some(notes) = &access.notes {
+            notes.woken(woken, is_retry);
+        }
         let ended = revision.meters[primary.index].measure(Pass::reconcile(access, origin, memo, slot)).await;
         self.judge(&ended, &object).await;
         let Ended { outcome, own_versions, .. } = ended;
@@ -88,8 +106,7 @@ impl Turn<'_> {
         let (failure, trouble) = match outcome {
             Outcome::Succeeded(success) => {
                 self.record.memo = success.memo.map(|memo| (revision.id.clone(), memo));
-                let last = !object.is_some_and(|object| filter.selects(&object));
-                return (Ending { again_in: success.again_in_ms.map(wait), own_versions, last }, None);
+                return (Ending { again_in: success.again_in_ms.map(wait), own_versions, last: is_last }, None);
             }
             Outcome::Failed(failure) => (failure, Trouble::Failing),
             Outcome::Stopped(stopped) => (
@@ -103,6 +120,20 @@ impl Turn<'_> {
         // Nothing but a new object could mend a deleted one's terminal failure, and that brings a new key.
         let last = failure.terminal && object.is_none();
         (Ending { again_in: (!failure.terminal).then_some(retry), own_versions, last }, self.report(&failure, trouble))
+    }
+
+    /// Opens the watches that the key's pass would, and keeps them open. It sets no timer.
+    async fn warm_up(&mut self, origin: Origin, until: BoxFuture<'static, ()>) -> Verdict {
+        let (revision, reads) = (self.serving.revision.clone(), self.record.reads.clone());
+        let access = Access::new(self.services.clone(), revision, reads, None, Some(Rehearsal::new(Tape::new())));
+        let has_succeeded = tokio::select! {
+            ended = Pass::rehearse(access, origin) => ended.outcome.failure().is_none(),
+            () = until => false,
+        };
+        if !has_succeeded {
+            self.inherit();
+        }
+        (Ending::default(), None)
     }
 
     /// Tells a revision's probation of this pass. A failure counts if the last good revision had succeeded on the key,

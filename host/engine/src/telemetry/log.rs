@@ -41,7 +41,7 @@ impl LogLimit {
         }
     }
 
-    fn admit(&self) -> bool {
+    pub fn admit(&self) -> bool {
         let (now, (rate, warned)) = (Instant::now(), &mut *self.0.lock());
         let admitted = rate.admit(now);
         if !admitted && warned.is_none_or(|warned| now.duration_since(warned).as_secs() >= 60) {

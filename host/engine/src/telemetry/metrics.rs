@@ -1,44 +1,73 @@
-//! The host's own series.
+//! The host's own series. Their labels are Modules, controllers, policies and named clusters, and never keys.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus::core::Collector;
-use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result, TextEncoder};
-use wasmfleet_clusters::Clusters;
+use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder,
+    exponential_buckets,
+};
 use wasmfleet_sandbox::Stopped;
 
-use super::pass_metrics::PassSeries;
+use super::pass_metrics::{PassSeries, QueueSeries, seconds};
+use super::scraped::Scraped;
 use super::{MetricFamilies, PassMeter};
-use crate::api::Attachment;
+use crate::api::{Attachment, Status, Truth};
 use crate::description::Controller;
+use crate::engine::Shared;
 
 /// No guest may declare a metric with one of these beginnings.
-pub(super) const HOST_PREFIXES: [&str; 5] =
-    ["wasmfleet_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_"];
+pub(super) const HOST_PREFIXES: [&str; 6] =
+    ["wasmfleet_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_", "process_"];
 
 pub(crate) struct Metrics {
     registry: Registry,
     pub guests: MetricFamilies,
     passes: Arc<PassSeries>,
+    queues: QueueSeries,
+    scraped: Mutex<Scraped>,
     /// By prefix, for as long as a revision uses them.
     aliases: Mutex<BTreeMap<String, Weak<PassSeries>>>,
     stopped: IntCounterVec,
     slowed: IntCounterVec,
     loads: IntCounterVec,
+    swaps: IntCounterVec,
     rollbacks: IntCounterVec,
     reviews: IntCounterVec,
-    depth: IntGaugeVec,
+    review_seconds: HistogramVec,
+    webhooks: IntCounterVec,
+    webhook_seconds: HistogramVec,
+    memory: HistogramVec,
     ready: IntGaugeVec,
-    watches: IntGauge,
-    cached: IntGauge,
-    connections: IntGauge,
+    conditions: IntGaugeVec,
+    contested: IntGaugeVec,
+    dropped_spans: IntCounter,
 }
 
-fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
+pub(super) fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
     let collector = collector?;
     registry.register(Box::new(collector.clone())).map(|()| collector)
+}
+
+/// Removes the series of one Module, but for those that are to stay.
+pub(super) fn forget_unless<B: MetricVecBuilder>(
+    series: &MetricVec<B>,
+    module: &str,
+    stays: impl Fn(&HashMap<&str, &str>) -> bool,
+) {
+    for metric in series.collect().iter().flat_map(|family| family.get_metric()) {
+        let labels: HashMap<_, _> = metric.get_label().iter().map(|label| (label.name(), label.value())).collect();
+        if labels.get("module") == Some(&module) && !stays(&labels) {
+            let _gone_already = series.remove(&labels);
+        }
+    }
+}
+
+pub(super) fn forget<B: MetricVecBuilder>(all: &[&MetricVec<B>], module: &str) {
+    all.iter().for_each(|series| forget_unless(series, module, |_| false));
 }
 
 impl Metrics {
@@ -50,9 +79,14 @@ impl Metrics {
         let gauge = |name: &str, help: &str, labels: &[&str]| {
             registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
         };
+        let histogram = |name: &str, help: &str, labels: &[&str], buckets| {
+            registered(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets), labels))
+        };
         Ok(Self {
             guests: MetricFamilies::default(),
             passes: Arc::new(PassSeries::new("controller_runtime", &["module", "controller"])?),
+            queues: QueueSeries::new(&registry)?,
+            scraped: Mutex::new(Scraped::new(&registry)?),
             aliases: Mutex::default(),
             stopped: counter(
                 "wasmfleet_stopped_passes_total",
@@ -69,6 +103,7 @@ impl Metrics {
                 "Attempts to load a revision, by result.",
                 &["module", "result"],
             )?,
+            swaps: counter("wasmfleet_swaps_total", "Times that one revision took another's place.", &["module"])?,
             rollbacks: counter(
                 "wasmfleet_rollbacks_total",
                 "Revisions that failed their probation.",
@@ -79,41 +114,107 @@ impl Metrics {
                 "Reviews, by verdict.",
                 &["module", "policy", "point", "verdict"],
             )?,
-            depth: gauge("workqueue_depth", "Keys that wait for a pass, by module.", &["name"])?,
-            ready: gauge("wasmfleet_module_ready", "Whether the spec's own revision serves.", &["module"])?,
-            watches: registered(&registry, IntGauge::new("wasmfleet_watches", "Open watches."))?,
-            cached: registered(&registry, IntGauge::new("wasmfleet_cached_objects", "Objects in the cache."))?,
-            connections: registered(
+            review_seconds: histogram(
+                "wasmfleet_policy_review_seconds",
+                "How long reviews take.",
+                &["module", "policy", "point"],
+                seconds()?,
+            )?,
+            webhooks: counter(
+                "controller_runtime_webhook_requests_total",
+                "Admission requests that were answered.",
+                &["module", "webhook", "code"],
+            )?,
+            webhook_seconds: histogram(
+                "controller_runtime_webhook_latency_seconds",
+                "How long they take.",
+                &["module", "webhook"],
+                seconds()?,
+            )?,
+            memory: histogram(
+                "wasmfleet_guest_memory_bytes",
+                "The memory that a pass or a review grew to.",
+                &["module"],
+                exponential_buckets(f64::from(1 << 20), 2.0, 13)?,
+            )?,
+            ready: gauge(
+                "wasmfleet_module_ready",
+                "Whether the spec's own revision serves. Only the replica that runs it says.",
+                &["module"],
+            )?,
+            conditions: gauge(
+                "wasmfleet_module_unmet_condition",
+                "1 for each of the Module's conditions that is false.",
+                &["module", "condition", "reason"],
+            )?,
+            contested: gauge(
+                "wasmfleet_module_contested",
+                "Whether this host selects a Module that another runs.",
+                &["module"],
+            )?,
+            dropped_spans: registered(
                 &registry,
-                IntGauge::new("wasmfleet_remote_connections", "Open connections made from Secrets."),
+                IntCounter::new("wasmfleet_dropped_spans_total", "Spans that the collector was too slow for."),
             )?,
             registry,
         })
     }
 
     pub fn meter(&self, module: &str, controller: &Controller) -> Result<PassMeter> {
-        let mut meter = PassMeter(vec![(self.passes.clone(), vec![module.into(), controller.name.clone()])]);
+        let mut passes = vec![(self.passes.clone(), vec![module.into(), controller.name.clone()])];
         if let Some(alias) = &controller.metrics_alias {
             let mut aliases = self.aliases.lock();
             aliases.retain(|_, series| series.strong_count() > 0);
             let known = aliases.get(&alias.prefix).and_then(Weak::upgrade);
             let series = known.map_or_else(|| PassSeries::new(&alias.prefix, &["controller"]).map(Arc::new), Ok)?;
             aliases.insert(alias.prefix.clone(), Arc::downgrade(&series));
-            meter.0.push((series, vec![alias.controller.clone()]));
+            passes.push((series, vec![alias.controller.clone()]));
         }
-        Ok(meter)
+        Ok(PassMeter {
+            passes,
+            queues: self.queues.clone(),
+            queue: [module, &controller.name, &controller.name].map(Into::into),
+        })
+    }
+
+    /// Starts the Module's counters at zero, so that a first event shows as a rise.
+    pub fn serve(&self, module: &str) {
+        ["trap", "memory", "timeout"]
+            .iter()
+            .for_each(|cause| self.stopped.with_label_values(&[module, cause]).inc_by(0));
+        ["failures", "deletions"]
+            .iter()
+            .for_each(|reason| self.rollbacks.with_label_values(&[module, reason]).inc_by(0));
+        [&self.slowed, &self.swaps].iter().for_each(|counter| counter.with_label_values(&[module]).inc_by(0));
     }
 
     pub fn count_stopped(&self, module: &str, stopped: &Stopped) {
         self.stopped.with_label_values(&[module, stopped.label()]).inc();
     }
 
+    pub fn count_swap(&self, module: &str, is_swap: bool) {
+        self.swaps.with_label_values(&[module]).inc_by(is_swap.into());
+    }
+
     pub fn count_rollback(&self, module: &str, reason: &str) {
         self.rollbacks.with_label_values(&[module, reason]).inc();
     }
 
-    pub fn count_review(&self, module: &str, attachment: &Attachment, verdict: &str) {
-        self.reviews.with_label_values(&[module, &attachment.name, &attachment.point, verdict]).inc();
+    pub fn count_review(
+        &self,
+        module: &str,
+        Attachment { name, point, .. }: &Attachment,
+        verdict: &str,
+        took: Duration,
+    ) {
+        self.reviews.with_label_values(&[module, name, point, "failed"]).inc_by(0);
+        self.reviews.with_label_values(&[module, name, point, verdict]).inc();
+        self.review_seconds.with_label_values(&[module, name, point]).observe(took.as_secs_f64());
+    }
+
+    pub fn count_webhook(&self, module: &str, webhook: &str, took: Duration) {
+        self.webhooks.with_label_values(&[module, webhook, "200"]).inc();
+        self.webhook_seconds.with_label_values(&[module, webhook]).observe(took.as_secs_f64());
     }
 
     pub fn count_slowed(&self, module: &str) {
@@ -124,23 +225,46 @@ impl Metrics {
         self.loads.with_label_values(&[module, if loaded { "success" } else { "error" }]).inc();
     }
 
-    pub fn observe_module(&self, module: &str, ready: bool, depth: usize) {
+    pub fn count_dropped_span(&self) {
+        self.dropped_spans.inc();
+    }
+
+    pub fn observe_memory(&self, module: &str, bytes: usize) {
+        self.memory.with_label_values(&[module]).observe(bytes as f64);
+    }
+
+    pub fn observe_module(&self, module: &str, ready: bool, status: &Status) {
         self.ready.with_label_values(&[module]).set(ready.into());
-        self.depth.with_label_values(&[module]).set(depth as i64);
+        self.contested.with_label_values(&[module]).set(0);
+        let unmet = || status.conditions.iter().filter(|condition| condition.status == Truth::False);
+        unmet().for_each(|unmet| self.conditions.with_label_values(&[module, &unmet.r#type, &unmet.reason]).set(1));
+        forget_unless(&self.conditions, module, |labels| {
+            unmet().any(|unmet| labels["condition"] == unmet.r#type && labels["reason"] == unmet.reason)
+        });
+    }
+
+    pub fn observe_standby(&self, module: &str, has_rival: bool) {
+        let _never_set = self.ready.remove_label_values(&[module]);
+        forget(&[&self.conditions], module);
+        self.contested.with_label_values(&[module]).set(has_rival.into());
     }
 
     pub fn forget_module(&self, module: &str) {
-        for gauge in [&self.ready, &self.depth] {
-            let _never_set = gauge.remove_label_values(&[module]);
-        }
+        forget(&[&self.ready, &self.conditions, &self.contested], module);
+        forget(
+            &[&self.stopped, &self.slowed, &self.loads, &self.swaps, &self.rollbacks, &self.reviews, &self.webhooks],
+            module,
+        );
+        forget(&[&self.review_seconds, &self.webhook_seconds, &self.memory], module);
+        self.passes.forget(module);
+        self.queues.forget(module);
     }
 
     /// In the Prometheus text format.
-    pub fn render(&self, clusters: &Clusters) -> Result<String> {
-        let sizes: Vec<_> = clusters.all().iter().map(|cluster| cluster.size()).collect();
-        self.watches.set(sizes.iter().map(|(watches, _)| *watches as i64).sum());
-        self.cached.set(sizes.iter().map(|(_, objects)| *objects as i64).sum());
-        self.connections.set(clusters.remote_count() as i64);
+    pub fn render(&self, host: &Shared) -> Result<String> {
+        // Held to the end, since another scrape would set its gauges afresh.
+        let scraped = self.scraped.lock();
+        scraped.refresh(host, &self.queues);
         let aliases =
             self.aliases.lock().values().filter_map(Weak::upgrade).flat_map(|series| series.collect()).collect();
         let (mut families, mut names) =

@@ -1,17 +1,24 @@
 //! controller-runtime's series about passes: under its prefix, and under those that controllers ask for.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Result};
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result};
 use serde::{Deserialize, Serialize};
 
-use super::metrics::HOST_PREFIXES;
+use super::metrics::{HOST_PREFIXES, forget, registered};
 use crate::pass::{Ended, Outcome};
 
 const RESULTS: [&str; 4] = ["success", "error", "requeue", "requeue_after"];
+/// controller-runtime gives a queue its controller's name twice.
+pub(super) const QUEUE_LABELS: [&str; 3] = ["module", "controller", "name"];
+
+pub(super) fn seconds() -> Result<Vec<f64>> {
+    prometheus::exponential_buckets(0.001, 2.5, 13)
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +39,8 @@ impl MetricsAlias {
 pub(super) struct PassSeries {
     total: IntCounterVec,
     errors: IntCounterVec,
+    terminal: IntCounterVec,
+    panics: IntCounterVec,
     seconds: HistogramVec,
     active: IntGaugeVec,
     most_active: IntGaugeVec,
@@ -40,14 +49,19 @@ pub(super) struct PassSeries {
 impl PassSeries {
     pub fn new(prefix: &str, labels: &[&str]) -> Result<Self> {
         let options = |name: &str, help: &str| Opts::new(format!("{prefix}_{name}"), help);
-        let seconds = HistogramOpts::from(options("reconcile_time_seconds", "How long passes take."));
+        let took = HistogramOpts::from(options("reconcile_time_seconds", "How long passes take."));
         Ok(Self {
             total: IntCounterVec::new(
                 options("reconcile_total", "Passes, by result."),
                 &[labels, &["result"]].concat(),
             )?,
             errors: IntCounterVec::new(options("reconcile_errors_total", "Passes that failed."), labels)?,
-            seconds: HistogramVec::new(seconds.buckets(prometheus::exponential_buckets(0.001, 2.5, 13)?), labels)?,
+            terminal: IntCounterVec::new(
+                options("terminal_reconcile_errors_total", "Those that asked for no retry."),
+                labels,
+            )?,
+            panics: IntCounterVec::new(options("reconcile_panics_total", "Those that were stopped."), labels)?,
+            seconds: HistogramVec::new(took.buckets(seconds()?), labels)?,
             active: IntGaugeVec::new(options("active_workers", "Passes under way."), labels)?,
             most_active: IntGaugeVec::new(
                 options("max_concurrent_reconciles", "Passes that may execute at once."),
@@ -60,37 +74,93 @@ impl PassSeries {
         [
             self.total.collect(),
             self.errors.collect(),
+            self.terminal.collect(),
+            self.panics.collect(),
             self.seconds.collect(),
             self.active.collect(),
             self.most_active.collect(),
         ]
         .concat()
     }
+
+    pub fn forget(&self, module: &str) {
+        forget(&[&self.total, &self.errors, &self.terminal, &self.panics], module);
+        forget(&[&self.active, &self.most_active], module);
+        forget(&[&self.seconds], module);
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct QueueSeries {
+    pub adds: IntCounterVec,
+    retries: IntCounterVec,
+    waiting: HistogramVec,
+    working: HistogramVec,
+}
+
+impl QueueSeries {
+    pub fn new(registry: &Registry) -> Result<Self> {
+        let counter =
+            |name: &str, help: &str| registered(registry, IntCounterVec::new(Opts::new(name, help), &QUEUE_LABELS));
+        let histogram = |name: &str, help: &str| {
+            registered(registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(seconds()?), &QUEUE_LABELS))
+        };
+        Ok(Self {
+            adds: counter("workqueue_adds_total", "Keys that were queued, counted as their passes start.")?,
+            retries: counter("workqueue_retries_total", "Failed passes that are tried again.")?,
+            waiting: histogram("workqueue_queue_duration_seconds", "How long keys wait for their pass.")?,
+            working: histogram("workqueue_work_duration_seconds", "How long passes take.")?,
+        })
+    }
+
+    pub fn forget(&self, module: &str) {
+        forget(&[&self.adds, &self.retries], module);
+        forget(&[&self.waiting, &self.working], module);
+    }
 }
 
 /// One controller's series under each of its names.
-pub(crate) struct PassMeter(pub(super) Vec<(std::sync::Arc<PassSeries>, Vec<String>)>);
+pub(crate) struct PassMeter {
+    pub(super) passes: Vec<(Arc<PassSeries>, Vec<String>)>,
+    pub(super) queues: QueueSeries,
+    pub(super) queue: [String; 3],
+}
 
 impl PassMeter {
     /// Starts the series at zero, so that a first failure shows as a rise.
     pub fn serve(&self, concurrency: usize) {
-        for (series, labels) in &self.0 {
+        for (series, labels) in &self.passes {
             RESULTS.iter().for_each(|result| series.total.with_label_values(&with_result(labels, result)).inc_by(0));
-            series.errors.with_label_values(labels).inc_by(0);
+            [&series.errors, &series.terminal, &series.panics]
+                .iter()
+                .for_each(|counter| counter.with_label_values(labels).inc_by(0));
             series.active.with_label_values(labels).add(0);
             series.most_active.with_label_values(labels).set(concurrency as i64);
         }
+        [&self.queues.adds, &self.queues.retries]
+            .iter()
+            .for_each(|counter| counter.with_label_values(&self.queue).inc_by(0));
+    }
+
+    pub fn dequeued(&self, waited: Duration) {
+        self.queues.adds.with_label_values(&self.queue).inc();
+        self.queues.waiting.with_label_values(&self.queue).observe(waited.as_secs_f64());
     }
 
     pub async fn measure(&self, pass: impl Future<Output = Ended>) -> Ended {
-        self.0.iter().for_each(|(series, labels)| series.active.with_label_values(labels).inc());
+        self.passes.iter().for_each(|(series, labels)| series.active.with_label_values(labels).inc());
         let (began, ended) = (Instant::now(), pass.await);
         let result = match &ended.outcome {
             Outcome::Succeeded(success) if success.again_in_ms.is_some() => "requeue_after",
             Outcome::Succeeded(_) => "success",
             Outcome::Failed(_) | Outcome::Stopped(_) => "error",
         };
-        for (series, labels) in &self.0 {
+        let is_terminal = matches!(&ended.outcome, Outcome::Failed(failure) if failure.terminal);
+        self.queues.retries.with_label_values(&self.queue).inc_by((result == "error" && !is_terminal).into());
+        self.queues.working.with_label_values(&self.queue).observe(began.elapsed().as_secs_f64());
+        for (series, labels) in &self.passes {
+            series.terminal.with_label_values(labels).inc_by(is_terminal.into());
+            series.panics.with_label_values(labels).inc_by(matches!(ended.outcome, Outcome::Stopped(_)).into());
             series.active.with_label_values(labels).dec();
             series.total.with_label_values(&with_result(labels, result)).inc();
             series.errors.with_label_values(labels).inc_by((result == "error").into());

@@ -1,5 +1,6 @@
 //! An identity on one cluster, for use from another.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -72,6 +73,12 @@ impl Server {
             insecure: config.accept_invalid_certs,
             tls_name: config.tls_server_name,
         })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let url = self.url.parse::<http::Uri>().unwrap_or_default();
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
     }
 
     pub fn kubeconfig(&self, name: &str, user: &str, token: &str) -> Result<String> {

@@ -1,6 +1,7 @@
 //! A shortcut for plain resources, which `--dry-run` prints. It is the one place where the binary names fleet kinds.
 
 mod credentials;
+mod next_steps;
 mod placement;
 mod remote;
 
@@ -11,7 +12,6 @@ use serde_json::{Value, json};
 use wasmfleet_clusters::Error;
 
 use self::credentials::{Server, api_of};
-use self::placement::CREDENTIALS_SECRET;
 pub use self::placement::has_joined;
 pub use self::remote::Feature;
 use super::run::DEFAULT_NAMESPACE;
@@ -31,6 +31,7 @@ pub enum Side {
 
 #[derive(clap::Args, Default)]
 #[command(after_help = "The cluster flags name the hub. Examples:
+  wasmfleet join eu-1 --member-kubeconfig eu-1.kubeconfig --image-repository registry.example.com/wasmfleet
   wasmfleet join eu-1 --member-kubeconfig eu-1.kubeconfig --write-hub-kubeconfig eu-1-to-hub.kubeconfig
   wasmfleet join eu-1 --member-kubeconfig eu-1.kubeconfig --with multi-cluster-service,service-cluster")]
 pub struct Args {
@@ -45,6 +46,12 @@ pub struct Args {
     /// Also write those credentials to this file, for `wasmfleet run --cluster hub=FILE`
     #[arg(long, value_name = "FILE")]
     pub write_hub_kubeconfig: Option<PathBuf>,
+    /// The chart to name in the Helm command that is printed [default: deploy/chart]
+    #[arg(long, value_name = "PATH|REF")]
+    pub chart: Option<String>,
+    /// The image to name in that command, without its tag
+    #[arg(long, value_name = "REPOSITORY")]
+    pub image_repository: Option<String>,
     /// The hub's address as the member reaches it, if that is not the one in your kubeconfig
     #[arg(long, value_name = "URL")]
     pub hub_server: Option<http::Uri>,
@@ -76,18 +83,11 @@ pub async fn run(args: Args) -> Result<()> {
         return args.output.unwrap_or(Format::Yaml).print(&list);
     }
     register(&args).await?;
-    let (name, mut steps) = (&args.name, String::new());
-    let member = format!("--kubeconfig {}", args.member_kubeconfig.clone().unwrap_or_default().display());
-    let member = args.member_context.iter().fold(member, |flags, context| format!("{flags} --context {context}"));
-    let file = args.write_hub_kubeconfig.clone().unwrap_or_else(|| {
-        let file = format!("{name}-to-hub.kubeconfig");
-        let secret =
-            format!("-n {DEFAULT_NAMESPACE} get secret {CREDENTIALS_SECRET} -o jsonpath='{{.data.kubeconfig}}'");
-        steps = format!("  kubectl {member} {secret} | base64 -d > {file}\n");
-        file.into()
-    });
-    steps += &format!("  wasmfleet run {member} --preset member --member-name {name} --cluster hub={}", file.display());
-    output::print(&format!("{name} is registered. It joins once its host runs:\n{steps}"))
+    let hub = Server::of(&args.target, args.hub_server.as_ref()).await?;
+    if hub.is_loopback() {
+        eprintln!("note: a Pod cannot reach the hub at {}; --hub-server gives another address", hub.url);
+    }
+    output::print(&next_steps::of(&args))
 }
 
 /// Safe to run again: what exists is kept, and a member that has left joins again.

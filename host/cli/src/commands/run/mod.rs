@@ -1,4 +1,6 @@
+mod election;
 mod sources;
+mod telemetry;
 mod webhook;
 
 use std::collections::BTreeMap;
@@ -10,22 +12,26 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
-use wasmfleet_clusters::{Clusters, Egress, Selector, Settings};
-use wasmfleet_engine::{Engine, Options};
+use wasmfleet_clusters::{Clusters, Egress, Fence, Selector, Settings, Traffic};
+use wasmfleet_engine::{Engine, LogLevels, Options};
+use wasmfleet_sandbox::{Machine, cgroup_memory};
 
 use crate::input::{pair, period};
+use crate::logging::Log;
 use crate::probes::{self, Endpoints};
 use crate::signals::Stop;
 use crate::target::Target;
 use crate::{bundle, component};
 
 pub const DEFAULT_NAMESPACE: &str = "wasmfleet-system";
+const ANSWERS_WITHIN: Duration = Duration::from_secs(10);
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wasmfleet run --preset hub
-  wasmfleet run --preset member --member-name eu-1 --cluster hub=hub.kubeconfig")]
+  wasmfleet run --preset member --member-name eu-1 --cluster hub=hub.kubeconfig
+  wasmfleet run --leader-elect --log-format json")]
 pub struct Args {
     /// Create these bundled Modules. One that has been edited is left as it is
     #[arg(long, value_parser = ["hub", "member", "admission", "guard-rail"])]
@@ -54,11 +60,18 @@ pub struct Args {
     /// Where compiled code is kept [default: wasmfleet/compiled in the user's cache]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
-    /// error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    pub log_level: tracing::Level,
+    /// Native code that `wasmfleet precompile` wrote
+    #[arg(long, value_name = "DIR", env = "WASMFLEET_PRECOMPILED", hide_env_values = true)]
+    precompiled_dir: Option<PathBuf>,
+    /// The memory that the host has. Guests share a third, and compiling gets half [default: its cgroup's limit]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    memory: Option<u64>,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    election: election::Flags,
+    #[command(flatten)]
+    telemetry: telemetry::Flags,
     #[command(flatten)]
     timing: Timing,
     #[command(flatten)]
@@ -100,13 +113,29 @@ fn range(text: &str) -> Result<IpNet, String> {
     text.parse().or_else(|_| single()).map_err(|_| "expected a range such as 127.0.0.0/8".into())
 }
 
-pub async fn run(args: Args) -> Result<()> {
+fn memory(text: &str) -> Result<u64, &'static str> {
+    let bytes = wasmfleet_engine::api::parse_size(text).ok().filter(|bytes| *bytes >= f64::from(64 << 20));
+    bytes.map(|bytes| bytes as u64).ok_or("expected a size from 64Mi up, such as 1Gi")
+}
+
+impl Args {
+    pub fn log(&self) -> Log {
+        self.telemetry.log()
+    }
+}
+
+pub async fn run(args: Args, log_levels: LogLevels) -> Result<()> {
     let mut stop = Stop::listen()?;
     let shutdown = CancellationToken::new();
+    let machine = Machine { memory: args.memory.or_else(cgroup_memory), precompiled: args.precompiled_dir.clone() };
+    let threads = tokio::runtime::Handle::current().metrics().num_workers();
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), threads, memory = machine.memory, "starting");
+    let clusters = clusters(&args).await?;
+    let options = options(&args, clusters.settings().traffic.clone(), log_levels)?;
     let engine = Arc::new(Engine::new(
-        clusters(&args).await?,
-        component::sandbox(args.cache_dir.clone())?,
-        options(&args)?,
+        clusters,
+        component::sandbox_on(args.cache_dir.clone(), machine)?,
+        options,
         shutdown.clone(),
     )?);
     probes::serve(&args.health_probe_bind_address, Endpoints::Probes, engine.clone()).await?;
@@ -138,14 +167,24 @@ async fn clusters(args: &Args) -> Result<Clusters> {
     }
     let Timing { request_timeout, sync_timeout, watch_timeout, watch_linger, discovery_period, .. } = args.timing;
     let egress = Egress::allowing(args.allow_egress.clone());
+    let fence = if args.election.leader_elect { Fence::closed() } else { Fence::default() };
     Ok(Clusters::new(
         args.target.source(),
         named,
-        Settings { request_timeout, sync_timeout, watch_timeout, watch_linger, discovery_period, egress },
+        Settings {
+            request_timeout,
+            sync_timeout,
+            watch_timeout,
+            watch_linger,
+            discovery_period,
+            egress,
+            fence,
+            traffic: Traffic::default(),
+        },
     ))
 }
 
-fn options(args: &Args) -> Result<Options> {
+fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Options> {
     let is_member = args.preset.iter().any(|preset| preset == "member");
     ensure!(
         !is_member || args.cluster.iter().any(|(name, _)| name == "hub"),
@@ -154,8 +193,22 @@ fn options(args: &Args) -> Result<Options> {
     let presets =
         args.preset.iter().map(|name| bundle::preset(name, args.member_name.as_deref())).collect::<Result<Vec<_>>>()?;
     let pods = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|namespace| namespace.trim().to_owned());
+    let namespace = args.namespace.clone().or_else(pods).unwrap_or(DEFAULT_NAMESPACE.into());
+    let election = args.election.election(&args.preset, &namespace, args.target.source(), traffic)?;
+    // Replicas share a Lease, whatever their flags are in the middle of an update.
+    let name = match (&election, &args.module_selector) {
+        (Some(election), _) => format!("with the Lease {}/{}", election.namespace, election.leases[0]),
+        (None, Some(selector)) => format!("in {namespace} for {selector}"),
+        (None, None) => format!("in {namespace}"),
+    };
     Ok(Options {
-        namespace: args.namespace.clone().or_else(pods).unwrap_or(DEFAULT_NAMESPACE.into()),
+        name,
+        // A new leader has to be in place by then.
+        answers_within: ANSWERS_WITHIN + election.as_ref().map_or(Duration::ZERO, |election| election.duration),
+        election,
+        log_levels,
+        tracing: args.telemetry.tracing(),
+        namespace,
         module_selector: args.module_selector.clone().unwrap_or_default(),
         builtins: bundle::BUILTINS,
         presets: presets.concat(),

@@ -47,6 +47,7 @@ impl Flags {
             url: self.webhook_url.clone(),
             certificate_secret: self.webhook_cert_secret.clone(),
             certificate_lifetime: self.webhook_cert_lifetime,
+            exempt_user: None,
         }
     }
 }

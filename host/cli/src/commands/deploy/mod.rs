@@ -1,3 +1,6 @@
+mod rbac;
+mod watch;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -5,31 +8,33 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wasmfleet_clusters::Cluster;
+use wasmfleet_clusters::{Cluster, Objects};
 use wasmfleet_engine::api::{self, CrdPolicy, Module, PREVIEWED, READY, RevisionSpec, Source, Spec};
 use wasmfleet_engine::{Connection, Description};
 
 use crate::commands::diff;
 use crate::component::Component;
 use crate::editing::{self, Editing};
-use crate::input;
+use crate::input::{self, Config};
+use crate::module_file::ModuleFile;
 use crate::output::{self, Format, printable};
 use crate::registries::Registries;
 use crate::target::{self, Target};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  wasmfleet deploy --watch
   wasmfleet deploy module.wasm --name copier
   wasmfleet deploy oci://registry.example.com/team/copier:1.2 --name copier --shadow
   wasmfleet deploy module.wasm --name copier --upload-only -o yaml > copier.yaml")]
 pub struct Args {
-    /// A component's file, its reference in a registry, or the name of a builtin module
-    #[arg(value_name = "FILE|oci://REF|BUILTIN")]
+    /// A project, a component's file, its reference in a registry, or a builtin module. A module.yaml beside it is applied
+    #[arg(value_name = "DIR|FILE|oci://REF|BUILTIN", default_value = ".")]
     component: PathBuf,
-    /// The Module to create or change
+    /// The Module to create or change. The default is the one in module.yaml
     #[arg(long)]
-    name: String,
-    /// The module's settings, as YAML or JSON. Without it, an existing Module keeps its own
+    name: Option<String>,
+    /// The module's settings, as YAML or JSON. The default is those in module.yaml, or else the existing Module's
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// A label for the Module, such as a host's --module-selector asks for
@@ -47,6 +52,9 @@ pub struct Args {
     /// Upload the code and print the Module, for Git to apply
     #[arg(long)]
     upload_only: bool,
+    /// Build and swap again whenever a file of the project is saved, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["dry_run", "upload_only"])]
+    watch: bool,
     /// Print the Module in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -59,8 +67,20 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (name, component) = (&args.name, Component::find(&args.component, &args.registries).await?);
-    let config = args.config.as_deref().map(input::config).transpose()?;
+    if args.watch { watch::run(&args).await } else { deploy(&args).await }
+}
+
+async fn deploy(args: &Args) -> Result<()> {
+    let file = ModuleFile::beside(&args.component, args.name.as_deref())?;
+    let config = args
+        .config
+        .as_deref()
+        .map(Config::read)
+        .transpose()?
+        .or(file.as_ref().map(|file| file.config.clone()).filter(|config| config.origin.is_some()));
+    let component = Component::find(&args.component, &args.registries).await?;
+    let name = args.name.as_ref().or(file.as_ref().map(|file| &file.metadata.name));
+    let name = name.context("the Module needs a --name, since no module.yaml beside the component has one")?;
     let cluster = args.target.connect();
     let (modules, existing) = match target::modules(&cluster).await {
         Ok(modules) => {
@@ -76,23 +96,19 @@ pub async fn run(args: Args) -> Result<()> {
     ensure!(!args.shadow || existing.is_some(), "there is no Module {name} to shadow");
 
     let before = existing.as_ref().map(|module| &module.spec.revision);
-    let mut revision = before.cloned().unwrap_or_else(|| RevisionSpec::of(component.source.clone()));
-    revision.source = with_pull_secret(component.source.clone(), args.pull_secret.clone(), &revision.source)?;
-    revision.config = config.unwrap_or(revision.config);
-    let description = component.describe(&revision.config, &revision.limits).await?;
-    grant(&mut revision, &description);
+    let (revision, description) = revision(args, &component, file.as_ref(), config, before).await?;
     let mut additions = editing::additions(before, &revision);
-    let spec = match existing.as_ref().map(|module| module.spec.clone()) {
-        Some(spec) if args.shadow => Spec { candidate: Some(revision), ..spec },
-        Some(spec) => Spec { revision, ..spec },
-        None => {
-            Spec { revision, crds: CrdPolicy::Create, suspend: false, probation: Default::default(), candidate: None }
-        }
+    let mut spec = existing.as_ref().map_or_else(|| Spec::of(revision.clone()), |module| module.spec.clone());
+    spec = match &file {
+        _ if args.shadow => Spec { candidate: Some(revision.clone()), ..spec },
+        Some(file) => file.lay_over(Spec { revision: revision.clone(), ..spec }),
+        None => Spec { revision: revision.clone(), ..spec },
     };
 
     let mut labels = existing.as_ref().and_then(|module| module.metadata.labels.clone()).unwrap_or_default();
-    labels.extend(args.label.iter().cloned());
-    let manifest = manifest(name, &labels, &spec);
+    labels.extend(file.iter().flat_map(|file| file.metadata.labels.clone()).chain(args.label.iter().cloned()));
+    let annotations = file.as_ref().map(|file| file.metadata.annotations.clone()).unwrap_or_default();
+    let manifest = manifest(name, [("labels", &labels), ("annotations", &annotations)], &spec);
     let Some(modules) = modules.filter(|_| !args.dry_run) else {
         return args.output.unwrap_or(Format::Yaml).print(&manifest);
     };
@@ -109,14 +125,15 @@ pub async fn run(args: Args) -> Result<()> {
         return args.output.unwrap_or(Format::Yaml).print(&manifest);
     }
 
-    let written = match &existing {
-        Some(existing) => {
-            editing::write(&modules, existing, &spec, (!args.label.is_empty()).then_some(&labels)).await?
-        }
-        None => Module::deserialize(
-            modules.create(&manifest).await.with_context(|| format!("cannot write the Module {name}"))?,
-        )?,
-    };
+    // Before a swap, or the new revision would be refused what it needs, and fail its probation.
+    if let Some(existing) = &existing {
+        rbac::offer(&cluster, existing, &revision, &args.editing).await?;
+    }
+    let written = write(&modules, existing.as_ref(), &manifest, &spec).await;
+    let written = written.map_err(|error| file.iter().fold(error, |error, file| file.blame(error)))?;
+    if existing.is_none_or(|existing| existing.status.host.is_none()) {
+        rbac::offer_once_seen(&cluster, &written, &revision, &args.editing).await?;
+    }
     let object =
         editing::verdict(&modules, &written, if args.shadow { PREVIEWED } else { READY }, args.editing.timeout).await?;
     let module = Module::deserialize(&object)?;
@@ -130,6 +147,34 @@ pub async fn run(args: Args) -> Result<()> {
     }
 }
 
+async fn revision(
+    args: &Args,
+    component: &Component,
+    file: Option<&ModuleFile>,
+    config: Option<Config>,
+    before: Option<&RevisionSpec>,
+) -> Result<(RevisionSpec, Description)> {
+    let mut revision = before.cloned().unwrap_or_else(|| RevisionSpec::of(component.source.clone()));
+    let earlier_source = file.and_then(ModuleFile::source).unwrap_or(&revision.source);
+    let source = with_pull_secret(component.source.clone(), args.pull_secret.clone(), earlier_source)?;
+    let config = config.unwrap_or_else(|| Config { values: revision.config.clone(), origin: None });
+    revision.limits = file.and_then(ModuleFile::limits).unwrap_or(revision.limits);
+    let description = component.describe(&config, &revision.limits).await?;
+    (revision.source, revision.config) = (source, config.values);
+    if let Some(file) = file {
+        return Ok((file.revision(revision, &description)?, description));
+    }
+    grant(&mut revision, &description);
+    Ok((revision, description))
+}
+
+async fn write(modules: &Objects, existing: Option<&Module>, manifest: &Value, spec: &Spec) -> Result<Module> {
+    match existing {
+        Some(existing) => editing::write(modules, existing, spec, &manifest["metadata"]).await,
+        None => Ok(Module::deserialize(modules.create(manifest).await.context("cannot create the Module")?)?),
+    }
+}
+
 fn with_pull_secret(source: Source, given: Option<String>, before: &Source) -> Result<Source> {
     let kept = if let Source::Oci { pull_secret, .. } = before { pull_secret.clone() } else { None };
     match source {
@@ -139,8 +184,9 @@ fn with_pull_secret(source: Source, given: Option<String>, before: &Source) -> R
     }
 }
 
-fn manifest(name: &str, labels: &BTreeMap<String, String>, spec: &Spec) -> Value {
-    let metadata = if labels.is_empty() { json!({"name": name}) } else { json!({"name": name, "labels": labels}) };
+fn manifest(name: &str, maps: [(&str, &BTreeMap<String, String>); 2], spec: &Spec) -> Value {
+    let mut metadata = json!({"name": name});
+    maps.iter().filter(|(_, map)| !map.is_empty()).for_each(|(field, map)| metadata[field] = json!(map));
     json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": spec})
 }
 

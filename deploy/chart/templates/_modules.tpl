@@ -1,0 +1,113 @@
+{{/* The enabled Modules as the values describe them, by name: labels, annotations, spec, and a bundled one's CRDs. */}}
+{{- define "wasmfleet.modules" -}}
+{{- $bundled := .Files.Get "files/bundled.yaml" | replace "MEMBER_NAME" .Values.member.name | fromYaml -}}
+{{- $modules := dict -}}
+{{- range $name := keys $bundled .Values.modules | uniq -}}
+  {{- $base := get $bundled $name | default dict -}}
+  {{- $given := get $.Values.modules $name | default dict | deepCopy -}}
+  {{- if dig "enabled" (or (not $base) (eq $base.preset $.Values.role)) $given -}}
+    {{- if not (or $base $given.source) -}}
+      {{- fail (printf "modules.%s needs a source, as it is none of the bundled %s" $name (keys $bundled | sortAlpha | join ", ")) -}}
+    {{- end -}}
+    {{- if and (eq (dig "preset" "" $base) "member") (ne $.Values.role "member") -}}
+      {{- fail (printf "modules.%s needs role=member" $name) -}}
+    {{- end -}}
+    {{- $spec := $base.spec | default dict -}}
+    {{- if has $name (list "work-propagation" "work-applier") -}}
+      {{- include "wasmfleet.narrow" (list $ $name $spec) -}}
+    {{- end -}}
+    {{- range $field, $value := omit $given "enabled" "labels" "annotations" "config" -}}
+      {{- $_ := set $spec $field $value -}}
+    {{- end -}}
+    {{- $config := $spec.config | default dict -}}
+    {{- range $key, $value := $given.config -}}
+      {{- $_ := set $config $key $value -}}
+    {{- end -}}
+    {{- if eq $name "fleet-guard-rail" -}}
+      {{- /* Or the host could not upgrade the fleet's CRDs. */ -}}
+      {{- $host := printf "system:serviceaccount:%s:%s" $.Release.Namespace (include "wasmfleet.serviceAccount" $) -}}
+      {{- $_ := set $config "whitelistedUsers" (append ($config.whitelistedUsers | default list) $host | uniq) -}}
+    {{- end -}}
+    {{- if $config }}{{ $_ := set $spec "config" $config }}{{ end -}}
+    {{- $_ := set $modules $name (dict "labels" $given.labels "annotations" $given.annotations "spec" $spec "crds" $base.crds) -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $modules -}}
+{{- end -}}
+
+{{/* Takes the root, and the name and spec of a placement module. Puts placement.kinds in the place of its wildcard. */}}
+{{- define "wasmfleet.narrow" -}}
+{{- $kinds := (first .).Values.placement.kinds -}}
+{{- $isHub := eq (index . 1) "work-propagation" -}}
+{{- $spec := last . -}}
+{{- $rbac := "rbac.authorization.k8s.io" -}}
+{{- $placesRBAC := not $kinds -}}
+{{- if $kinds -}}
+  {{- /* What the module needs for itself, and has through the wildcard. */ -}}
+  {{- $resources := ternary
+    (dict "fleet.azure.com" (list "clusterresourceplacements" "memberclusters") "multicluster.x-k8s.io" (list "works"))
+    (dict "multicluster.x-k8s.io" (list "appliedworks"))
+    $isHub -}}
+  {{- $apis := list -}}
+  {{- range prepend $kinds (dict "apiVersion" "v1" "kind" "Namespace" "resource" "namespaces") -}}
+    {{- $group := regexReplaceAll "/?[^/]+$" .apiVersion "" -}}
+    {{- /* Endpoints are placed only if no Service has their name. */ -}}
+    {{- $needed := ternary (list .resource "services") (list .resource) (and $isHub (eq .resource "endpoints")) -}}
+    {{- $_ := set $resources $group (concat (get $resources $group | default list) $needed | uniq) -}}
+    {{- $apis = append $apis (printf "%s/%s" .apiVersion .kind) -}}
+  {{- end -}}
+  {{- $rules := list -}}
+  {{- range $rule := $spec.permissions -}}
+    {{- if has "*" ($rule.resources | default list) -}}
+      {{- range $group, $names := $resources -}}
+        {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $names "verbs" $rule.verbs) -}}
+      {{- end -}}
+    {{- else -}}
+      {{- $rules = append $rules $rule -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $_ := set $spec "permissions" $rules -}}
+  {{- if $isHub }}{{ $_ := set $spec "config" (dict "allowedPropagatingAPIs" (uniq $apis)) }}{{ end -}}
+  {{- $placesRBAC = hasKey $resources $rbac -}}
+{{- end -}}
+{{- if and $placesRBAC (not $isHub) -}}
+  {{- /* The API server refuses a role or a binding that grants more than its writer has. */ -}}
+  {{- $rule := dict "apiGroups" (list $rbac) "resources" (list "roles" "clusterroles") "verbs" (list "bind" "escalate") -}}
+  {{- $_ := set $spec "permissions" (append $spec.permissions $rule | uniq) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes the root and a name. The Module in the cluster, which only an upgrade can see. */}}
+{{- define "wasmfleet.live" -}}
+{{- $root := first . -}}
+{{- if and $root.Release.IsUpgrade ($root.Capabilities.APIVersions.Has "wasmfleet.dev/v1alpha1/Module") -}}
+{{- lookup "wasmfleet.dev/v1alpha1" "Module" "" (last .) | toJson -}}
+{{- else -}}
+{}
+{{- end -}}
+{{- end -}}
+
+{{/*
+Takes the root, a name and a spec. Returns the spec to apply, the hashes of the given one, and the fields that are kept.
+
+Server-side apply would refuse the whole upgrade over one field that `wasmfleet deploy` or kubectl has changed. So a
+field keeps its live value for as long as the values give what they gave the last time.
+*/}}
+{{- define "wasmfleet.withEdits" -}}
+{{- $root := first . -}}
+{{- $spec := last . | deepCopy -}}
+{{- $live := include "wasmfleet.live" (initial .) | fromJson -}}
+{{- $before := dig "metadata" "annotations" "wasmfleet.dev/rendered" "{}" $live | fromJson -}}
+{{- $hashes := dict -}}
+{{- $kept := list -}}
+{{- range $field, $value := last . -}}
+  {{- $hash := toJson $value | sha256sum | trunc 12 -}}
+  {{- $_ := set $hashes $field $hash -}}
+  {{- if and $root.Values.keepEdits (eq (get $before $field) $hash) (ne (toJson (get $live.spec $field)) (toJson $value)) -}}
+    {{- $kept = append $kept $field -}}
+    {{- $_ := unset $spec $field -}}
+    {{- if hasKey $live.spec $field }}{{ $_ := set $spec $field (get $live.spec $field) }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- dict "spec" $spec "hashes" $hashes "kept" $kept | toJson -}}
+{{- end -}}

@@ -1,0 +1,1 @@
+../rust-controller/module.yaml

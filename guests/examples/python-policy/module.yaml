@@ -1,0 +1,1 @@
+../rust-policy/module.yaml

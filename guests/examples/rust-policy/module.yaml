@@ -1,0 +1,15 @@
+# `wasmfleet deploy` applies this, with module.wasm as the source. The policy is asked where it says and nowhere else.
+apiVersion: wasmfleet.dev/v1alpha1
+kind: Module
+metadata:
+  name: my-guest
+spec:
+  config:
+    exempt: [registry.example.com/sandbox/]
+  policies:
+    - name: pinned-images
+      point: admission
+      match:
+        namespaces: [default]
+        rules:
+          - {apiGroups: [apps], resources: [deployments], verbs: [create, update]}

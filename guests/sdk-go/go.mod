@@ -1,0 +1,3 @@
+module wasmfleet.dev/sdk
+
+go 1.26

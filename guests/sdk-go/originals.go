@@ -1,0 +1,94 @@
+package sdk
+
+import (
+	"fmt"
+	"sync"
+	"weak"
+
+	"wasmfleet.dev/sdk/internal/document"
+	"wasmfleet.dev/sdk/internal/host"
+)
+
+// originals has the text of each object of a kind that this pass has read, so that a replace can keep the fields that
+// a struct lacks. They are found by their version, since callers copy structs freely.
+type originals struct {
+	sync.Mutex
+	seen      map[original]bool // Reading an object again must take no more memory.
+	unindexed []original        // Most are never replaced, and are not worth parsing again.
+	byVersion map[version]original
+	partial   map[any]bool // By weak pointer, for when the same version was also read whole.
+}
+
+type original struct {
+	text      string
+	isPartial bool
+}
+
+type version struct{ uid, resourceVersion string }
+
+var originalsByKind sync.Map
+
+func (a API[T]) originals() *originals {
+	key := struct {
+		host.Kind
+		subresource string
+	}{a.query.Kind, a.subresource}
+	// A status is the object itself, but a scale only shares its version.
+	if key.subresource == "status" {
+		key.subresource = ""
+	}
+	found, ok := originalsByKind.Load(key)
+	if !ok {
+		found, _ = originalsByKind.LoadOrStore(key, &originals{
+			seen: map[original]bool{}, byVersion: map[version]original{}, partial: map[any]bool{},
+		})
+	}
+	return found.(*originals)
+}
+
+func (o *originals) add(read original) {
+	o.Lock()
+	defer o.Unlock()
+	if !o.seen[read] {
+		o.seen[read], o.unindexed = true, append(o.unindexed, read)
+	}
+}
+
+func (o *originals) markPartial(object any) {
+	o.Lock()
+	defer o.Unlock()
+	o.partial[object] = true
+}
+
+func (o *originals) find(object any, at address) original {
+	o.Lock()
+	defer o.Unlock()
+	for _, read := range o.unindexed {
+		if its, err := addressIn(read.text); err == nil && its.ResourceVersion != "" {
+			key := version{its.UID, its.ResourceVersion}
+			if _, isKnown := o.byVersion[key]; !isKnown || !read.isPartial {
+				o.byVersion[key] = read
+			}
+		}
+	}
+	o.unindexed = nil
+	found := o.byVersion[version{at.UID, at.ResourceVersion}]
+	found.isPartial = found.isPartial || o.partial[object]
+	return found
+}
+
+// whole returns the object with all that it had when it was read and that T does not know.
+func (a API[T]) whole(object *T) (string, address, error) {
+	text, at, err := a.encode(object)
+	if err != nil {
+		return "", at, err
+	}
+	switch read := a.originals().find(weak.Make(object), at); {
+	case read.isPartial:
+		message := fmt.Sprintf("only some fields of the %s %s were read, and this write would erase the others", a.query.Kind.Kind, at.Name)
+		return "", at, &callError{message, ErrInvalid}
+	case read.text != "":
+		text, err = document.Replace[T](read.text, object)
+	}
+	return text, at, err
+}

@@ -1,0 +1,81 @@
+// Builds the project in the current folder into module.wasm. `wasmfleet build` runs this.
+// With --tools it only installs the tools, which all projects share.
+
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import process from "node:process";
+import { fileURLToPath } from "node:url";
+
+// jco names the other two by range, and they decide what a component holds.
+const VERSIONS = {
+  "@bytecodealliance/jco": "1.42.0",
+  "@bytecodealliance/componentize-js": "0.23.0",
+  rolldown: "1.5.1",
+};
+const QUIETLY = ["--no-audit", "--no-fund", "--loglevel", "error"];
+const sdk = dirname(fileURLToPath(import.meta.url));
+
+/**
+ * @param {string} program
+ * @param {string[]} args
+ */
+function run(program, ...args) {
+  const { error, status } = spawnSync(program, args, { stdio: "inherit" });
+  if (error) throw new Error(`cannot run ${program}, which comes with Node.js: ${error.message}`);
+  if (status !== 0) throw new Error(`${program === "npm" ? "npm" : "this step"} failed`);
+}
+
+/** They are installed beside their place and then moved there, so that builds can run at once. */
+function installTools() {
+  const { WASMFLEET_CACHE, XDG_CACHE_HOME } = process.env;
+  const cache = WASMFLEET_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "wasmfleet");
+  const tools = resolve(cache, "tools", ["jco", ...Object.values(VERSIONS)].join("-"));
+  if (existsSync(tools)) return tools;
+  process.stderr.write(`Installing jco from npm into ${tools}\n`);
+  mkdirSync(dirname(tools), { recursive: true });
+  const unfinished = mkdtempSync(`${tools}.`);
+  try {
+    const packages = Object.entries(VERSIONS).map(([name, version]) => `${name}@${version}`);
+    run("npm", "install", "--prefix", unfinished, "--save-exact", "--ignore-scripts", ...QUIETLY, ...packages);
+    renameSync(unfinished, tools);
+  } catch (error) {
+    rmSync(unfinished, { recursive: true, force: true });
+    if (!existsSync(tools)) throw error;
+  }
+  return tools;
+}
+
+/** @param {string} tools */
+function build(tools) {
+  process.stderr.write("Running npm install, which fetches what package.json names, and then jco\n");
+  // sdk/ must stay a link, or the bundle would hold two SDKs.
+  run("npm", "install", "--install-links=false", ...QUIETLY);
+  run(process.execPath, join(sdk, "component", "bundle.js"), tools);
+  // The first flag keeps jco's own stack out of an exception at the top level of the guest.
+  const jco = ["--stack-trace-limit=0", join(tools, "node_modules/@bytecodealliance/jco/dist/jco.js")];
+  const world = [
+    "--wit",
+    join(sdk, "wit"),
+    "--world-name",
+    "controller-and-policy",
+    "--disable",
+    "http",
+    "fetch-event",
+  ];
+  run(process.execPath, ...jco, "componentize", ".wasmfleet/bundle.js", ...world, "--out", ".wasmfleet/module.wasm");
+  renameSync(".wasmfleet/module.wasm", "module.wasm");
+}
+
+try {
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  if (!(major > 22 || (major === 22 && minor >= 12) || (major === 20 && minor >= 19))) {
+    throw new Error(`Node.js 20.19 or 22.12 or later is needed, and this is ${process.versions.node}`);
+  }
+  const tools = installTools();
+  if (!process.argv.includes("--tools")) build(tools);
+} catch (error) {
+  process.stderr.write(`error: ${error instanceof Error ? error.message : error}\n`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,60 @@
+use anyhow::{Result, ensure};
+use wasmfleet_engine::api::{Explanation, InquirySpec, PassReport, StepKind};
+
+use crate::inquiry;
+use crate::output::{self, Format};
+use crate::target::Target;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet explain copier default/colours
+  wasmfleet explain work-propagation guestbook -o json")]
+pub struct Args {
+    /// The Module
+    module: String,
+    /// The object that a controller reconciles or a policy reviews, as NAMESPACE/NAME or NAME
+    key: String,
+    /// Leave the values of Secrets unmasked, which the Module's spec.recording.showSecrets has to allow
+    #[arg(long)]
+    show_secrets: bool,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(Args { module, key, show_secrets, output, target }: Args) -> Result<()> {
+    let spec = InquirySpec { module: module.clone(), key: Some(key.clone()), show_secrets, ..Default::default() };
+    let explanation: Explanation = inquiry::ask(&target.connect(), spec).await?;
+    ensure!(
+        !explanation.passes.is_empty() || !explanation.waiting.is_empty(),
+        "{module} has no key {key}, and no recent pass for one; is the object there, and does a controller select it?"
+    );
+    if let Some(format) = output {
+        return format.print(&explanation);
+    }
+    let forgotten = explanation.passes.is_empty().then(|| "The host remembers no pass of this key.".to_owned());
+    let waiting = explanation.waiting.iter().map(|waiting| {
+        format!("{} {} now waits for\n  {}", waiting.controller, waiting.key, waiting.r#for.join("\n  "))
+    });
+    output::print(&explanation.passes.iter().map(text).chain(forgotten).chain(waiting).collect::<Vec<_>>().join("\n\n"))
+}
+
+pub fn text(PassReport { time, milliseconds, revision, by, key, steps, result, recording, .. }: &PassReport) -> String {
+    // Indented, so that a guest's words cannot pass for a line of ours.
+    let line = |lead: &str, text: &str| format!("\n  {lead:9} {}", text.replace('\n', "\n            | "));
+    let mut text = format!("{time}  {by} {key}  (revision {revision}, {milliseconds} ms)");
+    for step in steps {
+        let lead = match step.what {
+            StepKind::Woken => "woken by",
+            StepKind::Read => "read",
+            StepKind::Wrote => "wrote",
+            StepKind::Asked => "asked",
+            StepKind::Logged => "logged",
+            StepKind::Note => "",
+        };
+        text += &line(lead, &step.text);
+        text.extend(step.fields.iter().map(|field| line("", &format!("  {field}"))));
+    }
+    text + &line("result", result) + &recording.as_ref().map(|id| line("recording", id)).unwrap_or_default()
+}

@@ -1,0 +1,46 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use crate::output;
+use crate::project::{Language, template};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet new copier --lang go
+  wasmfleet new pinned-images --lang python --policy")]
+pub struct Args {
+    /// The project's folder, whose name the Module gets. No file in it is overwritten
+    dir: PathBuf,
+    #[arg(long, value_name = "LANGUAGE")]
+    lang: Language,
+    /// Write a policy, and not a controller
+    #[arg(long)]
+    policy: bool,
+}
+
+pub async fn run(Args { dir, lang, policy }: Args) -> Result<()> {
+    let whole = dir.canonicalize().or_else(|_| std::path::absolute(&dir))?;
+    let name = template::name_for(&whole.file_name().unwrap_or_default().to_string_lossy());
+    let files: Vec<_> =
+        template::files(lang, policy, &name).into_iter().map(|(path, bytes)| (dir.join(path), bytes)).collect();
+    for (path, _) in &files {
+        let file_for_a_folder = path.ancestors().skip(1).find(|folder| folder.is_file());
+        if let Some(taken) = path.symlink_metadata().ok().map(|_| path.as_path()).or(file_for_a_folder) {
+            bail!("{} exists already, so nothing was written", taken.display());
+        }
+    }
+    for (path, bytes) in &files {
+        let write = || {
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::File::create_new(path)?.write_all(bytes)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    output::print(&format!(
+        "Wrote the {} {name}. Next:\n  cd {}\n  wasmfleet build\n  wasmfleet test\n  wasmfleet deploy",
+        if policy { "policy" } else { "controller" },
+        dir.display()
+    ))
+}

@@ -1,0 +1,71 @@
+//! Asking the host that runs a Module.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use wasmfleet_clusters::{Cluster, Error, Objects};
+use wasmfleet_engine::api::{API_VERSION, INQUIRY_KIND, InquirySpec, InquiryStatus};
+
+use crate::target;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub async fn ask<T: DeserializeOwned>(cluster: &Arc<Cluster>, spec: InquirySpec) -> Result<T> {
+    // One who may ask need not be allowed to read Modules.
+    if let Ok(None) = target::modules(cluster).await?.get::<Value>(&spec.module).await {
+        bail!("there is no Module {}", spec.module);
+    }
+    let (inquiries, mut gzip) = (cluster.objects(API_VERSION, INQUIRY_KIND, None).await?, Vec::new());
+    for part in 0.. {
+        let status = ask_for_part(&inquiries, &InquirySpec { part, ..spec.clone() }).await?;
+        if let Some(error) = status.error {
+            bail!(error);
+        }
+        STANDARD.decode_vec(status.gzip, &mut gzip)?;
+        if part + 1 >= status.parts {
+            break;
+        }
+    }
+    let mut json = Vec::new();
+    flate2::read::GzDecoder::new(&gzip[..])
+        .take(1 << 30)
+        .read_to_end(&mut json)
+        .context("the host's answer is damaged")?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+async fn ask_for_part(inquiries: &Objects, spec: &InquirySpec) -> Result<InquiryStatus> {
+    let needs_rbac = |error: Error| match error.code() {
+        Some(403) => {
+            anyhow::Error::from(error).context("this needs the verbs create, get and delete on inquiries.wasmfleet.dev")
+        }
+        _ => error.into(),
+    };
+    let created =
+        inquiries.create(&json!({"metadata": {"generateName": "ask-"}, "spec": spec})).await.map_err(needs_rbac)?;
+    let (name, began) = (created["metadata"]["name"].as_str().unwrap_or_default(), Instant::now());
+    let answer = async {
+        loop {
+            let mut inquiry: Value =
+                inquiries.get(name).await.map_err(needs_rbac)?.context("someone deleted the Inquiry")?;
+            if inquiry["status"].is_object() {
+                return Ok(serde_json::from_value(inquiry["status"].take())?);
+            }
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "no host answers for {}; is one running it, and may it watch inquiries.wasmfleet.dev?",
+                spec.module
+            );
+            tokio::time::sleep(Duration::from_millis(20).max(began.elapsed() / 10)).await;
+        }
+    };
+    let answer = answer.await;
+    let _or_else_the_host_will = inquiries.delete(&json!({"name": name})).await;
+    answer
+}

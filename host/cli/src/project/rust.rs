@@ -1,0 +1,46 @@
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::toolchain::{CARGO, RUSTC};
+use super::wrap;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum RustTarget {
+    #[value(name = "wasm32-unknown-unknown")]
+    Unknown,
+    #[value(name = "wasm32-wasip2")]
+    Wasip2,
+}
+
+impl RustTarget {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "wasm32-unknown-unknown",
+            Self::Wasip2 => "wasm32-wasip2",
+        }
+    }
+}
+
+pub async fn build(dir: &Path, wanted: Option<RustTarget>) -> Result<Vec<u8>> {
+    let root = RUSTC.finish(&mut RUSTC.command(dir, &["--print", "sysroot"])).await?;
+    let is_installed = |target: &&str| Path::new(root.trim()).join("lib/rustlib").join(target).is_dir();
+    let candidates = wanted.map_or(vec![RustTarget::Unknown, RustTarget::Wasip2], |target| vec![target]);
+    let Some(target) = candidates.iter().map(|target| target.name()).find(is_installed) else {
+        bail!(
+            "Rust has no standard library for {0} here; install it with `rustup target add {0}`",
+            candidates[0].name()
+        );
+    };
+    eprintln!("Running cargo build for {target}, which fetches what Cargo.toml names from crates.io");
+    let arguments = ["build", "--release", "--target", target, "--message-format", "json-render-diagnostics"];
+    let messages = CARGO.finish(&mut CARGO.command(dir, &arguments)).await?;
+    let files = |line: &str| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned();
+    let mut files = messages.lines().rev().filter_map(files).flatten();
+    let file = files.find(|file| file.as_str().is_some_and(|file| file.ends_with(".wasm")));
+    let file = file.context(r#"cargo made no .wasm file; Cargo.toml needs `crate-type = ["cdylib"]` under [lib]"#)?;
+    let wasm = std::fs::read(file.as_str().unwrap_or_default())?;
+    let is_core_module = wasm.starts_with(b"\0asm\x01\0\0\0");
+    if is_core_module { wrap::plain(&wasm) } else { Ok(wasm) }
+}

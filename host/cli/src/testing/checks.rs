@@ -1,0 +1,249 @@
+//! What a case asks for, and then what holds for every controller.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use wasmfleet_clusters::{Kind, ObjectKey};
+use wasmfleet_engine::api::StepKind;
+use wasmfleet_engine::rig::{Disturbance, Sent};
+
+use super::case::{Case, Change, Check};
+use super::comparison::{Noise, Picture};
+use super::run::{Plan, Run};
+use super::world::{State, id, kind_of};
+use super::{Bench, expectation, review};
+use crate::commands::explain;
+
+const PASSES_SHOWN: usize = 3;
+
+pub struct Outcome {
+    pub name: String,
+    pub place: String,
+    pub runs: usize,
+    pub took: Duration,
+    pub faults: Vec<String>,
+}
+
+/// What the undisturbed run came to.
+struct Baseline {
+    stages: Vec<(State, usize)>,
+    sent: Vec<Sent>,
+}
+
+struct Checker<'a> {
+    bench: &'a mut Bench,
+    case: &'a Case,
+    runs: usize,
+    faults: Vec<String>,
+    noise: Noise,
+    /// Each is reported once, and not run again.
+    failed: Vec<Check>,
+}
+
+pub async fn check(bench: &mut Bench, case: &Case) -> Outcome {
+    let began = Instant::now();
+    let mut checker = Checker { bench, case, runs: 0, faults: Vec::new(), noise: Noise::default(), failed: Vec::new() };
+    if let Err(error) = checker.all().await {
+        checker.faults.push(format!("{error:#}"));
+    }
+    Outcome {
+        name: case.name.clone(),
+        place: case.document.to_string(),
+        runs: checker.runs,
+        took: began.elapsed(),
+        faults: checker.faults,
+    }
+}
+
+impl Checker<'_> {
+    async fn all(&mut self) -> Result<()> {
+        let baseline = self.undisturbed().await?;
+        let checks = [Check::Interruption, Check::Deletion, Check::Conflict, Check::Lag];
+        let Some(baseline) = baseline.filter(|_| checks.iter().any(|check| self.wants(*check))) else { return Ok(()) };
+        let end = Picture::of(&baseline.stages[baseline.stages.len() - 1].0);
+        let again = self.picture(Plan { later: true, ..Plan::default() }).await?;
+        self.noise = end.noise(&again);
+        if let Some(diff) = end.diff(&again, &self.noise) {
+            self.faults.push(format!(
+                "two undisturbed runs leave different objects, so no other run can be compared with them:\n{diff}"
+            ));
+            return Ok(());
+        }
+
+        let mut after_deletion = BTreeMap::new();
+        for sent in &baseline.sent {
+            let (write, disturbed) = (format!("write {} ({})", sent.index + 1, sent.label), |disturbance| Plan {
+                disturbance: Some(disturbance),
+                ..Plan::default()
+            });
+            let interruption = || disturbed(Disturbance::Interruption(sent.clone()));
+            self.compare(Check::Interruption, &format!("it is interrupted after {write}"), &end, interruption()).await;
+            if sent.is_conditional {
+                self.compare(
+                    Check::Conflict,
+                    &format!("{write} meets a conflict"),
+                    &end,
+                    disturbed(Disturbance::Conflict(sent.clone())),
+                )
+                .await;
+            }
+            let Some(deletion) = baseline.deletion_during(sent).filter(|_| self.wants(Check::Deletion)) else {
+                continue;
+            };
+            if !after_deletion.contains_key(&deletion) {
+                let plan = |later| Plan { deletion: Some(deletion.clone()), later, ..Plan::default() };
+                let left = self.picture(plan(false)).await?;
+                // What is left need not be there at the end, so it may have noise of its own.
+                if deletion.0 + 1 < baseline.stages.len() && !left.is_empty() {
+                    let again = self.picture(plan(true)).await?;
+                    self.noise.extend(left.noise(&again));
+                }
+                after_deletion.insert(deletion.clone(), left);
+            }
+            let (kind, key) = &sent.primary;
+            let circumstance =
+                format!("it is interrupted after {write}, and the {} {key} is deleted meanwhile", kind.kind);
+            self.compare(
+                Check::Deletion,
+                &circumstance,
+                &after_deletion[&deletion],
+                Plan { deletion: Some(deletion.clone()), ..interruption() },
+            )
+            .await;
+        }
+        for kind in self.kinds_that_can_lag() {
+            self.compare(
+                Check::Lag,
+                &format!("its cache of {kind} lags"),
+                &end,
+                Plan { lagging: Some(kind), ..Plan::default() },
+            )
+            .await;
+        }
+        Ok(())
+    }
+
+    fn wants(&self, check: Check) -> bool {
+        !self.case.skip.contains(&check) && !self.failed.contains(&check)
+    }
+
+    /// None if there is nothing more to check.
+    async fn undisturbed(&mut self) -> Result<Option<Baseline>> {
+        let (case, wants_second_pass, Bench { world, rig, spec, .. }) =
+            (self.case, self.wants(Check::SecondPass), &mut *self.bench);
+        self.runs += 1;
+        let mut run = Run::play(world, rig, case, Plan::default()).await?;
+        let baseline = Baseline { stages: run.stages.clone(), sent: run.session.sent().await };
+        self.faults.extend(run.unexpected_failures(case));
+        let is_missing = |text: &&String| !run.failures().iter().any(|report| report.result.contains(*text));
+        self.faults.extend(
+            case.fails
+                .iter()
+                .filter(is_missing)
+                .map(|text| format!("{}: no key is left failing with {text:?}", case.document.at("fails"))),
+        );
+        self.faults.extend(review::check(&mut run, case, &spec.policies).await?);
+        let logged = |text: &String| {
+            run.reports
+                .iter()
+                .flat_map(|report| &report.steps)
+                .any(|step| step.what == StepKind::Logged && step.text.contains(text))
+        };
+        self.faults.extend(
+            case.logs
+                .iter()
+                .filter(|text| !logged(text))
+                .map(|text| format!("{}: nothing that was logged has {text:?} in it", case.document.at("logs"))),
+        );
+        self.faults.extend(expectation::unmet(run.world, &case.expect, &case.absent).await?);
+        if !self.faults.is_empty() {
+            self.faults.push(if run.reports.is_empty() {
+                "The guest never ran.".into()
+            } else {
+                format!("Its last passes:\n{}", run.last_passes(PASSES_SHOWN))
+            });
+            return Ok(None);
+        }
+        if case.review.is_some() || rig.description().controllers.is_empty() {
+            return Ok(None);
+        }
+        if wants_second_pass {
+            run.reports.clear();
+            run.session.sweep();
+            let after = run.settle(Duration::ZERO).await?;
+            let versions = |state: &State| {
+                let others = state.iter().filter(|((kind, ..), _)| kind != "Event");
+                others.map(|(_, object)| object["metadata"]["resourceVersion"].clone()).collect::<Vec<_>>()
+            };
+            if versions(&after) != versions(run.state()) {
+                let wrote =
+                    run.reports.iter().filter(|report| report.steps.iter().any(|step| step.what == StepKind::Wrote));
+                let passes: Vec<_> = wrote.take(PASSES_SHOWN).map(explain::text).collect();
+                self.faults.push(format!(
+                    "[{}] it does not settle: a second pass, with nothing changed, writes again\n{}",
+                    Check::SecondPass,
+                    passes.join("\n")
+                ));
+                return Ok(None);
+            }
+            if let Some(failure) = run.unexpected_failures(case).first() {
+                self.faults.push(format!("[{}] with nothing changed, {failure}", Check::SecondPass));
+                return Ok(None);
+            }
+        }
+        Ok(Some(baseline))
+    }
+
+    async fn picture(&mut self, plan: Plan) -> Result<Picture> {
+        self.runs += 1;
+        let run = Run::play(&mut self.bench.world, &self.bench.rig, self.case, plan).await?;
+        run.unexpected_failures(self.case).into_iter().try_for_each(|failure| Err(anyhow::anyhow!(failure)))?;
+        Ok(Picture::of(run.state()))
+    }
+
+    async fn compare(&mut self, check: Check, circumstance: &str, expected: &Picture, plan: Plan) {
+        if !self.wants(check) {
+            return;
+        }
+        let fault = match self.picture(plan).await {
+            Ok(found) => expected
+                .diff(&found, &self.noise)
+                .map(|diff| format!("it leaves something else (- undisturbed, + disturbed)\n{diff}")),
+            Err(error) => Some(format!("{error:#}")),
+        };
+        if let Some(fault) = fault {
+            self.faults.push(format!("[{check}] when {circumstance}, {fault}"));
+            self.failed.push(check);
+        }
+    }
+
+    /// The host's cache shows its own writes at once, so only those lag that someone else writes or deletes.
+    fn kinds_that_can_lag(&self) -> BTreeSet<Kind> {
+        let changed = self.case.changes.iter().filter_map(|change| match change {
+            Change::Apply(object) | Change::Delete(object) => Some(object),
+            Change::Wait(_) => None,
+        });
+        let written: BTreeSet<_> =
+            self.case.given.iter().chain(changed).map(|object| kind_of(&object.value).kind).collect();
+        // The garbage collector may then delete any kind.
+        let deletes = self.case.changes.iter().any(|change| matches!(change, Change::Delete(_)));
+        self.bench
+            .rig
+            .caches()
+            .iter()
+            .map(|cache| cache.subject().kind.clone())
+            .filter(|kind| deletes || written.contains(&kind.kind))
+            .collect()
+    }
+}
+
+impl Baseline {
+    /// The stage of that write and its primary object, if the stage leaves that to be deleted and all runs name it alike.
+    fn deletion_during(&self, sent: &Sent) -> Option<(usize, (Kind, ObjectKey))> {
+        let stage = self.stages.iter().position(|(_, writes)| sent.index < *writes)?;
+        let metadata = &self.stages[stage].0.get(&id(&sent.primary.0, &sent.primary.1))?["metadata"];
+        let is_ours = metadata["deletionTimestamp"].is_null() && metadata["generateName"].is_null();
+        (is_ours && !metadata.is_null()).then(|| (stage, sent.primary.clone()))
+    }
+}

@@ -1,0 +1,217 @@
+//! One run of a case, from a clean control plane until the controller is quiet.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use wasmfleet_clusters::{Kind, ObjectKey};
+use wasmfleet_engine::api::{PassReport, StepKind};
+use wasmfleet_engine::rig::{Disturbance, Rig, Sent, Session};
+
+use super::case::{Case, Change};
+use super::world::{State, World, blame};
+use crate::commands::explain;
+
+/// Of the guest's time, after each change. It covers nine retries, and moves a clock that counts in seconds.
+const SETTLING: Duration = Duration::from_secs(2);
+/// Little, or the backoff of a key that fails meanwhile would outlast the run.
+const LAGGING: Duration = Duration::from_millis(20);
+const MOST_WRITES_OF_A_KEY: usize = 200;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// For a deletion that Kubernetes is working on, and that a finalizer may hold for good.
+const DELETION_PATIENCE: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub struct Plan {
+    pub disturbance: Option<Disturbance>,
+    /// This object is deleted during the interruption, or with none, after this stage. No later stage is run.
+    pub deletion: Option<(usize, (Kind, ObjectKey))>,
+    pub lagging: Option<Kind>,
+    /// Starts the guest's clock a little ahead, so that no time in seconds is the same as in the run before.
+    pub later: bool,
+}
+
+pub struct Run<'a> {
+    pub world: &'a mut World,
+    pub session: Session<'a>,
+    rig: &'a Rig,
+    plan: Plan,
+    /// Until its cache is released.
+    lagging: Option<Kind>,
+    pub reports: Vec<PassReport>,
+    /// After each stage: the state, and how many writes there have been. The first stage is what is given.
+    pub stages: Vec<(State, usize)>,
+}
+
+/// Waits until the caches have heard all, and the garbage collector has done all that it has to.
+async fn calm(world: &World, rig: &Rig, lagging: Option<&Kind>) -> Result<State> {
+    let began = Instant::now();
+    loop {
+        let mut caches = rig.caches();
+        caches.retain(|cache| Some(&cache.subject().kind) != lagging);
+        let lists = world.look(caches.iter().map(|cache| cache.subject().kind.clone())).await?;
+        let state = world.state(&lists);
+        let behind = caches.iter().find(|cache| !cache.agrees_with(&lists[&cache.subject().kind]));
+        match (behind, world.orphan(&lists, &state)) {
+            (None, None) => return Ok(state),
+            _ if began.elapsed() < LONGEST_WAIT => tokio::time::sleep(POLL.max(began.elapsed() / 10)).await,
+            (Some(cache), _) => bail!("the watch of {} does not catch up", cache.subject()),
+            (_, Some((kind, _, key))) => {
+                bail!("the {kind} {key} has an owner that does not exist, and the garbage collector leaves it")
+            }
+        }
+    }
+}
+
+fn is_being_emptied(object: &Value) -> bool {
+    let waits_for_dependents = |finalizer: &Value| finalizer == "foregroundDeletion" || finalizer == "orphan";
+    object["metadata"]["deletionTimestamp"].is_string()
+        && (object["kind"] == "Namespace"
+            || object["metadata"]["finalizers"].as_array().into_iter().flatten().any(waits_for_dependents))
+}
+
+impl<'a> Run<'a> {
+    pub async fn play(world: &'a mut World, rig: &'a Rig, case: &Case, mut plan: Plan) -> Result<Self> {
+        world.reset().await?;
+        calm(world, rig, None).await?;
+        let hold = async |kind: Option<&Kind>| {
+            let caches = rig.caches();
+            futures::future::join_all(
+                caches.iter().filter(|cache| Some(&cache.subject().kind) == kind).map(|cache| cache.hold_back()),
+            )
+            .await
+        };
+        let mut held = hold(plan.lagging.as_ref()).await;
+        for object in &case.given {
+            world.apply(&world.keeper.clone(), object).await?;
+        }
+        calm(world, rig, plan.lagging.as_ref()).await?;
+        let session = rig.start(case.config.as_ref().map(|config| &config.values), plan.disturbance.take()).await;
+        let session = session.map_err(|error| case.config.iter().fold(error, |error, config| config.blame(error)))?;
+        session.skip(if plan.later { SETTLING } else { Duration::ZERO });
+
+        let mut run = Self { world, session, rig, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
+        for change in [None].into_iter().chain(case.changes.iter().map(Some)) {
+            if change.is_some() {
+                held = hold(run.plan.lagging.as_ref()).await;
+            }
+            run.make(change).await?;
+            if !held.is_empty() {
+                run.lagging = run.plan.lagging.clone();
+                run.session.sweep();
+                run.settle(LAGGING).await?;
+                (held, run.lagging) = (Vec::new(), None);
+            }
+            let mut state = run.settle(if let Some(Change::Wait(time)) = change { *time } else { SETTLING }).await?;
+            let is_last = run.plan.deletion.as_ref().is_some_and(|(stage, _)| *stage == run.stages.len());
+            if is_last {
+                run.delete_primary().await?;
+                state = run.settle(SETTLING).await?;
+            }
+            run.stages.push((state, run.session.sent().await.len()));
+            if is_last {
+                break;
+            }
+        }
+        Ok(run)
+    }
+
+    async fn make(&mut self, change: Option<&Change>) -> Result<()> {
+        let user = self.world.user.clone();
+        match change {
+            Some(Change::Apply(object)) => self.world.apply(&user, object).await,
+            Some(Change::Delete(object)) => {
+                self.world.delete(&user, &object.value).await.map_err(|error| blame(object, error))
+            }
+            Some(Change::Wait(_)) | None => Ok(()),
+        }
+    }
+
+    async fn delete_primary(&mut self) -> Result<()> {
+        let Some((_, (kind, key))) = &self.plan.deletion else { return Ok(()) };
+        self.world.note([kind.clone()]);
+        let objects = self.world.keeper.objects(&kind.api_version, &kind.kind, key.namespace()).await?;
+        Ok(objects.delete(&json!({"name": key.name()})).await?)
+    }
+
+    /// Runs passes until none is due within this much of the guest's time.
+    pub async fn settle(&mut self, mut time: Duration) -> Result<State> {
+        let (mut writes_before, mut last_pass) = (self.session.sent().await.len(), Instant::now());
+        loop {
+            let state = calm(self.world, self.rig, self.lagging.as_ref()).await?;
+            if self.run_due_passes(writes_before).await? {
+                last_pass = Instant::now();
+            } else if state.values().any(is_being_emptied) && last_pass.elapsed() < DELETION_PATIENCE {
+                tokio::time::sleep(20 * POLL).await;
+            } else if let Some(wait) = self.session.next_timer().filter(|wait| *wait <= time) {
+                self.session.skip(wait);
+                time -= wait;
+                // What a timer brings about is no sign of a controller that keeps itself busy.
+                writes_before = self.session.sent().await.len();
+            } else {
+                self.session.skip(time);
+                self.session.flush_events().await;
+                return Ok(state);
+            }
+        }
+    }
+
+    /// Returns whether there was any.
+    async fn run_due_passes(&mut self, writes_before: usize) -> Result<bool> {
+        let mut has_run = false;
+        while self.session.step().await {
+            has_run = true;
+            self.reports.extend(self.session.reports());
+            let sent = self.session.sent().await;
+            self.world.note(sent.iter().map(|sent| sent.kind.clone()));
+            ensure!(
+                !self.session.is_waking_itself() && !is_endless(&sent[writes_before..]),
+                "it never goes quiet: its own writes keep waking it. Its last passes:\n{}",
+                self.last_passes(2)
+            );
+            if self.session.is_interrupted().await {
+                self.delete_primary().await?;
+                calm(self.world, self.rig, None).await?;
+                self.session.restart().await?;
+                self.reports.clear();
+            }
+        }
+        Ok(has_run)
+    }
+
+    /// The last pass of each key, if it failed.
+    pub fn failures(&self) -> Vec<&PassReport> {
+        let passes =
+            self.reports.iter().filter(|report| report.steps.first().is_some_and(|step| step.what == StepKind::Woken));
+        let latest: BTreeMap<_, _> = passes.map(|report| ((&report.by, &report.key), report)).collect();
+        latest.into_values().filter(|report| report.failed).collect()
+    }
+
+    pub fn unexpected_failures(&self, case: &Case) -> Vec<String> {
+        let unexpected = self
+            .failures()
+            .into_iter()
+            .filter(|report| case.fails.as_ref().is_none_or(|text| !report.result.contains(text)));
+        unexpected.map(|report| format!("the last pass of {} {} {}", report.by, report.key, report.result)).collect()
+    }
+
+    pub fn last_passes(&self, count: usize) -> String {
+        self.reports[self.reports.len().saturating_sub(count)..]
+            .iter()
+            .map(|report| explain::text(report) + "\n")
+            .collect()
+    }
+
+    pub fn state(&self) -> &State {
+        &self.stages[self.stages.len() - 1].0
+    }
+}
+
+/// Keys that wake each other escape the host's own watch for a key that wakes itself.
+fn is_endless(sent: &[Sent]) -> bool {
+    let mut counts = BTreeMap::<_, usize>::new();
+    sent.iter().for_each(|sent| *counts.entry((&sent.primary, &sent.label)).or_default() += 1);
+    sent.len() > 25 * MOST_WRITES_OF_A_KEY || counts.values().any(|count| *count > MOST_WRITES_OF_A_KEY)
+}

@@ -1,0 +1,162 @@
+//! The series that are worked out when they are scraped.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use prometheus::core::Collector;
+use prometheus::{Counter, Gauge, GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
+
+use super::metrics::registered;
+use super::pass_metrics::{QUEUE_LABELS, QueueSeries};
+use crate::engine::Shared;
+use crate::queue::Standing;
+
+/// What Linux counts CPU time in, on every architecture.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub(super) struct Scraped {
+    depth: IntGaugeVec,
+    unfinished: GaugeVec,
+    longest: GaugeVec,
+    requests: IntCounterVec,
+    leading: IntGaugeVec,
+    clusters: IntGaugeVec,
+    clusters_down: IntGaugeVec,
+    watches: IntGauge,
+    broken_watches: IntGauge,
+    objects: IntGauge,
+    bytes: IntGauge,
+    connections: IntGauge,
+    compilations: IntCounter,
+    cpu: Counter,
+    resident: IntGauge,
+    descriptors: IntGauge,
+}
+
+impl Scraped {
+    pub fn new(registry: &Registry) -> Result<Self> {
+        let gauge = |name: &str, help: &str| registered(registry, IntGauge::new(name, help));
+        let gauges = |name: &str, help: &str, labels: &[&str]| {
+            registered(registry, IntGaugeVec::new(Opts::new(name, help), labels))
+        };
+        let seconds =
+            |name: &str, help: &str| registered(registry, GaugeVec::new(Opts::new(name, help), &QUEUE_LABELS));
+        gauges("wasmfleet_build_info", "Always 1.", &["version"])?
+            .with_label_values(&[env!("CARGO_PKG_VERSION")])
+            .set(1);
+        let started = registered(registry, Gauge::new("process_start_time_seconds", "When the host started."))?;
+        started.set(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64());
+        let requests = Opts::new(
+            "rest_client_requests_total",
+            "Requests to API servers. The host is local, a cluster's name, or remote.",
+        );
+        Ok(Self {
+            depth: gauges("workqueue_depth", "Keys that wait for a pass.", &QUEUE_LABELS)?,
+            unfinished: seconds(
+                "workqueue_unfinished_work_seconds",
+                "How long the passes under way have run, together.",
+            )?,
+            longest: seconds("workqueue_longest_running_processor_seconds", "How long the earliest of them has.")?,
+            requests: registered(registry, IntCounterVec::new(requests, &["host", "method", "code"]))?,
+            leading: gauges("leader_election_master_status", "Whether this replica holds the Lease.", &["name"])?,
+            clusters: gauges("wasmfleet_clusters", "Clusters that the host has a connection for.", &["cluster"])?,
+            clusters_down: gauges("wasmfleet_clusters_down", "Those of them that do not answer.", &["cluster"])?,
+            watches: gauge("wasmfleet_watches", "Open watches.")?,
+            broken_watches: gauge("wasmfleet_broken_watches", "Those of them that do not work.")?,
+            objects: gauge("wasmfleet_cached_objects", "Objects in the cache.")?,
+            bytes: gauge("wasmfleet_cached_bytes", "Their JSON, before equal parts are shared.")?,
+            connections: gauge("wasmfleet_remote_connections", "Open connections made from Secrets.")?,
+            compilations: registered(
+                registry,
+                IntCounter::new("wasmfleet_compilations_total", "Components that had to be compiled."),
+            )?,
+            cpu: registered(
+                registry,
+                Counter::new("process_cpu_seconds_total", "The CPU time of the host and its compilations."),
+            )?,
+            resident: gauge("process_resident_memory_bytes", "The host's memory.")?,
+            descriptors: gauge("process_open_fds", "Its open files and connections.")?,
+        })
+    }
+
+    pub fn refresh(&self, host: &Shared, queues: &QueueSeries) {
+        self.queues(host, queues);
+        self.clusters(host);
+        self.process();
+        self.compilations.inc_by(host.sandbox.compilations() - self.compilations.get());
+        for election in host.options.election.iter() {
+            self.leading.with_label_values(&election.leases[..1]).set(host.is_leading().into());
+        }
+    }
+
+    fn queues(&self, host: &Shared, known: &QueueSeries) {
+        self.depth.reset();
+        self.unfinished.reset();
+        self.longest.reset();
+        for queue in known.adds.collect().iter().flat_map(|family| family.get_metric()) {
+            let labels = queue
+                .get_label()
+                .iter()
+                .map(|label| (label.name(), label.value()))
+                .collect::<std::collections::HashMap<_, _>>();
+            let _at_zero = (self.depth.with(&labels), self.unfinished.with(&labels), self.longest.with(&labels));
+        }
+        let running: Vec<_> = host.running.lock().values().filter_map(|services| services.upgrade()).collect();
+        for services in running {
+            services.inbox.survey(|key, standing| {
+                let labels = [&services.name, &key.controller.name, &key.controller.name];
+                match standing {
+                    Standing::Queued => self.depth.with_label_values(&labels).inc(),
+                    Standing::Running(since) => {
+                        let (seconds, longest) =
+                            (since.elapsed().as_secs_f64(), self.longest.with_label_values(&labels));
+                        self.unfinished.with_label_values(&labels).add(seconds);
+                        longest.set(longest.get().max(seconds));
+                    }
+                    Standing::Idle | Standing::Timed(_) => {}
+                }
+            });
+        }
+    }
+
+    fn clusters(&self, host: &Shared) {
+        self.clusters.reset();
+        self.clusters_down.reset();
+        let mut caches = Vec::new();
+        for cluster in host.clusters.all() {
+            self.clusters.with_label_values(&[cluster.label()]).inc();
+            self.clusters_down.with_label_values(&[cluster.label()]).add(cluster.is_down().into());
+            caches.extend(cluster.caches());
+        }
+        let sizes: Vec<_> = caches.iter().map(|cache| cache.size()).collect();
+        self.watches.set(caches.len() as i64);
+        self.broken_watches
+            .set(caches.iter().filter(|cache| cache.check().is_err() && !cache.is_filling()).count() as i64);
+        self.objects.set(sizes.iter().map(|(objects, _)| *objects as i64).sum());
+        self.bytes.set(sizes.iter().map(|(_, bytes)| *bytes as i64).sum());
+        self.connections.set(host.clusters.remote_count() as i64);
+        for ((cluster, method, status), count) in host.clusters.settings().traffic.take() {
+            let code = status.map_or("<error>".into(), |status| status.to_string());
+            self.requests.with_label_values(&[&*cluster, method.as_str(), &code]).inc_by(count);
+        }
+    }
+
+    fn process(&self) {
+        let stat = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
+        // From the third field on, since the second is a name that may hold anything.
+        let fields: Vec<f64> = stat
+            .rsplit(") ")
+            .next()
+            .unwrap_or_default()
+            .split(' ')
+            .map(|field| field.parse().unwrap_or_default())
+            .collect();
+        let ticks: f64 = fields.iter().skip(11).take(4).sum();
+        self.cpu.inc_by((ticks / TICKS_PER_SECOND - self.cpu.get()).max(0.0));
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<i64>().ok());
+        self.resident.set(kibibytes.unwrap_or_default() << 10);
+        self.descriptors.set(std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count) as i64);
+    }
+}

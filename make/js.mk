@@ -1,0 +1,44 @@
+NODE := nodejs=22.22.3
+JS_LINTERS := eslint@10.5.0 @eslint/js@10.0.1 globals@17.15.1 prettier@3.10.3 typescript@7.0.2 @types/node@20.19.43 \
+	rolldown@1.5.1
+JS_TOOLS := $(TOOLS)/js-linters
+JS_SDK := guests/sdk-js
+JS_TEMPLATES := guests/examples/js-controller guests/examples/js-policy
+JS_GUESTS := $(JS_TEMPLATES) tests/conformance/js
+
+# The machine's own Node.js comes first, if it has one.
+export PATH := $(PATH):$(TOOLS)/node/bin
+
+# npm writes into a project, so the work is done on copies, each named after its folder, in a scratch folder in $(1).
+js_copies = scratch=$$(mktemp -d $(1)/js.XXXXXX) && trap 'rm -rf "$$scratch"' EXIT && \
+	cp -RL $(JS_SDK) $(JS_GUESTS) "$$scratch" && cd "$$scratch" && \
+	for guest in $(notdir $(JS_GUESTS)); do (cd $$guest && npm install --offline --silent) || exit; done
+
+.PHONY: lint-js unit-js node js-linters
+
+# Below the linters, the copies find their packages.
+lint-js: js-linters
+	$(JS_TOOLS)/node_modules/.bin/prettier --print-width 120 --check \
+		$(foreach folder,$(JS_SDK) $(JS_GUESTS),'$(folder)/**/*.{js,ts,json}')
+	$(call js_copies,$(JS_TOOLS)) && \
+	$(JS_TOOLS)/node_modules/.bin/eslint --config sdk-js/tests/eslint.config.js --ignore-pattern '*/sdk/' . && \
+	for project in sdk-js/tests $(notdir $(JS_GUESTS)); do $(JS_TOOLS)/node_modules/.bin/tsc -p $$project || exit; done
+
+unit-js: node
+	mkdir -p $(CACHE)
+	$(call js_copies,$(CACHE)) && rm -r */sdk/tests && \
+	for project in $(notdir $(JS_SDK) $(JS_TEMPLATES)); do (cd $$project && node --test) || exit; done
+
+node:
+	@command -v node >/dev/null && command -v npm >/dev/null || python3 scripts/install_tools.py $(TOOLS)/node $(NODE)
+
+js-linters: node
+	@if [ "$$(cat $(JS_TOOLS)/.installed 2>/dev/null)" != '$(JS_LINTERS)' ]; then \
+		rm -rf $(JS_TOOLS) && mkdir -p $(JS_TOOLS) && \
+		npm install --prefix $(JS_TOOLS) --save-exact --ignore-scripts --no-audit --no-fund $(JS_LINTERS) && \
+		echo '$(JS_LINTERS)' > $(JS_TOOLS)/.installed; fi
+
+.PHONY: js-tools
+e2e languages: js-tools
+js-tools: node
+	@node $(JS_SDK)/build.js --tools

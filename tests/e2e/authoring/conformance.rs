@@ -1,0 +1,49 @@
+//! The same cases, through each SDK.
+
+use crate::support::project::Project;
+use crate::support::{assert_contains, guest, repository};
+
+async fn conforms(language: &str) {
+    let (project, suite) = (Project::named(language).await, repository().join("tests/conformance"));
+    if language == "rust" {
+        project.copy(guest("conformance"), "module.wasm");
+        ["module.yaml", "cases"].iter().for_each(|name| project.copy(suite.join(name), name));
+    } else {
+        project.copy(suite.join(language), "");
+    }
+    let report = project.succeeds(&["test"]).await;
+    let cases = ["controller", "policies"].map(|name| project.read(&format!("cases/{name}.yaml"))).concat();
+    assert_contains(
+        &report,
+        &format!("{} passed, 0 failed", cases.lines().filter(|line| line.starts_with("name:")).count()),
+    );
+    assert!(!report.contains("not used") && !report.contains("asks for more"), "{report}");
+
+    for (config, place) in
+        [("greeting: hi\ngreting: hi", "config.yaml:2: greting"), ("\ngreeting: [hi]", "config.yaml:2: greeting")]
+    {
+        project.write("config.yaml", config);
+        assert_contains(project.run(&["inspect", ".", "--config", "config.yaml"]).await.unwrap_err(), place);
+    }
+    assert_contains(project.succeeds(&["inspect", "."]).await, "conformance_total");
+}
+
+#[tokio::test]
+async fn the_rust_sdk_conforms() {
+    conforms("rust").await;
+}
+
+#[tokio::test]
+async fn the_go_sdk_conforms() {
+    conforms("go").await;
+}
+
+#[tokio::test]
+async fn the_python_sdk_conforms() {
+    conforms("python").await;
+}
+
+#[tokio::test]
+async fn the_js_sdk_conforms() {
+    conforms("js").await;
+}

@@ -1,0 +1,5 @@
+mod checks;
+mod conformance;
+mod debugging;
+mod files;
+mod templates;
