@@ -1,5 +1,5 @@
 // Builds the project in the current folder into module.wasm. `wasmfleet build` runs this.
-// With --tools it only installs the tools, which all projects share.
+// With --tools it only installs the tools, which all projects share, and prints their folder.
 
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
@@ -74,7 +74,8 @@ try {
     throw new Error(`Node.js 20.19 or 22.12 or later is needed, and this is ${process.versions.node}`);
   }
   const tools = installTools();
-  if (!process.argv.includes("--tools")) build(tools);
+  if (process.argv.includes("--tools")) process.stdout.write(`${tools}\n`);
+  else build(tools);
 } catch (error) {
   process.stderr.write(`error: ${error instanceof Error ? error.message : error}\n`);
   process.exitCode = 1;

@@ -8,6 +8,7 @@ mod engine;
 mod fleet;
 mod operator;
 mod policies;
+mod promise;
 mod service_clusters;
 mod services;
 mod support;

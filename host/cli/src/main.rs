@@ -14,6 +14,8 @@ mod overview;
 mod probes;
 mod project;
 #[cfg(test)]
+mod promise;
+#[cfg(test)]
 mod reference;
 mod registries;
 mod signals;

@@ -17,6 +17,8 @@ mod pass;
 mod policy;
 mod preview;
 mod primary;
+#[cfg(test)]
+mod promise;
 mod queue;
 pub mod recording;
 pub mod rig;

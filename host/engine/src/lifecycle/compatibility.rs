@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::crds::versions;
 
 /// The first thing that replacing `live` by `carried` would break.
-pub(super) fn incompatibility(live: &Value, carried: &Value) -> Option<String> {
+pub(crate) fn incompatibility(live: &Value, carried: &Value) -> Option<String> {
     if let Some(field) =
         ["/spec/scope", "/spec/names/kind"].iter().find(|field| live.pointer(field) != carried.pointer(field))
     {

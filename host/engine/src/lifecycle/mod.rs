@@ -5,7 +5,7 @@ mod candidate;
 mod charge;
 mod claim;
 mod collection;
-mod compatibility;
+pub(crate) mod compatibility;
 pub(crate) mod crds;
 mod history;
 mod loading;

@@ -1,0 +1,2 @@
+role: member
+member: {name: eu-1, hub: {kubeconfigSecret: to-hub}}

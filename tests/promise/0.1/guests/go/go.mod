@@ -1,0 +1,3 @@
+module example.com/promise
+
+go 1.26
