@@ -81,11 +81,22 @@ fn write_value(value: &Value, out: &mut String) {
 }
 
 fn encode_number(number: &Number) -> String {
-    match (number.as_i64(), number.as_f64().unwrap_or_default()) {
-        (Some(integer), _) => integer.to_string(),
-        (None, float) if float.abs() >= 1e21 => format!("{float:e}").replace('e', "e+"),
-        (None, float) if float != 0.0 && float.abs() < 1e-6 => format!("{float:e}"),
-        (None, float) => float.to_string(),
+    let float = number.as_f64().unwrap_or_default();
+    // Go reads `-0` as the integer 0.
+    if let Some(integer) = number.as_i64().or((float == 0.0).then_some(0)) {
+        return integer.to_string();
+    }
+    let laid_out = match float.abs() {
+        1e21.. => format!("{float:e}").replace('e', "e+"),
+        ..1e-6 => format!("{float:e}"),
+        _ => float.to_string(),
+    };
+    // Of two shortest forms that are equally near, Rust takes the greater. Go takes the even one, as serde_json does.
+    let last_digit = |text: &str| text.split('e').next().and_then(|digits| digits.rfind(|c| matches!(c, '1'..='9')));
+    let even = Value::from(float).to_string();
+    match (last_digit(&laid_out), last_digit(&even)) {
+        (Some(ours), Some(theirs)) => [&laid_out[..ours], &even[theirs..=theirs], &laid_out[ours + 1..]].concat(),
+        _ => laid_out,
     }
 }
 
@@ -125,6 +136,12 @@ mod tests {
             encode(&serde_json::from_str(input).unwrap()),
             r#"{"e":{},"n":[1,0.5,1e+21,100000000000000000000,0.000001,1e-7,9007199254740993,9223372036854776000],"s":"\b\f\u0001\u2028/","z":null}"#
         );
+    }
+
+    #[test]
+    fn a_tie_rounds_to_even_and_zero_has_no_sign() {
+        let numbers = serde_json::from_str("[1125899906842624.25,1125899906842624.75,-0]").unwrap();
+        assert_eq!(encode(&numbers), "[1125899906842624.2,1125899906842624.8,0]");
     }
 
     #[test]

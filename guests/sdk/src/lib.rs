@@ -40,6 +40,7 @@ mod report;
 mod resource;
 mod selector;
 mod system;
+mod units;
 mod write;
 
 pub use api::Api;

@@ -4,13 +4,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Error;
-
-/// By power of 1000, from 1e-9.
-const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-/// By power of 1024.
-const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const NANO_DIGITS: i32 = 9;
-const NANOS_IN_ONE: i128 = 1_000_000_000;
+use crate::units::{self, BINARY, DECIMAL, NANO_DIGITS, NANOS_IN_ONE, Notation};
 
 /// An exact Kubernetes quantity, such as `500m` or `1.5Gi`. It reads from a string or a number, and prints as the
 /// API server would.
@@ -20,41 +14,11 @@ pub struct Quantity {
     notation: Notation,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-enum Notation {
-    #[default]
-    Decimal,
-    Binary,
-    Exponent,
-}
-
 impl Quantity {
     /// The sum, in the notation of the first term that is not zero. None if it is beyond 1e29.
     pub fn checked_add(self, other: Self) -> Option<Self> {
         let notation = if self.nanos == 0 { other.notation } else { self.notation };
-        Some(Self { nanos: self.nanos.checked_add(other.nanos)?, notation })
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let (number, suffix) =
-            unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|index| index as i32);
-        let (notation, factor, exponent) = match (position(&DECIMAL), position(&BINARY)) {
-            (Some(index), _) => (Notation::Decimal, 1, 3 * index - NANO_DIGITS),
-            (_, Some(index)) => (Notation::Binary, 1 << (10 * index), 0),
-            _ => (Notation::Exponent, 1, suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into()),
-        };
-        let digits = u128::from_str(&format!("{whole}{fraction}")).ok()?.checked_mul(factor)?;
-        let shift = exponent + NANO_DIGITS - i32::try_from(fraction.len()).ok()?;
-        let nanos = match 10u128.checked_pow(shift.unsigned_abs()) {
-            scale if shift >= 0 => digits.checked_mul(scale?)?,
-            // What is finer than a billionth is rounded up.
-            scale => digits.div_ceil(scale.unwrap_or(u128::MAX)),
-        };
-        let nanos = i128::try_from(nanos).ok()?;
-        Some(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, notation })
+        Some(Self { nanos: self.nanos.checked_add(other.nanos).filter(|sum| *sum != i128::MIN)?, notation })
     }
 }
 
@@ -62,7 +26,9 @@ impl FromStr for Quantity {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text).ok_or_else(|| Error::new(format!("{text:?} is not a quantity")))
+        let (nanos, notation) =
+            units::quantity(text).ok_or_else(|| Error::new(format!("{text:?} is not a quantity")))?;
+        Ok(Self { nanos, notation })
     }
 }
 
@@ -148,5 +114,13 @@ mod tests {
         for text in ["", "Gi", "1GB", "1.2.3", "--1", "1e", "1e99"] {
             assert!(text.parse::<Quantity>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn digits_may_be_many_and_a_binary_suffix_stops_where_the_api_servers_does() {
+        assert_eq!(sum(&[&format!("1.{}", "0".repeat(50))]), "1");
+        assert_eq!(sum(&[&format!("1.{}1Ki", "0".repeat(50))]), "1024000000001n");
+        assert_eq!(sum(&["0e99"]), "0");
+        assert_eq!(sum(&["9Ei"]), "9223372036854775807");
     }
 }

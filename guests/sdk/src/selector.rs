@@ -61,7 +61,12 @@ impl Requirement {
         match values.iter().find(|value| !value.is_empty() && !is_name(value)) {
             _ if !valid_key => Err(format!("{key:?} is not a label key")),
             Some(value) => Err(format!("{value:?} is not a label value")),
-            None => Ok(Self { key: key.into(), values: values.to_vec(), negated }),
+            None => {
+                // The API server refuses `(a,,)`.
+                let mut values = values.to_vec();
+                values.dedup_by(|a, b| a.is_empty() && b.is_empty());
+                Ok(Self { key: key.into(), values, negated })
+            }
         }
     }
 }
@@ -107,6 +112,7 @@ mod tests {
             (json!({"key": "b", "operator": "In", "values": ["2", "3"]}), "b in (2,3)", true),
             (json!({"key": "b", "operator": "NotIn", "values": ["2"]}), "b notin (2)", false),
             (json!({"key": "c", "operator": "NotIn", "values": ["2"]}), "c notin (2)", true),
+            (json!({"key": "b", "operator": "In", "values": ["2", "", ""]}), "b in (2,)", true),
             (json!({"key": "x.io/c", "operator": "Exists"}), "x.io/c", false),
             (json!({"key": "c", "operator": "DoesNotExist"}), "!c", true),
         ] {

@@ -39,8 +39,7 @@ impl Period {
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let given = serde_json::Value::deserialize(deserializer)?;
-        let period =
-            given.as_str().and_then(|text| humantime::parse_duration(text).ok()).filter(|period| !period.is_zero());
+        let period = given.as_str().and_then(crate::units::duration).filter(|period| !period.is_zero());
         period
             .map(Self)
             .ok_or_else(|| serde::de::Error::custom(format!("{given} is not a duration above zero, such as 40s")))

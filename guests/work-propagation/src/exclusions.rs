@@ -108,9 +108,14 @@ impl TryFrom<String> for ApiPattern {
         let kinds: Vec<String> =
             kinds.into_iter().flat_map(|kinds| kinds.split(',')).map(|kind| kind.trim().into()).collect();
         // A pattern that can match nothing would quietly place, or drop, what it was meant for.
-        let well_formed = !group.contains([',', ' '])
-            && version.is_none_or(|version| version.starts_with('v'))
-            && kinds.iter().all(|kind| kind.starts_with(|c: char| c.is_ascii_uppercase()));
+        let is_label = |text: &str| {
+            text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+                && !(text.is_empty() || text.starts_with('-') || text.ends_with('-'))
+        };
+        let is_kind = |kind: &String| kind.starts_with(char::is_uppercase) && is_label(&kind.to_ascii_lowercase());
+        let well_formed = (group.is_empty() || group.split('.').all(is_label))
+            && version.is_none_or(|version| version.starts_with('v') && is_label(version))
+            && kinds.iter().all(is_kind);
         well_formed.then(|| Self { group: group.into(), version: version.map(Into::into), kinds }).ok_or_else(invalid)
     }
 }
@@ -148,7 +153,10 @@ mod tests {
 
     #[test]
     fn a_malformed_list_is_refused() {
-        for pattern in ["apps/", "a/v1/K/more", "apps/Deployment", "v1/pods", "apps,batch", "v1/Pod,"] {
+        let cannot_match = ["*.k8s.io", "Deployment", "apps/v*", "v1/Pod Job", "v1/Pod*"];
+        for pattern in
+            ["apps/", "a/v1/K/more", "apps/Deployment", "v1/pods", "apps,batch", "v1/Pod,"].iter().chain(&cannot_match)
+        {
             assert!(exclusions(json!({"skippedPropagatingAPIs": [pattern]})).is_err(), "{pattern}");
         }
         assert!(exclusions(json!({"skippedPropagatingAPIs": ["a"], "allowedPropagatingAPIs": ["b"]})).is_err());

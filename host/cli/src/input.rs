@@ -67,7 +67,7 @@ pub fn pair(text: &str) -> Result<(String, String), String> {
 /// For flags that take a duration, which must be above zero.
 pub fn period(text: &str) -> Result<std::time::Duration, String> {
     let sensible = |period: &std::time::Duration| !period.is_zero() && period.as_secs() <= 30 * 24 * 3600;
-    humantime::parse_duration(text)
+    wasmfleet_engine::api::parse_duration(text)
         .ok()
         .filter(sensible)
         .ok_or_else(|| "expected a duration such as 30s or 5m, from 1ms to 30d".into())

@@ -14,6 +14,7 @@ mod json;
 mod lease;
 mod live;
 mod object;
+mod patch;
 mod paths;
 mod reads;
 mod registry;

@@ -70,21 +70,21 @@ struct Metadata {
 impl Object {
     /// For the cache, which drops `managedFields`.
     pub(crate) fn parse(text: &str, kind: &Kind) -> Result<Self> {
-        Self::parse_without(text, kind, "managedFields").map_err(|error| Error::malformed("object", &error))
+        Self::parse_without(text, kind, Some("managedFields")).map_err(|error| Error::malformed("object", &error))
     }
 
     pub fn parse_whole(text: &str, kind: &Kind) -> Result<Self> {
-        Self::parse_without(text, kind, "").map_err(|error| Error::malformed("object", &error))
+        Self::parse_without(text, kind, None).map_err(|error| Error::malformed("object", &error))
     }
 
     /// Items of a list may lack `apiVersion` and `kind`. Both are put first, so the text is the same from any source.
-    fn parse_without(text: &str, kind: &Kind, dropped_metadata: &str) -> serde_json::Result<Self> {
+    fn parse_without(text: &str, kind: &Kind, dropped_metadata: Option<&str>) -> serde_json::Result<Self> {
         let members = json::members(text)?;
         let given =
             members.iter().find(|(key, _)| key.name() == "metadata").map_or("{}".into(), |(_, value)| value.text());
         let mut kept = String::with_capacity(given.len());
         json::write_object(
-            json::members(&given)?.into_iter().filter(|(key, _)| key.name() != dropped_metadata),
+            json::members(&given)?.into_iter().filter(|(key, _)| Some(&*key.name()) != dropped_metadata),
             &mut kept,
         );
         let metadata: Metadata = serde_json::from_str(&kept)?;

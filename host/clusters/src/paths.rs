@@ -100,7 +100,9 @@ fn write_selected(branches: &[&Branch], value: View, out: &mut String) -> bool {
         return true;
     }
     let below = |part: &str| -> Vec<&Branch> {
-        branches.iter().flat_map(|branch| [branch.below.get(part), branch.below.get("*")]).flatten().collect()
+        // A member named `*` must not find its branch twice, or the list would double at every level.
+        let names = if part == "*" { &["*"][..] } else { &[part, "*"] };
+        branches.iter().flat_map(|branch| names.iter().filter_map(|name| branch.below.get(*name))).collect()
     };
     match value.shape() {
         Shape::Object(members) => {
@@ -173,5 +175,11 @@ mod tests {
     #[test]
     fn a_dotted_path_is_refused_with_the_right_form() {
         assert!(Paths::parse(&["spec.replicas".into()]).unwrap_err().to_string().contains("/spec/replicas"));
+    }
+
+    #[test]
+    fn members_named_like_the_wildcard_cost_no_more_than_others() {
+        let nested = format!("{}1{}", r#"{"*":"#.repeat(DEEPEST_PATH), "}".repeat(DEEPEST_PATH));
+        assert_eq!(Paths::parse(&["/*".repeat(DEEPEST_PATH)]).unwrap().select_from(&nested), nested);
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
 use crate::{Error, Object};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,6 +27,8 @@ enum Test {
 }
 
 const LONGEST_SELECTOR: usize = 64 << 10;
+/// The API server knows no others.
+const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
 
 impl Selector {
     pub fn matches(&self, object: &Object) -> bool {
@@ -74,7 +78,7 @@ impl FromStr for Selector {
         if text.len() > LONGEST_SELECTOR {
             return Err(Error::Invalid(format!("a label selector may be {LONGEST_SELECTOR} bytes long at most")));
         }
-        if text.trim().is_empty() {
+        if text.trim_matches(SPACES).is_empty() {
             return Ok(Self::default());
         }
         let mut in_set = false;
@@ -82,20 +86,52 @@ impl FromStr for Selector {
             in_set = (in_set || character == '(') && character != ')';
             character == ',' && !in_set
         });
-        let requirements = terms.map(|term| requirement(term.trim())).collect::<Result<_, _>>();
+        let requirements = terms.map(|term| requirement(term.trim_matches(SPACES))).collect::<Result<_, _>>();
         requirements.map(Self).map_err(|cause| Error::Invalid(format!("invalid label selector {text:?}: {cause}")))
+    }
+}
+
+/// Not by way of its text, in which a comma or a `!` within a key or a value would become syntax.
+impl TryFrom<&LabelSelector> for Selector {
+    type Error = Error;
+
+    fn try_from(selector: &LabelSelector) -> Result<Self, Error> {
+        let labels =
+            selector.match_labels.iter().flatten().map(|(key, value)| (key, "In", std::slice::from_ref(value)));
+        let expressions = selector.match_expressions.iter().flatten();
+        let expressions =
+            expressions.map(|term| (&term.key, &*term.operator, term.values.as_deref().unwrap_or_default()));
+        let requirements = labels.chain(expressions).map(|(name, operator, given)| {
+            let test = match (operator, values(given.iter().map(String::as_str))?) {
+                ("In" | "NotIn", values) if values.is_empty() => {
+                    return Err(format!("{operator} needs values for {name}"));
+                }
+                ("In", values) => Test::In(values),
+                ("NotIn", values) => Test::NotIn(values),
+                ("Exists" | "DoesNotExist", values) if !values.is_empty() => {
+                    return Err(format!("{operator} takes no values for {name}"));
+                }
+                ("Exists", _) => Test::Exists,
+                ("DoesNotExist", _) => Test::Absent,
+                _ => return Err(format!("{operator:?} is not In, NotIn, Exists or DoesNotExist")),
+            };
+            Ok(Requirement { key: key(name)?, test })
+        });
+        let requirements = requirements.collect::<Result<_, String>>();
+        requirements.map(Self).map_err(|cause| Error::Invalid(format!("invalid label selector: {cause}")))
     }
 }
 
 fn requirement(term: &str) -> Result<Requirement, String> {
     if let Some(name) = term.strip_prefix('!') {
-        return Ok(Requirement { key: key(name.trim())?, test: Test::Absent });
+        return Ok(Requirement { key: key(name.trim_matches(SPACES))?, test: Test::Absent });
     }
-    let key_end = term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(term.len());
-    let (name, rest) = (&term[..key_end], term[key_end..].trim_start());
+    let key_end = term.find(|c: char| SPACES.contains(&c) || "=!<>(".contains(c)).unwrap_or(term.len());
+    let (name, rest) = (&term[..key_end], term[key_end..].trim_start_matches(SPACES));
     let operators = ["==", "!=", "=", ">", "<", "notin", "in"];
-    let number = |text: &str| text.trim().parse().map_err(|_| format!("{text:?} is not a whole number"));
-    let test = match operators.iter().find_map(|operator| Some((*operator, rest.strip_prefix(operator)?))) {
+    let number = |text: &str| value(text)?.parse().map_err(|_| format!("{text:?} is not a whole number"));
+    let after = |operator: &str| Some(rest.strip_prefix(operator)?.trim_start_matches(SPACES));
+    let test = match operators.iter().find_map(|operator| Some((*operator, after(operator)?))) {
         None if rest.is_empty() => Test::Exists,
         None => return Err(format!("expected an operator before {rest:?}")),
         Some(("!=", operand)) => Test::NotIn(vec![value(operand)?]),
@@ -109,9 +145,19 @@ fn requirement(term: &str) -> Result<Requirement, String> {
 }
 
 fn set(text: &str) -> Result<Vec<String>, String> {
-    let inner = text.trim().strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-    let mut values: Vec<_> =
-        inner.ok_or("expected values in parentheses")?.split(',').map(value).collect::<Result<_, _>>()?;
+    let inner = text.trim_matches(SPACES).strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+    let inner = inner.ok_or("expected values in parentheses")?;
+    // The API server refuses these, and a read must not depend on whether it is live.
+    let last_commas =
+        inner.rsplit(|c| c != ',' && !SPACES.contains(&c)).next().unwrap_or_default().matches(',').count();
+    if last_commas > 0 && last_commas % 2 == 0 {
+        return Err("expected a value after two commas".into());
+    }
+    values(inner.split(',').map(|text| text.trim_matches(SPACES)))
+}
+
+fn values<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Vec<String>, String> {
+    let mut values: Vec<_> = texts.map(value).collect::<Result<_, _>>()?;
     values.sort();
     values.dedup();
     Ok(values)
@@ -138,7 +184,6 @@ fn key(text: &str) -> Result<String, String> {
 }
 
 fn value(text: &str) -> Result<String, String> {
-    let text = text.trim();
     if text.is_empty() || is_name(text) { Ok(text.to_owned()) } else { Err(format!("{text:?} is not a label value")) }
 }
 
@@ -165,6 +210,24 @@ mod tests {
     fn a_malformed_selector_is_an_error_and_never_selects_everything() {
         for text in [",", "a,", "=b", "a b", "a in b", "a in (b", "a=b=c", "a>x", "A.io/x", "a=-b", "!a=b"] {
             assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_the_api_server_refuses_is_refused_from_the_cache_too() {
+        for text in ["\u{a0}", "a=\u{b}b", "a>-1", "a<+1", "a in (b,,)"] {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_key_or_a_value_of_a_label_selector_is_never_syntax() {
+        let expression =
+            |key, operator| json!({"matchExpressions": [{"key": key, "operator": operator, "values": []}]});
+        let smuggled = json!({"matchLabels": {"a": "b,c"}});
+        for given in [smuggled, expression("", "Exists"), expression("!a", "Exists"), expression("a", "NotIn")] {
+            let selector: LabelSelector = serde_json::from_value(given).unwrap();
+            assert!(Selector::try_from(&selector).is_err(), "{selector:?}");
         }
     }
 }

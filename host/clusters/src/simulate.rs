@@ -4,6 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use crate::patch::{Merge, apply_merge_patch, apply_operations, merge_by_keys};
 use crate::write::Deletion;
 use crate::{ApiError, Error, Mutation, Object, Result, Write};
 
@@ -31,7 +32,8 @@ impl Write {
     pub fn simulate(&self, current: Option<&Object>, name: &str, now: &str) -> Result<Option<Object>> {
         let body: Value = serde_json::from_slice(&self.body()?).map_err(|error| Error::Invalid(error.to_string()))?;
         let subject = format!("{} {name:?}", self.resource.plural);
-        let current: Option<Value> = current.and_then(|object| serde_json::from_str(&object.to_json()).ok());
+        let current = current.map(|object| serde_json::from_str::<Value>(&object.to_json())).transpose();
+        let current = current.map_err(|error| Error::malformed("object", &error))?;
         let next = match (&self.mutation, current) {
             (Mutation::Create(_), Some(_)) if self.subresource.is_none() => {
                 return Err(refusal(409, "AlreadyExists", format!("{subject} already exists")));
@@ -72,16 +74,12 @@ impl Write {
             // Nothing is known of what it does, so the request itself stands for its effect.
             (_, Some(other)) if other != "status" => next[format!("(subresource {other})")] = body,
             (Mutation::Replace(_), _) => next = body,
-            (Mutation::MergePatch(_), _) => json_patch::merge(&mut next, &body),
+            (Mutation::MergePatch(_), _) => apply_merge_patch(&mut next, &body),
             (Mutation::JsonPatch(_), _) => {
-                let invalid = |error: &dyn std::fmt::Display| refusal(422, "Invalid", error.to_string());
-                json_patch::patch(
-                    &mut next,
-                    &serde_json::from_value::<json_patch::Patch>(body).map_err(|error| invalid(&error))?,
-                )
-                .map_err(|error| invalid(&error))?;
+                apply_operations(&mut next, body).map_err(|cause| refusal(422, "Invalid", cause))?
             }
-            _ => merge_by_keys(&mut next, &body),
+            (Mutation::StrategicPatch(_), _) => merge_by_keys(&mut next, &body, Merge::Strategic),
+            _ => merge_by_keys(&mut next, &body, Merge::Apply),
         }
         if !next["metadata"].is_object() {
             return Err(refusal(422, "Invalid", format!("{subject} would have no metadata")));
@@ -131,46 +129,6 @@ fn check_preconditions(given: &Value, current: &Value, subject: &str) -> Result<
     {
         true => Err(refusal(409, "Conflict", format!("{subject} has been modified"))),
         false => Ok(()),
-    }
-}
-
-/// A strategic merge patch or an apply, with no schema: a list merges by the key that the patch's own directives give
-/// away, or else by `name`.
-fn merge_by_keys(target: &mut Value, patch: &Value) {
-    let (Some(fields), Some(changes)) =
-        (target.as_object_mut(), patch.as_object().filter(|changes| !changes.contains_key("$patch")))
-    else {
-        *target = patch.clone();
-        return set(target, "$patch", None);
-    };
-    if let Some(Value::Array(kept)) = changes.get("$retainKeys") {
-        fields.retain(|name, _| kept.contains(&json!(name)));
-    }
-    for (name, change) in changes.iter().filter(|(name, _)| !name.starts_with('$')) {
-        let hint = patch[format!("$setElementOrder/{name}")]
-            .get(0)
-            .or(change.as_array().and_then(|items| items.iter().find(|item| item["$patch"] == "delete")));
-        let key = hint
-            .and_then(|hint| hint.as_object()?.keys().find(|key| !key.starts_with('$')))
-            .map_or("name", String::as_str);
-        match (fields.get_mut(name), change) {
-            (_, Value::Null) => drop(fields.remove(name)),
-            (Some(Value::Array(items)), Value::Array(changes))
-                if !changes.is_empty() && changes.iter().all(|item| !item[key].is_null()) =>
-            {
-                for change in changes {
-                    match (items.iter().position(|item| item[key] == change[key]), change["$patch"] == "delete") {
-                        (Some(index), true) => drop(items.remove(index)),
-                        (Some(index), false) => merge_by_keys(&mut items[index], change),
-                        (None, deleted) => items.extend((!deleted).then(|| change.clone())),
-                    }
-                }
-            }
-            (_, Value::Array(items)) => drop(
-                fields.insert(name.clone(), items.iter().filter(|item| item["$patch"].is_null()).cloned().collect()),
-            ),
-            _ => merge_by_keys(fields.entry(name).or_insert(json!({})), change),
-        }
     }
 }
 
@@ -257,5 +215,11 @@ mod tests {
         let patch = json!({"spec": {"$setElementOrder/ports": [{"port": 1}, {"port": 3}], "ports": [{"port": 1, "new": 1}, {"port": 3}, {"port": 2, "$patch": "delete"}]}});
         let ports = &after(Mutation::StrategicPatch(patch.to_string()), None, &thing()).unwrap()["spec"]["ports"];
         assert_eq!(*ports, json!([{"port": 1, "to": 1, "new": 1}, {"port": 3}]));
+    }
+
+    #[test]
+    fn an_object_that_is_too_deep_to_read_is_not_taken_to_be_absent() {
+        let deep = (0..200).fold(thing(), |inner, _| json!({"spec": inner}));
+        assert_eq!(after(Mutation::MergePatch("{}".into()), None, &deep).unwrap_err().code(), None);
     }
 }

@@ -55,7 +55,7 @@ pub(crate) struct Filter {
 impl Filter {
     pub fn new(controller: &Controller) -> anyhow::Result<Self> {
         let longest =
-            controller.max_backoff.as_deref().map(humantime::parse_duration).transpose().context("maxBackoff")?;
+            controller.max_backoff.as_deref().map(crate::api::parse_duration).transpose().context("maxBackoff")?;
         Ok(Self {
             selector: controller.selector.parse()?,
             wake_on: controller.wake_on.as_deref().map_or(Ok(Paths::whole()), Paths::parse)?,

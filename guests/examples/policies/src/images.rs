@@ -20,9 +20,11 @@ pub fn pointers(object: &Value) -> Vec<String> {
 
 /// The registry and the rest, as a container runtime reads them.
 pub fn split(image: &str) -> (&str, String) {
-    let named = image.split_once('/').filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
-    match named.unwrap_or(("docker.io", image)) {
-        ("docker.io", name) if !name.contains('/') => ("docker.io", format!("library/{name}")),
+    let is_host = |first: &str| first == "localhost" || first.contains(|c: char| ".:".contains(c) || c.is_uppercase());
+    match image.split_once('/').filter(|(first, _)| is_host(first)).unwrap_or(("docker.io", image)) {
+        ("docker.io" | "index.docker.io", name) => {
+            ("docker.io", if name.contains('/') { name.into() } else { format!("library/{name}") })
+        }
         (registry, rest) => (registry, rest.into()),
     }
 }
@@ -36,5 +38,6 @@ mod tests {
         let full = |image| format!("{} {}", split(image).0, split(image).1);
         let expected = ["docker.io library/nginx:1.2", "docker.io team/app", "localhost app", "r.test:5000 a/b"];
         assert_eq!(["nginx:1.2", "team/app", "localhost/app", "r.test:5000/a/b"].map(full), expected);
+        assert_eq!(["Host/app", "index.docker.io/app"].map(full), ["Host app", "docker.io library/app"]);
     }
 }

@@ -60,7 +60,7 @@ pub(super) async fn serve(
 async fn respond(host: &Shared, request: Request<Incoming>) -> Response<String> {
     let (head, body) = request.into_parts();
     let timeout = head.uri.query().and_then(|query| {
-        humantime::parse_duration(query.split('&').find_map(|pair| pair.strip_prefix("timeout="))?).ok()
+        crate::api::parse_duration(query.split('&').find_map(|pair| pair.strip_prefix("timeout="))?).ok()
     });
     let answer = match (
         head.uri.path().rsplit('/').collect::<Vec<_>>().as_slice(),

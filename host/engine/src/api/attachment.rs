@@ -168,8 +168,8 @@ impl Attachment {
     }
 }
 
-pub(crate) fn parse_selector(selector: &LabelSelector) -> anyhow::Result<wasmfleet_clusters::Selector> {
-    Ok(kube::core::Selector::try_from(selector.clone())?.to_string().parse()?)
+pub fn parse_selector(selector: &LabelSelector) -> anyhow::Result<wasmfleet_clusters::Selector> {
+    Ok(selector.try_into()?)
 }
 
 impl fmt::Display for Attachment {

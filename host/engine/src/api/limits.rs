@@ -6,8 +6,10 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::units;
+
 const DEFAULT_MEMORY: usize = 256 << 20;
-const MEMORY_RANGE: std::ops::RangeInclusive<f64> = (1u64 << 20) as f64..=(4u64 << 30) as f64;
+const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 1 << 20..=4 << 30;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_CONCURRENCY: usize = 16;
@@ -34,20 +36,22 @@ impl Limits {
 
     pub fn per_pass(&self) -> anyhow::Result<wasmfleet_sandbox::Limits> {
         let memory = self.memory.as_ref().map(bytes).transpose().context("limits.memory")?;
-        let timeout = self.timeout.as_deref().map(humantime::parse_duration).transpose().context("limits.timeout")?;
+        let timeout = self.timeout.as_deref().map(parse_duration).transpose().context("limits.timeout")?;
         let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
         ensure!(!timeout.is_zero() && timeout <= LONGEST_TIMEOUT, "limits.timeout must be above zero and 1h at most");
         Ok(wasmfleet_sandbox::Limits { memory: memory.unwrap_or(DEFAULT_MEMORY), timeout })
     }
 }
 
-/// A size as Kubernetes users write it.
-pub fn parse_size(text: &str) -> anyhow::Result<f64> {
-    let units =
-        [("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30), ("k", 1_000), ("M", 1_000_000), ("G", 1_000_000_000)];
-    let (number, unit) =
-        units.iter().find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, *unit))).unwrap_or((text, 1));
-    Ok(number.parse::<f64>().with_context(|| format!("{text:?} is no size, such as 256Mi"))? * f64::from(unit))
+/// A Kubernetes quantity, rounded up to whole bytes.
+pub fn parse_size(text: &str) -> anyhow::Result<u64> {
+    let nanos = units::quantity(text).and_then(|(nanos, _)| u128::try_from(nanos).ok());
+    let bytes = nanos.and_then(|nanos| nanos.div_ceil(units::NANOS_IN_ONE.unsigned_abs()).try_into().ok());
+    bytes.with_context(|| format!("{text:?} is no size, such as 256Mi"))
+}
+
+pub fn parse_duration(text: &str) -> anyhow::Result<Duration> {
+    units::duration(text).with_context(|| format!("{text:?} is no duration, such as 1m30s"))
 }
 
 pub(super) fn bytes(quantity: &Value) -> anyhow::Result<usize> {
@@ -82,5 +86,13 @@ mod tests {
         for (field, value) in [("memory", json!(256)), ("memory", json!("9Gi")), ("timeout", json!("0s"))] {
             assert!(format!("{:#}", limits(json!({field: value})).unwrap_err()).contains(field));
         }
+    }
+
+    #[test]
+    fn sizes_and_durations_are_exact_or_refused() {
+        assert_eq!(["1.001M", "1.1Mi", "1Ti"].map(|text| parse_size(text).unwrap()), [1_001_000, 1_153_434, 1 << 40]);
+        assert!(["inf", "NaN", "-1", "1e3Mi"].iter().all(|text| parse_size(text).is_err()));
+        assert_eq!(parse_duration("0.001h").unwrap(), Duration::from_millis(3600));
+        assert!(["18446744073709551615s1000ms", "1 0s"].iter().all(|text| parse_duration(text).is_err()));
     }
 }

@@ -5,6 +5,8 @@ mod inquiry;
 mod limits;
 mod preview;
 mod status;
+#[path = "../../../../guests/sdk/src/units.rs"]
+mod units;
 
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::attachment::*;
 pub use self::inquiry::*;
-pub use self::limits::{Limits, parse_size};
+pub use self::limits::{Limits, parse_duration, parse_size};
 pub use self::preview::*;
 pub use self::status::*;
 use crate::{Connection, Rule};
@@ -189,7 +191,7 @@ impl Probation {
     }
 
     pub fn period(&self) -> anyhow::Result<Duration> {
-        self.period.as_deref().map_or(Ok(DEFAULT_PROBATION), humantime::parse_duration).context("probation.period")
+        self.period.as_deref().map_or(Ok(DEFAULT_PROBATION), parse_duration).context("probation.period")
     }
 }
 

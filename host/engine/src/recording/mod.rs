@@ -17,7 +17,7 @@ use wasmfleet_sandbox::{Stopped, abi};
 
 pub use self::call::{Ask, Call};
 pub(crate) use self::call::{body_of, error_text, write_label};
-pub use self::replay::{Parting, Replayed, replay, replay_with_other_luck};
+pub use self::replay::{Parting, Replayed, host_of, replay, replay_with_other_luck};
 use crate::api::{Limits, Source};
 use crate::dice::Seed;
 use crate::pass::Outcome;

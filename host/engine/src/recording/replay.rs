@@ -48,25 +48,18 @@ pub async fn replay_with_other_luck(guest: &Guest, recording: &Recording) -> any
     play(guest, recording, Dice::new_seed(), |ask| !ask.is_log() && !matches!(ask, Ask::Write { .. })).await
 }
 
+/// What [`replay`] gives the guest to call.
+pub fn host_of(recording: &Recording) -> anyhow::Result<impl Host + use<>> {
+    Player::new(recording, recording.seed.unwrap_or_default(), |ask| !ask.is_log())
+}
+
 async fn play(
     guest: &Guest,
     recording: &Recording,
     seed: Seed,
     is_answered: fn(&Ask) -> bool,
 ) -> anyhow::Result<Replayed> {
-    let began = humantime::parse_rfc3339(&recording.time)?.duration_since(std::time::UNIX_EPOCH)?.as_millis() as u64;
-    let calls = recording.calls.iter().filter(|call| is_answered(&call.ask));
-    let player = Arc::new(Player {
-        dice: Dice::new(seed),
-        clock: Mutex::new(Clock::new(&recording.clock, began)),
-        stopwatch: Mutex::new(Clock::new(&recording.stopwatch, 0)),
-        state: Mutex::new(State {
-            unused: calls.map(|call| (call.ask.unfolded(), call.clone())).collect(),
-            model: Model::of(recording, seed),
-            steps: Vec::new(),
-            parting: None,
-        }),
-    });
+    let player = Arc::new(Player::new(recording, seed, is_answered)?);
     let limits = recording.limits.per_pass()?;
     let ending: Ending = match &recording.request {
         Request::Reconcile(request) => {
@@ -161,6 +154,23 @@ struct Player {
 }
 
 impl Player {
+    fn new(recording: &Recording, seed: Seed, is_answered: fn(&Ask) -> bool) -> anyhow::Result<Self> {
+        let began =
+            humantime::parse_rfc3339(&recording.time)?.duration_since(std::time::UNIX_EPOCH)?.as_millis() as u64;
+        let calls = recording.calls.iter().filter(|call| is_answered(&call.ask));
+        Ok(Self {
+            dice: Dice::new(seed),
+            clock: Mutex::new(Clock::new(&recording.clock, began)),
+            stopwatch: Mutex::new(Clock::new(&recording.stopwatch, 0)),
+            state: Mutex::new(State {
+                unused: calls.map(|call| (call.ask.unfolded(), call.clone())).collect(),
+                model: Model::of(recording, seed),
+                steps: Vec::new(),
+                parting: None,
+            }),
+        })
+    }
+
     /// For calls whose answer nothing but the recording can give.
     fn play<T: DeserializeOwned>(&self, ask: Ask) -> Result<T, abi::Error> {
         let mut state = self.state.lock();

@@ -114,8 +114,8 @@ fn range(text: &str) -> Result<IpNet, String> {
 }
 
 fn memory(text: &str) -> Result<u64, &'static str> {
-    let bytes = wasmfleet_engine::api::parse_size(text).ok().filter(|bytes| *bytes >= f64::from(64 << 20));
-    bytes.map(|bytes| bytes as u64).ok_or("expected a size from 64Mi up, such as 1Gi")
+    let bytes = wasmfleet_engine::api::parse_size(text).ok().filter(|bytes| *bytes >= 64 << 20);
+    bytes.ok_or("expected a size from 64Mi up, such as 1Gi")
 }
 
 impl Args {
