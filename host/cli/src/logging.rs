@@ -9,10 +9,11 @@ use tracing::span::{Attributes, Id};
 use tracing::subscriber::Interest;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
-use wasmfleet_engine::LogLevels;
+use wasmfleet_engine::{LogLevels, one_line};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -35,11 +36,18 @@ impl Log {
 
     pub fn start(self) {
         let text = tracing_subscriber::fmt::layer()
+            .fmt_fields(debug_fn(write_field).delimited(" "))
             .with_writer(std::io::stderr)
             .with_ansi(std::io::stderr().is_terminal())
             .with_target(false);
         tracing_subscriber::registry().with((self.format == Format::Text).then_some(text)).with(self).init();
     }
+}
+
+/// Any field may hold a guest's words, or a name that a guest chose.
+fn write_field(writer: &mut Writer, field: &Field, value: &dyn std::fmt::Debug) -> std::fmt::Result {
+    let value = one_line(&format!("{value:?}"));
+    if field.name() == "message" { writer.write_str(&value) } else { write!(writer, "{field}={value}") }
 }
 
 #[derive(Clone, Default)]
@@ -88,11 +96,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
     }
 
     fn event_enabled(&self, event: &Event, context: Context<S>) -> bool {
-        let own_level = self
-            .modules
-            .most_verbose()
-            .and_then(|_| self.modules.of(fields(event, &context).get("module")?.as_str()?));
-        *event.metadata().level() <= own_level.map_or(self.level, LevelFilter::from)
+        let module = || Some(fields(event, &context).get("module")?.as_str()?.to_owned());
+        let (level, own_level) =
+            (*event.metadata().level(), self.modules.most_verbose().and_then(|_| self.modules.of(&module()?)));
+        let is_in_a_pass = || context.event_span(event).is_some_and(|span| matches!(span.name(), "pass" | "review"));
+        let is_complaint = level <= Level::WARN && event.metadata().target() != "guest" && is_in_a_pass();
+        level <= own_level.map_or(self.level, LevelFilter::from)
+            && (!is_complaint || module().is_none_or(|module| self.modules.admit_complaint(&module)))
     }
 
     fn on_event(&self, event: &Event, context: Context<S>) {

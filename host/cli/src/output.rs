@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+pub use wasmfleet_engine::printable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -43,11 +44,6 @@ pub fn write(text: &str) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-/// Text that cannot steer a terminal.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// Every row has as many cells as the header.

@@ -88,6 +88,10 @@ impl Reads {
         Ok(())
     }
 
+    pub fn count(&self) -> usize {
+        self.held.lock().len()
+    }
+
     pub fn awaited(&self) -> Vec<Awaited> {
         self.held.lock().values().map(|(awaited, _)| awaited.clone()).collect()
     }

@@ -50,7 +50,8 @@ impl Resource {
         subresource: Option<&str>,
     ) -> Result<String> {
         // Below a Namespace's own path lie all the objects in it, which must not pass for its subresources.
-        if let (("", "namespaces"), Some(other)) = ((self.kind.group(), self.plural.as_str()), subresource)
+        // The same goes for a kind of that name in any group.
+        if let ("namespaces", Some(other)) = (self.plural.as_str(), subresource)
             && !matches!(other, "status" | "finalize")
         {
             return Err(Error::Invalid(format!("{other:?} is not a subresource of a Namespace")));
@@ -119,7 +120,7 @@ impl Scope {
         scopes
     }
 
-    pub(crate) fn field_selector(&self) -> Option<String> {
+    pub fn field_selector(&self) -> Option<String> {
         let escape = |name: &String| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         self.name.as_ref().map(|name| format!("metadata.name={}", escape(name)))
     }
@@ -139,6 +140,7 @@ mod tests {
         let namespaces = Resource { kind: Kind::new("v1", "Namespace"), plural: "namespaces".into(), ..roles() };
         assert!(namespaces.path(None, Some("ns"), Some("secrets")).is_err());
         assert!(namespaces.path(None, Some("ns"), Some("status")).is_ok());
+        assert!(Resource { plural: "namespaces".into(), ..roles() }.path(None, Some("ns"), Some("roles")).is_err());
     }
 
     #[test]

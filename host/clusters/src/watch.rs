@@ -12,7 +12,7 @@ use crate::cache::State;
 use crate::connection::Connection;
 use crate::live::{Listing, Position};
 use crate::resource::with_query;
-use crate::{ApiError, Backoff, Cache, Error, Object, Resource, Result, Scope, Settings};
+use crate::{Backoff, Cache, Error, Object, Resource, Result, Scope, Settings};
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(15) };
 /// A watch that ends sooner than this counts towards the backoff, however cleanly it ended.
@@ -141,7 +141,7 @@ impl Watcher {
         let event: Event = serde_json::from_slice(line).map_err(malformed)?;
         let text = event.object.get();
         match event.r#type {
-            "ERROR" => return Err(Error::Api(ApiError::parse(500, text.as_bytes()))),
+            "ERROR" => return Err(self.connection.refusal(http::StatusCode::INTERNAL_SERVER_ERROR, text.as_bytes())),
             "BOOKMARK" => {}
             step => self.cache.observe(Object::parse(text, &self.resource.kind)?, step == "DELETED"),
         }

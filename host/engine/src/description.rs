@@ -13,16 +13,19 @@ use crate::api::Attachment;
 use crate::pass::Describing;
 use crate::policy::Point;
 use crate::primary::Filter;
-use crate::telemetry::{Metric, MetricsAlias};
+use crate::telemetry::{Metric, MetricsAlias, is_plain};
 use crate::{Connection, Rule};
 
 /// What comes before a guest's own words about its config.
 pub const CONFIG_REFUSED: &str = "the module refuses its config: ";
 
-const LARGEST_DESCRIPTION: usize = 8 << 20;
+/// Of its CRDs as JSON. YAML can say much more than its own length.
+const LARGEST_CRDS: usize = 8 << 20;
 const MOST_OF_EACH: usize = 64;
 const MOST_OVERVIEWS: usize = 8;
 const MOST_METRICS: usize = 64;
+const MOST_NAMESPACES: usize = 4096;
+const MOST_PATTERNS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -66,11 +69,16 @@ pub struct Controller {
 
 /// YAML is accepted so that a guest can embed a CRD's file without a parser of its own.
 fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Value>, D::Error> {
-    let mut crds = Vec::new();
+    let (mut crds, mut bytes) = (Vec::new(), 0);
     for entry in Vec::<Value>::deserialize(deserializer)? {
         match entry {
             Value::String(yaml) => {
-                crds.extend(serde_saphyr::from_multiple::<Value>(&yaml).map_err(serde::de::Error::custom)?)
+                let documents = serde_saphyr::from_multiple::<Value>(&yaml).map_err(serde::de::Error::custom)?;
+                bytes += documents.iter().map(|document| document.to_string().len()).sum::<usize>();
+                if bytes > LARGEST_CRDS {
+                    return Err(serde::de::Error::custom(format!("they come to more than {LARGEST_CRDS} bytes")));
+                }
+                crds.extend(documents);
             }
             object => crds.push(object),
         }
@@ -92,8 +100,23 @@ impl Description {
         Ok(())
     }
 
+    /// Commands list these one to a line, so a line's end in one could pass for another entry, or push one out of sight.
+    fn shown_names(&self) -> impl Iterator<Item = String> {
+        let watched = |Controller { primary, cluster, namespaces, selector, .. }: &Controller| {
+            format!("{primary}{}{}{selector}", cluster.as_deref().unwrap_or_default(), namespaces.concat())
+        };
+        (self.controllers.iter().map(watched))
+            .chain(self.permissions.iter().map(ToString::to_string))
+            .chain(self.connections.iter().map(ToString::to_string))
+            .chain(self.attachments.iter().map(ToString::to_string))
+            .chain(self.overview.iter().map(ToString::to_string))
+            .chain(self.points.iter().map(|point| point.name.clone()))
+            .chain(self.policies.iter().cloned())
+            .chain(self.crd_names().map(Into::into))
+    }
+
     fn parse(json: &str) -> anyhow::Result<Self> {
-        ensure!(json.len() <= LARGEST_DESCRIPTION, "it is larger than {LARGEST_DESCRIPTION} bytes");
+        wasmfleet_sandbox::measure_json(json).map_err(|cause| anyhow!("it {cause}"))?;
         let description: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))?;
         let counts = [
             description.controllers.len(),
@@ -113,6 +136,11 @@ impl Description {
             description.overview.len() <= MOST_OVERVIEWS && description.overview.iter().all(is_short),
             "its overview may name {MOST_OVERVIEWS} kinds"
         );
+        let namespaces: usize = description.controllers.iter().map(|controller| controller.namespaces.len()).sum();
+        ensure!(namespaces <= MOST_NAMESPACES, "its controllers may name {MOST_NAMESPACES} namespaces in all");
+        let patterns: usize = description.points.iter().map(Point::patterns).sum();
+        ensure!(patterns <= MOST_PATTERNS, "the schemas of its points may have {MOST_PATTERNS} patterns in all");
+        ensure!(description.shown_names().all(|name| is_plain(&name)), "one of its names holds a control character");
         let mut names = HashSet::new();
         for controller in &description.controllers {
             let name = &controller.name;
@@ -120,6 +148,8 @@ impl Description {
                 (1..=128).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
             ensure!(plain, "controller name {name:?} is not 1 to 128 letters, digits, dashes, dots and underscores");
             ensure!(names.insert(name), "two controllers are named {name}");
+            ensure!(controller.finalizers.len() <= MOST_OF_EACH, "{name} may have {MOST_OF_EACH} finalizers");
+            crate::pass::selector(&controller.selector).with_context(|| format!("controller {name}"))?;
             Filter::new(controller).with_context(|| format!("controller {name}"))?;
             controller.metrics_alias.iter().try_for_each(MetricsAlias::validate).context("metricsAlias")?;
         }
@@ -130,7 +160,7 @@ impl Description {
             ensure!(crd["spec"]["group"] != crate::api::GROUP, "crds[{index}] is in the host's own group");
         }
         for metric in &description.metrics {
-            metric.validate().with_context(|| format!("metric {}", metric.name))?;
+            metric.validate().with_context(|| format!("metric {:.256}", metric.name))?;
         }
         Ok(description)
     }

@@ -35,4 +35,4 @@ pub use lifecycle::authorization::host_rules;
 pub use lifecycle::presets::PresetModule;
 pub use lifecycle::source::SourcePolicy;
 pub use lifecycle::stored_code::{download, upload};
-pub use telemetry::{LogLevels, Tracing};
+pub use telemetry::{LogLevels, Tracing, one_line, printable};

@@ -7,14 +7,17 @@ use self::abi::*;
 pub(crate) use self::generated::exports::wasmfleet::guest::{module, reconciler, reviewer};
 use self::generated::wasmfleet::guest::{points, read, report, system, types, write};
 use crate::guest::State;
-
-const MOST_RANDOM_BYTES: u32 = 1 << 20;
+use crate::sizes::{self, MOST_RANDOM_BYTES, Pauses};
 
 mod generated {
     wasmtime::component::bindgen!({
         path: "../../wit",
         world: "controller-and-policy",
-        imports: { default: async, "wasmfleet:guest/system.random": async | trappable },
+        imports: {
+            default: async,
+            "wasmfleet:guest/system.random": async | trappable,
+            "wasmfleet:guest/write.submit": async | trappable,
+        },
         exports: { default: async },
         additional_derives: [Clone, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize],
     });
@@ -42,54 +45,89 @@ impl types::Host for State {}
 
 impl read::Host for State {
     async fn get(&mut self, query: Query, name: String) -> Result<Option<String>, Error> {
+        sizes::query(&query)?;
+        sizes::names([&name])?;
         self.calls.during("read.get", self.host.get(query, name)).await
     }
 
     async fn list(&mut self, query: Query, selector: String) -> Result<Vec<String>, Error> {
+        sizes::query(&query)?;
+        sizes::selector(&selector)?;
         self.calls.during("read.list", self.host.list(query, selector)).await
     }
 
     async fn discover(&mut self, cluster: Cluster) -> Result<Discovery, Error> {
+        sizes::cluster(&cluster)?;
         self.calls.during("read.discover", self.host.discover(cluster)).await
     }
 
     async fn resolve(&mut self, cluster: Cluster, kind: Kind) -> Result<ApiResource, Error> {
+        sizes::cluster(&cluster)?;
+        sizes::kind(&kind)?;
         self.calls.during("read.resolve", self.host.resolve(cluster, kind)).await
     }
 
     async fn probe(&mut self, cluster: Cluster, path: String, timeout_ms: u32) -> Result<Response, Error> {
+        sizes::cluster(&cluster)?;
+        sizes::names([&path])?;
         self.calls.during("read.probe", self.host.probe(cluster, path, timeout_ms)).await
     }
 }
 
 impl write::Host for State {
-    async fn submit(&mut self, operations: Vec<Operation>) -> Vec<Result<Written, Error>> {
-        self.calls.during("write.submit", self.host.submit(operations)).await
+    async fn submit(&mut self, operations: Vec<Operation>) -> Result<Vec<Result<Written, Error>>> {
+        if let Err(refusal) = sizes::batch(&operations) {
+            return Ok(vec![Err(refusal); operations.len()]);
+        }
+        // A list can name the same bytes many times over, so the host's copy needs a budget of its own.
+        let (mut copy, mut pauses) = (self.budget.another(), Pauses::default());
+        let (mut sound, mut refusals) = (Vec::new(), Vec::new());
+        for operation in operations {
+            pauses.before(&operation).await;
+            let size = sizes::operation(&operation);
+            if let Ok(bytes) = size {
+                copy.spend(bytes)?;
+                sound.push(operation);
+            }
+            refusals.push(size.err());
+        }
+        let mut answers = self.calls.during("write.submit", self.host.submit(sound)).await.into_iter();
+        Ok(refusals.into_iter().filter_map(|refusal| refusal.map(Err).or_else(|| answers.next())).collect())
     }
 }
 
 impl points::Host for State {
     async fn attached(&mut self, point: String) -> Result<Vec<Policy>, Error> {
+        sizes::names([&point])?;
         self.host.attached(&point)
     }
 
     async fn consult(&mut self, point: String, object: String, context: String) -> Result<String, Error> {
+        sizes::names([&point])?;
+        sizes::json("the object", &object)?;
+        sizes::json("the context", &context)?;
         self.calls.during("points.consult", self.host.consult(point, object, context)).await
     }
 }
 
 impl report::Host for State {
     async fn log(&mut self, level: Level, message: String, fields: Vec<(String, String)>) {
-        self.host.log(level, &message, &fields);
+        let message = sizes::cut(message);
+        self.host.log(level, &message, &sizes::log_fields(fields));
         self.calls.last_error = (level == Level::Error).then_some(message);
     }
 
     async fn event(&mut self, subject: Subject, warning: bool, reason: String, message: String) {
-        self.calls.during("report.event", self.host.event(subject, warning, reason, message)).await;
+        if let Err(Error::Invalid(cause)) = sizes::cluster(&subject.cluster) {
+            return self.host.log(Level::Warn, &format!("an Event was dropped: {cause}"), &[]);
+        }
+        let subject = Subject { reference: sizes::cut(subject.reference), ..subject };
+        let event = self.host.event(subject, warning, sizes::cut(reason), sizes::cut(message));
+        self.calls.during("report.event", event).await;
     }
 
     async fn measure(&mut self, metric: String, labels: Vec<String>, value: f64) {
-        self.host.measure(&metric, &labels, value);
+        self.host.measure(&sizes::cut(metric), &labels, value);
     }
 }
 

@@ -35,12 +35,13 @@ pub(crate) struct Compiler {
     program: PathBuf,
     slots: Semaphore,
     memory: u64,
+    longest: Duration,
 }
 
 impl Compiler {
     pub fn new(program: PathBuf, machine: &Machine) -> Self {
         let (at_once, memory) = machine.compilers();
-        Self { program, slots: Semaphore::new(at_once), memory }
+        Self { program, slots: Semaphore::new(at_once), memory, longest: LONGEST_COMPILE }
     }
 
     pub async fn compile(&self, wasm: &[u8]) -> Result<NativeCode, LoadError> {
@@ -63,8 +64,8 @@ impl Compiler {
             }
             child.wait_with_output().await
         };
-        let too_slow = |_| LoadError::Invalid(format!("compiling takes more than {LONGEST_COMPILE:?}"));
-        let output = tokio::time::timeout(LONGEST_COMPILE, run).await.map_err(too_slow)?.map_err(failed)?;
+        let too_slow = |_| LoadError::Invalid(format!("compiling takes more than {:?}", self.longest));
+        let output = tokio::time::timeout(self.longest, run).await.map_err(too_slow)?.map_err(failed)?;
         let complaint = shorten(String::from_utf8_lossy(&output.stderr).trim()).to_owned();
         match output.status.code() {
             Some(0) => Ok(NativeCode(output.stdout)),
@@ -108,4 +109,31 @@ fn threads() -> usize {
 fn lower_limit(resource: Resource, most: u64) -> std::io::Result<()> {
     let limit = getrlimit(resource);
     Ok(setrlimit(resource, Rlimit { current: Some(limit.current.map_or(most, |current| current.min(most))), ..limit })?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_compile_that_runs_out_of_time_is_refused_and_its_process_ends() {
+        let dir = tempfile::tempdir().unwrap();
+        let program = dir.path().join("endless");
+        std::fs::write(&program, "#!/bin/sh\necho $$ > \"$0.pid\"\nexec sleep 100\n").unwrap();
+        std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
+        let compiler = Compiler { longest: Duration::from_secs(3), ..Compiler::new(program, &Machine::default()) };
+        let refusal = compiler.compile(b"any").await.err().unwrap();
+        assert_eq!(refusal.to_string(), "it does not compile: compiling takes more than 3s");
+
+        let id = std::fs::read_to_string(dir.path().join("endless.pid")).unwrap();
+        let runs = || std::fs::read_to_string(format!("/proc/{}/stat", id.trim())).is_ok_and(|it| !it.contains(") Z"));
+        let ended = async {
+            while runs() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), ended).await.expect("the compiler lives on");
+    }
 }

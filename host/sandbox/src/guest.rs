@@ -12,9 +12,11 @@ use crate::adapter::{module, reconciler, reviewer};
 use crate::epoch::Ticker;
 use crate::limits::{Budget, NoRoom, OverLimit, Pool};
 use crate::output::{Output, shorten};
-use crate::{Host, Limits};
+use crate::{Host, Limits, sizes};
 
 const MOST_WASI_RESOURCES: usize = 1024;
+/// One call may hand over as much as the guest's memory, or this. The host's form of a value can be the larger.
+const LEAST_COPIED_IN_A_CALL: usize = 32 << 20;
 
 /// Why a call ended without an answer.
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +52,7 @@ impl Stopped {
 pub(crate) struct State {
     pub host: Arc<dyn Host>,
     pub calls: Calls,
-    budget: Budget,
+    pub budget: Budget,
     wasi: WasiCtx,
     resources: ResourceTable,
 }
@@ -133,7 +135,7 @@ impl Guest {
             self.module.load(&mut call.store, &instance)?.call_describe(&mut call.store, &config).await
         });
         let answer = answer.await;
-        call.finish(answer)
+        call.finish(answer).map(|answer| answer.map_err(sizes::cut))
     }
 
     pub async fn reconcile(
@@ -149,7 +151,7 @@ impl Guest {
             export.load(&mut call.store, &instance)?.call_reconcile(&mut call.store, request).await
         });
         let answer = answer.await;
-        call.finish(answer)
+        call.finish(answer).map(|answer| answer.map_err(sizes::failure))
     }
 
     pub async fn review(
@@ -165,7 +167,7 @@ impl Guest {
             export.load(&mut call.store, &instance)?.call_review(&mut call.store, request).await
         });
         let answer = answer.await;
-        call.finish(answer)
+        call.finish(answer).map(sizes::verdict)
     }
 
     async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<Instance> {
@@ -203,6 +205,7 @@ impl Call {
 
         let mut store = Store::new(guest.linked.engine(), state);
         store.limiter(|state| &mut state.budget);
+        store.set_hostcall_fuel(limits.memory.max(LEAST_COPIED_IN_A_CALL));
         // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);

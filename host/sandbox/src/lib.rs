@@ -11,6 +11,7 @@ mod host;
 mod limits;
 mod machine;
 mod output;
+mod sizes;
 mod wasi;
 
 use std::collections::HashMap;
@@ -31,6 +32,7 @@ pub use crate::host::{Host, async_trait};
 pub use crate::limits::Limits;
 use crate::limits::Pool;
 pub use crate::machine::{Machine, cgroup_memory};
+pub use crate::sizes::{Pauses, measure_json};
 
 /// The largest component that is loaded.
 pub const LARGEST_COMPONENT: usize = 128 << 20;

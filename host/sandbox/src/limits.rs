@@ -57,8 +57,13 @@ impl Budget {
         Self { limit: limits.memory, used: 0, pool }
     }
 
+    /// With the same limit and pool, and nothing spent.
+    pub fn another(&self) -> Self {
+        Self { limit: self.limit, used: 0, pool: self.pool.clone() }
+    }
+
     /// An error traps. A mere refusal would leave the guest to abort with no word of the cause.
-    fn spend(&mut self, bytes: usize) -> Result<bool> {
+    pub fn spend(&mut self, bytes: usize) -> Result<bool> {
         let used = self.used.checked_add(bytes).filter(|used| *used <= self.limit).ok_or(OverLimit(self.limit))?;
         let more = used.saturating_sub(ASSURED) - self.used.saturating_sub(ASSURED);
         let take = |taken: usize| taken.checked_add(more).filter(|taken| *taken <= self.pool.size);

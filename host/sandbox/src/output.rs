@@ -15,6 +15,8 @@ use crate::{Host, async_trait};
 
 const LONGEST_LINE: usize = 4096;
 const KEPT_TAIL: usize = 16 << 10;
+/// A guest is told to write `KEPT_TAIL` at most, and nothing can interrupt a write.
+const LARGEST_WRITE: usize = 256 << 10;
 const LONGEST_CAUSE: usize = 1000;
 
 #[derive(Clone)]
@@ -36,6 +38,7 @@ impl Output {
     }
 
     fn push(&self, bytes: &[u8]) {
+        let bytes = &bytes[..bytes.len().min(LARGEST_WRITE)];
         for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(LONGEST_LINE)) {
             let mut text = self.text.lock();
             text.line.extend_from_slice(piece);

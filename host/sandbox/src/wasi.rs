@@ -21,6 +21,8 @@ pub(crate) fn context(host: &Arc<dyn Host>, stdout: &Output, stderr: &Output) ->
     // Some libraries read the program's name as they start.
     wasi.arg("guest");
     wasi.wall_clock(source()).secure_random(source()).insecure_random(source());
+    // Nothing can interrupt the making of them.
+    wasi.max_random_size(crate::sizes::MOST_RANDOM_BYTES.into());
     wasi.monotonic_clock(Stopwatch(host.clone(), Instant::now()));
     wasi.insecure_random_seed(u128::from_le_bytes(source().bytes())).build()
 }

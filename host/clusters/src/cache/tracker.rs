@@ -6,6 +6,9 @@ use std::sync::Arc;
 use super::{Change, Interest, Target, Watched};
 use crate::{Cause, Object, ObjectKey, Waker};
 
+/// Filing a read hashes all of it, so one with more values than this is filed once, under its namespace.
+const MOST_ANCHORS: usize = 16;
+
 /// Where a read is filed, so that a change visits only the reads that it could concern.
 #[derive(PartialEq, Eq, Hash)]
 enum Anchor {
@@ -65,13 +68,15 @@ impl Tracker {
 fn anchors_of_read(target: &Target) -> Vec<Anchor> {
     match target {
         Target::One(key) => vec![Anchor::Object(key.clone())],
-        Target::Many { namespace, selector } => match selector.anchor() {
-            Some((key, values)) => values
-                .iter()
-                .map(|value| Anchor::Label { namespace: namespace.clone(), key: key.into(), value: value.clone() })
-                .collect(),
-            None => vec![Anchor::Namespace(namespace.clone())],
-        },
+        Target::Many { namespace, selector } => {
+            match selector.anchor().filter(|(_, values)| values.len() <= MOST_ANCHORS) {
+                Some((key, values)) => values
+                    .iter()
+                    .map(|value| Anchor::Label { namespace: namespace.clone(), key: key.into(), value: value.clone() })
+                    .collect(),
+                None => vec![Anchor::Namespace(namespace.clone())],
+            }
+        }
     }
 }
 

@@ -5,6 +5,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use http::Uri;
 use ipnet::IpNet;
 
+/// Those that are not link-local: Alibaba's, and AWS's and Google's over IPv6.
+const METADATA_SERVICES: [IpAddr; 3] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+];
+
 /// Refuses the addresses that lead to the host's own machine or to a cloud's metadata service, unless they are allowed.
 #[derive(Clone, Debug, Default)]
 pub struct Egress {
@@ -42,6 +49,7 @@ impl Egress {
             _ if address.is_loopback() || address.is_unspecified() => "loopback",
             IpAddr::V4(v4) if v4.is_link_local() => "link-local",
             IpAddr::V6(v6) if v6.is_unicast_link_local() => "link-local",
+            _ if METADATA_SERVICES.contains(&address) => "metadata",
             _ => return Ok(()),
         };
         if self.allowed.iter().any(|range| range.contains(&address)) { Ok(()) } else { Err(Refused { address, class }) }
@@ -97,6 +105,14 @@ mod tests {
         for address in ["10.0.0.1", "192.0.2.1", "2001:db8::1"] {
             assert!(permits(&Egress::default(), address), "{address}");
         }
+    }
+
+    #[test]
+    fn metadata_services_that_are_not_link_local_are_refused_and_their_neighbours_are_not() {
+        for address in ["100.100.100.200", "::ffff:100.100.100.200", "fd00:ec2::254", "fd20:ce::254"] {
+            assert!(!permits(&Egress::default().and_loopback(), address), "{address}");
+        }
+        assert!(permits(&Egress::default(), "100.100.100.201") && permits(&Egress::default(), "fd00::254"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod egress;
 mod kubeconfig;
+mod redaction;
 mod remote;
 mod transport;
 
@@ -32,8 +33,6 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(5);
 const SLOW: Duration = Duration::from_secs(1);
 const LONGEST_CHECK: Duration = Duration::from_secs(5);
 const CHECK_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(3) };
-/// A shorter token guards nothing, and would be found in ordinary words.
-const SHORTEST_SECRET: usize = 8;
 const LARGEST_ANSWER: usize = 1 << 30;
 const LARGEST_PROBE_ANSWER: usize = 1 << 20;
 
@@ -144,7 +143,8 @@ impl Connection {
 
     /// Any answer to a GET, asked for even while the server is known to be down.
     pub async fn probe(self: &Arc<Self>, path: String, timeout: Duration) -> Result<Response<Bytes>> {
-        Box::pin(self.watched(self.ask(path, timeout))).await.map(|response| response.map(|body| self.redacted(&body)))
+        let response = Box::pin(self.watched(self.ask(path, timeout))).await?;
+        Ok(response.map(|body| redaction::text(&String::from_utf8_lossy(&body), self.token()).into()))
     }
 
     async fn ask(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
@@ -256,27 +256,18 @@ impl Connection {
         Ok(self.client.lock().insert(client).clone())
     }
 
-    fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
+    /// Every refusal comes this way, also one inside a watch, so that none shows a credential.
+    pub fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
         if status == StatusCode::UNAUTHORIZED {
             *self.client.lock() = None;
         }
-        Error::Api(ApiError::parse(status.as_u16(), &self.redacted(body)))
+        Error::Api(redaction::status(ApiError::parse(status.as_u16(), body), self.token()))
     }
 
-    /// Some servers and gateways repeat the request's headers when they refuse it.
-    fn redacted(&self, body: &[u8]) -> Bytes {
+    fn token(&self) -> Option<&str> {
         match &self.source {
-            Source::Remote(remote)
-                if let Some(token) = remote.token().filter(|token| token.len() >= SHORTEST_SECRET) =>
-            {
-                String::from_utf8_lossy(body).replace(token, "[redacted]").into()
-            }
-            // A file's token is the client's own affair, and may rotate.
-            _ if let Some((before, after)) = String::from_utf8_lossy(body).split_once("Bearer ") => {
-                let is_in_token = |c: char| c.is_ascii_alphanumeric() || "-._~+/=".contains(c);
-                format!("{before}Bearer [redacted]{}", after.trim_start_matches(is_in_token)).into()
-            }
-            _ => Bytes::copy_from_slice(body),
+            Source::Remote(remote) => remote.token(),
+            Source::File(_) => None,
         }
     }
 

@@ -55,8 +55,12 @@ impl<'a> Action<'a> {
         }
     }
 
-    pub fn is_secret_or_lease(&self) -> bool {
-        matches!((self.group, self.resource), ("", "secrets") | ("coordination.k8s.io", "leases"))
+    /// Whether it would reach the host's credentials or its Lease, were it in the host's namespace.
+    pub fn is_sensitive(&self) -> bool {
+        matches!(
+            (self.group, self.resource, self.subresource),
+            ("", "secrets", _) | ("", "serviceaccounts", Some("token")) | ("coordination.k8s.io", "leases", _)
+        )
     }
 }
 

@@ -19,8 +19,18 @@ pub use self::rule::Rule;
 use self::rule::matches;
 use crate::api::{self, Bound};
 
+const MOST_RULES: usize = 4096;
+const MOST_CONNECTIONS: usize = 256;
+/// Each rule counts as its groups times its resources, namespaces, names and verbs.
+const MOST_ACTIONS: usize = 1_000_000;
+
 /// Checks each entry, and that every connection that a rule names is there.
 pub(crate) fn validate(rules: &[Rule], connections: &[Connection]) -> anyhow::Result<()> {
+    ensure!(rules.len() <= MOST_RULES, "there may be {MOST_RULES} permissions");
+    ensure!(connections.len() <= MOST_CONNECTIONS, "there may be {MOST_CONNECTIONS} connections");
+    let accesses: Vec<_> = connections.iter().map(Connection::secret_access).collect();
+    let actions = rules.iter().chain(&accesses).map(Rule::action_count).fold(0, usize::saturating_add);
+    ensure!(actions <= MOST_ACTIONS, "the permissions may come to {MOST_ACTIONS} single actions");
     for (index, connection) in connections.iter().enumerate() {
         connection.validate().with_context(|| format!("connections[{index}]"))?;
         let name = &connection.name;
@@ -122,10 +132,7 @@ impl Grant {
         let is_own_lease = action.place == Place::Local
             && (action.group, action.resource) == ("coordination.k8s.io", "leases")
             && self.lease_namespace.as_deref().is_some_and(|namespace| action.namespace == Some(namespace));
-        action.group == api::GROUP
-            || is_own_lease
-            || changes_own_crd
-            || (in_own_namespace && action.is_secret_or_lease())
+        action.group == api::GROUP || is_own_lease || changes_own_crd || (in_own_namespace && action.is_sensitive())
     }
 
     fn covers(&self, action: &Action) -> bool {
@@ -176,11 +183,8 @@ impl Grant {
     }
 
     pub fn check_probe(&self, place: Place, path: &str) -> Result<(), Error> {
-        let plain = |part: &str| {
-            !matches!(part, "" | "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-        };
         let parts: Vec<_> = path.strip_prefix('/').unwrap_or_default().split('/').collect();
-        if !parts.iter().all(|part| plain(part)) || matches!(parts[0], "api" | "apis") {
+        if !parts.iter().all(|part| is_plain_segment(part)) || matches!(parts[0], "api" | "apis") {
             return Err(Error::Invalid(format!("{path:?} is not a plain non-resource path, such as /version")));
         }
         if self.noted(self.has_rule(&|rule| rule.covers_path(place, path)), || Rule::to_probe(place, path)) {
@@ -196,6 +200,25 @@ impl Grant {
         } else {
             Err(denied(format_args!("consult {point}")))
         }
+    }
+}
+
+fn is_plain_segment(part: &str) -> bool {
+    !matches!(part, "" | "." | "..") && part.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+}
+
+/// A probe's path is added to that of the URL which the guest chose, so that must not lead into the API either.
+pub(crate) fn check_probe_base(url: &str) -> Result<(), Error> {
+    let parts: Vec<_> = url.trim().trim_end_matches('/').split('/').skip(3).collect();
+    // This is how aggregated APIs lead to the root of another cluster.
+    let outside = match parts[..] {
+        [ref before @ .., "apis", _, _, "clusters", _, "proxy"] => before,
+        ref all => all,
+    };
+    if parts.iter().all(|part| is_plain_segment(part)) && !outside.iter().any(|part| matches!(*part, "api" | "apis")) {
+        Ok(())
+    } else {
+        Err(Error::Invalid("an endpoint whose URL leads into the API cannot be probed".into()))
     }
 }
 

@@ -117,6 +117,11 @@ impl Rule {
             && (action.namespace.is_none() || !self.namespaces.is_empty())
     }
 
+    pub(super) fn action_count(&self) -> usize {
+        let lists = [&self.api_groups, &self.resources, &self.namespaces, &self.resource_names, &self.verbs];
+        lists.iter().map(|list| list.len().max(1)).fold(1, usize::saturating_mul)
+    }
+
     /// Every single action that the rule allows, wildcards left as they are.
     pub(crate) fn actions(&self) -> Vec<Action<'_>> {
         fn or_all(list: &[String]) -> Vec<Option<&str>> {
@@ -161,7 +166,7 @@ impl Rule {
     pub fn is_covered_by(&self, rules: &[Self]) -> bool {
         // The host's namespace is not known here, so a rule that spells out a namespace must be matched in kind.
         let may_be_reserved =
-            |action: &Action| action.group == api::GROUP || (action.is_secret_or_lease() && action.namespace.is_some());
+            |action: &Action| action.group == api::GROUP || (action.is_sensitive() && action.namespace.is_some());
         let allowed = |action: &Action| {
             rules.iter().any(|rule| {
                 rule.covers(action) && (!may_be_reserved(action) || rule.spells_out(action) || !self.spells_out(action))

@@ -87,6 +87,14 @@ fn a_probe_cannot_reach_a_resource() {
 }
 
 #[test]
+fn an_endpoint_is_probed_only_at_the_root_of_a_cluster() {
+    let is_root = |path: &str| check_probe_base(&format!("https://a.test{path}")).is_ok();
+    assert_eq!(["", "/", "/k8s/clusters/c-1", "/apis/fleet.test/v1/clusters/eu/proxy"].map(is_root), [true; 4]);
+    let inside = ["/api/v1", "/apis/apps/v1/namespaces/proxy", "/%61pi/v1", "/a/../api", "//api", "/k8s/local/api/v1"];
+    assert_eq!(inside.map(is_root), [false; 6]);
+}
+
+#[test]
 fn a_rule_that_could_never_match_is_refused_with_its_index() {
     for rule in ["{resources: [pods], verbs: [get]}", "{apiGroups: [''], resources: [pods]}", "{verbs: [get]}"] {
         let error = Grant::new(&rules(&format!("[{{points: [p]}}, {rule}]")), &[], "home").err().unwrap();

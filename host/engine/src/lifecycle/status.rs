@@ -8,7 +8,7 @@ use crate::api::{
     SUSPENDED, SYNCED, Status, Truth,
 };
 use crate::runner::{Runner, Serving, Trouble};
-use crate::telemetry::shorten;
+use crate::telemetry;
 
 const REFUSALS_SHOWN: usize = 8;
 
@@ -57,7 +57,8 @@ pub(super) fn compute(
         // What was found for the previous revision says nothing about this one.
         let or_pending = |finding: Finding| finding.or(swapped.then(|| (Truth::Unknown, "Pending", String::new())));
         let ledger = runner.services.ledger.lock();
-        status.last_trap = ledger.last_trap.clone().or(status.last_trap);
+        let shown = |trap: api::LastTrap| api::LastTrap { message: telemetry::message(&trap.message), ..trap };
+        status.last_trap = ledger.last_trap.clone().map(shown).or(status.last_trap);
         findings.extend([
             (SYNCED, or_pending(synced(serving))),
             (PASSING, Some(passing(ledger.worst()))),
@@ -89,7 +90,7 @@ pub(super) fn compute(
             r#type: name.into(),
             status: truth,
             reason: reason.into(),
-            message: shorten(&message).into(),
+            message: telemetry::message(&message),
             observed_generation: generation,
             last_transition_time: since.unwrap_or_else(api::timestamp),
         };

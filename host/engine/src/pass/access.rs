@@ -11,6 +11,7 @@ use serde_json::Value;
 use wasmfleet_clusters::{Cluster, Error, Kind, ObjectKey, Paths, Reads, Remote, Result, Scope, Target};
 use wasmfleet_sandbox::abi::{self, SecretKey};
 
+use super::allowance::Allowance;
 use super::options;
 use crate::grant::Place;
 use crate::journal::Notes;
@@ -18,7 +19,8 @@ use crate::lifecycle::{Revision, Trial};
 use crate::preview::Rehearsal;
 use crate::runner::Services;
 
-const LONGEST_ENDPOINT: usize = 16 << 10;
+/// Many spellings can lead to one connection, so the quota of those is no bound.
+const MOST_REMOTE_NAMES: usize = 8192;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -40,6 +42,7 @@ pub(crate) struct Access {
     pub services: Arc<Services>,
     pub revision: Arc<Revision>,
     pub reads: Arc<Reads>,
+    pub(super) allowance: Arc<Allowance>,
     /// So that one name means one cluster for the whole pass, even if its Secret changes meanwhile.
     connected: Arc<Mutex<HashMap<abi::Cluster, Connected>>>,
     pub trial: Option<Arc<Trial>>,
@@ -57,7 +60,8 @@ impl Access {
         rehearsal: Option<Arc<Rehearsal>>,
     ) -> Self {
         let notes = rehearsal.is_none().then(Arc::default);
-        Self { services, revision, reads, connected: Arc::default(), trial, rehearsal, notes }
+        let allowance = Arc::new(Allowance::new(revision.limits.memory));
+        Self { services, revision, reads, allowance, connected: Arc::default(), trial, rehearsal, notes }
     }
 
     pub async fn cluster<'a>(&'a self, cluster: &'a abi::Cluster) -> Result<(Arc<Cluster>, Place<'a>)> {
@@ -90,6 +94,9 @@ impl Access {
         {
             return Ok((cluster, Place::Connection(&grant.name)));
         }
+        if self.connected.lock().len() >= MOST_REMOTE_NAMES {
+            return Err(Error::Invalid(format!("a pass may name {MOST_REMOTE_NAMES} remote clusters at most")));
+        }
         let remote = read.await?;
         let grant = self.revision.grant.connection_to(secrets, &remote)?;
         self.revision.grant.check_place(Place::Connection(&grant.name))?;
@@ -103,9 +110,6 @@ impl Access {
     }
 
     async fn endpoint(&self, endpoint: &abi::Endpoint) -> Result<Remote> {
-        if endpoint.url.len() + endpoint.options.as_ref().map_or(0, String::len) > LONGEST_ENDPOINT {
-            return Err(Error::Invalid(format!("an endpoint may have {LONGEST_ENDPOINT} bytes at most")));
-        }
         let EndpointOptions { proxy_url, proxy_headers, insecure_skip_tls_verify } =
             options(endpoint.options.as_deref())?;
         let mut remote = Remote::new(&endpoint.url)?;

@@ -55,6 +55,7 @@ impl Pass {
 
     pub(super) async fn ask_policies(&self, point: String, object: String, context: String) -> Result<String> {
         let origin = self.origin()?;
+        self.access.allowance.consult()?;
         let Some(chain) = self.chain(&point)? else { return Ok(object) };
         let parse = |json: &str| {
             serde_json::from_str::<Value>(json).map_err(|error| Error::Invalid(format!("a point takes JSON: {error}")))

@@ -1,6 +1,7 @@
 //! One call of `reconcile` or `review`, and all that the guest can reach during it.
 
 mod access;
+mod allowance;
 mod consult;
 pub(crate) mod convert;
 mod describing;
@@ -19,6 +20,7 @@ use wasmfleet_clusters::{Error, Object};
 use wasmfleet_sandbox::{Host, Limits, Stopped, abi, async_trait};
 
 pub(crate) use self::access::Access;
+pub(crate) use self::allowance::selector;
 use self::consult::Consulted;
 pub(crate) use self::describing::Describing;
 use self::sharing::{Slot, in_turns};

@@ -8,7 +8,7 @@ use wasmfleet_clusters::{Cluster, Error, Object, ObjectKey, Paths, Resource, Res
 use wasmfleet_sandbox::abi::{self, Mode, Query};
 
 use super::{Pass, convert, options};
-use crate::grant::{Action, Place};
+use crate::grant::{Action, Place, check_probe_base};
 use crate::preview::Collection;
 
 #[derive(Default, Deserialize)]
@@ -20,6 +20,7 @@ pub(crate) struct QueryOptions {
 
 impl Pass {
     pub(super) async fn read_one(&self, query: &Query, name: &str) -> Result<Option<String>> {
+        self.admit_read(query)?;
         let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
         if field_selector.is_some() || (subresource.is_some() && query.mode != Mode::Live) {
             return Err(Error::Invalid("a get takes no fieldSelector, and a subresource only when it is live".into()));
@@ -43,19 +44,20 @@ impl Pass {
                 Mode::Live => {
                     live().await?.iter().map(|text| Object::parse_whole(text, &resource.kind).map(Arc::new)).collect()
                 }
-                _ => self.read_cache(query, &cluster, &resource, &get, target.clone()).await,
+                _ => self.read_cache(query, &cluster, &resource, &get, target.clone(), "").await,
             }
         };
         Ok(self.as_rehearsed(query, &cluster, &target, read).await?.first().map(|object| object.select(&fields)))
     }
 
     pub(super) async fn read_many(&self, query: &Query, selector_text: &str) -> Result<Vec<String>> {
+        self.admit_read(query)?;
         let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
         if subresource.is_some() || (field_selector.is_some() && query.mode != Mode::Live) {
             return Err(Error::Invalid("a list takes no subresource, and a fieldSelector only when it is live".into()));
         }
         let (namespace, selector, fields) =
-            (query.namespace.as_deref(), selector_text.parse()?, Paths::projection(&query.fields)?);
+            (query.namespace.as_deref(), super::selector(selector_text)?, Paths::projection(&query.fields)?);
         let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
         resource.check_address(namespace, None, true)?;
         let (grant, list) = (&self.access.revision.grant, Action::new(place, "list", &resource, namespace));
@@ -67,7 +69,7 @@ impl Pass {
         let target = Target::Many { namespace: query.namespace.clone(), selector };
         let read = async {
             if query.mode != Mode::Live {
-                return self.read_cache(query, &cluster, &resource, &list, target.clone()).await;
+                return self.read_cache(query, &cluster, &resource, &list, target.clone(), selector_text).await;
             }
             let listing = cluster.list_live(&resource, namespace, selector_text, field_selector.as_deref());
             Ok(self.over_network(&cluster, listing).await?.into_iter().map(Arc::new).collect())
@@ -104,15 +106,28 @@ impl Pass {
     }
 
     pub(super) async fn read_path(&self, cluster: &abi::Cluster, path: &str, timeout_ms: u32) -> Result<abi::Response> {
-        let (cluster, place) = self.access.cluster(cluster).await?;
+        self.access.allowance.request()?;
+        self.access.allowance.check_kept()?;
+        let (name, (cluster, place)) = (cluster, self.access.cluster(cluster).await?);
         self.access.revision.grant.check_probe(place, path)?;
+        if let abi::Cluster::Endpoint(endpoint) = name {
+            check_probe_base(&endpoint.url)?;
+        }
         let probe =
             Box::pin(self.over_network(&cluster, cluster.probe(path, Duration::from_millis(timeout_ms.into()))));
         let (status, body) = match &self.access.rehearsal {
             Some(rehearsal) => rehearsal.probe(format!("{} {path}", cluster.name()), probe).await,
             None => probe.await,
         }?;
+        if self.access.rehearsal.is_some() {
+            self.access.allowance.keep(1, body.len());
+        }
         Ok(abi::Response { status, body })
+    }
+
+    fn admit_read(&self, query: &Query) -> Result<()> {
+        self.access.allowance.check_kept()?;
+        if query.mode == Mode::Live { self.access.allowance.request() } else { Ok(()) }
     }
 
     async fn as_rehearsed(
@@ -126,6 +141,14 @@ impl Pass {
         let Some(rehearsal) = &self.access.rehearsal else { return read.await };
         // The cluster is in there for its Secret: two identities on one server may be shown different things.
         let which = format!("{:?}", (&query.cluster, &query.kind, query.mode == Mode::Live, &query.options, target));
+        let label_bytes = which.len();
+        let read = async {
+            let objects = read.await;
+            // The tape shares a cached object with the cache.
+            let size = |object: &Arc<Object>| if query.mode == Mode::Live { object.size } else { size_of::<usize>() };
+            self.access.allowance.keep(1, label_bytes + objects.iter().flatten().map(size).sum::<usize>());
+            objects
+        };
         rehearsal.read(Collection::new(cluster, &convert::kind(&query.kind)), which, target, read).await
     }
 
@@ -147,6 +170,7 @@ impl Pass {
         resource: &Arc<Resource>,
         action: &Action<'_>,
         target: Target,
+        selector: &str,
     ) -> Result<Vec<Arc<Object>>> {
         let wake_on = match &query.wake_on {
             _ if query.mode != Mode::Tracked => None,
@@ -159,7 +183,13 @@ impl Pass {
         if cache.is_filling() {
             self.slot.aside(cluster, cluster.settle(&cache)).await;
         }
-        match cache.read(target, wake_on, &self.access.reads) {
+        let tracked = self.access.reads.count();
+        let answer = cache.read(target, wake_on, &self.access.reads);
+        if self.access.reads.count() > tracked {
+            let paths = query.wake_on.as_ref().unwrap_or(&query.fields);
+            self.access.allowance.track(paths.iter().map(String::as_str).chain([selector]));
+        }
+        match answer {
             // A kind that has gone since it was last discovered shows as a broken watch first.
             Err(broken @ Error::NotSynced(_)) if cache.is_not_found() => {
                 self.over_network(cluster, cluster.resolve_afresh(&resource.kind)).await?;

@@ -10,13 +10,13 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use wasmfleet_clusters::{Change, Cluster, Error, Mutation, Object, Paths, Result, Write};
-use wasmfleet_sandbox::abi;
+use wasmfleet_clusters::{Change, Cluster, Error, Mutation, Object, Paths, Result, Write, Written};
+use wasmfleet_sandbox::{Pauses, abi};
 
 use super::{Access, Origin, Pass, consult, convert, options};
 use crate::grant::Action;
+use crate::preview::Rehearsal;
 
-const MOST_WRITES: usize = 20_000;
 /// For each cluster, so that one large `submit` does not queue ahead of every other module.
 const WRITES_IN_FLIGHT: usize = 16;
 
@@ -30,7 +30,6 @@ pub(crate) struct OperationOptions {
 #[derive(Default)]
 pub(super) struct Writes {
     tasks: TaskTracker,
-    count: AtomicUsize,
     /// By the cluster's address.
     in_flight: Mutex<HashMap<usize, Arc<Semaphore>>>,
     results: Arc<Results>,
@@ -63,8 +62,9 @@ type Sent = (Arc<Cluster>, JoinHandle<Result<abi::Written>>);
 impl Pass {
     pub(super) async fn write_all(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written>> {
         self.writes.results.bytes.store(0, Ordering::Relaxed);
-        let mut sent = Vec::new();
+        let (mut sent, mut pauses) = (Vec::new(), Pauses::default());
         for operation in operations {
+            pauses.before(&operation).await;
             let label = self.access.notes.as_ref().map(|notes| notes.label_write(&operation)).unwrap_or_default();
             let started = self.start_write(operation, label.clone()).await;
             if let (Err(error), Some(notes)) = (&started, &self.access.notes) {
@@ -85,9 +85,7 @@ impl Pass {
     }
 
     async fn start_write(&self, operation: abi::Operation, label: String) -> Result<Sent> {
-        if self.writes.count.fetch_add(1, Ordering::Relaxed) >= MOST_WRITES {
-            return Err(Error::Invalid(format!("a pass may make {MOST_WRITES} writes at most")));
-        }
+        self.access.allowance.write()?;
         let origin = self.origin()?.clone();
         let (cluster, _) = self.access.cluster(&operation.cluster).await?;
         let (access, results, target) = (self.access.clone(), self.writes.results.clone(), cluster.clone());
@@ -152,7 +150,7 @@ async fn write(
     let cached = || cluster.peek(&write.resource.kind, &write.key()?).flatten();
     let old = cached();
     let written = match (&access.rehearsal, access.services.meddler.get()) {
-        (Some(rehearsal), _) => rehearsal.write(&cluster, &write).await,
+        (Some(rehearsal), _) => Box::pin(rehearse(access, rehearsal, &cluster, &write)).await,
         (None, Some(meddler)) => Box::pin(meddler.write(&cluster, &write, access, origin)).await,
         (None, None) => cluster.write(&write, Some(&access.reads)).await,
     }?;
@@ -167,4 +165,16 @@ async fn write(
         return Err(Error::Other("it was written, but the answers are larger than the module's memory".into()));
     }
     Ok((abi::Written { object, changed: written.changed }, change))
+}
+
+async fn rehearse(access: &Access, rehearsal: &Rehearsal, cluster: &Cluster, write: &Write) -> Result<Written> {
+    access.allowance.check_kept()?;
+    let mut written = rehearsal.write(cluster, write).await?;
+    access.allowance.keep(2, written.object.as_ref().map_or(0, String::len));
+    // A server would answer with a Scale or the like. The object itself may be more than the guest is granted.
+    if write.subresource.as_ref().is_some_and(|subresource| subresource != "status") {
+        let identity = Paths::projection(&["/kind".into()])?;
+        written.object = written.object.map(|object| identity.select_from(&object));
+    }
+    Ok(written)
 }

@@ -15,7 +15,7 @@ use crate::lifecycle::{Revision, Trial};
 use crate::pass::{Access, Pass};
 use crate::preview::{Rehearsal, Tape};
 use crate::runner::Services;
-use crate::telemetry::{Metrics, shorten};
+use crate::telemetry::{Metrics, message};
 
 /// A revision that answers reviews. Its places are its own, so no controller can keep a policy waiting.
 #[derive(Clone)]
@@ -96,10 +96,10 @@ impl Reviewer {
             subject = question.subject
         );
         let (answer, by_outage) = Pass::review(access, slot, limits, request, question.key()).instrument(span).await;
-        let failed = |cause: String| Verdict::Failed { cause: shorten(&cause).into(), by_outage };
+        let failed = |cause: String| Verdict::Failed { cause: message(&cause), by_outage };
         match answer {
             Ok(abi::Verdict::Allow) => Verdict::Allow,
-            Ok(abi::Verdict::Deny(reason)) => Verdict::Deny(shorten(&reason).into()),
+            Ok(abi::Verdict::Deny(reason)) => Verdict::Deny(message(&reason)),
             Ok(abi::Verdict::Change(json)) => match serde_json::from_str(&json) {
                 Ok(changed) if changed == *object => Verdict::Allow,
                 Ok(changed) => {

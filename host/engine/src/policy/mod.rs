@@ -3,6 +3,7 @@
 mod chain;
 mod point;
 mod question;
+mod schema_cost;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

@@ -4,7 +4,14 @@ use anyhow::{anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::schema_cost;
+
 const LARGEST_SCHEMA: usize = 64 << 10;
+const MOST_POINTERS: usize = 16;
+/// Of one change against its schema.
+const MOST_CHECKS: usize = 4_000_000;
+/// A check of a string reads all of it, so this much text counts as one more value.
+const BYTES_PER_VALUE: usize = 64;
 const SCHEMA_URL: &str = "urn:wasmfleet:point";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,9 +29,14 @@ pub(crate) struct CompiledPoint {
     schemas: boon::Schemas,
     root: boon::SchemaIndex,
     identity: Vec<String>,
+    checks_per_value: usize,
 }
 
 impl Point {
+    pub(crate) fn patterns(&self) -> usize {
+        schema_cost::patterns(&self.schema)
+    }
+
     pub(crate) fn compile(&self) -> anyhow::Result<CompiledPoint> {
         ensure!(
             self.name.contains('/') && self.name.len() <= 128,
@@ -32,6 +44,8 @@ impl Point {
         );
         ensure!(self.schema.to_string().len() <= LARGEST_SCHEMA, "its schema has more than {LARGEST_SCHEMA} bytes");
         ensure!(self.identity.iter().all(|pointer| pointer.starts_with('/')), "its identity must be JSON pointers");
+        ensure!(self.identity.len() <= MOST_POINTERS, "its identity may have {MOST_POINTERS} pointers");
+        let checks_per_value = schema_cost::checks_per_value(&self.schema)?;
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
         // The default loader would let a guest's `$ref` read the host's files.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
@@ -41,12 +55,18 @@ impl Point {
             root: compiler.compile(SCHEMA_URL, &mut schemas).map_err(invalid)?,
             schemas,
             identity: self.identity.clone(),
+            checks_per_value,
         })
     }
 }
 
 impl CompiledPoint {
     pub fn check(&self, before: &Value, after: &Value) -> Result<(), String> {
+        let text = after.to_string();
+        let values = wasmfleet_sandbox::measure_json(&text).map_err(|cause| format!("its change {cause}"))?;
+        if (values + text.len() / BYTES_PER_VALUE).saturating_mul(self.checks_per_value) > MOST_CHECKS {
+            return Err(format!("its change would take more than {MOST_CHECKS} checks against the point's schema"));
+        }
         self.schemas.validate(after, self.root).map_err(|error| {
             let first = std::iter::successors(Some(&error), |error| error.causes.first()).last().unwrap_or(&error);
             format!("its change breaks the point's schema {first}")

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use wasmfleet_clusters::{Cluster, Error, Result};
 
 use super::rate::Rate;
-use super::shorten;
+use super::{is_plain, one_line, shorten};
 use crate::api::timestamp;
 
 const REMEMBERED: usize = 4096;
@@ -47,15 +47,14 @@ impl Event {
         if reference.len() > LONGEST_REFERENCE {
             return Err(Error::Invalid(format!("its subject is longer than {LONGEST_REFERENCE} bytes")));
         }
-        let subject =
+        let subject: Reference =
             serde_json::from_str(reference).map_err(|error| Error::Invalid(format!("invalid subject: {error}")))?;
-        Ok(Self {
-            subject,
-            warning,
-            reason: shorten(reason).into(),
-            message: shorten(message).into(),
-            source: shorten(source).into(),
-        })
+        let Reference { api_version, kind, name, namespace, uid } = &subject;
+        if ![api_version, kind, name].into_iter().chain(namespace).chain(uid).all(|part| is_plain(part)) {
+            return Err(Error::Invalid("its subject holds a control character".into()));
+        }
+        let word = |text: &str| shorten(&one_line(shorten(text))).to_owned();
+        Ok(Self { subject, warning, reason: word(reason), message: super::message(message), source: word(source) })
     }
 
     pub fn namespace(&self) -> &str {
@@ -105,6 +104,7 @@ struct Series {
 pub(crate) struct EventLimits {
     rates: Mutex<(Rate, HashMap<Reference, Rate>)>,
     unsent: Arc<Semaphore>,
+    warnings: Mutex<Rate>,
 }
 
 impl Default for EventLimits {
@@ -112,6 +112,7 @@ impl Default for EventLimits {
         Self {
             rates: Mutex::new((Rate::new(1000, 20.0), HashMap::new())),
             unsent: Arc::new(Semaphore::new(MOST_UNSENT)),
+            warnings: Mutex::new(Rate::new(1, 1.0 / 60.0)),
         }
     }
 }
@@ -144,7 +145,10 @@ impl Events {
     pub fn post(&self, cluster: Arc<Cluster>, event: Event, limits: &EventLimits) {
         let Some(place) = limits.unsent.clone().try_acquire_owned().ok().filter(|_| limits.admit(&event.subject))
         else {
-            return tracing::debug!(reason = event.reason, "an Event was dropped: the module posts too many");
+            if limits.warnings.lock().admit(Instant::now()) {
+                tracing::warn!(reason = event.reason, "the module posts too many Events, so some are dropped");
+            }
+            return;
         };
         let series = remembered(&mut self.series.lock(), (cluster.name().into(), event.clone()), Arc::default).clone();
         let send = async move {

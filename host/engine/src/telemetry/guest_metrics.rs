@@ -1,6 +1,7 @@
 //! The metrics that guests declare. They are served under their exact names.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,10 @@ const MOST_SERIES: usize = 2000;
 const MOST_LABELS: usize = 8;
 const MOST_BUCKETS: usize = 64;
 const LONGEST_LABEL_VALUE: usize = 256;
+const LONGEST_NAME: usize = 256;
+const LONGEST_HELP: usize = 2048;
+/// Of all the lines that one module adds to a scrape.
+const MOST_SCRAPED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,11 +54,22 @@ impl Metric {
         ensure!(!HOST_PREFIXES.iter().any(|prefix| self.name.starts_with(prefix)), "the name is reserved for the host");
         ensure!(self.labels.len() <= MOST_LABELS, "it has more than {MOST_LABELS} labels");
         ensure!(self.buckets.len() <= MOST_BUCKETS, "it has more than {MOST_BUCKETS} buckets");
+        let names_fit = self.labels.iter().chain([&self.name]).all(|name| name.len() <= LONGEST_NAME);
+        ensure!(names_fit, "its name and those of its labels may have {LONGEST_NAME} bytes");
+        let help_fits = self.help.len() <= LONGEST_HELP && self.help.split('\n').all(super::is_plain);
+        ensure!(help_fits, "its help may have {LONGEST_HELP} bytes, and no control characters");
         // Buckets are only checked when the first series is made.
         if let Values::Histogram(histogram) = self.values()? {
             histogram.get_metric_with_label_values(&self.labels)?;
         }
         Ok(())
+    }
+
+    /// About how much one series adds to a scrape.
+    fn scraped_bytes(&self, labels: &[String]) -> usize {
+        let buckets = if self.buckets.is_empty() { prometheus::DEFAULT_BUCKETS.len() } else { self.buckets.len() };
+        let lines = if self.r#type == MetricType::Histogram { buckets + 3 } else { 1 };
+        lines * (self.name.len() + self.labels.iter().chain(labels).map(|text| text.len() + 2).sum::<usize>() + 24)
     }
 
     fn values(&self) -> Result<Values> {
@@ -75,6 +91,7 @@ struct Family {
     values: Values,
     /// Each series, with the key that last set it.
     series: Mutex<HashMap<Vec<String>, Option<Key>>>,
+    scraped_bytes: AtomicUsize,
 }
 
 /// Revisions that declare a metric alike share it, so it counts on across a swap.
@@ -90,8 +107,12 @@ impl MetricFamilies {
             {
                 return Ok(shared);
             }
-            let family =
-                Arc::new(Family { declaration: metric.clone(), values: metric.values()?, series: Mutex::default() });
+            let family = Arc::new(Family {
+                declaration: metric.clone(),
+                values: metric.values()?,
+                series: Mutex::default(),
+                scraped_bytes: 0.into(),
+            });
             families.push(Arc::downgrade(&family));
             Ok(family)
         };
@@ -138,7 +159,13 @@ impl GuestMetrics {
             "{name} cannot take {value}"
         );
         let mut series = family.series.lock();
-        ensure!(series.len() < MOST_SERIES || series.contains_key(labels), "{name} has {MOST_SERIES} series already");
+        if !series.contains_key(labels) {
+            ensure!(series.len() < MOST_SERIES, "{name} has {MOST_SERIES} series already");
+            ensure!(labels.iter().all(|label| super::is_plain(label)), "a label of {name} holds a control character");
+            let used: usize = self.0.iter().map(|family| family.scraped_bytes.load(Ordering::Relaxed)).sum();
+            ensure!(used < MOST_SCRAPED_BYTES, "the module's metrics fill {} MiB already", MOST_SCRAPED_BYTES >> 20);
+            family.scraped_bytes.fetch_add(family.declaration.scraped_bytes(labels), Ordering::Relaxed);
+        }
         series.insert(labels.to_vec(), key.cloned());
         match &family.values {
             Values::Counter(values) => values.get_metric_with_label_values(labels)?.inc_by(value),
@@ -152,10 +179,13 @@ impl GuestMetrics {
     pub fn forget(&self, key: &Key) {
         for family in &self.0 {
             if let Values::Gauge(values) = &family.values {
-                family
-                    .series
-                    .lock()
-                    .retain(|labels, owner| owner.as_ref() != Some(key) || values.remove_label_values(labels).is_err());
+                family.series.lock().retain(|labels, owner| {
+                    let goes = owner.as_ref() == Some(key) && values.remove_label_values(labels).is_ok();
+                    if goes {
+                        family.scraped_bytes.fetch_sub(family.declaration.scraped_bytes(labels), Ordering::Relaxed);
+                    }
+                    !goes
+                });
             }
         }
     }

@@ -1,16 +1,21 @@
-//! The log levels that Modules ask for.
+//! What the log filter knows of each Module: the level that it asks for, and how much has been said of it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tracing::Level;
 
+use super::rate::Rate;
 use crate::api::LogLevel;
 
 /// The engine sets them, and the process's log filter reads them.
 #[derive(Clone, Default)]
-pub struct LogLevels(Arc<RwLock<HashMap<String, Level>>>);
+pub struct LogLevels {
+    levels: Arc<RwLock<HashMap<String, Level>>>,
+    complaints: Arc<Mutex<HashMap<String, Rate>>>,
+}
 
 impl LogLevels {
     pub(crate) fn set(&self, module: &str, level: Option<LogLevel>) {
@@ -21,16 +26,21 @@ impl LogLevels {
             LogLevel::Debug => Level::DEBUG,
         });
         match level {
-            Some(level) => self.0.write().insert(module.into(), level),
-            None => self.0.write().remove(module),
+            Some(level) => self.levels.write().insert(module.into(), level),
+            None => self.levels.write().remove(module),
         };
     }
 
     pub fn of(&self, module: &str) -> Option<Level> {
-        self.0.read().get(module).copied()
+        self.levels.read().get(module).copied()
+    }
+
+    /// Whether the host may log one more warning or error about the module. A guest can fail as fast as it likes.
+    pub fn admit_complaint(&self, module: &str) -> bool {
+        self.complaints.lock().entry(module.into()).or_insert_with(Rate::of_log_lines).admit(Instant::now())
     }
 
     pub fn most_verbose(&self) -> Option<Level> {
-        self.0.read().values().max().copied()
+        self.levels.read().values().max().copied()
     }
 }

@@ -7,7 +7,7 @@ use tracing::Level;
 use wasmfleet_sandbox::abi;
 
 use super::rate::Rate;
-use super::shorten;
+use super::{one_line, shorten};
 
 const MOST_FIELDS: usize = 32;
 
@@ -16,7 +16,7 @@ pub(crate) struct LogLimit(Mutex<(Rate, Option<Instant>)>);
 
 impl Default for LogLimit {
     fn default() -> Self {
-        Self(Mutex::new((Rate::new(1000, 100.0), None)))
+        Self(Mutex::new((Rate::of_log_lines(), None)))
     }
 }
 
@@ -29,10 +29,7 @@ impl LogLimit {
             fields.iter().take(MOST_FIELDS).map(|(name, value)| format!(" {}={}", shorten(name), shorten(value)));
         let line: String = std::iter::once(shorten(message).to_owned()).chain(fields).collect();
         // A guest must not be able to start a line of its own, nor to steer a terminal.
-        let line: String = shorten(&line)
-            .chars()
-            .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-            .collect();
+        let line = one_line(shorten(&line));
         match level {
             abi::Level::Debug => tracing::debug!(target: "guest", "{line}"),
             abi::Level::Info => tracing::info!(target: "guest", "{line}"),

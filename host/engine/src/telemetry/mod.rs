@@ -9,6 +9,7 @@ mod pass_metrics;
 mod rate;
 mod scraped;
 mod spans;
+mod text;
 
 pub(crate) use events::{Event, EventLimits, Events};
 pub(crate) use guest_metrics::{GuestMetrics, Metric, MetricFamilies};
@@ -18,10 +19,5 @@ pub(crate) use metrics::Metrics;
 pub(crate) use pass_metrics::{MetricsAlias, PassMeter};
 pub(crate) use spans::Spans;
 pub use spans::Tracing;
-
-const LONGEST_MESSAGE: usize = 2048;
-
-/// As much of a guest's text as goes into a log line, a condition or an Event.
-pub(crate) fn shorten(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_MESSAGE)]
-}
+pub(crate) use text::{is_plain, message, shorten};
+pub use text::{one_line, printable};

@@ -32,6 +32,7 @@ impl MetricsAlias {
         let name = format!("{}_", self.prefix);
         ensure!(!HOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix)), "the prefix is reserved for the host");
         ensure!(self.prefix.len().max(self.controller.len()) <= 128, "its names may have 128 bytes at most");
+        ensure!(super::is_plain(&self.controller), "its controller holds a control character");
         Ok(PassSeries::new(&self.prefix, &["controller"]).map(drop)?)
     }
 }

@@ -13,6 +13,10 @@ impl Rate {
         Self { burst: burst.into(), per_second, tokens: burst.into(), filled: Instant::now() }
     }
 
+    pub fn of_log_lines() -> Self {
+        Self::new(1000, 100.0)
+    }
+
     pub fn admit(&mut self, now: Instant) -> bool {
         self.tokens =
             self.burst.min(self.tokens + now.saturating_duration_since(self.filled).as_secs_f64() * self.per_second);
