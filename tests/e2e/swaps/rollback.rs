@@ -163,3 +163,24 @@ async fn a_failure_that_has_mended_by_the_time_of_the_rehearsal_is_not_held_agai
     stage.edit(revision("refused", json!([{"patch": {"name": "invalid", "body": {}}}]))).await;
     stage.until_module("Ready=False/RolledBack", "").await;
 }
+
+#[tokio::test]
+async fn a_refusal_of_a_write_that_the_last_good_revision_would_make_too_is_not_held_against_a_revision() {
+    let stage = with_key("same-write").await;
+    let patch = |body| json!([{"patch": {"name": "key", "body": body}}]);
+    let mut spec = revision("old", patch(json!({})));
+    spec["probation"] = json!({"period": "1ms"});
+    stage.edit(spec).await;
+    stage.until_module("Proven=True", "").await;
+
+    let is_patch = |seen: &crate::support::proxy::Seen| seen.writes("/configmaps/key");
+    let refusals = stage.proxy.inject(Fault::Refuse(403), is_patch);
+    stage.edit(revision("new", patch(json!({})))).await;
+    stage.proxy.until_seen(stage.proxy.count(is_patch) + 8, is_patch).await;
+    drop(refusals);
+    stage.until_module("Proven=True", "").await;
+
+    let _refusals = stage.proxy.inject(Fault::Refuse(403), is_patch);
+    stage.edit(revision("other", patch(json!({"data": {"more": "1"}})))).await;
+    stage.until_module("Ready=False/RolledBack", "").await;
+}

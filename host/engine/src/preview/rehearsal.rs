@@ -1,11 +1,12 @@
 //! A call that changes nothing. Calls on one tape get the same reads, time and random bytes; each sees its own writes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use wasmfleet_clusters::{Cluster, Kind, Object, ObjectKey, Result, Target, Write, Written};
 
 use crate::dice::{Dice, Seed};
@@ -56,16 +57,23 @@ impl Tape {
 pub(crate) struct Rehearsal {
     tape: Arc<Tape>,
     pub(super) written: Mutex<States>,
+    /// A digest of each write that was asked for.
+    asked: Mutex<BTreeSet<[u8; 32]>>,
     pub dice: Dice,
 }
 
 impl Rehearsal {
     pub fn new(tape: Arc<Tape>) -> Arc<Self> {
-        Arc::new(Self { dice: Dice::new(tape.seed), tape, written: Mutex::default() })
+        Arc::new(Self { dice: Dice::new(tape.seed), tape, written: Mutex::default(), asked: Mutex::default() })
     }
 
     pub fn now_ms(&self) -> u64 {
         self.tape.now_ms
+    }
+
+    /// Whether the other has asked for every write that this one has.
+    pub fn writes_nothing_beyond(&self, other: &Self) -> bool {
+        self.asked.lock().is_subset(&other.asked.lock())
     }
 
     /// `query` tells this read from every other of its collection. `read` only runs if the tape has no answer to it.
@@ -110,6 +118,7 @@ impl Rehearsal {
     }
 
     pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Written> {
+        self.asked.lock().insert(Sha256::digest(format!("{} {write:?}", cluster.name())).into());
         let collection = Collection::new(cluster, &write.resource.kind);
         let name = write.name.clone().map_or_else(|| self.generate_name(write), Ok)?;
         let id = (collection, ObjectKey::new(write.namespace.as_deref(), &name));

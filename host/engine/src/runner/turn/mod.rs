@@ -1,21 +1,21 @@
 //! One turn of one key: finding its object, the pass, and what follows from the result.
 
+mod probation;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
-use wasmfleet_clusters::{Object, Reads, Target};
+use wasmfleet_clusters::{Reads, Target};
 use wasmfleet_sandbox::abi::Failure;
 
 use super::ledger::Record;
 use super::{Services, Serving, Trouble, Woken};
-use crate::lifecycle::Revision;
 use crate::pass::{Access, Ended, Origin, Outcome, Pass};
-use crate::policy::Asking;
 use crate::preview::{Rehearsal, Tape};
-use crate::primary::{Attachment, Key, Primary};
+use crate::primary::{Attachment, Key};
 use crate::queue::{Ending, Fate, Priority};
 use crate::telemetry::shorten;
 
@@ -134,66 +134,6 @@ impl Turn<'_> {
             self.inherit();
         }
         (Ending::default(), None)
-    }
-
-    /// Tells a revision's probation of this pass. A failure counts if the last good revision had succeeded on the key,
-    /// and still does in a rehearsal: the object or a cluster may have turned bad since.
-    async fn judge(&mut self, ended: &Ended, object: &Option<Arc<Object>>) {
-        let (key, trial) = (self.key, self.serving.trial.as_ref().filter(|trial| trial.is_open()));
-        let failure = ended.outcome.failure();
-        if failure.is_some() && ended.met_outage && !matches!(self.record.baseline, Some((_, false))) {
-            return trial.into_iter().for_each(|trial| trial.doubt(key));
-        }
-        let Some((trial, fallback)) = trial.and_then(|trial| Some((trial, trial.fallback.as_ref()?))) else {
-            self.record.baseline = Some((self.serving.revision.id.clone(), failure.is_none()));
-            return trial.into_iter().for_each(|trial| trial.tried(key));
-        };
-        // A rehearsal cannot tell whether the server would turn the old revision's write down too.
-        // So that only counts against a revision that has yet to succeed where an earlier one did.
-        let could_count = match &self.record.baseline {
-            Some((revision, succeeded)) if *revision != self.serving.revision.id => *succeeded,
-            _ => !ended.met_refusal,
-        };
-        if failure.is_none() {
-            self.record.baseline = Some((self.serving.revision.id.clone(), true));
-        }
-        let Some(cause) = failure.filter(|_| could_count) else {
-            trial.acquit(&key.to_string());
-            return trial.tried(key);
-        };
-        self.record.strikes = self.earlier.as_ref().map_or(0, |earlier| earlier.strikes).saturating_add(1);
-        if matches!(&ended.outcome, Outcome::Failed(failure) if !failure.terminal && self.record.strikes < FAILURES_WORTH_REPORTING)
-        {
-            return trial.doubt(key);
-        }
-        // Both on the same reads, or a failure that has just mended itself would look like the new revision's own.
-        let tape = Tape::new();
-        let Some(old) = self.rehearse(fallback, &tape, object).await else { return trial.tried(key) };
-        let is_beyond_rehearsal = ended.met_refusal || matches!(ended.outcome, Outcome::Stopped(_));
-        let fails_again = |new: Ended| new.outcome.failure().is_some() && !new.met_outage;
-        match old.outcome.failure() {
-            None if is_beyond_rehearsal
-                || self.rehearse(&self.serving.revision, &tape, object).await.is_some_and(fails_again) =>
-            {
-                trial.charge(key.to_string(), &cause)
-            }
-            Some(_) if !old.met_outage => {}
-            _ => return trial.doubt(key),
-        }
-        trial.tried(key);
-    }
-
-    /// None if the key is not one of that revision's.
-    async fn rehearse(
-        &self,
-        revision: &Arc<Revision>,
-        tape: &Arc<Tape>,
-        object: &Option<Arc<Object>>,
-    ) -> Option<Ended> {
-        let controller = Primary::all_of(revision).iter().find(|primary| primary.covers(self.key))?.index;
-        let Asking { reads, rehearsal, .. } = Asking::once(Some(Rehearsal::new(tape.clone())), None);
-        let access = Access::new(self.services.clone(), revision.clone(), reads, None, rehearsal);
-        Some(Pass::rehearse(access, Origin { key: self.key.clone(), controller, object: object.clone() }).await)
     }
 
     fn postpone(&mut self) -> Verdict {
