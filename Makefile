@@ -8,7 +8,7 @@ TEST_TOOLS := go-nocgo=1.26.3 kubernetes-helm=4.2.0 oras=1.2.3 cosign=3.0.4 cran
 
 BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster \
 	fleet-admission example-policies
-GUESTS := $(BUILTINS) rust-controller puppet conformance faulty
+GUESTS := $(BUILTINS) rust-controller puppet rogue conformance faulty
 
 # The first of these that is on the PATH and can be written.
 BINDIR ?= $(if $(PREFIX),$(PREFIX)/bin,$(or $(firstword $(foreach dir,$(HOME)/.local/bin $(HOME)/bin /usr/local/bin,\

@@ -5,8 +5,11 @@
 mod authoring;
 mod commands;
 mod engine;
+mod faults;
 mod fleet;
+mod guards;
 mod operator;
+mod parsers;
 mod policies;
 mod promise;
 mod service_clusters;

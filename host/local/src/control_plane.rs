@@ -23,7 +23,7 @@ const ETCD_PEERS: &str = "etcd:2";
 pub struct Options {
     /// Gives each plane of a fleet its own range of Service addresses.
     pub index: u8,
-    /// Keeps `audit.log`, with every request that is not the control plane's own.
+    /// Keeps `audit.log`, with every request that is not the control plane's own, and its controllers' deletions.
     pub audit: bool,
     /// Runs only the controllers that delete, so that objects hold nothing but what was written to them.
     pub bare: bool,
@@ -36,7 +36,7 @@ pub struct ControlPlane {
     /// Latest first, which is the order to stop them in.
     processes: Vec<Process>,
     port: Port,
-    bare: bool,
+    options: Options,
 }
 
 impl ControlPlane {
@@ -50,7 +50,7 @@ impl ControlPlane {
             .with_context(|| format!("cannot create {}", dir.display()))?;
         credentials::ensure(&dir)?;
         let mut plane =
-            Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()?, bare: options.bare };
+            Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()?, options };
         for user in User::ALL {
             write_private(&plane.kubeconfig(user), &credentials::kubeconfig(&plane.dir, name, &plane.server(), user)?)?;
         }
@@ -60,18 +60,27 @@ impl ControlPlane {
         plane.spawn(&tools.etcd, &etcd_flags())?;
         // The API server would wait a second before it dialled again.
         plane.until("etcd", async |plane| plane.dir.join(ETCD_CLIENTS).exists()).await?;
-        let flags = plane.api_server_flags(options)?;
-        plane.spawn(&tools.api_server, &flags)?;
+        plane.start_api_server(tools).await?;
+        Ok(plane)
+    }
 
-        let client = plane.client(User::Admin).await?;
+    /// Kills the API server, and returns when another is ready at the same address.
+    pub async fn restart_api_server(&mut self, tools: &Tools) -> Result<()> {
+        let name = self.name_of(&tools.api_server);
+        self.processes.retain(|process| process.name() != name);
+        self.start_api_server(tools).await
+    }
+
+    async fn start_api_server(&mut self, tools: &Tools) -> Result<()> {
+        self.spawn(&tools.api_server, &self.api_server_flags()?)?;
+        let client = self.client(User::Admin).await?;
         let ready = async |_: &Self| {
             let readyz = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
             tokio::time::timeout(Duration::from_secs(5), client.request_text(readyz))
                 .await
                 .is_ok_and(|answer| answer.is_ok())
         };
-        plane.until("the API server", ready).await?;
-        Ok(plane)
+        self.until("the API server", ready).await
     }
 
     /// A step of its own, since the garbage collector takes up to 30 s to notice a CRD that comes after it.
@@ -81,7 +90,7 @@ impl ControlPlane {
             "--service-account-private-key-file=accounts.key",
             "--root-ca-file=ca.crt",
             "--flex-volume-plugin-dir=volume-plugins",
-            match self.bare {
+            match self.options.bare {
                 true => "--controllers=garbage-collector-controller,namespace-controller",
                 // No kubelet reports on the Nodes, so that controller would mark them all as lost.
                 false => "--controllers=*,-node-lifecycle-controller",
@@ -114,6 +123,10 @@ impl ControlPlane {
         self.processes.iter_mut().try_for_each(Process::check_running)
     }
 
+    fn name_of(&self, program: &Path) -> String {
+        format!("{} of {}", program.file_name().unwrap_or_default().display(), self.name)
+    }
+
     fn spawn(&mut self, program: &Path, flags: &[String]) -> Result<()> {
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let mut command = Command::new(program);
@@ -124,7 +137,7 @@ impl ControlPlane {
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         let process =
-            Process::spawn(&format!("{name} of {}", self.name), &mut command, &self.dir.join(format!("{name}.log")))?;
+            Process::spawn(&self.name_of(program), &mut command, &self.dir.join(format!("{name}.log")))?;
         self.processes.insert(0, process);
         Ok(())
     }
@@ -145,7 +158,8 @@ impl ControlPlane {
         Ok(())
     }
 
-    fn api_server_flags(&self, options: Options) -> Result<Vec<String>> {
+    fn api_server_flags(&self) -> Result<Vec<String>> {
+        let options = self.options;
         let fixed = [
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -174,10 +188,17 @@ impl ControlPlane {
             options.bare.then(|| "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection".into()),
         );
         if options.audit {
-            let rules = json!([{"level": "None", "users": ["system:apiserver", User::ControllerManager.name()]}, {"level": "Metadata"}]);
+            let controllers = User::ControllerManager.name();
+            let rules = json!([
+                {"level": "Metadata", "users": [controllers], "verbs": ["delete"]},
+                {"level": "None", "users": ["system:apiserver", controllers]},
+                {"level": "Metadata"},
+            ]);
             let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted"], "rules": rules});
             fs::write(self.dir.join("audit-policy.json"), policy.to_string())?;
-            flags.extend(["--audit-policy-file=audit-policy.json".into(), "--audit-log-path=audit.log".into()]);
+            // Otherwise the log would be rotated at 100 MB.
+            let log = ["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"];
+            flags.extend(log.map(Into::into));
         }
         Ok(flags)
     }

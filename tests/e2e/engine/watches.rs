@@ -1,5 +1,7 @@
 //! Watches and connections that break.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use crate::support::host::file;
@@ -179,4 +181,17 @@ async fn an_unreadable_kubeconfig_is_named_stops_no_other_module_and_can_be_mend
 
     std::fs::copy(&stage.kube.host_kubeconfig, &path).unwrap();
     stage.kube.until_condition(MODULE, "mended-member", "Authorized=True").await;
+}
+
+#[tokio::test]
+async fn a_watch_that_is_refused_is_tried_again_ever_more_slowly_and_recovers_unaided() {
+    let stage = with_secrets("refused-watch", &[]).await;
+    let (refusals, began) = (stage.proxy.inject(Fault::Refuse(403), |seen| seen.watches("secrets")), Instant::now());
+    stage.script("reader", list_secrets()).await;
+    stage.proxy.until_seen(7, |seen| seen.watches("secrets")).await;
+    // Six waits that double from 100 ms, each up to a quarter shorter.
+    assert!(began.elapsed().as_millis() >= 6300 * 3 / 4, "{:?}", began.elapsed());
+    drop(refusals);
+    stage.kube.create(SECRET, "refused-watch/later", json!({})).await;
+    stage.until_answers("reader", json!([["later"]])).await;
 }

@@ -149,7 +149,8 @@ async fn a_member_has_its_work_exactly_while_it_is_chosen_and_joined() {
 #[tokio::test]
 async fn a_kind_that_comes_at_run_time_fails_alone_until_its_crd_is_placed_too_and_can_go_again() {
     const WIDGET: Kind = Kind("late.test/v1", "Widget", "widgets");
-    let Fleet { hub, a, b, .. } = Fleet::shared().await;
+    let fleet = Fleet::shared().await;
+    let Fleet { hub, a, b, .. } = &fleet;
     hub.namespace("late-kind").await;
     hub.place_namespace("late-kind", &["a"]).await;
     hub.create_crd(&widget_crd("late.test", &[])).await;
@@ -177,7 +178,10 @@ async fn a_kind_that_comes_at_run_time_fails_alone_until_its_crd_is_placed_too_a
     let selectors = json!([by_name(NAMESPACE, "late-kind"), by_name(CRD, "widgets.late.test")]);
     hub.patch(PLACEMENT, "late-kind", json!({"spec": {"resourceSelectors": selectors}})).await;
     assert!(hub.until_condition(PLACEMENT, "late-kind", "Applied=True").await["status"]["failedPlacements"].is_null());
-    hub.patch(PLACEMENT, "late-kind", json!({"spec": {"policy": {"clusterNames": ["a", "b"]}}})).await;
+    hub.patch(PLACEMENT, "late-kind", json!({"spec": {"policy": {"clusterNames": ["a", "latecomer"]}}})).await;
+    hub.until_condition(PLACEMENT, "late-kind", "Applied=True").await;
+    // It joins only now, on b's plane.
+    let _latecomer = fleet.add_member("latecomer").await;
     b.until(WIDGET, "late-kind/w", json!({})).await;
 
     hub.delete(CRD, "widgets.late.test").await;

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::release::{HOME, HUB_MODULES, MEMBER_MODULES, MEMBER_NAME, Planes, Release, chart, until_heard};
+use super::release::{HOME, MEMBER_NAME, Planes, Release, chart, until_heard};
 use crate::support::credentials::Credentials;
-use crate::support::fleet::{by_name, deployment};
+use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, by_name, deployment};
 use crate::support::host::{Host, file, tool};
 use crate::support::kube::{
     CLUSTER_ROLE, CONFIG_MAP, CRD, DEPLOYMENT, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, POD, SECRET,

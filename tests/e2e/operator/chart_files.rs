@@ -4,7 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::release::{HOME, MEMBER_MODULES, Planes, Release, chart};
+use super::release::{HOME, Planes, Release, chart};
+use crate::support::fleet::MEMBER_MODULES;
 use crate::support::host::{file, tool};
 use crate::support::kube::{Kind, MODULE};
 use crate::support::{assert_contains, assert_has, binary, compile_builtins, repository, scratch};

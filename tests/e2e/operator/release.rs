@@ -193,9 +193,6 @@ impl Release {
     }
 }
 
-pub const HUB_MODULES: [&str; 4] = ["member-cluster", "work-propagation", "multi-cluster-service", "service-cluster"];
-pub const MEMBER_MODULES: [&str; 2] = ["internal-member-cluster", "work-applier"];
-
 /// Waits for a heartbeat that the member's present host has sent.
 pub async fn until_heard(hub: &Kube, name: &str) {
     let heartbeat = async || hub.get(MEMBER, name).await["status"]["agentStatus"][0]["lastReceivedHeartbeat"].clone();

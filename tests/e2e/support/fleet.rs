@@ -14,8 +14,8 @@ use super::{control_plane, items, scratch, tools, until};
 
 /// Other hosts of a test can then share the plane.
 const PRESETS_ONLY: &str = "--module-selector=wasmfleet.dev/preset";
-const HUB_MODULES: [&str; 4] = ["member-cluster", "work-propagation", "multi-cluster-service", "service-cluster"];
-const MEMBER_MODULES: [&str; 2] = ["internal-member-cluster", "work-applier"];
+pub const HUB_MODULES: [&str; 4] = ["member-cluster", "work-propagation", "multi-cluster-service", "service-cluster"];
+pub const MEMBER_MODULES: [&str; 2] = ["internal-member-cluster", "work-applier"];
 
 async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
     let host = host.ready().await;

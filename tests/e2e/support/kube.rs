@@ -135,6 +135,22 @@ impl Kube {
         }
     }
 
+    /// For a test that is about the very bytes, or needs another content type.
+    pub async fn send_text(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: String,
+    ) -> Result<String, (u16, String)> {
+        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
+        match self.client.request_text(request.body(body.into()).unwrap()).await {
+            Ok(answer) => Ok(answer),
+            Err(kube::Error::Api(status)) => Err((status.code, status.message)),
+            Err(error) => panic!("{path}: {error}"),
+        }
+    }
+
     /// Null if there is no such object or kind.
     pub async fn get(&self, kind: Kind, key: &str) -> Value {
         match self.call(Method::GET, &kind.path(key), Value::Null).await {
@@ -338,9 +354,6 @@ impl Kube {
 
     /// The requests so far that came from neither a test nor the control plane, as `verb resource/subresource key`.
     pub fn audit(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(&self.audit_log).unwrap();
-        let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        let entries = complete.map(|line| serde_json::from_str::<Value>(line).unwrap());
         let summary = |entry: Value| {
             let join = |fields: [&str; 2]| {
                 fields.iter().filter_map(|field| entry["objectRef"][field].as_str()).collect::<Vec<_>>().join("/")
@@ -352,10 +365,24 @@ impl Kube {
                 join(["namespace", "name"])
             )
         };
-        entries
-            .filter(|entry| entry["stage"] == "RequestReceived" && entry["user"]["username"] != User::Admin.name())
-            .map(summary)
-            .collect()
+        let is_the_planes = |entry: &Value| entry["user"]["username"] == User::ControllerManager.name();
+        let entries = self.audited(|line| line.contains(r#""stage":"RequestReceived""#));
+        entries.into_iter().filter(|entry| !is_the_planes(entry)).map(summary).collect()
+    }
+
+    /// The audit entries of each create that succeeded and each delete that was asked for, apart from a test's own.
+    pub fn births_and_deaths(&self) -> Vec<Value> {
+        let is_birth = |line: &str| line.contains(r#""verb":"create""#) && line.contains(r#""code":201"#);
+        let is_death =
+            |line: &str| line.contains(r#""verb":"delete""#) && line.contains(r#""stage":"RequestReceived""#);
+        self.audited(|line| is_birth(line) || is_death(line))
+    }
+
+    fn audited(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Value> {
+        let log = std::fs::read_to_string(&self.audit_log).unwrap();
+        let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n') && is_wanted(line));
+        let entries = complete.map(|line| serde_json::from_str::<Value>(line).unwrap());
+        entries.filter(|entry| entry["user"]["username"] != User::Admin.name()).collect()
     }
 }
 

@@ -8,6 +8,8 @@ pub mod project;
 pub mod proxy;
 pub mod registry;
 pub mod stage;
+pub mod steady;
+pub mod tripwire;
 pub mod tunnel;
 
 use std::fmt::Debug;
@@ -20,7 +22,7 @@ use serde_json::Value;
 use wasmfleet_local::{ControlPlane, Options, Tools};
 
 /// Only a failing test waits this long, so it can be generous enough for a machine under load.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Cargo's folder for this profile.
 fn built() -> PathBuf {
@@ -72,11 +74,12 @@ pub async fn compile_builtins() {
 
 /// With an audit log, and as yet without its controllers.
 pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
+    control_plane_with(name, Options { index, audit: true, bare: false }).await
+}
+
+pub async fn control_plane_with(name: &str, options: Options) -> ControlPlane {
     compile_builtins().await;
-    let plane =
-        ControlPlane::start(&tools().await, &scratch("planes"), name, Options { index, audit: true, bare: false })
-            .await
-            .unwrap();
+    let plane = ControlPlane::start(&tools().await, &scratch("planes"), name, options).await.unwrap();
     for file in foreign_crds() {
         kube::Kube::of(&plane).await.kubectl(&["create", "-f", file.to_str().unwrap()]).await;
     }

@@ -1,7 +1,8 @@
-//! A loopback proxy between a host and a real API server, which can delay or cut watches and refuse requests.
+//! A loopback proxy between a host and a real API server, which can disturb requests, answers and watches.
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,13 +14,14 @@ use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::host::file;
+use super::tripwire::Tripwire;
 use super::until;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
@@ -29,6 +31,7 @@ pub struct Seen {
     pub method: Method,
     pub path: String,
     pub query: String,
+    pub body: Bytes,
 }
 
 impl Seen {
@@ -44,6 +47,24 @@ impl Seen {
     pub fn writes(&self, path_end: &str) -> bool {
         self.method != Method::GET && self.path.ends_with(path_end)
     }
+
+    /// As `plural` or `plural/subresource`. Any other path is itself, less the first slash.
+    pub fn resource(&self) -> String {
+        let parts: Vec<_> = self.path.split('/').skip(1).collect();
+        match parts[..] {
+            ["api", _, ref rest @ ..] | ["apis", _, _, ref rest @ ..] => {
+                let rest = if rest.len() > 2 && rest[0] == "namespaces" { &rest[2..] } else { rest };
+                rest.iter().step_by(2).copied().collect::<Vec<_>>().join("/")
+            }
+            _ => parts.join("/"),
+        }
+    }
+
+    /// Not an Event, a question, or what a host writes for itself.
+    pub fn is_modules_write(&self) -> bool {
+        let others = ["events", "selfsubject", "leases", "modules", "customresourcedefinitions"];
+        self.method != Method::GET && !others.iter().any(|other| self.resource().starts_with(other))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +72,8 @@ pub enum Fault {
     Refuse(u16),
     /// Refuses with the request's own credentials in the message, as careless gateways do.
     Echo,
+    /// The same, as the ERROR event of a watch.
+    EchoInWatch,
     /// Closes the connection with no answer.
     Disconnect,
     /// Keeps the request until the fault is lifted, and then forwards it.
@@ -61,19 +84,37 @@ pub enum Fault {
     Silence,
     /// Fails a watch as a server does that has forgotten its version: with HTTP 200, and then an ERROR event.
     Expire,
+    /// Forwards a write, and closes the connection if it has succeeded.
+    LoseReply,
+    /// Answers as a server does whose backend for this API group has gone.
+    FailGroup(&'static str),
 }
 
 struct Rule {
     applies: Box<dyn Fn(&Seen) -> bool + Send>,
     fault: Fault,
     lifted: CancellationToken,
+    has_struck: Arc<AtomicBool>,
+}
+
+impl Rule {
+    fn meets(&self, seen: &Seen) -> bool {
+        let is_concerned = match self.fault {
+            Fault::LoseReply => seen.method != Method::GET,
+            Fault::FailGroup(group) => seen.path == "/apis" || seen.path.starts_with(&format!("/apis/{group}/")),
+            _ => true,
+        };
+        is_concerned && (self.applies)(seen)
+    }
 }
 
 #[derive(Default)]
 struct State {
     rules: Vec<Rule>,
     seen: Vec<Seen>,
+    writes: usize,
     watches: Vec<(Seen, CancellationToken)>,
+    tripwire: Option<Arc<Tripwire>>,
 }
 
 pub struct Proxy {
@@ -87,7 +128,14 @@ pub struct Proxy {
 /// The fault lasts until this is dropped.
 #[must_use]
 pub struct Injected {
-    _lift: tokio_util::sync::DropGuard,
+    _lift: DropGuard,
+    has_struck: Arc<AtomicBool>,
+}
+
+impl Injected {
+    pub fn has_struck(&self) -> bool {
+        self.has_struck.load(Ordering::Relaxed)
+    }
 }
 
 impl Proxy {
@@ -109,6 +157,7 @@ impl Proxy {
                 let (stream, client, state) = (listener.accept().await.unwrap().0, client.clone(), shared.clone());
                 let service =
                     hyper::service::service_fn(move |request| forward(client.clone(), state.clone(), request));
+                while connections.try_join_next().is_some() {}
                 connections
                     .spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }
@@ -123,14 +172,22 @@ impl Proxy {
 
     /// Applies to requests from now on. Of several faults, the latest counts.
     pub fn inject(&self, fault: Fault, applies: impl Fn(&Seen) -> bool + Send + 'static) -> Injected {
-        let lifted = CancellationToken::new();
-        self.state.lock().rules.push(Rule { applies: Box::new(applies), fault, lifted: lifted.clone() });
-        Injected { _lift: lifted.drop_guard() }
+        let (lifted, has_struck) = (CancellationToken::new(), Arc::<AtomicBool>::default());
+        let rule = Rule { applies: Box::new(applies), fault, lifted: lifted.clone(), has_struck: has_struck.clone() };
+        self.state.lock().rules.push(rule);
+        Injected { _lift: lifted.drop_guard(), has_struck }
     }
 
-    /// Ends the open watches of this resource.
-    pub fn cut(&self, plural: &str) {
-        self.state.lock().watches.iter().filter(|(seen, _)| seen.watches(plural)).for_each(|(_, cut)| cut.cancel());
+    /// From now on, the modules' writes pass this.
+    pub fn lay(&self, tripwire: Arc<Tripwire>) {
+        self.state.lock().tripwire = Some(tripwire);
+    }
+
+    /// Ends the open watches of this resource, and returns how many there were.
+    pub fn cut(&self, plural: &str) -> usize {
+        let state = self.state.lock();
+        let open = state.watches.iter().filter(|(seen, cut)| seen.watches(plural) && !cut.is_cancelled());
+        open.map(|(_, cut)| cut.cancel()).count()
     }
 
     /// Has the open watches of this resource start again, under the fault.
@@ -144,6 +201,14 @@ impl Proxy {
 
     pub fn seen(&self) -> Vec<Seen> {
         self.state.lock().seen.clone()
+    }
+
+    pub fn matching(&self, which: impl Fn(&Seen) -> bool) -> Vec<Seen> {
+        self.state.lock().seen.iter().filter(|seen| which(seen)).cloned().collect()
+    }
+
+    pub fn writes(&self) -> usize {
+        self.state.lock().writes
     }
 
     pub fn count(&self, which: impl Fn(&Seen) -> bool) -> usize {
@@ -173,36 +238,70 @@ async fn forward(
         method: head.method.clone(),
         path: head.uri.path().into(),
         query: head.uri.query().unwrap_or_default().into(),
+        body: body.clone(),
     };
     let cut = CancellationToken::new();
-    let fault = {
+    let while_open = cut.clone().drop_guard();
+    let (fault, tripwire) = {
         let mut state = state.lock();
         state.seen.push(seen.clone());
+        state.writes += usize::from(seen.method != Method::GET);
+        state.rules.retain(|rule| !rule.lifted.is_cancelled());
+        state.watches.retain(|(_, cut)| !cut.is_cancelled());
         state.watches.extend(seen.watches("").then(|| (seen.clone(), cut.clone())));
-        let rule = state.rules.iter().rfind(|rule| !rule.lifted.is_cancelled() && (rule.applies)(&seen));
-        rule.map(|rule| (rule.fault, rule.lifted.clone()))
+        let rule = state.rules.iter().rfind(|rule| rule.meets(&seen));
+        rule.inspect(|rule| rule.has_struck.store(true, Ordering::Relaxed));
+        (rule.map(|rule| (rule.fault, rule.lifted.clone())), state.tripwire.clone().filter(|_| seen.is_modules_write()))
     };
+    let disconnected = || Err(kube::Error::Service("disconnected".into()));
 
     let mut lag = Duration::ZERO;
-    match fault {
-        Some((Fault::Refuse(code), _)) => return Ok(refusal(code, "refused by the test's proxy")),
+    match &fault {
+        Some((Fault::Refuse(code), _)) => return Ok(refusal(*code, "refused by the test's proxy")),
         Some((Fault::Echo, _)) => return Ok(refusal(403, &format!("refused: {:?}", head.headers))),
-        Some((Fault::Disconnect, _)) => return Err(kube::Error::Service("disconnected".into())),
+        Some((Fault::Disconnect, _)) => return disconnected(),
         Some((Fault::Silence, _)) => {
             return Ok(Response::new(StreamBody::new(futures::stream::pending()).boxed_unsync()));
         }
         Some((Fault::Hold, lifted)) => lifted.cancelled().await,
-        Some((Fault::Lag(by), _)) => lag = by,
+        Some((Fault::Lag(by), _)) => lag = *by,
+        Some((Fault::EchoInWatch, _)) => {
+            let event = json!({"type": "ERROR", "object": {"code": 403, "message": format!("{:?}", head.headers)}});
+            return Ok(Response::new(Full::from(format!("{event}\n")).boxed_unsync()));
+        }
         Some((Fault::Expire, _)) => {
             let event = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}});
             return Ok(Response::new(Full::from(format!("{event}\n")).boxed_unsync()));
         }
-        None => {}
+        Some((Fault::FailGroup(_), _)) if seen.path != "/apis" => return Ok(refusal(503, "service unavailable")),
+        Some((Fault::FailGroup(_), _)) => drop(head.headers.remove(http::header::IF_NONE_MATCH)),
+        Some((Fault::LoseReply, _)) | None => {}
     }
     head.headers.remove(http::header::HOST);
     head.headers.remove(http::header::AUTHORIZATION);
-    let (head, body) = client.send(Request::from_parts(head, body.into())).await?.into_parts();
-    Ok(Response::from_parts(head, relay(body, lag, cut)))
+    let send = client.send(Request::from_parts(head, body.into()));
+    let answer = match tripwire {
+        Some(tripwire) => tripwire.pass(&seen, send).await?,
+        None => Some(send.await?),
+    };
+    let Some((head, body)) = answer.map(Response::into_parts) else { return disconnected() };
+    match fault {
+        Some((Fault::LoseReply, _)) if head.status.is_success() => disconnected(),
+        Some((Fault::FailGroup(group), _)) if head.status.is_success() => {
+            Ok(with_stale_group(&body.collect_bytes().await?, group))
+        }
+        _ => Ok(Response::from_parts(head, relay(body, lag, cut, while_open))),
+    }
+}
+
+fn with_stale_group(discovery: &[u8], name: &str) -> Response<Body> {
+    let mut discovery: Value = serde_json::from_slice(discovery).unwrap();
+    for group in discovery["items"].as_array_mut().unwrap().iter_mut().filter(|it| it["metadata"]["name"] == name) {
+        for version in group["versions"].as_array_mut().unwrap() {
+            (version["freshness"], version["resources"]) = (json!("Stale"), json!([]));
+        }
+    }
+    Response::new(Full::from(discovery.to_string()).boxed_unsync())
 }
 
 fn refusal(code: u16, message: &str) -> Response<Body> {
@@ -211,17 +310,17 @@ fn refusal(code: u16, message: &str) -> Response<Body> {
 }
 
 /// Reads in a task of its own, so that each piece is late by `lag` and not by the sum of those before it.
-fn relay(mut body: kube::client::Body, lag: Duration, cut: CancellationToken) -> Body {
+fn relay(mut body: kube::client::Body, lag: Duration, cut: CancellationToken, while_open: DropGuard) -> Body {
     let (sender, receiver) = tokio::sync::mpsc::unbounded_channel::<(Instant, Frame<Bytes>)>();
     let reader = AbortOnDropHandle::new(tokio::spawn(async move {
         while let Some(Ok(frame)) = body.frame().await {
             let _host_has_gone = sender.send((Instant::now() + lag, frame));
         }
     }));
-    let frames = futures::stream::unfold((receiver, reader), async |(mut receiver, reader)| {
+    let frames = futures::stream::unfold((receiver, (reader, while_open)), async |(mut receiver, held)| {
         let (due, frame) = receiver.recv().await?;
         tokio::time::sleep_until(due).await;
-        Some((Ok(frame), (receiver, reader)))
+        Some((Ok(frame), (receiver, held)))
     });
     StreamBody::new(frames.take_until(cut.cancelled_owned())).boxed_unsync()
 }

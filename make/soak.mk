@@ -1,0 +1,14 @@
+FAULTS ?= 1000
+E2E := $(CARGO) test --locked --workspace --test e2e --
+
+.PHONY: soak planted lint-planted
+
+soak: build control-plane
+	WASMFLEET_SOAK_SEED=$(or $(SEED),$$(date +%s)) WASMFLEET_SOAK_FAULTS=$(FAULTS) $(E2E) --nocapture faults::soak
+
+planted: build control-plane
+	python3 scripts/plant_faults.py '$(ONLY)' $(E2E)
+
+lint: lint-planted
+lint-planted:
+	@set -ex; for patch in tests/planted/*.patch; do git apply --check $$patch; done
