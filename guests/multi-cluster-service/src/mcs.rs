@@ -83,6 +83,10 @@ impl MultiClusterService {
             .find(|names| !names.is_empty())
     }
 
+    pub fn means(&self, side: Side, cluster: &str) -> bool {
+        self.named(side).is_none_or(|names| names.contains(cluster))
+    }
+
     /// Only the Clusters that a side means are read, so no other wakes the key.
     pub fn members(&self, side: Side, clusters: &Api<Cluster>) -> Result<Members> {
         // Karmada's own CRD leaves the names to a webhook.

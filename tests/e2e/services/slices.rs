@@ -1,11 +1,11 @@
 //! Slices as they change on their provider.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::kube::*;
 use crate::support::mesh::{Mesh, WholeMesh, service, sides, slice};
 use crate::support::proxy::Fault;
-use crate::support::{assert_has, until};
+use crate::support::{assert_contains, assert_has, until};
 
 #[tokio::test]
 async fn a_consumer_follows_slices_that_change_come_and_go() {
@@ -158,24 +158,46 @@ async fn a_collected_work_that_another_controller_wants_too_is_released_and_not_
     mesh.hub.until(KARMADA_WORK, &collected, json!({"metadata": released})).await;
 }
 
-#[tokio::test]
-async fn a_status_write_that_fails_is_tried_again() {
-    const POLICY: Kind =
-        Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-    const BINDING: Kind = Kind(POLICY.0, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
-    let mesh = Mesh::shared("retried").await;
-    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["multiclusterservices/status"], "operations": ["UPDATE"], "resourceNames": [mesh.name]});
-    let check = json!({"expression": "!object.status.conditions.exists(c, c.type == 'EndpointSliceDispatched')"});
-    mesh.hub
-        .create(
-            POLICY,
-            mesh.name,
-            json!({"spec": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}}),
-        )
-        .await;
+const POLICY: Kind =
+    Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+const BINDING: Kind = Kind(POLICY.0, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+
+/// Has the hub refuse what the rule matches and the expression does not allow, until the binding is deleted.
+async fn refuse(mesh: &Mesh, rule: Value, expression: &str) {
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
+    mesh.hub.create(POLICY, mesh.name, json!({"spec": spec})).await;
     mesh.hub
         .create(BINDING, mesh.name, json!({"spec": {"policyName": mesh.name, "validationActions": ["Deny"]}}))
         .await;
+}
+
+#[tokio::test]
+async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added() {
+    let mesh = Mesh::shared("superseded-provider").await;
+    mesh.share_one().await;
+    let (marker, copy) = (mesh.work("member1:marker").await, mesh.work("member2:member1-s").await);
+    let (namespace, name) = marker.split_once('/').unwrap();
+    let rule = json!({"apiGroups": ["work.karmada.io"], "apiVersions": ["*"], "resources": ["works"], "operations": ["DELETE"], "resourceNames": [name]});
+    refuse(&mesh, rule, &format!("request.namespace != '{namespace}'")).await;
+    let attempt = ["delete", "works.work.karmada.io", name, "-n", namespace, "--dry-run=server"];
+    let refusal = until("the refusal", async || mesh.hub.try_kubectl(&attempt).await, Result::is_err).await;
+    assert_contains(&refusal.unwrap_err(), "ValidatingAdmissionPolicy");
+
+    mesh.hub.patch(MCS, &mesh.key, json!({"spec": sides(&["member2"], &["member3"])})).await;
+    // The pass that takes the old consumer's copy away is the one that would make the new one's.
+    mesh.hub.until_gone(KARMADA_WORK, &copy).await;
+    let unasked = copy.replace("member2", "member3");
+    assert_eq!(mesh.hub.get(KARMADA_WORK, &unasked).await, Value::Null);
+
+    mesh.hub.delete(BINDING, mesh.name).await;
+    mesh.until_works(&["member2:marker", "member2:service", "member3:service"]).await;
+}
+
+#[tokio::test]
+async fn a_status_write_that_fails_is_tried_again() {
+    let mesh = Mesh::shared("retried").await;
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["multiclusterservices/status"], "operations": ["UPDATE"], "resourceNames": [mesh.name]});
+    refuse(&mesh, rule, "!object.status.conditions.exists(c, c.type == 'EndpointSliceDispatched')").await;
     mesh.share(&["member1"], &["member2"]).await;
     let patch =
         json!({"status": {"conditions": [crate::support::fleet::reported("EndpointSliceDispatched", "True", 1)]}})

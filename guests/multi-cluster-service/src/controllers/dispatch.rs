@@ -8,7 +8,7 @@ use crate::keys::{
     DISPATCH_FINALIZER, DISPATCHER, EXECUTION_FINALIZER, MCS_ID, MCS_NAME, SERVICE_NAME, SLICE_MANAGER, SOURCE,
 };
 use crate::manifest::Identity;
-use crate::mcs::{CONSUMERS, MultiClusterService, Reference, SLICES_DISPATCHED, outdated};
+use crate::mcs::{CONSUMERS, MultiClusterService, PROVIDERS, Reference, SLICES_DISPATCHED, outdated};
 use crate::status;
 use crate::store::{Wanted, store};
 use crate::work::{self, Role, WAKE_ON, Work, works_of};
@@ -113,6 +113,10 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService) -> Resu
     let copies = copies(collected, provider)?;
     let removed =
         work::remove(copies.iter().filter(|work| !consumers.contains_key(work.cluster().unwrap_or_default())), confirm);
+    // Its marker is about to go. Until then, a consumer that the same edit added must get none of its endpoints.
+    if !mcs.means(PROVIDERS, provider) {
+        return removed;
+    }
 
     if !Identity::of(collected.manifest()).is_complete() {
         return Err(Error::new("the collected slice has no name"));
