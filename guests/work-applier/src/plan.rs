@@ -48,13 +48,18 @@ pub fn plan(
     if live["metadata"]["deletionTimestamp"].is_string() {
         return Err(Error::new("it is being deleted on the member, and is made again once it has gone"));
     }
-    // The hash covers the owner, so an object that two Works share carries the hash of whichever wrote last.
+    // The hash covers the owner, so an object that two Works share carries the hash of whichever wrote last. That one
+    // may have left since, and then only the record names it.
     let live_hash = &live["metadata"]["annotations"][MANIFEST_HASH_ANNOTATION];
-    let hashed_with = |owner: &&OwnerReference| {
+    let hashed_with = |owner: &OwnerReference| {
         with_owner(&manifest, owner).is_ok_and(|owned| *live_hash == hash::of_manifest(&owned))
     };
-    if works.iter().any(|owner| owner.uid == ours.uid) && (*live_hash == manifest_hash || works.iter().any(hashed_with))
-    {
+    let is_unchanged = || {
+        *live_hash == manifest_hash
+            || works.iter().copied().any(hashed_with)
+            || owners(&last_applied::read(&live)).is_ok_and(|recorded| recorded.iter().any(hashed_with))
+    };
+    if works.iter().any(|owner| owner.uid == ours.uid) && is_unchanged() {
         return Ok(Plan::Keep(live));
     }
 
@@ -192,6 +197,15 @@ mod tests {
         for name in ["one", "two"] {
             assert!(matches!(plan(manifest("x"), &owner(name), Some(live.clone())), Ok(Plan::Keep(_))), "{name}");
         }
+    }
+
+    #[test]
+    fn a_members_edit_stays_when_the_work_that_wrote_last_leaves() {
+        let mut live = created("x");
+        live["metadata"]["ownerReferences"] = json!([owner("two")]);
+        live["data"]["k"] = json!("edited");
+        assert!(matches!(plan(manifest("x"), &owner("two"), Some(live.clone())), Ok(Plan::Keep(_))));
+        assert!(matches!(plan(manifest("y"), &owner("two"), Some(live)), Ok(Plan::Patch(_))));
     }
 
     #[test]
