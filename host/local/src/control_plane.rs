@@ -49,8 +49,7 @@ impl ControlPlane {
             .create(&dir)
             .with_context(|| format!("cannot create {}", dir.display()))?;
         credentials::ensure(&dir)?;
-        let mut plane =
-            Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()?, options };
+        let mut plane = Self { name: name.into(), dir, processes: Vec::new(), port: Port::reserve()?, options };
         for user in User::ALL {
             write_private(&plane.kubeconfig(user), &credentials::kubeconfig(&plane.dir, name, &plane.server(), user)?)?;
         }
@@ -136,8 +135,7 @@ impl ControlPlane {
             .current_dir(&self.dir)
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        let process =
-            Process::spawn(&self.name_of(program), &mut command, &self.dir.join(format!("{name}.log")))?;
+        let process = Process::spawn(&self.name_of(program), &mut command, &self.dir.join(format!("{name}.log")))?;
         self.processes.insert(0, process);
         Ok(())
     }
@@ -197,7 +195,8 @@ impl ControlPlane {
             let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted"], "rules": rules});
             fs::write(self.dir.join("audit-policy.json"), policy.to_string())?;
             // Otherwise the log would be rotated at 100 MB.
-            let log = ["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"];
+            let log =
+                ["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log", "--audit-log-maxsize=100000"];
             flags.extend(log.map(Into::into));
         }
         Ok(flags)

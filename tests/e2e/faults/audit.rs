@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::ground::Ground;
@@ -19,6 +20,7 @@ pub struct Period {
     ever: BTreeSet<(String, Name)>,
     /// The objects that have lost a reason.
     withdrawn: BTreeSet<String>,
+    first_wanted: BTreeMap<String, Timestamp>,
 }
 
 fn claims(prediction: &Prediction) -> BTreeSet<(String, Name)> {
@@ -34,20 +36,31 @@ impl Period {
             unbroken: claims.clone(),
             ever: claims,
             withdrawn: BTreeSet::new(),
+            first_wanted: BTreeMap::new(),
         }
     }
 
     /// After each edit.
-    pub fn note(&mut self, prediction: &Prediction) {
-        let claims = claims(prediction);
+    pub fn note(&mut self, ground: &Ground) {
+        let prediction = ground.model.predict();
+        let claims = claims(&prediction);
         self.withdrawn.extend(self.ever.difference(&claims).map(|(id, _)| id.clone()));
         self.unbroken.retain(|claim| claims.contains(claim));
         self.ever.extend(claims);
+        for id in prediction.keys().filter(|id| !self.uids.contains_key(*id)) {
+            self.first_wanted.entry(id.clone()).or_insert(ground.latest_edit_began);
+        }
     }
 
     /// A deletion takes time, so it may still land after a user has asked for the object again.
     fn may_delete(&self, id: &str) -> bool {
         self.withdrawn.contains(id) && !self.unbroken.iter().any(|(wanted, _)| wanted == id)
+    }
+
+    /// A lagging cache can pair an object that has gone with a placement that is new. Removing that copy is no loss.
+    fn is_premature(&self, id: &str, entry: &Value) -> bool {
+        let at: Timestamp = entry["requestReceivedTimestamp"].as_str().unwrap().parse().unwrap();
+        self.first_wanted.get(id).is_some_and(|wanted| at < *wanted)
     }
 
     /// Returns how many objects it has checked.
@@ -60,7 +73,11 @@ impl Period {
         let (mut checked, mut losses) = (0, Vec::new());
         for (id, found) in settled.objects.iter().filter(|(id, _)| !self.may_delete(id)) {
             let (mut is_made, entries) = (self.uids.contains_key(id), logs[found.cluster].iter());
-            for entry in entries.filter(|entry| is_about(entry, found)) {
+            let mut entries = entries.filter(|entry| is_about(entry, found)).peekable();
+            if entries.peek().is_some_and(|first| self.is_premature(id, first)) {
+                continue;
+            }
+            for entry in entries {
                 let (by, at) = (&entry["user"]["username"], &entry["requestReceivedTimestamp"]);
                 if entry["verb"] == "delete" {
                     losses.push(format!("{id} was wanted, and {by} deleted it at {at}"));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Mutex;
 use wasmfleet_local::{ControlPlane, Options};
@@ -64,6 +65,7 @@ impl Agent {
 
 pub struct Ground {
     pub model: Model,
+    pub latest_edit_began: Timestamp,
     /// The hub's replicas, and then the members' hosts.
     pub agents: Arc<Vec<Agent>>,
     /// The hub's ways to its members, which its replicas share.
@@ -114,7 +116,8 @@ impl Ground {
         }
 
         let (agents, planes) = (Arc::new(agents), planes.into_iter().collect());
-        let mut ground = Self { model: Model::default(), agents, to_members, clusters, planes };
+        let mut ground =
+            Self { model: Model::default(), latest_edit_began: Timestamp::now(), agents, to_members, clusters, planes };
         ground.configure().await;
         for plane in ground.planes.values_mut() {
             plane.start_controllers(&tools().await).unwrap();
@@ -184,6 +187,7 @@ impl Ground {
 
     /// False if it has to wait for a deletion.
     pub async fn try_edit(&mut self, edit: Edit) -> bool {
+        self.latest_edit_began = Timestamp::now();
         let is_made = edit.make(self).await;
         if is_made {
             edit.record(&mut self.model);

@@ -112,7 +112,7 @@ async fn tell(ground: &mut Ground, wires: &[Arc<Tripwire>]) -> Vec<Value> {
         let mut period = Period::begin(ground, &settled);
         for edit in edits {
             ground.edit(edit).await;
-            period.note(&ground.model.predict());
+            period.note(ground);
         }
         settled = ground.settle().await;
         period.end(ground, &settled);

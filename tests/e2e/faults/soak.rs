@@ -75,7 +75,7 @@ impl Soak {
             let edit = mischief::edit(&mut self.rng, &self.ground.model, restless);
             if self.ground.try_edit(edit.clone()).await {
                 say(format_args!("{edit:?}"));
-                period.note(&self.ground.model.predict());
+                period.note(&self.ground);
                 self.edits += 1;
             }
             self.let_writes_pass().await;
@@ -87,7 +87,7 @@ impl Soak {
         self.lift_all_but(0);
         if let Some(member) = restless {
             self.ground.edit(Edit::Member(member, Some(Standing::Joined))).await;
-            period.note(&self.ground.model.predict());
+            period.note(&self.ground);
         }
     }
 

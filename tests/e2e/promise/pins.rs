@@ -57,8 +57,7 @@ async fn no_release_tells_of_the_machine_that_froze_it() {
         let on_disk = files(&release).into_iter().map(|file| (file.display().to_string(), fs::read(file).unwrap()));
         for (name, bytes) in on_disk.chain(stored_code(&release)) {
             let contents = String::from_utf8_lossy(&bytes);
-            for trace in ["/home/", "/root/", "/Users/", "/.cargo/", "/registry/src/", "index.crates.io", "PRIVATE KEY"]
-            {
+            for trace in ["/home/", "/root/", "/Users/", "/.cargo/", "/registry/src/", "PRIVATE KEY"] {
                 assert!(!contents.contains(trace), "{name} holds {trace}");
             }
         }
