@@ -8,6 +8,7 @@ mod cache;
 mod cluster;
 mod connection;
 mod discovery;
+mod doubts;
 mod error;
 mod fence;
 mod json;

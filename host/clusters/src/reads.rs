@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use crate::doubts::Doubts;
 use crate::{Change, Error, Interest, Paths, Result, Watched};
 
 const MOST_TRACKED_READS: usize = 20_000;
@@ -66,11 +67,12 @@ pub enum Awaited {
 pub struct Reads {
     waker: Waker,
     held: Mutex<HashMap<ReadId, (Awaited, Subscription)>>,
+    pub(crate) doubts: Doubts,
 }
 
 impl Reads {
     pub fn new(waker: Waker) -> Self {
-        Self { waker, held: Mutex::default() }
+        Self { waker, held: Mutex::default(), doubts: Doubts::default() }
     }
 
     pub(crate) fn waker(&self) -> &Waker {
@@ -94,6 +96,11 @@ impl Reads {
 
     pub fn awaited(&self) -> Vec<Awaited> {
         self.held.lock().values().map(|(awaited, _)| awaited.clone()).collect()
+    }
+
+    /// Keeps listening for the writes of earlier passes that got no clear answer.
+    pub fn inherit_doubts(&self, earlier: &Self) {
+        self.doubts.inherit(&earlier.doubts);
     }
 
     /// Takes over the reads of an earlier pass, as far as there is room for them.

@@ -223,7 +223,17 @@ impl Cluster {
             return Ok(Written { object: Some(held.to_json()), changed: false, version: None });
         }
 
-        let response = match self.connection.call(request).await {
+        let answer = self.connection.call(request).await;
+        if let (Some(key), Some(reads), false) = (write.key(), reads, write.dry_run) {
+            for cache in self.caches_covering(kind, &key) {
+                match &answer {
+                    Ok(_) => cache.settle_doubt(&key, reads),
+                    Err(error) if error.is_outage() => cache.doubt(&key, reads),
+                    Err(_) => {}
+                }
+            }
+        }
+        let response = match answer {
             Ok(response) => response,
             Err(error) => return Err(self.explain(&write.resource, error).await),
         };

@@ -37,6 +37,24 @@ async fn under_a_lagging_watch_there_is_one_child_nothing_goes_backwards_and_a_d
 }
 
 #[tokio::test]
+async fn a_write_whose_reply_was_lost_wakes_its_key_when_it_shows_whatever_the_key_listens_for() {
+    let stage = Stage::new("unanswered").await;
+    let _lag = stage.proxy.inject(Fault::Lag(Duration::from_secs(5)), |seen| seen.watches("secrets"));
+    stage.kube.create(SECRET, "unanswered/target", json!({"data": {"v": "b2xk"}})).await;
+    let secrets = json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "patch"]});
+    stage.edit(json!({"permissions": [stage.own_config_maps(), secrets]})).await;
+    let get = json!({"get": {"kind": "Secret", "name": "target", "wakeOn": []}});
+    let patch = json!({"patch": {"kind": "Secret", "name": "target", "body": {"data": {"v": "bmV3"}}}});
+
+    let _lost = stage.proxy.inject(Fault::LoseReply, |seen| seen.writes("secrets/target"));
+    stage.script("writer", json!([get, patch])).await;
+    stage.kube.until(SECRET, "unanswered/target", json!({"data": {"v": "bmV3"}})).await;
+    // A later pass finds nothing to write, as a retry might.
+    stage.script("writer", json!([get, get])).await;
+    stage.until_answers("writer", json!([{"v": "bmV3"}, {"v": "bmV3"}])).await;
+}
+
+#[tokio::test]
 async fn a_pass_reads_its_own_writes_before_the_watch_reports_them() {
     let stage = Stage::new("own-writes").await;
     stage.put("held", json!({"metadata": {"finalizers": ["someone.test/else"]}, "data": {"v": "held"}})).await;

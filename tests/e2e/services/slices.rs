@@ -181,7 +181,7 @@ async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added
     refuse(&mesh, rule, &format!("request.namespace != '{namespace}'")).await;
     let attempt = ["delete", "works.work.karmada.io", name, "-n", namespace, "--dry-run=server"];
     let refusal = until("the refusal", async || mesh.hub.try_kubectl(&attempt).await, Result::is_err).await;
-    assert_contains(&refusal.unwrap_err(), "ValidatingAdmissionPolicy");
+    assert_contains(refusal.unwrap_err(), "ValidatingAdmissionPolicy");
 
     mesh.hub.patch(MCS, &mesh.key, json!({"spec": sides(&["member2"], &["member3"])})).await;
     // The pass that takes the old consumer's copy away is the one that would make the new one's.

@@ -193,6 +193,19 @@ impl Cache {
         Ok(objects)
     }
 
+    /// Has any change of the object wake the reader. This does not keep the watch open.
+    pub(crate) fn doubt(self: &Arc<Self>, key: &ObjectKey, reads: &Reads) {
+        let interest = Arc::new(Interest { target: Target::One(key.clone()), wake_on: Paths::whole() });
+        let (id, cache) = (unique_id(), Arc::downgrade(self));
+        self.contents.lock().tracker.add(id, &interest, reads.waker());
+        let end = move || cache.upgrade().iter().for_each(|cache| cache.contents.lock().tracker.remove(id, &interest));
+        reads.doubts.raise(self.id, key.clone(), Subscription::ended_by(end));
+    }
+
+    pub(crate) fn settle_doubt(&self, key: &ObjectKey, reads: &Reads) {
+        reads.doubts.settle(self.id, key);
+    }
+
     /// What the cache holds under `key`, synced or not.
     pub(crate) fn peek(&self, key: &ObjectKey) -> Option<Arc<Object>> {
         self.contents.lock().store.get(key).cloned()

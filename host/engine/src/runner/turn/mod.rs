@@ -34,6 +34,7 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
     let span = tracing::info_span!("pass", module = services.name, revision = revision.id, controller = key.controller.name, key = %key.object);
     let earlier = services.ledger.lock().records.remove(&key);
     let reads = Arc::new(Reads::new(services.inbox.waker(key.clone(), Priority::Change)));
+    earlier.iter().for_each(|earlier| reads.inherit_doubts(&earlier.reads));
     let baseline = earlier.as_ref().and_then(|earlier| earlier.baseline.clone());
     let mut turn = Turn {
         services: &services,
