@@ -6,7 +6,7 @@ use fleet_api::{MANIFEST_HASH_ANNOTATION, ResourceId, WorkId, hash, split_api_ve
 use k8s_openapi::api::autoscaling::v2::{CrossVersionObjectReference, HorizontalPodAutoscaler};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wasmfleet_sdk::{Api, Cluster, Error, OwnerReference, Result, View};
+use wasmfleet_sdk::{Api, Cluster, Error, HostError, OwnerReference, Result, View};
 
 use crate::inventory::Inventory;
 use crate::plan::{self, Patch, Plan};
@@ -131,12 +131,33 @@ fn with_name(manifest: &Value, owner: &OwnerReference, generated: &mut BTreeMap<
     named
 }
 
+/// In order. Nothing is created in a namespace that this Work has yet to become an owner of, since another Work that
+/// drops the namespace would take it along.
+pub fn run(steps: Vec<Step>) -> Vec<Outcome> {
+    let mut unclaimed = BTreeSet::new();
+    let run_one = |mut step: Step| {
+        if matches!(step.plan, Ok((_, Plan::Create(_)))) && unclaimed.contains(&step.id.namespace) {
+            step.plan = Err(Error::new("it waits for its Namespace to be applied"));
+        }
+        let Outcome { id, result } = step.run();
+        // A namespace that is the member's own, or that the grant or a policy withholds, never will be.
+        let may_pass = |error: &Error| {
+            matches!(error.from_host(), Some(HostError::Api(_) | HostError::Unreachable(_) | HostError::NotSynced(_)))
+        };
+        if (id.group.as_str(), id.kind.as_str()) == ("", "Namespace") && result.as_ref().is_err_and(may_pass) {
+            unclaimed.insert(id.name.clone());
+        }
+        Outcome { id, result }
+    };
+    steps.into_iter().map(run_one).collect()
+}
+
 impl Step {
     pub fn writes(&self) -> bool {
         matches!(&self.plan, Ok((_, plan)) if !matches!(plan, Plan::Keep(_)))
     }
 
-    pub fn run(self) -> Outcome {
+    fn run(self) -> Outcome {
         let result = self.plan.and_then(|(api, plan)| {
             let send = |patch| match patch {
                 Patch::Strategic(body) => api.strategic_patch(&self.id.name, &body).stored(),

@@ -18,7 +18,6 @@ use serde_json::json;
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Context, Controller, Error, MetaExt, Metric, Module, Next, Period, Permission, Result};
 
-use crate::apply::Step;
 use crate::inventory::Inventory;
 use crate::membership::Standing;
 
@@ -98,7 +97,7 @@ fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
 fn apply_work(member: &Membership, work: &Work, mut inventory: Inventory) -> Result<()> {
     let steps = apply::prepare(&work.spec.workload.manifests, &inventory);
     inventory.record_ahead(steps.iter().filter(|step| step.writes()).map(|step| &step.id))?;
-    let outcomes: Vec<_> = steps.into_iter().map(Step::run).collect();
+    let outcomes = apply::run(steps);
 
     inventory.record_expiring_jobs(&outcomes)?;
     report(member, work, &outcomes)?;

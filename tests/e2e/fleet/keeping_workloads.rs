@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::fleet::{Fleet, by_name, config_map, in_member_namespace};
+use crate::support::fleet::{Exclusive, Fleet, by_name, config_map, in_member_namespace};
 use crate::support::host::Host;
 use crate::support::kube::*;
 use crate::support::proxy::{Fault, Proxy, Seen};
@@ -152,4 +152,29 @@ async fn failed_heartbeats_keep_their_pace_and_cost_the_member_nothing() {
     fleet.hub.until_condition(MEMBER, "faint", "Joined=True").await;
     assert_eq!(fleet.hub.uid(WORK, "fleet-member-faint/faint").await, work);
     assert_workload_survived(&fleet, "faint", &uid).await;
+}
+
+#[tokio::test]
+async fn nothing_is_created_in_a_shared_namespace_that_another_work_could_still_take_away() {
+    let fleet = Exclusive::new("half-shared").await;
+    let (hub, member) = (&fleet.hub, &fleet.member);
+    let namespace = NAMESPACE.object("half-shared", json!({}));
+    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
+    let [first, second] = ["first", "second"].map(|name| in_member_namespace("solo", &format!("half-shared-{name}")));
+    hub.create(WORK, &first, holding(json!([namespace]))).await;
+    hub.until_condition(WORK, &first, "Applied=True").await;
+
+    let refused = fleet.member_proxy.inject(Fault::Refuse(500), |seen| seen.path.ends_with("namespaces/half-shared"));
+    hub.create(WORK, &second, holding(json!([namespace, CONFIG_MAP.object("half-shared/app", json!({}))]))).await;
+    hub.until_condition(WORK, &second, "Applied=False").await;
+    assert!(member.get(CONFIG_MAP, "half-shared/app").await.is_null());
+    drop(refused);
+    hub.until_condition(WORK, &second, "Applied=True").await;
+
+    let uid = member.uid(CONFIG_MAP, "half-shared/app").await;
+    hub.delete(WORK, &first).await;
+    let owners = json!({"metadata": {"ownerReferences": [{"name": "half-shared-second"}]}});
+    member.until(NAMESPACE, "half-shared", owners).await;
+    assert_eq!(member.uid(CONFIG_MAP, "half-shared/app").await, uid);
+    hub.delete(WORK, &second).await;
 }
