@@ -89,7 +89,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Compile the builtin modules for every CPU of this architecture, for `run --precompiled-dir`
     #[command(after_help = "Example:\n  wasmfleet precompile image/precompiled")]
-    Precompile { dir: std::path::PathBuf },
+    Precompile {
+        /// Where to write the native code
+        dir: std::path::PathBuf,
+    },
     #[command(name = wasmfleet_sandbox::COMPILE_COMMAND, hide = true)]
     Compile,
 }

@@ -22,8 +22,10 @@ pub struct Args {
     /// Fail if there is a difference, a failure, or a key that could not be rehearsed
     #[arg(long)]
     exit_code: bool,
+    /// Whether to colour the differences
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     color: clap::ColorChoice,
+    /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     /// How long to wait for every key to be rehearsed. After that it shows what there is, and fails

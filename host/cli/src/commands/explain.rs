@@ -17,6 +17,7 @@ pub struct Args {
     /// Leave the values of Secrets unmasked, which the Module's spec.recording.showSecrets has to allow
     #[arg(long)]
     show_secrets: bool,
+    /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]

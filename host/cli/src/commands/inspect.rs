@@ -20,6 +20,7 @@ pub struct Args {
     /// The module's settings, as YAML or JSON. The default is those in the Module file beside the component
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]

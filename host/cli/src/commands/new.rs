@@ -13,6 +13,7 @@ use crate::project::{Language, template};
 pub struct Args {
     /// The project's folder, whose name the Module gets. No file in it is overwritten
     dir: PathBuf,
+    /// The language to write it in
     #[arg(long, value_name = "LANGUAGE")]
     lang: Language,
     /// Write a policy, and not a controller

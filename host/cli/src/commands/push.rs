@@ -16,6 +16,7 @@ pub struct Args {
     /// A component's file, or the name of a builtin module
     #[arg(value_name = "FILE|BUILTIN")]
     component: PathBuf,
+    /// Where to put it
     #[arg(value_name = "oci://REF")]
     reference: String,
     #[command(flatten)]

@@ -31,6 +31,7 @@ pub struct Args {
     /// Write them into this folder, with the code that ran if it is stored in the cluster, and print their paths
     #[arg(long, value_name = "DIR", conflicts_with = "output")]
     save: Option<PathBuf>,
+    /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]

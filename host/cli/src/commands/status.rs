@@ -19,6 +19,7 @@ const DIGEST_SHOWN: usize = "sha256:".len() + 12;
 pub struct Args {
     /// Show only this Module, with its history
     name: Option<String>,
+    /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]
