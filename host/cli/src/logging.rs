@@ -92,7 +92,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
     fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);
-        context.span(id).into_iter().for_each(|span| span.extensions_mut().insert(fields.clone()));
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert(fields);
+        }
     }
 
     fn event_enabled(&self, event: &Event, context: Context<S>) -> bool {

@@ -20,17 +20,18 @@ use crate::compile::NativeCode;
 const CHECKSUM_BYTES: usize = 32;
 
 pub(crate) struct CodeCache {
-    engine: Engine,
+    /// With the same settings for code. The first that accepts a component gets it.
+    engines: Vec<Engine>,
     dir: PathBuf,
     precompiled: Option<PathBuf>,
     settings: u64,
 }
 
 impl CodeCache {
-    pub fn new(engine: Engine, dir: PathBuf, precompiled: Option<PathBuf>) -> Self {
+    pub fn new(engines: Vec<Engine>, dir: PathBuf, precompiled: Option<PathBuf>) -> Self {
         let mut settings = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut settings);
-        Self { engine, dir, precompiled, settings: settings.finish() }
+        engines[0].precompile_compatibility_hash().hash(&mut settings);
+        Self { engines, dir, precompiled, settings: settings.finish() }
     }
 
     fn path(&self, digest: &str) -> PathBuf {
@@ -61,15 +62,25 @@ impl CodeCache {
         admitted.flatten().map_err(LoadError::Compiler)
     }
 
-    #[expect(unsafe_code, reason = "wasmtime runs precompiled code without checking it")]
     fn deserialize(&self, code: &[u8]) -> wasmtime::Result<Component> {
-        // SAFETY: `code` must be the unchanged output of wasmtime's compiler. It is either a `NativeCode`, which only
-        // our own child process makes, or an entry that we wrote, here or in `precompile`: its checksum matches, and
-        // only this user or root can have written the file.
-        // Bytes from a module's source reach neither. The code is copied, so
-        // a later change to the file has no effect, and wasmtime itself refuses code from other engine settings.
-        unsafe { Component::deserialize(&self.engine, code) }
+        let first = deserialize(&self.engines[0], code);
+        self.engines[1..].iter().fold(first, |loaded, engine| loaded.or_else(|_| deserialize(engine, code)))
     }
+}
+
+/// The same code in another engine.
+pub(crate) fn copy(component: &Component, engine: &Engine) -> wasmtime::Result<Component> {
+    deserialize(engine, &component.serialize()?)
+}
+
+#[expect(unsafe_code, reason = "wasmtime runs precompiled code without checking it")]
+fn deserialize(engine: &Engine, code: &[u8]) -> wasmtime::Result<Component> {
+    // SAFETY: `code` must be the unchanged output of wasmtime's compiler. It is a `NativeCode`, which only our own child
+    // process makes; or the code of a loaded component; or an entry that we wrote, here or in `precompile`: its
+    // checksum matches, and only this user or root can have written the file. Bytes from a module's source reach none
+    // of them. The code is copied, so a later change to the file has no effect, and wasmtime itself refuses code from
+    // other engine settings.
+    unsafe { Component::deserialize(engine, code) }
 }
 
 fn store(dir: &Path, path: &Path, code: &[u8], dir_mode: u32) -> std::io::Result<()> {

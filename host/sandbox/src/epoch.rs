@@ -20,10 +20,10 @@ pub(crate) struct Ticking {
 }
 
 impl Ticker {
-    pub fn start(engine: Engine) -> std::io::Result<Self> {
+    pub fn start(engines: Vec<Engine>) -> std::io::Result<Self> {
         let calls = Arc::new(());
         let watched = Arc::downgrade(&calls);
-        let thread = thread::Builder::new().name("epoch".into()).spawn(move || tick(&engine, &watched))?;
+        let thread = thread::Builder::new().name("epoch".into()).spawn(move || tick(&engines, &watched))?;
         Ok(Self { calls: Some(calls), thread: thread.thread().clone() })
     }
 
@@ -41,14 +41,14 @@ impl Drop for Ticker {
     }
 }
 
-fn tick(engine: &Engine, calls: &Weak<()>) {
+fn tick(engines: &[Engine], calls: &Weak<()>) {
     loop {
         match calls.strong_count() {
             0 => return,
             1 => thread::park(),
             _ => {
                 thread::sleep(TICK);
-                engine.increment_epoch();
+                engines.iter().for_each(Engine::increment_epoch);
             }
         }
     }

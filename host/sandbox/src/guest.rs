@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wasmtime::component::{Instance, InstancePre, ResourceTable};
+use tokio::sync::SemaphorePermit;
+use wasmtime::component::ResourceTable;
 use wasmtime::{Store, Trap};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::abi::{Failure, Request, Review, Success, Verdict};
-use crate::adapter::{module, reconciler, reviewer};
 use crate::epoch::Ticker;
-use crate::limits::{Budget, NoRoom, OverLimit, Pool};
-use crate::output::{Output, shorten};
+use crate::limits::{Budget, NoRoom, OverLimit, SharedMemory};
+use crate::linked::{Linked, Loaded};
+use crate::output::shorten;
+use crate::wasi::Wasi;
 use crate::{Host, Limits, sizes};
 
 const MOST_WASI_RESOURCES: usize = 1024;
@@ -53,13 +55,13 @@ pub(crate) struct State {
     pub host: Arc<dyn Host>,
     pub calls: Calls,
     pub budget: Budget,
-    wasi: WasiCtx,
+    wasi: Wasi,
     resources: ResourceTable,
 }
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+        WasiCtxView { ctx: self.wasi.context(&self.host), table: &mut self.resources }
     }
 }
 
@@ -81,42 +83,25 @@ impl Calls {
 
 #[derive(Clone)]
 pub struct Guest {
-    linked: InstancePre<State>,
-    module: module::GuestIndices,
-    reconciler: Option<reconciler::GuestIndices>,
-    reviewer: Option<reviewer::GuestIndices>,
-    ticker: Arc<Ticker>,
-    pool: Arc<Pool>,
+    pub(crate) loaded: Arc<Loaded>,
+    pub(crate) ticker: Arc<Ticker>,
+    pub(crate) memory: Arc<SharedMemory>,
     pub digest: String,
 }
 
 impl Guest {
-    pub(crate) fn new(
-        linked: InstancePre<State>,
-        ticker: Arc<Ticker>,
-        pool: Arc<Pool>,
-        digest: String,
-    ) -> wasmtime::Result<Self> {
-        let module = module::GuestIndices::new(&linked)?;
-        let (reconciler, reviewer) =
-            match (reconciler::GuestIndices::new(&linked), reviewer::GuestIndices::new(&linked)) {
-                (Err(neither), Err(_)) => return Err(neither),
-                (reconciler, reviewer) => (reconciler.ok(), reviewer.ok()),
-            };
-        Ok(Self { linked, module, reconciler, reviewer, ticker, pool, digest })
-    }
-
     pub fn reconciles(&self) -> bool {
-        self.reconciler.is_some()
+        self.loaded.usual.reconciler.is_some()
     }
 
     pub fn reviews(&self) -> bool {
-        self.reviewer.is_some()
+        self.loaded.usual.reviewer.is_some()
     }
 
     /// The names of its imports and of its exports.
     pub fn interfaces(&self) -> (Vec<String>, Vec<String>) {
-        let (component, engine) = (self.linked.component().component_type(), self.linked.engine());
+        let code = &self.loaded.usual.code;
+        let (component, engine) = (code.component().component_type(), code.engine());
         (
             component.imports(engine).map(|(name, _)| name.into()).collect(),
             component.exports(engine).map(|(name, _)| name.into()).collect(),
@@ -129,10 +114,10 @@ impl Guest {
         limits: Limits,
         config: &str,
     ) -> Result<Result<String, String>, Stopped> {
-        let (mut call, config) = (Call::new(self, host.clone(), limits), config.to_owned());
+        let ((linked, mut call), config) = (Call::begin(self, host.clone(), limits).await?, config.to_owned());
         let answer = within(limits.timeout, &*host, async {
-            let instance = self.instantiate(&mut call.store).await?;
-            self.module.load(&mut call.store, &instance)?.call_describe(&mut call.store, &config).await
+            let instance = linked.code.instantiate_async(&mut call.store).await?;
+            linked.module.load(&mut call.store, &instance)?.call_describe(&mut call.store, &config).await
         });
         let answer = answer.await;
         call.finish(answer).map(|answer| answer.map_err(sizes::cut))
@@ -144,10 +129,10 @@ impl Guest {
         limits: Limits,
         request: &Request,
     ) -> Result<Result<Success, Failure>, Stopped> {
-        let mut call = Call::new(self, host.clone(), limits);
+        let (linked, mut call) = Call::begin(self, host.clone(), limits).await?;
         let answer = within(limits.timeout, &*host, async {
-            let Some(export) = &self.reconciler else { wasmtime::bail!("it exports no reconciler") };
-            let instance = self.instantiate(&mut call.store).await?;
+            let Some(export) = &linked.reconciler else { wasmtime::bail!("it exports no reconciler") };
+            let instance = linked.code.instantiate_async(&mut call.store).await?;
             export.load(&mut call.store, &instance)?.call_reconcile(&mut call.store, request).await
         });
         let answer = answer.await;
@@ -160,18 +145,14 @@ impl Guest {
         limits: Limits,
         request: &Review,
     ) -> Result<Result<Verdict, String>, Stopped> {
-        let mut call = Call::new(self, host.clone(), limits);
+        let (linked, mut call) = Call::begin(self, host.clone(), limits).await?;
         let answer = within(limits.timeout, &*host, async {
-            let Some(export) = &self.reviewer else { wasmtime::bail!("it exports no reviewer") };
-            let instance = self.instantiate(&mut call.store).await?;
+            let Some(export) = &linked.reviewer else { wasmtime::bail!("it exports no reviewer") };
+            let instance = linked.code.instantiate_async(&mut call.store).await?;
             export.load(&mut call.store, &instance)?.call_review(&mut call.store, request).await
         });
         let answer = answer.await;
         call.finish(answer).map(sizes::verdict)
-    }
-
-    async fn instantiate(&self, store: &mut Store<State>) -> wasmtime::Result<Instance> {
-        self.linked.instantiate_async(store).await
     }
 }
 
@@ -186,37 +167,36 @@ async fn within<T>(limit: Duration, host: &dyn Host, call: impl Future<Output = 
     }
 }
 
-struct Call {
+struct Call<'a> {
     store: Store<State>,
+    /// After the store, which has to give its memory back first.
+    _place: Option<SemaphorePermit<'a>>,
     limits: Limits,
-    stdout: Output,
-    stderr: Output,
     _ticking: crate::epoch::Ticking,
 }
 
-impl Call {
-    fn new(guest: &Guest, host: Arc<dyn Host>, limits: Limits) -> Self {
-        let (stdout, stderr) = (Output::new(host.clone(), "stdout"), Output::new(host.clone(), "stderr"));
-        let wasi = crate::wasi::context(&host, &stdout, &stderr);
+impl<'a> Call<'a> {
+    async fn begin(guest: &'a Guest, host: Arc<dyn Host>, limits: Limits) -> Result<(&'a Linked, Self), Stopped> {
+        let no_room = |cause| Stopped::NoRoom(format!("has no room for another instance: {cause:#}"));
+        let (linked, place) = guest.loaded.place().await.map_err(no_room)?;
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MOST_WASI_RESOURCES);
-        let state =
-            State { host, calls: Calls::default(), budget: Budget::new(limits, guest.pool.clone()), wasi, resources };
+        let (wasi, budget) = (Wasi::new(&*host), Budget::new(limits, guest.memory.clone()));
 
-        let mut store = Store::new(guest.linked.engine(), state);
+        let mut store =
+            Store::new(linked.code.engine(), State { host, calls: Calls::default(), budget, wasi, resources });
         store.limiter(|state| &mut state.budget);
         store.set_hostcall_fuel(limits.memory.max(LEAST_COPIED_IN_A_CALL));
         // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
-        Self { store, limits, stdout, stderr, _ticking: guest.ticker.keep_ticking() }
+        Ok((linked, Self { store, _place: place, limits, _ticking: guest.ticker.keep_ticking() }))
     }
 
     /// `answer` is None if time ran out.
     fn finish<T>(mut self, answer: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
-        self.stdout.flush_line();
-        self.stderr.flush_line();
-        let State { host, calls, budget, .. } = self.store.data_mut();
+        let State { host, calls, budget, wasi, .. } = self.store.data_mut();
+        wasi.flush_lines();
         host.used_memory(budget.used);
         let error = match answer {
             Some(Ok(answer)) => return Ok(answer),
@@ -234,7 +214,7 @@ impl Call {
             return Err(Stopped::NoRoom(full.to_string()));
         }
         let cause = error.downcast_ref::<Trap>().map_or_else(|| error.root_cause().to_string(), Trap::to_string);
-        Err(Stopped::Trapped(match calls.last_error.take().or_else(|| self.stderr.last_words()) {
+        Err(Stopped::Trapped(match calls.last_error.take().or_else(|| wasi.last_words()) {
             Some(words) => shorten(&words).to_owned(),
             None => cause.trim_start_matches("wasm trap: ").to_owned(),
         }))

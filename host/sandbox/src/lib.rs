@@ -9,8 +9,10 @@ mod epoch;
 mod guest;
 mod host;
 mod limits;
+mod linked;
 mod machine;
 mod output;
+mod pool;
 mod sizes;
 mod wasi;
 
@@ -19,7 +21,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use wasmtime::component::Linker;
 use wasmtime::{Config, Engine};
 
 pub use crate::adapter::abi;
@@ -30,7 +31,8 @@ use crate::epoch::Ticker;
 pub use crate::guest::{Guest, Stopped};
 pub use crate::host::{Host, async_trait};
 pub use crate::limits::Limits;
-use crate::limits::Pool;
+use crate::limits::SharedMemory;
+use crate::linked::{Engines, Loaded};
 pub use crate::machine::{Machine, cgroup_memory};
 pub use crate::sizes::{Pauses, measure_json};
 
@@ -61,7 +63,9 @@ pub fn digest(bytes: &[u8]) -> String {
 fn config() -> Config {
     let mut config = Config::new();
     // The host's calls run on the guest's stack, and overflowing it would end the process. Unused pages cost nothing.
-    config.epoch_interruption(true).async_stack_size(8 << 20);
+    config.epoch_interruption(true).max_wasm_stack(512 << 10).async_stack_size(8 << 20);
+    // No backtrace is ever shown, and what they need is a third of a module's memory.
+    config.wasm_backtrace_max_frames(None).generate_address_map(false).native_unwind_info(false).debug_symbols(false);
     machine::fit_address_space(&mut config);
     config
 }
@@ -74,11 +78,11 @@ pub fn precompile(wasm: &[u8], dir: &Path) -> wasmtime::Result<()> {
 }
 
 pub struct Sandbox {
-    linker: Linker<guest::State>,
+    engines: Arc<Engines>,
     cache: Arc<CodeCache>,
     compiler: Compiler,
     ticker: Arc<Ticker>,
-    pool: Arc<Pool>,
+    memory: Arc<SharedMemory>,
     /// By digest, so that one component is not compiled twice at once.
     loading: parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     compilations: AtomicU64,
@@ -88,15 +92,15 @@ impl Sandbox {
     /// `compiler` is a program that calls [`compile_stdin`] when its one argument is [`COMPILE_COMMAND`].
     /// Whoever can write to `cache_dir` can run native code in this process.
     pub fn new(compiler: PathBuf, cache_dir: PathBuf, machine: Machine) -> wasmtime::Result<Self> {
-        let engine = Engine::new(&config())?;
+        let engines = Arc::new(Engines::new(&machine)?);
         Ok(Self {
-            linker: adapter::linker(&engine)?,
             compiler: Compiler::new(compiler, &machine),
-            pool: Arc::new(Pool::new(machine.memory_for_guests())),
-            cache: Arc::new(CodeCache::new(engine.clone(), cache_dir, machine.precompiled)),
+            memory: Arc::new(SharedMemory::new(machine.memory_for_guests())),
+            cache: Arc::new(CodeCache::new(engines.all(), cache_dir, machine.precompiled)),
             loading: Default::default(),
             compilations: AtomicU64::new(0),
-            ticker: Arc::new(Ticker::start(engine)?),
+            ticker: Arc::new(Ticker::start(engines.all())?),
+            engines,
         })
     }
 
@@ -112,16 +116,14 @@ impl Sandbox {
                 self.cache.admit(&digest, self.compiler.compile(wasm).await?).await?
             }
         };
-        let guest = self
-            .linker
-            .instantiate_pre(&component)
-            .and_then(|linked| Guest::new(linked, self.ticker.clone(), self.pool.clone(), digest));
-        guest.map_err(|error| LoadError::OtherWorld(format!("{error:#}")))
+        let loaded = Loaded::new(&component, self.engines.clone());
+        let loaded = Arc::new(loaded.map_err(|error| LoadError::OtherWorld(format!("{error:#}")))?);
+        Ok(Guest { loaded, ticker: self.ticker.clone(), memory: self.memory.clone(), digest })
     }
 
     /// Whether so many calls are under way that more had better wait.
     pub fn is_crowded(&self) -> bool {
-        self.pool.is_crowded()
+        self.memory.is_crowded()
     }
 
     pub fn compilations(&self) -> u64 {

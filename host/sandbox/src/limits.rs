@@ -10,6 +10,8 @@ const MOST_MEMORIES: usize = 8;
 /// What any call may have, however much others have taken.
 const ASSURED: usize = 32 << 20;
 const MOST_INSTANCES_OR_TABLES: usize = 256;
+/// What a place in the pool has room for. It holds outside too, so that a guest fares the same anywhere.
+pub(crate) const MOST_TABLE_ELEMENTS: usize = 1 << 19;
 
 /// The bounds of one call into a guest.
 #[derive(Clone, Copy, Debug)]
@@ -21,21 +23,25 @@ pub struct Limits {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("needs more than its memory limit of {} MiB", .0 >> 20)]
-pub(crate) struct OverLimit(usize);
+pub(crate) enum OverLimit {
+    #[error("needs more than its memory limit of {} MiB", .0 >> 20)]
+    Memory(usize),
+    #[error("needs a table of more than {MOST_TABLE_ELEMENTS} elements")]
+    Table,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("needs more memory than is left of the {} MiB that the host has for all guests", .0 >> 20)]
 pub(crate) struct NoRoom(usize);
 
 /// The memory that all calls share, beyond what each is assured of.
-pub(crate) struct Pool {
+pub(crate) struct SharedMemory {
     size: usize,
     taken: AtomicUsize,
     assured: AtomicUsize,
 }
 
-impl Pool {
+impl SharedMemory {
     pub fn new(size: usize) -> Self {
         Self { size, taken: AtomicUsize::new(0), assured: AtomicUsize::new(0) }
     }
@@ -49,26 +55,30 @@ impl Pool {
 pub(crate) struct Budget {
     limit: usize,
     pub used: usize,
-    pool: Arc<Pool>,
+    shared: Arc<SharedMemory>,
 }
 
 impl Budget {
-    pub fn new(limits: Limits, pool: Arc<Pool>) -> Self {
-        Self { limit: limits.memory, used: 0, pool }
+    pub fn new(limits: Limits, shared: Arc<SharedMemory>) -> Self {
+        Self { limit: limits.memory, used: 0, shared }
     }
 
-    /// With the same limit and pool, and nothing spent.
+    /// With the same limit and shared memory, and nothing spent.
     pub fn another(&self) -> Self {
-        Self { limit: self.limit, used: 0, pool: self.pool.clone() }
+        Self { limit: self.limit, used: 0, shared: self.shared.clone() }
     }
 
     /// An error traps. A mere refusal would leave the guest to abort with no word of the cause.
     pub fn spend(&mut self, bytes: usize) -> Result<bool> {
-        let used = self.used.checked_add(bytes).filter(|used| *used <= self.limit).ok_or(OverLimit(self.limit))?;
+        let used =
+            self.used.checked_add(bytes).filter(|used| *used <= self.limit).ok_or(OverLimit::Memory(self.limit))?;
         let more = used.saturating_sub(ASSURED) - self.used.saturating_sub(ASSURED);
-        let take = |taken: usize| taken.checked_add(more).filter(|taken| *taken <= self.pool.size);
-        self.pool.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).map_err(|_| NoRoom(self.pool.size))?;
-        self.pool.assured.fetch_add(used.min(ASSURED) - self.used.min(ASSURED), Ordering::Relaxed);
+        let take = |taken: usize| taken.checked_add(more).filter(|taken| *taken <= self.shared.size);
+        self.shared
+            .taken
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
+            .map_err(|_| NoRoom(self.shared.size))?;
+        self.shared.assured.fetch_add(used.min(ASSURED) - self.used.min(ASSURED), Ordering::Relaxed);
         self.used = used;
         Ok(true)
     }
@@ -76,8 +86,8 @@ impl Budget {
 
 impl Drop for Budget {
     fn drop(&mut self) {
-        self.pool.taken.fetch_sub(self.used.saturating_sub(ASSURED), Ordering::Relaxed);
-        self.pool.assured.fetch_sub(self.used.min(ASSURED), Ordering::Relaxed);
+        self.shared.taken.fetch_sub(self.used.saturating_sub(ASSURED), Ordering::Relaxed);
+        self.shared.assured.fetch_sub(self.used.min(ASSURED), Ordering::Relaxed);
     }
 }
 
@@ -87,7 +97,8 @@ impl ResourceLimiter for Budget {
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
-        self.spend(desired.saturating_sub(current).saturating_mul(TABLE_ELEMENT_BYTES))
+        self.spend(desired.saturating_sub(current).saturating_mul(TABLE_ELEMENT_BYTES))?;
+        if desired > MOST_TABLE_ELEMENTS { Err(OverLimit::Table.into()) } else { Ok(true) }
     }
 
     fn memories(&self) -> usize {

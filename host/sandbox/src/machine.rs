@@ -9,6 +9,10 @@ use wasmtime::Config;
 const AMPLE_ADDRESS_SPACE: u64 = 16 << 40;
 const SMALL_RESERVATION: u64 = 32 << 20;
 const MOST_COMPILER_MEMORY: u64 = 4 << 30;
+/// A busy module has 16 passes that execute, and 64 that wait for a cluster.
+const MOST_PLACES: u64 = 120;
+/// Ten times what an idle place can keep resident.
+const MEMORY_FOR_A_PLACE: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
@@ -22,6 +26,12 @@ impl Machine {
     /// Past this, the kernel would kill the host along with the guest that is to blame.
     pub(crate) fn memory_for_guests(&self) -> usize {
         self.memory.map_or(usize::MAX, |memory| (memory / 3) as usize)
+    }
+
+    /// In the pool of instances.
+    pub(crate) fn places(&self) -> u32 {
+        let most = if is_address_space_small() { 0 } else { MOST_PLACES };
+        self.memory.map_or(most, |memory| most.min(memory / MEMORY_FOR_A_PLACE)) as u32
     }
 
     /// How many may run at once, and the memory of each. With two, a slow module does not hold up the others.
@@ -58,9 +68,13 @@ fn limit_in(root: &Path, membership: &str) -> Option<u64> {
     limits.min().filter(|limit| *limit < 1 << 60)
 }
 
+fn is_address_space_small() -> bool {
+    getrlimit(Resource::As).current.is_some_and(|limit| limit < AMPLE_ADDRESS_SPACE)
+}
+
 /// Under `ulimit -v`, memories are small and may move, at the price of bounds checks. The compiler inherits the limit.
 pub(crate) fn fit_address_space(config: &mut Config) {
-    if getrlimit(Resource::As).current.is_some_and(|limit| limit < AMPLE_ADDRESS_SPACE) {
+    if is_address_space_small() {
         config
             .memory_reservation(SMALL_RESERVATION)
             .memory_reservation_for_growth(SMALL_RESERVATION)

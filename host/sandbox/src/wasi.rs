@@ -14,7 +14,40 @@ struct FromHost(Arc<dyn Host>);
 
 struct Stopwatch(Arc<dyn Host>, Instant);
 
-pub(crate) fn context(host: &Arc<dyn Host>, stdout: &Output, stderr: &Output) -> WasiCtx {
+/// It is set up when the guest first calls it, which most Rust guests never do.
+pub(crate) struct Wasi {
+    seed: u128,
+    began: Instant,
+    in_use: Option<Box<(WasiCtx, [Output; 2])>>,
+}
+
+impl Wasi {
+    /// The seed is drawn at once, since a recording has it first among the random bytes.
+    pub fn new(host: &dyn Host) -> Self {
+        let mut seed = [0; 16];
+        host.random(&mut seed);
+        Self { seed: u128::from_le_bytes(seed), began: Instant::now(), in_use: None }
+    }
+
+    pub fn context(&mut self, host: &Arc<dyn Host>) -> &mut WasiCtx {
+        let set_up = || {
+            let outputs = ["stdout", "stderr"].map(|stream| Output::new(host.clone(), stream));
+            Box::new((context(host, &outputs, self.seed, self.began), outputs))
+        };
+        &mut self.in_use.get_or_insert_with(set_up).0
+    }
+
+    pub fn flush_lines(&self) {
+        self.in_use.iter().flat_map(|in_use| &in_use.1).for_each(Output::flush_line);
+    }
+
+    pub fn last_words(&self) -> Option<String> {
+        let (_, [_, stderr]) = self.in_use.as_deref()?;
+        stderr.last_words()
+    }
+}
+
+fn context(host: &Arc<dyn Host>, [stdout, stderr]: &[Output; 2], seed: u128, began: Instant) -> WasiCtx {
     let source = || FromHost(host.clone());
     let mut wasi = WasiCtx::builder();
     wasi.stdout(stdout.clone()).stderr(stderr.clone()).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
@@ -23,8 +56,8 @@ pub(crate) fn context(host: &Arc<dyn Host>, stdout: &Output, stderr: &Output) ->
     wasi.wall_clock(source()).secure_random(source()).insecure_random(source());
     // Nothing can interrupt the making of them.
     wasi.max_random_size(crate::sizes::MOST_RANDOM_BYTES.into());
-    wasi.monotonic_clock(Stopwatch(host.clone(), Instant::now()));
-    wasi.insecure_random_seed(u128::from_le_bytes(source().bytes())).build()
+    wasi.monotonic_clock(Stopwatch(host.clone(), began));
+    wasi.insecure_random_seed(seed).build()
 }
 
 impl FromHost {

@@ -34,16 +34,23 @@ fn count_core_modules(component: &[u8]) -> usize {
 
 /// The rogue, with a further instance that grows a table for ever as it starts.
 pub fn growing_a_table() -> Vec<u8> {
-    let rogue = std::fs::read(guest("rogue")).unwrap();
     // loop { table.grow(null, 65536) }
     let grow = b"\x00\x03\x40\xd0\x70\x41\x80\x80\x04\xfc\x0f\x00\x1a\x0c\x00\x0b\x0b";
-    let module = core_module(&[
+    rogue_beside(core_module(&[
         section(1, b"\x01\x60\x00\x00"),
         section(3, b"\x01\x00"),
         section(4, b"\x01\x70\x00\x00"),
         section(8, b"\x00"),
         section(10, &[&[1][..], &sized(grow)].concat()),
-    ]);
+    ]))
+}
+
+pub fn with_a_second_memory() -> Vec<u8> {
+    rogue_beside(core_module(&[section(5, b"\x01\x00\x01")]))
+}
+
+fn rogue_beside(module: Vec<u8>) -> Vec<u8> {
+    let rogue = std::fs::read(guest("rogue")).unwrap();
     let instance = section(CORE_INSTANCE, &[&[1, 0][..], &number(count_core_modules(&rogue)), &[0]].concat());
     [rogue, module, instance].concat()
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::code;
 use super::rogue::{Rogue, config_map, nested, repeat};
 use crate::support::kube::*;
+use crate::support::until;
 
 #[tokio::test]
 async fn sixteen_endless_loops_stop_at_the_time_limit() {
@@ -28,16 +29,29 @@ async fn deep_recursion_traps_before_it_reaches_the_hosts_stack() {
 
 #[tokio::test]
 async fn a_memory_and_a_table_that_grow_stop_at_the_memory_limit() {
-    let limits = json!({"limits": {"memory": "32Mi"}});
-    let rogue = Rogue::with_neighbour("guard-growth", &[], limits.clone()).await;
+    let rogue = Rogue::with_neighbour("guard-growth", &[], json!({"limits": {"memory": "32Mi"}})).await;
     let mischief = async {
         rogue.is_stopped(json!({"do": "eat"}), "memory limit of 32 MiB").await;
-        let mut spec = rogue.spec(rogue.name, limits).await;
-        spec["source"] = rogue.source(&code::growing_a_table()).await;
-        rogue.add_module("guard-table", spec).await;
-        rogue.kube.until_message(MODULE, "guard-table", "Ready=False/DescribeFailed", "memory limit of 32 MiB").await;
+        for (name, memory, cause) in [
+            ("guard-table", "4Mi", "memory limit of 4 MiB"),
+            ("guard-long-table", "32Mi", "a table of more than 524288 elements"),
+        ] {
+            let mut spec = rogue.spec(rogue.name, json!({"limits": {"memory": memory}})).await;
+            spec["source"] = rogue.source(&code::growing_a_table()).await;
+            rogue.add_module(name, spec).await;
+            rogue.kube.until_message(MODULE, name, "Ready=False/DescribeFailed", cause).await;
+        }
     };
     rogue.neighbour_keeps_pace(mischief).await;
+}
+
+#[tokio::test]
+async fn a_component_that_does_not_fit_the_pool_runs_within_the_same_limits() {
+    let rogue = Rogue::with_neighbour("guard-unpooled", &[], json!({"limits": {"timeout": "2s"}})).await;
+    let (before, source) = (rogue.active().await, rogue.source(&code::with_a_second_memory()).await);
+    rogue.edit(json!({"source": source})).await;
+    until("the swap", async || rogue.active().await, |active| active["digest"] != before["digest"]).await;
+    rogue.neighbour_keeps_pace(rogue.is_stopped(json!({"do": "spin"}), "time limit of 2s")).await;
 }
 
 #[tokio::test]

@@ -19,12 +19,8 @@ async fn under(words: &str, name: &'static str, flags: &[&str]) -> Stage {
 #[tokio::test]
 async fn forty_passes_at_once_fit_in_32_gib_of_address_space() {
     let stage = under("ulimit -v 33554432 && exec", "cramped", &[]).await;
-    stage
-        .add_puppet(
-            "cramped",
-            json!({"permissions": [stage.own_config_maps(), {"nonResourceURLs": ["/livez"], "verbs": ["get"]}]}),
-        )
-        .await;
+    let permissions = json!([stage.own_config_maps(), {"nonResourceURLs": ["/livez"], "verbs": ["get"]}]);
+    stage.add_puppet("cramped", json!({"permissions": permissions, "limits": {"concurrency": 40}})).await;
     let hold = stage.proxy.inject(Fault::Hold, |seen| seen.path == "/livez");
     for key in 0..40 {
         stage.script(&format!("key-{key}"), json!([{"probe": "/livez"}])).await;
@@ -65,4 +61,25 @@ async fn guests_together_get_only_their_share_of_the_hosts_memory() {
     stage.barrier().await;
     assert!(stage.host.peak_megabytes() < 192, "{} MB", stage.host.peak_megabytes());
     assert_eq!(stage.host.probe("/healthz").await.0, 200);
+}
+
+#[tokio::test]
+async fn passes_that_find_the_pool_full_run_beside_it() {
+    let mut stage = Stage::new("overflowing").await;
+    // That is a pool of twelve.
+    stage.flags.push("--memory=192Mi".into());
+    stage.restart(&[]).await;
+    let (held, names) = (
+        stage.proxy.inject(Fault::Hold, |seen| seen.path.ends_with("/gate")),
+        Vec::from_iter((0..16).map(|number| format!("key-{number}"))),
+    );
+    for name in &names {
+        stage.script(name, json!([{"get": {"name": "gate", "live": true}}])).await;
+    }
+    stage.proxy.until_seen(names.len(), |seen| seen.path.ends_with("/gate")).await;
+    drop(held);
+    for name in &names {
+        stage.until_answers(name, json!([null])).await;
+        assert_eq!(stage.said(name).len(), 2, "the first pass of {name} reached its end");
+    }
 }

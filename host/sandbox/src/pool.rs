@@ -1,0 +1,57 @@
+//! Places for instances that are wiped and used again, which spares a call the mapping and faulting of its memory.
+//!
+//! The pool limits no guest. A component that does not fit it, and a call that finds it full, get memory of their own.
+
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
+
+use crate::guest::State;
+use crate::limits::MOST_TABLE_ELEMENTS;
+use crate::{Machine, adapter};
+
+/// The toolchains make two: the code's own, and one that ties its imports to its memory.
+const TABLES_IN_A_PLACE: u32 = 4;
+/// Of the pages that a call has written, so many bytes are restored by copying. The rest go back to the kernel.
+const KEPT_BYTES: usize = 1 << 20;
+const KEPT_TABLE_BYTES: usize = 64 << 10;
+/// With more modules than this taking turns, a place has to change its code.
+const IDLE_PLACES: u32 = 16;
+
+pub(crate) struct Pool {
+    pub linker: Linker<State>,
+    /// Each is enough for any component that the engine has accepted.
+    pub places: Semaphore,
+}
+
+impl Pool {
+    /// None if the machine has no room for one.
+    pub fn new(machine: &Machine) -> Option<Self> {
+        let places = machine.places();
+        if places == 0 {
+            return None;
+        }
+        // A huge page would keep two megabytes of each stack resident. Without the call it merely costs memory.
+        let _refused = rustix::thread::disable_transparent_huge_pages(true);
+        let mut plain = PoolingAllocationConfig::new();
+        plain
+            .total_memories(places)
+            .total_stacks(places)
+            .total_tables(places * TABLES_IN_A_PLACE)
+            .total_component_instances(u32::MAX)
+            .total_core_instances(u32::MAX)
+            .max_memories_per_component(1)
+            .max_tables_per_component(TABLES_IN_A_PLACE)
+            .max_tables_per_module(TABLES_IN_A_PLACE)
+            .table_elements(MOST_TABLE_ELEMENTS)
+            .table_keep_resident(KEPT_TABLE_BYTES)
+            .max_unused_warm_slots(IDLE_PLACES);
+        // Only from Linux 6.7 on can the kernel tell which pages were written.
+        let mut scanning = plain.clone();
+        scanning.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(KEPT_BYTES);
+        let link = |pool| adapter::linker(&Engine::new(crate::config().allocation_strategy(pool))?);
+        let linker = link(scanning).or_else(|_| link(plain));
+        let linker = linker.inspect_err(|cause| tracing::warn!(cause = format!("{cause:#}"), "instances have no pool"));
+        Some(Self { linker: linker.ok()?, places: Semaphore::new(places as usize) })
+    }
+}
