@@ -16,6 +16,8 @@ use crate::{
 };
 
 const WAITING_PASSES: usize = 64;
+/// Every pass needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
+const LOCAL_WAITING_PASSES: usize = 16;
 const WATCHES_PER_QUOTA: usize = 4096;
 
 /// Bounds the watches and remote connections that one module can open. Each is charged to whoever opened it.
@@ -60,10 +62,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(connection: Arc<Connection>, settings: Arc<Settings>) -> Arc<Self> {
+        let waiting_passes = if &*connection.label == "local" { LOCAL_WAITING_PASSES } else { WAITING_PASSES };
         Arc::new_cyclic(|cluster| Self {
             discovery: Discovery::new(connection.clone(), settings.request_timeout),
             watches: Mutex::default(),
-            waiting_passes: Arc::new(Semaphore::new(WAITING_PASSES)),
+            waiting_passes: Arc::new(Semaphore::new(waiting_passes)),
             _upkeep: [
                 AbortOnDropHandle::new(tokio::spawn(rediscover(cluster.clone(), settings.clone()))),
                 AbortOnDropHandle::new(tokio::spawn(close_idle_watches(cluster.clone(), settings.clone()))),

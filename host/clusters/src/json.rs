@@ -1,18 +1,19 @@
-//! JSON kept as text, with equal large subtrees stored once.
+//! JSON kept as text, with equal large subtrees stored once, and repetitive ones compressed.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock, Weak};
 
 use parking_lot::Mutex;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Below this size, sharing costs more than it saves.
 const SHARED_FROM_BYTES: usize = 2048;
 /// Each level of splitting reads the text once more.
 const DEEPEST_SPLIT: usize = 6;
+const USUAL_MEMBERS: usize = 12;
 
 static SHARED: LazyLock<Mutex<HashMap<u64, Weak<Node>>>> = LazyLock::new(Mutex::default);
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -34,6 +35,21 @@ enum Parts {
     Members(Box<[(Box<str>, Json)]>),
     Items(Box<[Json]>),
     Whole(Box<str>),
+    /// LZ4, and the length of the text.
+    Packed(Box<[u8]>, usize),
+}
+
+impl Parts {
+    /// None unless it saves half, as it does on a long list of conditions.
+    fn packed(text: &str) -> Option<Self> {
+        let packed = lz4_flex::block::compress(text.as_bytes());
+        (packed.len() <= text.len() / 2).then(|| Self::Packed(packed.as_slice().into(), text.len()))
+    }
+}
+
+fn unpack(packed: &[u8], length: usize) -> String {
+    let text = lz4_flex::block::decompress(packed, length).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    text.expect("this process has packed it")
 }
 
 impl Json {
@@ -53,14 +69,17 @@ impl Json {
             return known;
         }
         let child = |view: View| Self::at_depth(&view.text(), depth + 1);
-        let parts = match (depth < DEEPEST_SPLIT).then(|| View::Text(text).shape()) {
-            Some(Shape::Object(members)) => {
+        let split = |shape| match shape {
+            Shape::Object(members) => {
                 Parts::Members(members.into_iter().map(|(key, value)| (key.0.into(), child(value))).collect())
             }
-            Some(Shape::Array(items)) => Parts::Items(items.into_iter().map(child).collect()),
-            Some(Shape::Scalar) | None => Parts::Whole(text.into()),
+            Shape::Array(items) => Parts::Items(items.into_iter().map(child).collect()),
+            Shape::Scalar => Parts::Whole(text.into()),
         };
-        let node = Arc::new(Node { hash, parts });
+        let shape = if depth < DEEPEST_SPLIT { shape_of(text) } else { Shape::Scalar };
+        // A whole object is not packed, since most reads want only its metadata.
+        let packed = (depth > 0 && shape.has_only_small_parts()).then(|| Parts::packed(text)).flatten();
+        let node = Arc::new(Node { hash, parts: packed.unwrap_or_else(|| split(shape)) });
         SHARED.lock().insert(hash, Arc::downgrade(&node));
         Self::Shared(node)
     }
@@ -95,6 +114,18 @@ pub(crate) enum Shape<'a> {
     Scalar,
 }
 
+impl Shape<'_> {
+    /// Splitting it would then share nothing.
+    fn has_only_small_parts(&self) -> bool {
+        let is_small = |part: &View| part.text().len() < SHARED_FROM_BYTES;
+        match self {
+            Self::Object(members) => members.iter().all(|(_, value)| is_small(value)),
+            Self::Array(items) => items.iter().all(is_small),
+            Self::Scalar => false,
+        }
+    }
+}
+
 /// A member's name as it was written, in its quotes.
 #[derive(Clone, Copy)]
 pub(crate) struct Key<'a>(pub &'a str);
@@ -110,13 +141,18 @@ impl<'a> Key<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn shape(self) -> Shape<'a> {
+    /// `unpacked` is where the parts of a compressed value are kept.
+    pub fn shape(self, unpacked: &'a mut String) -> Shape<'a> {
         match self {
             Self::Text(text) => shape_of(text),
             Self::Node(node) => match &node.parts {
                 Parts::Members(members) => Shape::Object(members.iter().map(|(k, v)| (Key(k), v.view())).collect()),
                 Parts::Items(items) => Shape::Array(items.iter().map(Json::view).collect()),
                 Parts::Whole(text) => shape_of(text),
+                Parts::Packed(packed, length) => {
+                    *unpacked = unpack(packed, *length);
+                    shape_of(unpacked)
+                }
             },
         }
     }
@@ -136,6 +172,7 @@ impl<'a> View<'a> {
         match self {
             Self::Text(text) => out.push_str(text),
             Self::Node(Node { parts: Parts::Whole(text), .. }) => out.push_str(text),
+            Self::Node(Node { parts: Parts::Packed(packed, length), .. }) => out.push_str(&unpack(packed, *length)),
             Self::Node(Node { parts: Parts::Members(members), .. }) => {
                 write_object(members.iter().map(|(key, value)| (Key(key), value.view())), out);
             }
@@ -176,27 +213,51 @@ fn shape_of(text: &str) -> Shape<'_> {
     shape.unwrap_or(Shape::Scalar)
 }
 
-/// The members of a JSON object, in their order.
-pub(crate) fn members(text: &str) -> serde_json::Result<Vec<(Key<'_>, View<'_>)>> {
-    struct Members;
-    impl<'de> Visitor<'de> for Members {
-        type Value = Vec<(Key<'de>, View<'de>)>;
+/// The members of a JSON object, in their order. As a field, it spares a second reading of the object's text.
+pub(crate) struct Members<'a>(pub Vec<(Key<'a>, View<'a>)>);
 
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            let mut members = Vec::new();
-            while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-                members.push((Key(key.get()), View::Text(value.get())));
-            }
-            Ok(members)
-        }
+impl<'a> Members<'a> {
+    pub fn get(&self, name: &str) -> Option<View<'a>> {
+        self.0.iter().find(|(key, _)| key.name() == name).map(|(_, value)| *value)
     }
-    let mut deserializer = serde_json::Deserializer::from_str(text);
-    let members = deserializer.deserialize_map(Members)?;
-    deserializer.end().map(|()| members)
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Members<'de>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut members = Vec::with_capacity(USUAL_MEMBERS);
+                while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+                    members.push((Key(key.get()), View::Text(value.get())));
+                }
+                Ok(Members(members))
+            }
+        }
+        deserializer.deserialize_map(InOrder)
+    }
+}
+
+pub(crate) fn members(text: &str) -> serde_json::Result<Vec<(Key<'_>, View<'_>)>> {
+    serde_json::from_str(text).map(|Members(members)| members)
+}
+
+/// Whether both are the same JSON object, however it is spelt. It parses only members whose texts differ.
+pub(crate) fn is_same_object(a: View, b: View) -> bool {
+    let [of_a, of_b] = &mut [String::new(), String::new()];
+    let (Shape::Object(a), Shape::Object(b)) = (a.shape(of_a), b.shape(of_b)) else { return false };
+    let [a, b] = [a, b].map(|members| BTreeMap::from_iter(members.into_iter().map(|(key, value)| (key.name(), value))));
+    let is_same = |(a, b): (&View, &View)| {
+        let (a, b, parse) = (a.text(), b.text(), |text: &str| serde_json::from_str::<serde_json::Value>(text).ok());
+        a == b || parse(&a).is_some_and(|a| Some(a) == parse(&b))
+    };
+    a.keys().eq(b.keys()) && a.values().zip(b.values()).all(is_same)
 }
 
 #[cfg(test)]
@@ -209,8 +270,8 @@ mod tests {
     }
 
     fn spec(json: &Json) -> &Node {
-        let Shape::Object(members) = json.view().shape() else { panic!("not an object") };
-        let View::Node(node) = members[1].1 else { panic!("not shared") };
+        let View::Node(Node { parts: Parts::Members(members), .. }) = json.view() else { panic!("not split") };
+        let View::Node(node) = members[1].1.view() else { panic!("not shared") };
         node
     }
 
@@ -218,6 +279,29 @@ mod tests {
     fn text_comes_back_byte_for_byte() {
         let text = work("a", "t");
         assert_eq!(Json::new(&text).view().text(), text);
+    }
+
+    #[test]
+    fn a_repetitive_list_takes_a_fraction_of_its_text_and_reads_as_before() {
+        let items: Vec<_> = (0..100).map(|n| format!(r#"{{"type":"Applied","reason":"Créé","n":{n}.0}}"#)).collect();
+        let text = format!(r#"{{"name":"a","list":[{}]}}"#, items.join(","));
+        let json = Json::new(&text);
+        assert!(matches!(&spec(&json).parts, Parts::Packed(packed, _) if packed.len() < text.len() / 4));
+        assert!(std::ptr::eq(spec(&json), spec(&Json::new(&text.replace(r#""a""#, r#""b""#)))));
+        assert_eq!(json.view().text(), text);
+        let paths = crate::Paths::parse(&["/list/*/n".into(), "/list/7/reason".into()]).unwrap();
+        assert_eq!(paths.select(json.view()), paths.select_from(&text));
+    }
+
+    #[test]
+    fn objects_are_the_same_in_any_order_and_spelling_but_with_no_member_more() {
+        let same = |other| is_same_object(View::Text(r#"{"a":{"x":"<","y":1},"b":2}"#), View::Text(other));
+        assert!(same(r#"{"b":2,"\u0061":{"y":1, "x":"\u003c"}}"#));
+        for other in
+            [r#"{"a":{"x":"<","y":1}}"#, r#"{"a":{"x":"<","y":2},"b":2}"#, r#"{"a":{"x":"<","y":1},"c":2}"#, "[]"]
+        {
+            assert!(!same(other), "{other}");
+        }
     }
 
     #[test]

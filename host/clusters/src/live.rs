@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use crate::connection::{Connection, Request};
+use crate::json::Members;
 use crate::resource::with_query;
 use crate::{Cluster, Error, Object, ObjectKey, Resource, Result};
 
@@ -23,7 +23,7 @@ pub(crate) struct Position {
 struct Page<'a> {
     metadata: Position,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<Members<'a>>>,
 }
 
 pub(crate) struct Listing<'a> {
@@ -35,7 +35,11 @@ pub(crate) struct Listing<'a> {
 
 impl Listing<'_> {
     /// Hands every item of a consistent list to `each`, page by page, and returns the list's `resourceVersion`.
-    pub async fn run(&self, connection: &Arc<Connection>, mut each: impl FnMut(&str) -> Result<()>) -> Result<String> {
+    pub async fn run(
+        &self,
+        connection: &Arc<Connection>,
+        mut each: impl FnMut(&Members) -> Result<()>,
+    ) -> Result<String> {
         let mut next = String::new();
         loop {
             let query = [
@@ -48,7 +52,7 @@ impl Listing<'_> {
                 connection.call(Request::get(with_query(&self.path, query), 4 * self.request_timeout)).await?;
             let page: Page =
                 serde_json::from_slice(response.body()).map_err(|error| Error::malformed("list", &error))?;
-            page.items.unwrap_or_default().into_iter().try_for_each(|item| each(item.get()))?;
+            page.items.unwrap_or_default().iter().try_for_each(&mut each)?;
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(page.metadata.resource_version);
@@ -93,7 +97,7 @@ impl Cluster {
         let path = resource.path(namespace, None, None)?;
         let listing = Listing { path, labels: Some(labels), fields, request_timeout: self.settings.request_timeout };
         let mut objects = Vec::new();
-        let keep = |item: &str| Object::parse_whole(item, &resource.kind).map(|object| objects.push(object));
+        let keep = |item: &Members| Object::whole(item, &resource.kind).map(|object| objects.push(object));
         if let Err(error) = listing.run(&self.connection, keep).await {
             return Err(self.explain(resource, error).await);
         }

@@ -1,12 +1,14 @@
 //! An API object as the cache holds it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::json::{self, Json, Key, View};
+use crate::json::{self, Json, Key, Members, View};
 use crate::{Error, Kind, Paths, Result};
 
 /// Ordered by namespace, then name.
@@ -39,6 +41,8 @@ impl fmt::Display for ObjectKey {
     }
 }
 
+const USUAL_BYTES: usize = 2000;
+
 type Labels = Box<[(Box<str>, Box<str>)]>;
 
 #[derive(Debug)]
@@ -57,11 +61,13 @@ pub struct Object {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Metadata {
-    name: String,
+struct Metadata<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
     namespace: Option<String>,
     uid: Box<str>,
-    resource_version: String,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
     deletion_timestamp: Option<String>,
     finalizers: Option<Box<[Box<str>]>>,
     labels: Option<BTreeMap<Box<str>, Box<str>>>,
@@ -69,19 +75,25 @@ struct Metadata {
 
 impl Object {
     /// For the cache, which drops `managedFields`.
+    pub(crate) fn to_cache(members: &Members, kind: &Kind) -> Result<Self> {
+        Self::without(members, kind, Some("managedFields")).map_err(|error| Error::malformed("object", &error))
+    }
+
+    pub(crate) fn whole(members: &Members, kind: &Kind) -> Result<Self> {
+        Self::without(members, kind, None).map_err(|error| Error::malformed("object", &error))
+    }
+
     pub(crate) fn parse(text: &str, kind: &Kind) -> Result<Self> {
-        Self::parse_without(text, kind, Some("managedFields")).map_err(|error| Error::malformed("object", &error))
+        Self::to_cache(&serde_json::from_str(text).map_err(|error| Error::malformed("object", &error))?, kind)
     }
 
     pub fn parse_whole(text: &str, kind: &Kind) -> Result<Self> {
-        Self::parse_without(text, kind, None).map_err(|error| Error::malformed("object", &error))
+        Self::whole(&serde_json::from_str(text).map_err(|error| Error::malformed("object", &error))?, kind)
     }
 
     /// Items of a list may lack `apiVersion` and `kind`. Both are put first, so the text is the same from any source.
-    fn parse_without(text: &str, kind: &Kind, dropped_metadata: Option<&str>) -> serde_json::Result<Self> {
-        let members = json::members(text)?;
-        let given =
-            members.iter().find(|(key, _)| key.name() == "metadata").map_or("{}".into(), |(_, value)| value.text());
+    fn without(members: &Members, kind: &Kind, dropped_metadata: Option<&str>) -> serde_json::Result<Self> {
+        let given = members.get("metadata").map_or("{}".into(), View::text);
         let mut kept = String::with_capacity(given.len());
         json::write_object(
             json::members(&given)?.into_iter().filter(|(key, _)| Some(&*key.name()) != dropped_metadata),
@@ -92,8 +104,8 @@ impl Object {
         let (api_version, kind) = (serde_json::to_string(&kind.api_version)?, serde_json::to_string(&kind.kind)?);
         let head = [(r#""apiVersion""#, &api_version), (r#""kind""#, &kind), (r#""metadata""#, &kept)];
         let rest =
-            members.iter().copied().filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind" | "metadata"));
-        let mut compact = String::with_capacity(text.len());
+            members.0.iter().copied().filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind" | "metadata"));
+        let mut compact = String::with_capacity(USUAL_BYTES);
         json::write_object(
             head.into_iter().map(|(key, value)| (Key(key), View::Text(value))).chain(rest),
             &mut compact,
@@ -114,6 +126,11 @@ impl Object {
         })
     }
 
+    /// Tells this state of this object from any other. A version alone would not, since each cluster counts its own.
+    pub fn mark(&self) -> Option<u64> {
+        Some(BuildHasherDefault::<DefaultHasher>::default().hash_one((&self.uid, self.version?)))
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         let index = self.labels.binary_search_by(|(candidate, _)| (**candidate).cmp(key)).ok()?;
         Some(&self.labels[index].1)
@@ -124,7 +141,13 @@ impl Object {
     }
 
     pub fn to_json(&self) -> String {
-        self.json.view().text().into_owned()
+        let mut text = String::with_capacity(self.size);
+        self.json.view().write(&mut text);
+        text
+    }
+
+    pub(crate) fn is_spelt(&self, text: &str) -> bool {
+        json::is_same_object(self.json.view(), View::Text(text))
     }
 
     pub fn select(&self, paths: &Paths) -> String {

@@ -1,7 +1,9 @@
 //! Sets of JSON pointers, which say what a read returns and what wakes it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
 
 use crate::json::{Shape, View};
 use crate::{Error, Result};
@@ -19,6 +21,11 @@ const IDENTITY: [&str; 7] = [
 const MOST_PATHS: usize = 64;
 const LONGEST_PATH: usize = 512;
 const DEEPEST_PATH: usize = 32;
+const MOST_REMEMBERED: usize = 128;
+const LONGEST_REMEMBERED: usize = 256;
+
+/// Code names the same few paths in every pass. Each tracked read would otherwise parse and hold a tree of its own.
+type Remembered = LazyLock<Mutex<HashMap<Vec<String>, Paths>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Paths(Arc<Branch>);
@@ -32,17 +39,35 @@ struct Branch {
 
 impl Paths {
     pub fn whole() -> Self {
-        Self(Arc::new(Branch { whole: true, below: BTreeMap::new() }))
+        static WHOLE: LazyLock<Paths> =
+            LazyLock::new(|| Paths(Arc::new(Branch { whole: true, below: BTreeMap::new() })));
+        WHOLE.clone()
     }
 
     /// Exactly these pointers, so none selects nothing.
     pub fn parse(pointers: &[String]) -> Result<Self> {
-        Self::from_pointers(pointers, &[])
+        static PARSED: Remembered = LazyLock::new(Mutex::default);
+        Self::remembered(&PARSED, pointers, &[])
     }
 
     /// What a read with these `fields` returns: they and the object's identity, or everything if there are none.
     pub fn projection(fields: &[String]) -> Result<Self> {
-        if fields.is_empty() { Ok(Self::whole()) } else { Self::from_pointers(fields, &IDENTITY) }
+        static PROJECTIONS: Remembered = LazyLock::new(Mutex::default);
+        if fields.is_empty() { Ok(Self::whole()) } else { Self::remembered(&PROJECTIONS, fields, &IDENTITY) }
+    }
+
+    fn remembered(known: &Remembered, pointers: &[String], more: &[&str]) -> Result<Self> {
+        if pointers.iter().map(|pointer| pointer.len() + 1).sum::<usize>() > LONGEST_REMEMBERED {
+            return Self::from_pointers(pointers, more);
+        }
+        let mut known = known.lock();
+        if let Some(paths) = known.get(pointers) {
+            return Ok(paths.clone());
+        }
+        if known.len() >= MOST_REMEMBERED {
+            known.clear();
+        }
+        Self::from_pointers(pointers, more).inspect(|paths| drop(known.insert(pointers.into(), paths.clone())))
     }
 
     fn from_pointers(pointers: &[String], more: &[&str]) -> Result<Self> {
@@ -104,7 +129,7 @@ fn write_selected(branches: &[&Branch], value: View, out: &mut String) -> bool {
         let names = if part == "*" { &["*"][..] } else { &[part, "*"] };
         branches.iter().flat_map(|branch| names.iter().filter_map(|name| branch.below.get(*name))).collect()
     };
-    match value.shape() {
+    match value.shape(&mut String::new()) {
         Shape::Object(members) => {
             out.push('{');
             let mut any = false;

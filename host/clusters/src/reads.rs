@@ -21,11 +21,16 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The `resourceVersion` that the change led to, or that it removed.
-    pub fn version(&self) -> Option<u64> {
+    /// Of the state that the change led to, or of the removal.
+    pub fn mark(&self) -> Option<u64> {
         let Self::Change(_, change, _) = self else { return None };
-        change.new.as_ref().or(change.old.as_ref())?.version
+        change.new.as_ref().map_or_else(|| change.old.as_ref()?.mark().map(mark_of_removal), |new| new.mark())
     }
+}
+
+/// It differs from that of the state, so that nobody takes another's deletion for its own write.
+pub(crate) fn mark_of_removal(state: u64) -> u64 {
+    !state
 }
 
 /// It runs under the lock of a cache, so it must be quick and must neither read nor drop a [`Subscription`].

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use crate::cache::State;
 use crate::connection::Connection;
+use crate::json::{self, Members, View};
 use crate::live::{Listing, Position};
 use crate::resource::with_query;
 use crate::{Backoff, Cache, Error, Object, Resource, Result, Scope, Settings};
@@ -32,7 +32,7 @@ pub(crate) struct Watcher {
 struct Event<'a> {
     r#type: &'a str,
     #[serde(borrow)]
-    object: &'a RawValue,
+    object: Members<'a>,
 }
 
 impl Watcher {
@@ -100,8 +100,8 @@ impl Watcher {
     async fn list(&self, path: String, fields: Option<&str>) -> Result<String> {
         self.cache.begin_list();
         let mut objects = Vec::new();
-        let keep = |item: &str| {
-            let object = Object::parse(item, &self.resource.kind)?;
+        let keep = |item: &Members| {
+            let object = Object::to_cache(item, &self.resource.kind)?;
             // Reusing what has not changed keeps a relist from doubling the memory.
             let same =
                 |held: &Arc<Object>| held.version.is_some() && held.version == object.version && held.uid == object.uid;
@@ -133,19 +133,23 @@ impl Watcher {
 
     /// Returns the version to resume from.
     fn apply(&self, line: &[u8]) -> Result<String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            metadata: Position,
-        }
         let malformed = |error| Error::malformed("watch event", &error);
-        let event: Event = serde_json::from_slice(line).map_err(malformed)?;
-        let text = event.object.get();
-        match event.r#type {
-            "ERROR" => return Err(self.connection.refusal(http::StatusCode::INTERNAL_SERVER_ERROR, text.as_bytes())),
-            "BOOKMARK" => {}
-            step => self.cache.observe(Object::parse(text, &self.resource.kind)?, step == "DELETED"),
+        let Event { r#type: step, object } = serde_json::from_slice(line).map_err(malformed)?;
+        if step == "ERROR" {
+            let mut status = String::new();
+            json::write_object(object.0, &mut status);
+            return Err(self.connection.refusal(http::StatusCode::INTERNAL_SERVER_ERROR, status.as_bytes()));
         }
-        Ok(serde_json::from_str::<Versioned>(text).map_err(malformed)?.metadata.resource_version)
+        let changed = (step != "BOOKMARK").then(|| Object::to_cache(&object, &self.resource.kind)).transpose()?;
+        let version = match changed.as_ref().and_then(|changed| changed.version) {
+            Some(version) => version.to_string(),
+            None => {
+                let metadata = object.get("metadata").map(View::text).unwrap_or_default();
+                serde_json::from_str::<Position>(&metadata).map_err(malformed)?.resource_version
+            }
+        };
+        changed.into_iter().for_each(|changed| self.cache.observe(changed, step == "DELETED"));
+        Ok(version)
     }
 }
 

@@ -8,9 +8,10 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::connection::Request;
-use crate::json::{self, Key, View};
+use crate::json::{self, Key, Members, View};
+use crate::reads::mark_of_removal;
 use crate::resource::with_query;
-use crate::{Cluster, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Target};
+use crate::{Cache, Cluster, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Target};
 
 /// The API server's own bound on a request.
 const LARGEST_BODY: usize = 3 << 20;
@@ -55,11 +56,11 @@ pub struct Written {
     /// The object as stored. None if a deletion removed it.
     pub object: Option<String>,
     pub changed: bool,
-    /// The version that this write produced or removed, as a [`crate::Waker`] hears of it.
-    pub version: Option<u64>,
+    /// Of the change that this write made, as a [`crate::Waker`] hears of it.
+    pub mark: Option<u64>,
 }
 
-/// What the host needs to know of a body that it sends or receives.
+/// What the host needs to know of a body that it sends.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Head {
@@ -188,7 +189,7 @@ impl Write {
             .map_err(invalid)?
             .into_iter()
             .filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind"));
-        let mut typed = String::new();
+        let mut typed = String::with_capacity(text.len() + api_version.len() + kind.len() + 32);
         json::write_object(head.into_iter().chain(rest), &mut typed);
         Ok(typed)
     }
@@ -216,54 +217,58 @@ impl Cluster {
         });
         if let (Mutation::Replace(_), Some((held, cache)), Some(reads), false) =
             (&write.mutation, &cached, reads, write.dry_run)
-            && same_json(&request.body, &held.to_json())
+            && str::from_utf8(&request.body).is_ok_and(|body| held.is_spelt(body))
             && let Ok(tracked) = cache.read(Target::One(held.key.clone()), Some(Paths::whole()), reads)
             && tracked.first().is_some_and(|tracked| Arc::ptr_eq(tracked, held))
         {
-            return Ok(Written { object: Some(held.to_json()), changed: false, version: None });
+            return Ok(Written { object: Some(held.to_json()), changed: false, mark: None });
         }
 
         let answer = self.connection.call(request).await;
-        if let (Some(key), Some(reads), false) = (write.key(), reads, write.dry_run) {
-            for cache in self.caches_covering(kind, &key) {
-                match &answer {
-                    Ok(_) => cache.settle_doubt(&key, reads),
-                    Err(error) if error.is_outage() => cache.doubt(&key, reads),
-                    Err(_) => {}
-                }
-            }
-        }
-        let response = match answer {
-            Ok(response) => response,
-            Err(error) => return Err(self.explain(&write.resource, error).await),
+        let is_unclear = answer.as_ref().err().is_none_or(Error::is_outage);
+        let before = cached.and_then(|(held, _)| held.mark());
+        let error = match answer.and_then(|response| self.absorb(write, response.body(), before, reads)) {
+            Ok(written) => return Ok(written),
+            Err(error) => error,
         };
-        let text = String::from_utf8_lossy(response.body()).trim_end().to_owned();
-        let before = cached.and_then(|(held, _)| held.version);
-        let caches = |key| if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) };
-        let deleted = matches!(write.mutation, Mutation::Delete(_)) && write.subresource.is_none();
-        let head: Head = serde_json::from_str(&text).map_err(|error| Error::malformed("answer", &error))?;
-
-        if head.kind.as_ref() != Some(&kind.kind) {
-            let status: Value = serde_json::from_str(&text).unwrap_or_default();
-            if let (true, Some(key), Some(uid)) = (deleted, &write.key(), status["details"]["uid"].as_str()) {
-                caches(key).iter().for_each(|cache| cache.removed(key, uid));
-            }
-            return Ok(Written { object: (!deleted).then_some(text), changed: !write.dry_run, version: before });
+        if let (true, Some(key), Some(reads), false) = (is_unclear, write.key(), reads, write.dry_run) {
+            self.caches_covering(kind, &key).iter().for_each(|cache| cache.doubt(&key, reads));
         }
-        let object = Arc::new(Object::parse(&text, kind)?);
-        let gone = if object.deleting { nothing_holds(&text) } else { deleted };
-        for cache in caches(&object.key) {
-            if gone { cache.removed(&object.key, &object.uid) } else { cache.wrote(object.clone()) }
-        }
-        let unchanged = !gone && before.is_some() && before == object.version;
-        let changed = !unchanged && !write.dry_run;
-        let version = if gone { before } else { object.version };
-        Ok(Written { object: (!(gone && deleted)).then(|| object.to_json()), changed, version })
+        Err(self.explain(&write.resource, error).await)
     }
-}
 
-fn same_json(a: &[u8], b: &str) -> bool {
-    matches!((serde_json::from_slice::<Value>(a), serde_json::from_str::<Value>(b)), (Ok(a), Ok(b)) if a == b)
+    /// Shows a successful answer to the caches. Only one that reaches them settles a doubt.
+    fn absorb(&self, write: &Write, answer: &[u8], before: Option<u64>, reads: Option<&Reads>) -> Result<Written> {
+        let (kind, text) =
+            (&write.resource.kind, str::from_utf8(answer).map_or_else(|_| String::from_utf8_lossy(answer), Into::into));
+        let text = text.trim_end();
+        let tell = |key: &ObjectKey, news: &dyn Fn(&Cache)| {
+            for cache in if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) } {
+                reads.iter().for_each(|reads| cache.settle_doubt(key, reads));
+                news(&cache);
+            }
+        };
+        let deleted = matches!(write.mutation, Mutation::Delete(_)) && write.subresource.is_none();
+        let members: Members = serde_json::from_str(text).map_err(|error| Error::malformed("answer", &error))?;
+
+        if members.get("kind").is_none_or(|given| given.text().trim_matches('"') != kind.kind) {
+            let status: Value = serde_json::from_str(text).unwrap_or_default();
+            if let (true, Some(key), Some(uid)) = (deleted, &write.key(), status["details"]["uid"].as_str()) {
+                tell(key, &|cache| cache.removed(key, uid));
+            }
+            let mark = before.filter(|_| deleted).map(mark_of_removal);
+            return Ok(Written { object: (!deleted).then(|| text.into()), changed: !write.dry_run, mark });
+        }
+        let object = Arc::new(Object::to_cache(&members, kind)?);
+        let gone = if object.deleting { nothing_holds(text) } else { deleted };
+        tell(&object.key, &|cache| {
+            if gone { cache.removed(&object.key, &object.uid) } else { cache.wrote(object.clone()) }
+        });
+        let unchanged = !gone && before.is_some() && before == object.mark();
+        let changed = !unchanged && !write.dry_run;
+        let mark = if gone { before.map(mark_of_removal) } else { object.mark() };
+        Ok(Written { object: (!(gone && deleted)).then(|| object.to_json()), changed, mark })
+    }
 }
 
 /// Whether the server removed a terminating object with this answer. In doubt it did not, and the watch will tell.

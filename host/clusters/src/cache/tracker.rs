@@ -1,95 +1,92 @@
 //! Which readers a change concerns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::{Change, Interest, Target, Watched};
 use crate::{Cause, Object, ObjectKey, Waker};
 
-/// Filing a read hashes all of it, so one with more values than this is filed once, under its namespace.
+/// A read with more values than this is filed once, under its namespace.
 const MOST_ANCHORS: usize = 16;
 
 /// Where a read is filed, so that a change visits only the reads that it could concern.
-#[derive(PartialEq, Eq, Hash)]
-enum Anchor {
-    Object(ObjectKey),
-    Namespace(Option<String>),
-    Label { namespace: Option<String>, key: String, value: String },
+#[derive(Hash)]
+enum Anchor<'a> {
+    Object(&'a ObjectKey),
+    Namespace(Option<&'a str>),
+    Label { namespace: Option<&'a str>, key: &'a str, value: &'a str },
 }
 
-/// Equal reads share an entry, and so one comparison for each change.
-type Readers = HashMap<Arc<Interest>, HashMap<u64, Waker>>;
+type Reader = (Arc<Interest>, Waker);
 
 #[derive(Default)]
-pub(super) struct Tracker(HashMap<Anchor, Readers>);
+pub(super) struct Tracker {
+    /// By the hashes of the anchor and of the read, and by id. So equal reads lie together, and share one comparison.
+    readers: BTreeMap<[u64; 3], Reader>,
+    hasher: RandomState,
+}
 
 impl Tracker {
     pub fn add(&mut self, id: u64, interest: &Arc<Interest>, waker: &Waker) {
-        for anchor in anchors_of_read(&interest.target) {
-            self.0.entry(anchor).or_default().entry(interest.clone()).or_default().insert(id, waker.clone());
+        for place in self.places(id, interest) {
+            self.readers.insert(place, (interest.clone(), waker.clone()));
         }
     }
 
     pub fn remove(&mut self, id: u64, interest: &Interest) {
-        for anchor in anchors_of_read(&interest.target) {
-            let Some(readers) = self.0.get_mut(&anchor) else { continue };
-            if readers.get_mut(interest).is_some_and(|wakers| wakers.remove(&id).is_some() && wakers.is_empty()) {
-                readers.remove(interest);
-            }
-            if readers.is_empty() {
-                self.0.remove(&anchor);
-            }
+        for place in self.places(id, interest) {
+            self.readers.remove(&place);
+        }
+    }
+
+    fn places(&self, id: u64, interest: &Interest) -> Vec<[u64; 3]> {
+        let read = self.hasher.hash_one(interest);
+        let place = |anchor| [self.hasher.hash_one(anchor), read, id];
+        let (namespace, selector) = match &interest.target {
+            Target::One(key) => return vec![place(Anchor::Object(key))],
+            Target::Many { namespace, selector } => (namespace.as_deref(), selector),
+        };
+        match selector.anchor().filter(|(_, values)| values.len() <= MOST_ANCHORS) {
+            Some((key, values)) => values.iter().map(|value| place(Anchor::Label { namespace, key, value })).collect(),
+            None => vec![place(Anchor::Namespace(namespace))],
         }
     }
 
     pub fn wake(&self, watched: &Arc<Watched>, change: &Change) {
-        let mut differs_by_paths = HashMap::new();
-        for (interest, wakers) in self.candidates(change) {
+        let (mut differs_by_paths, mut latest) = (HashMap::new(), None);
+        for (interest, wake) in self.candidates(change) {
             let seen = |object: &&Arc<Object>| interest.target.includes(object);
-            let concerned = match (change.old.as_ref().filter(seen), change.new.as_ref().filter(seen)) {
-                (Some(old), Some(new)) => {
-                    *differs_by_paths.entry(&interest.wake_on).or_insert_with(|| old.differs(new, &interest.wake_on))
-                }
-                (old, new) => old.is_some() != new.is_some(),
+            let concerned = match latest {
+                Some((equal, concerned)) if equal == interest => concerned,
+                _ => match (change.old.as_ref().filter(seen), change.new.as_ref().filter(seen)) {
+                    (Some(old), Some(new)) => *differs_by_paths
+                        .entry(&interest.wake_on)
+                        .or_insert_with(|| old.differs(new, &interest.wake_on)),
+                    (old, new) => old.is_some() != new.is_some(),
+                },
             };
+            latest = Some((interest, concerned));
             if concerned {
-                let cause = Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone());
-                wakers.values().for_each(|wake| wake(&cause));
+                wake(&Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone()));
             }
         }
     }
 
-    pub(super) fn candidates(&self, change: &Change) -> impl Iterator<Item = (&Arc<Interest>, &HashMap<u64, Waker>)> {
-        let anchors = if self.0.is_empty() { HashSet::new() } else { anchors_of_change(change) };
-        anchors.into_iter().filter_map(|anchor| self.0.get(&anchor)).flatten()
+    pub(super) fn candidates(&self, change: &Change) -> impl Iterator<Item = &Reader> {
+        let anchors = if self.readers.is_empty() { BTreeSet::new() } else { self.anchors_of(change) };
+        let filed_under = |anchor| self.readers.range([anchor, 0, 0]..=[anchor, u64::MAX, u64::MAX]);
+        anchors.into_iter().flat_map(filed_under).map(|(_, reader)| reader)
     }
-}
 
-fn anchors_of_read(target: &Target) -> Vec<Anchor> {
-    match target {
-        Target::One(key) => vec![Anchor::Object(key.clone())],
-        Target::Many { namespace, selector } => {
-            match selector.anchor().filter(|(_, values)| values.len() <= MOST_ANCHORS) {
-                Some((key, values)) => values
-                    .iter()
-                    .map(|value| Anchor::Label { namespace: namespace.clone(), key: key.into(), value: value.clone() })
-                    .collect(),
-                None => vec![Anchor::Namespace(namespace.clone())],
-            }
-        }
+    fn anchors_of(&self, change: &Change) -> BTreeSet<u64> {
+        let labels = || change.old.iter().chain(&change.new).flat_map(|object| object.labels());
+        let within = |namespace| {
+            labels()
+                .map(move |(key, value)| Anchor::Label { namespace, key, value })
+                .chain([Anchor::Namespace(namespace)])
+        };
+        let anchors = [None, change.key.namespace()].into_iter().flat_map(within).chain([Anchor::Object(&change.key)]);
+        anchors.map(|anchor| self.hasher.hash_one(anchor)).collect()
     }
-}
-
-fn anchors_of_change(change: &Change) -> HashSet<Anchor> {
-    let mut anchors = HashSet::from([Anchor::Object(change.key.clone())]);
-    for namespace in [None, change.key.namespace().map(str::to_owned)] {
-        let labels = change.old.iter().chain(&change.new).flat_map(|object| object.labels());
-        anchors.extend(labels.map(|(key, value)| Anchor::Label {
-            namespace: namespace.clone(),
-            key: key.into(),
-            value: value.into(),
-        }));
-        anchors.insert(Anchor::Namespace(namespace));
-    }
-    anchors
 }

@@ -104,7 +104,7 @@ impl Connection {
     }
 
     async fn call_patiently(self: &Arc<Self>, mut request: Request) -> Result<Response<Bytes>> {
-        let mut tries = 0;
+        let (mut tries, mut unclear) = (0, None);
         loop {
             tries += 1;
             let permit = self.unless_down(async { Ok(self.in_flight.acquire().await) }).await?;
@@ -118,11 +118,17 @@ impl Connection {
                 if request.method == Method::GET { self.unless_down(exchange).await } else { exchange.await }?;
             drop(permit);
             match retry_after(&response) {
-                Some(wait) if tries < MOST_TRIES => tokio::time::sleep(wait).await,
+                Some(wait) if tries < MOST_TRIES => {
+                    if request.method != Method::GET && response.status().is_server_error() {
+                        unclear = Some(self.refusal(response.status(), response.body()));
+                    }
+                    tokio::time::sleep(wait).await;
+                }
                 _ if response.status().is_success() || response.status() == StatusCode::NOT_MODIFIED => {
                     return Ok(response);
                 }
-                _ => return Err(self.refusal(response.status(), response.body())),
+                // An earlier try may have landed, and be the very cause of this refusal.
+                _ => return Err(unclear.unwrap_or_else(|| self.refusal(response.status(), response.body()))),
             }
         }
     }

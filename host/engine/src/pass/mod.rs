@@ -9,7 +9,6 @@ mod read;
 mod sharing;
 mod write;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -31,6 +30,7 @@ use crate::api::ADMISSION;
 use crate::grant::Action;
 use crate::journal::Witness;
 use crate::primary::Key;
+use crate::queue::OwnWrites;
 use crate::telemetry::{Event, shorten};
 
 const LARGEST_MEMO: usize = 64 << 10;
@@ -53,8 +53,7 @@ impl Outcome {
 
 pub(crate) struct Ended {
     pub outcome: Outcome,
-    /// The versions that its writes produced.
-    pub own_versions: HashSet<u64>,
+    pub own_writes: OwnWrites,
     /// A cluster or a policy was out, so a failure need not be the guest's.
     pub met_outage: bool,
     /// A server or a policy turned a write down.
@@ -117,7 +116,7 @@ impl Pass {
                 || answer.as_ref().is_err_and(Stopped::may_be_blameless),
             met_refusal: pass.met_refusal.load(Ordering::Relaxed),
             outcome: answer.map_or_else(Outcome::Stopped, checked),
-            own_versions: pass.writes.settled().await,
+            own_writes: pass.writes.settled().await,
         };
         if let Some(witness) = witness {
             witness.reconciled(request, &ended.outcome);

@@ -1,6 +1,6 @@
 //! A guest's writes: grant, policies, probation, API server, cache.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,6 +16,7 @@ use wasmfleet_sandbox::{Pauses, abi};
 use super::{Access, Origin, Pass, consult, convert, options};
 use crate::grant::Action;
 use crate::preview::Rehearsal;
+use crate::queue::OwnWrites;
 
 /// For each cluster, so that one large `submit` does not queue ahead of every other module.
 const WRITES_IN_FLIGHT: usize = 16;
@@ -24,6 +25,7 @@ const WRITES_IN_FLIGHT: usize = 16;
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub(crate) struct OperationOptions {
     dry_run: bool,
+    quiet: bool,
 }
 
 /// Each write is a task of its own, so that stopping the guest does not cut one off halfway.
@@ -37,18 +39,18 @@ pub(super) struct Writes {
 
 #[derive(Default)]
 struct Results {
-    versions: Mutex<HashSet<u64>>,
+    made: Mutex<OwnWrites>,
     /// Of the objects that the current `submit` will return.
     bytes: AtomicUsize,
 }
 
 impl Writes {
     /// Drops the writes that have not been sent, and waits for the others.
-    pub async fn settled(&self) -> HashSet<u64> {
+    pub async fn settled(&self) -> OwnWrites {
         self.in_flight.lock().values().for_each(|places| places.close());
         self.tasks.close();
         self.tasks.wait().await;
-        std::mem::take(&mut self.results.versions.lock())
+        std::mem::take(&mut self.results.made.lock())
     }
 
     fn places(&self, cluster: &Arc<Cluster>) -> Arc<Semaphore> {
@@ -117,12 +119,16 @@ async fn write(
 ) -> Result<(abi::Written, Option<Change>)> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
-    let (OperationOptions { dry_run }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
+    let (OperationOptions { dry_run, quiet }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
     let (cluster, place) = access.cluster(&cluster).await?;
     let resource = cluster.resolve(&convert::kind(&kind), Some(&access.reads)).await?;
     resource.check_address(namespace.as_deref(), name.as_deref(), false)?;
 
     let (mutation, verbs) = convert::mutation(change);
+    if quiet && !matches!(mutation, Mutation::Create(_) | Mutation::Replace(_)) {
+        let cause = "only a create or a replace can be quiet: any other result may hold someone else's change";
+        return Err(Error::Invalid(cause.into()));
+    }
     // Applying to a subresource cannot create anything.
     for verb in verbs.iter().take(if subresource.is_some() { 1 } else { verbs.len() }) {
         let action = Action::new(place, verb, &resource, namespace.as_deref());
@@ -158,7 +164,7 @@ async fn write(
     let is_known = old.is_some() || matches!(write.mutation, Mutation::Create(_));
     let new = (written.changed && is_known).then(|| cached().or_else(stored)).flatten();
     let change = new.map(|new| Change { key: new.key.clone(), old, new: Some(new) });
-    results.versions.lock().extend(written.version);
+    results.made.lock().extend(written.mark.map(|mark| (mark, quiet && written.changed)));
     let object = written.object.map(|object| fields.select_from(&object));
     let bytes = object.as_ref().map_or(0, String::len);
     if results.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > access.revision.limits.memory {

@@ -143,7 +143,7 @@ impl Rehearsal {
         if !write.dry_run {
             self.written.lock().insert(id, next.clone());
         }
-        Ok(Written { object: next.map(|object| object.to_json()), changed, version: None })
+        Ok(Written { object: next.map(|object| object.to_json()), changed, mark: None })
     }
 
     /// Numbered, so that two calls which make the same objects give them the same names.

@@ -28,7 +28,7 @@ enum State {
     /// The number orders keys that are due together, and those in one lane.
     Timed(Instant, u64),
     Ready(Priority, u64),
-    /// With the versions whose changes have woken it meanwhile. None stands for any other cause.
+    /// With the marks of the changes that have woken it meanwhile. None stands for any other cause.
     Running(Option<Priority>, HashSet<Option<u64>>),
 }
 
@@ -59,12 +59,14 @@ impl Entry {
     }
 }
 
+/// By the mark of each change that a pass made, whether that was asked not to wake it.
+pub(crate) type OwnWrites = HashMap<u64, bool>;
+
 /// How a pass ended.
 #[derive(Default)]
 pub(crate) struct Ending {
     pub again_in: Option<Duration>,
-    /// The versions that the pass's own writes produced.
-    pub own_versions: HashSet<u64>,
+    pub own_writes: OwnWrites,
     /// Forget the key, unless it has been woken or has a timer.
     pub last: bool,
 }
@@ -151,9 +153,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         let Some(Entry { state: State::Running(again, causes), self_wakes, .. }) = self.entries.get_mut(key) else {
             return Fate::Forgotten;
         };
-        let own = |cause: &Option<u64>| cause.is_some_and(|version| ending.own_versions.contains(&version));
-        *self_wakes = if again.is_some() && causes.iter().all(own) { *self_wakes + 1 } else { 0 };
-        match (*again, self_wakes.saturating_sub(FREE_SELF_WAKES), ending.again_in) {
+        let own = |cause: &Option<u64>| ending.own_writes.get(cause.as_ref()?);
+        let again = again.filter(|_| !causes.iter().all(|cause| own(cause) == Some(&true)));
+        *self_wakes =
+            if again.is_some() && causes.iter().all(|cause| own(cause).is_some()) { *self_wakes + 1 } else { 0 };
+        match (again, self_wakes.saturating_sub(FREE_SELF_WAKES), ending.again_in) {
             (Some(priority), 0, _) => self.make_ready(key, priority),
             (Some(_), excess, asked) => {
                 self.set_timer(key, now + SELF_WAKE_BACKOFF.after(excess).min(asked.unwrap_or(Duration::MAX)));

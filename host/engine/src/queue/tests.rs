@@ -84,7 +84,7 @@ fn a_key_that_keeps_waking_itself_is_slowed_until_someone_else_wakes_it() {
     for version in 0..u64::from(FREE_SELF_WAKES) + 3 {
         assert_eq!(queue.start(now), Some((0, Priority::Change)));
         queue.wake(&0, Priority::Change, Some(version));
-        let fate = queue.finish(&0, &Ending { own_versions: [version].into(), ..Default::default() }, now);
+        let fate = queue.finish(&0, &Ending { own_writes: [(version, false)].into(), ..Default::default() }, now);
         let wait = queue.next_due(now).unwrap() - now;
         assert_eq!(fate == Fate::Slowed, !wait.is_zero());
         waits.push(wait.as_millis());
@@ -95,4 +95,18 @@ fn a_key_that_keeps_waking_itself_is_slowed_until_someone_else_wakes_it() {
     now -= 400 * MS;
     queue.wake(&0, Priority::Change, Some(999));
     assert_eq!(queue.start(now), Some((0, Priority::Change)));
+}
+
+#[test]
+fn quiet_writes_alone_bring_no_further_pass() {
+    let runs_again = |causes: &[Option<u64>]| {
+        let (mut queue, now) = (Queue::new(), Instant::now());
+        queue.wake(&0, Priority::Change, None);
+        queue.start(now);
+        causes.iter().for_each(|cause| queue.wake(&0, Priority::Change, *cause));
+        queue.finish(&0, &Ending { own_writes: [(1, true), (2, false)].into(), ..Default::default() }, now);
+        queue.start(now).is_some()
+    };
+    assert!(!runs_again(&[Some(1)]));
+    assert_eq!([Some(2), Some(3), None].map(|other| runs_again(&[Some(1), other])), [true; 3]);
 }

@@ -61,11 +61,11 @@ impl Inbox {
 
     pub fn wake(&self, key: &Key, priority: Priority, cause: &Cause) {
         self.edit(|Waiting { queue, causes }| {
-            queue.wake(key, priority, cause.version());
+            queue.wake(key, priority, cause.mark());
             if priority == Priority::Change {
                 let kept = causes.entry(key.clone()).or_default();
                 // Several reads can cover one object.
-                let is_known = cause.version().is_some() && kept.iter().any(|known| known.version() == cause.version());
+                let is_known = cause.mark().is_some() && kept.iter().any(|known| known.mark() == cause.mark());
                 kept.extend((kept.len() < CAUSES_KEPT && !is_known).then(|| cause.clone()));
             }
         });
@@ -110,7 +110,16 @@ impl Inbox {
     }
 
     pub fn finish(&self, key: &Key, ending: &Ending) -> Fate {
-        self.edit(|waiting| waiting.queue.finish(key, ending, self.now()))
+        self.edit(|Waiting { queue, causes }| {
+            let is_quiet = |cause: &Cause| cause.mark().is_some_and(|mark| ending.own_writes.get(&mark) == Some(&true));
+            if let Some(kept) = causes.get_mut(key) {
+                kept.retain(|cause| !is_quiet(cause));
+                if kept.is_empty() {
+                    causes.remove(key);
+                }
+            }
+            queue.finish(key, ending, self.now())
+        })
     }
 
     pub fn keys(&self) -> Vec<Key> {

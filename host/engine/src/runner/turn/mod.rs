@@ -99,7 +99,7 @@ impl Turn<'_> {
         }
         let ended = revision.meters[primary.index].measure(Pass::reconcile(access, origin, memo, slot)).await;
         self.judge(&ended, &object).await;
-        let Ended { outcome, own_versions, .. } = ended;
+        let Ended { outcome, mut own_writes, .. } = ended;
         if let Outcome::Stopped(stopped) = &outcome {
             self.services.host.metrics.count_stopped(&self.services.name, stopped);
         }
@@ -107,7 +107,7 @@ impl Turn<'_> {
         let (failure, trouble) = match outcome {
             Outcome::Succeeded(success) => {
                 self.record.memo = success.memo.map(|memo| (revision.id.clone(), memo));
-                return (Ending { again_in: success.again_in_ms.map(wait), own_versions, last: is_last }, None);
+                return (Ending { again_in: success.again_in_ms.map(wait), own_writes, last: is_last }, None);
             }
             Outcome::Failed(failure) => (failure, Trouble::Failing),
             Outcome::Stopped(stopped) => (
@@ -115,12 +115,14 @@ impl Turn<'_> {
                 Trouble::Trapping,
             ),
         };
+        // The guest has not said that it is done with them.
+        own_writes.values_mut().for_each(|is_quiet| *is_quiet = false);
         self.inherit();
         self.record.failures = self.record.failures.saturating_add(1);
         let retry = filter.backoff.after(self.record.failures).min(failure.within_ms.map_or(WAIT_RANGE.1, wait));
         // Nothing but a new object could mend a deleted one's terminal failure, and that brings a new key.
         let last = failure.terminal && object.is_none();
-        (Ending { again_in: (!failure.terminal).then_some(retry), own_versions, last }, self.report(&failure, trouble))
+        (Ending { again_in: (!failure.terminal).then_some(retry), own_writes, last }, self.report(&failure, trouble))
     }
 
     /// Opens the watches that the key's pass would, and keeps them open. It sets no timer.
