@@ -19,7 +19,7 @@ type Kind struct {
 type API[T any] struct {
 	query                                    host.Query
 	fieldSelector, subresource, fieldManager string
-	dryRun, unforced                         bool
+	dryRun, quiet, unforced                  bool
 }
 
 // NewAPI is for a kind on the host's own cluster, in no one namespace. Its reads are tracked: they come from the
@@ -90,6 +90,13 @@ func (a API[T]) ManagedBy(fieldManager string) API[T] {
 // DryRun has the server check writes and store nothing.
 func (a API[T]) DryRun() API[T] {
 	a.dryRun = true
+	return a
+}
+
+// Quiet keeps creates and replaces from waking the key, so a pass that has nothing more to do is not followed by
+// another. Any later change of the object still wakes it.
+func (a API[T]) Quiet() API[T] {
+	a.quiet = true
 	return a
 }
 

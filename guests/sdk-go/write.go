@@ -113,8 +113,11 @@ func (a API[T]) operation(change host.Change, at address, body string) host.Oper
 	if a.query.Namespace != "" && (change != host.Delete || at.Namespace == "") {
 		operation.Namespace = a.query.Namespace
 	}
-	if a.dryRun {
+	switch {
+	case a.dryRun:
 		operation.Options = `{"dryRun":true}`
+	case a.quiet:
+		operation.Options = `{"quiet":true}`
 	}
 	return operation
 }

@@ -92,3 +92,9 @@ func TestReadingAnObjectAgainKeepsNothingMore(t *testing.T) {
 	}
 	equal(t, len(api.originals().unindexed), 1)
 }
+
+func TestAWriteIsQuietOnlyWhenAsked(t *testing.T) {
+	object := &widget{Metadata: ObjectMeta{Name: "a"}}
+	equal(t, widgets.Quiet().Batch().Create(object).operation.Options, `{"quiet":true}`)
+	equal(t, widgets.Batch().Create(object).operation.Options, "")
+}

@@ -83,6 +83,8 @@ export interface WriteOptions {
   fieldManager?: string;
   /** The server checks the write and stores nothing. */
   dryRun?: boolean;
+  /** This create or replace does not wake the key. Any later change of the object still does. */
+  quiet?: boolean;
   /** The JSON pointers of the stored object to return. The default is all of it. */
   fields?: string[];
 }

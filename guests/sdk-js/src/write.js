@@ -114,9 +114,9 @@ export class Writes {
    * @param {WriteOptions} [options]
    * @returns {Write<T>}
    */
-  #write(address, change, { subresource, fieldManager, dryRun, fields = [], ...rest } = {}) {
+  #write(address, change, { subresource, fieldManager, dryRun, quiet, fields = [], ...rest } = {}) {
     noOthers(rest);
-    const options = dryRun ? '{"dryRun":true}' : undefined;
+    const options = dryRun ? '{"dryRun":true}' : quiet ? '{"quiet":true}' : undefined;
     return { [INNER]: { ...this.#target, ...address, subresource, fieldManager, change, fields, options } };
   }
 }

@@ -89,6 +89,16 @@ test("finalizers are patched under the resourceVersion, and only when they chang
   );
 });
 
+test("a write is quiet only when asked", () => {
+  const sent = answerWrites(ok(stored()), ok(stored()));
+  api.create(stored(), { quiet: true });
+  api.create(stored());
+  assert.deepEqual(
+    sent.map(({ options }) => options),
+    ['{"quiet":true}', undefined],
+  );
+});
+
 test("mistakes that would lose data are refused before anything is sent", () => {
   connect({ get: () => JSON.stringify(stored()) });
   const partial = api.get("a", { fields: ["/data/a"] });

@@ -35,6 +35,12 @@ class CallsTest(unittest.TestCase):
         PODS.replace(PODS.get("a") or {})
         self.assertEqual(self.sent().change, Body("replace", text))
 
+    def test_a_write_is_quiet_only_when_asked(self) -> None:
+        PODS.replace_status(pod(), quiet=True)
+        self.assertEqual(self.sent().options, '{"quiet":true}')
+        PODS.create(pod())
+        self.assertIsNone(self.sent().options)
+
     def test_some_fields_cannot_replace_the_whole(self) -> None:
         self.host.find.return_value = [json.dumps(pod())]
         with self.assertRaisesRegex(ValueError, "would erase"):

@@ -17,6 +17,7 @@ Propagation: TypeAlias = Literal["background", "foreground", "orphan"]
 class Options(TypedDict, total=False):
     subresource: str
     dry_run: bool
+    quiet: bool
     fields: Sequence[str]
 
 
@@ -81,7 +82,10 @@ def submit(writes: Iterable[Write]) -> list[Written | HostError]:
 
 
 class Writer(ABC, Generic[R]):
-    """Every write also takes `subresource`, `dry_run`, and the `fields` of the stored object to return."""
+    """Every write also takes `subresource`, `dry_run`, and the `fields` of the stored object to return.
+
+    A create or a replace with `quiet` does not wake the key. Any later change of the object still does.
+    """
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -99,9 +103,11 @@ class Writer(ABC, Generic[R]):
             raise ValueError("this object was read with `fields`, so a replace would erase the others: patch it")
         return self._write(obj["metadata"], Body("replace", dump(obj)), **options)
 
-    def replace_status(self, obj: Object, *, dry_run: bool = False, fields: Sequence[str] = ()) -> R:
+    def replace_status(
+        self, obj: Object, *, dry_run: bool = False, quiet: bool = False, fields: Sequence[str] = ()
+    ) -> R:
         """As `replace`, for the status."""
-        return self.replace(obj, subresource="status", dry_run=dry_run, fields=fields)
+        return self.replace(obj, subresource="status", dry_run=dry_run, quiet=quiet, fields=fields)
 
     def apply(self, obj: Object, *, force: bool = True, **options: Unpack[Options]) -> R:
         """Server-side apply, which with `force` takes over the fields that others manage. It is always sent."""
@@ -139,12 +145,13 @@ class Writer(ABC, Generic[R]):
         *,
         subresource: str | None = None,
         dry_run: bool = False,
+        quiet: bool = False,
         fields: Sequence[str] = (),
     ) -> R:
         # A deletion follows its object. For the others, the host refuses one that names another namespace than ours.
         ours, its = self._target.namespace, metadata.get("namespace")
         namespace = (its or ours if isinstance(change, Deletion) else ours or its) or None
-        name, options = metadata.get("name") or None, dump_options(dryRun=dry_run)
+        name, options = metadata.get("name") or None, dump_options(dryRun=dry_run, quiet=quiet)
         return self._finish(Write(Operation(self._target, namespace, name, change, subresource, fields, options)))
 
 

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::decode;
+use crate::decode::decode;
 use crate::host::read::{self, Mode, Query};
 use crate::host::types::Kind;
 use crate::{Cluster, Context, Resource, Result, View};

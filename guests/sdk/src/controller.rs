@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::bindings::exports::wasmfleet::guest::reconciler;
-use crate::error::decode;
+use crate::decode::decode;
 use crate::{Context, Error, Resource, Result};
 
 /// What follows a pass that succeeded. Its tracked reads wake the key in any case.

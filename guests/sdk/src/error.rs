@@ -119,12 +119,3 @@ impl<T, E: Into<Error>> Context<T> for Result<T, E> {
         self.map_err(Into::into).map_err(|error| Error { message: format!("{step}: {}", error.message), ..error })
     }
 }
-
-/// An error names the field that does not fit.
-pub(crate) fn decode<T: serde::de::DeserializeOwned>(json: &str) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
-        // The position in the JSON that crossed the boundary means nothing to whoever wrote the YAML.
-        let message = error.to_string();
-        Error::new(message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause))
-    })
-}

@@ -72,21 +72,21 @@ pub mod glue {
 
     use crate::bindings::exports::wasmfleet::guest::reconciler::{Failure, Request, Success};
     use crate::bindings::exports::wasmfleet::guest::reviewer;
-    use crate::error::decode;
+    use crate::decode::decode_config;
     use crate::{Error, Module, Result, log};
 
     type Build<C> = for<'a> fn(&'a C) -> Result<Module<'a>>;
 
     pub fn describe<C: DeserializeOwned>(build: Build<C>, config: &str) -> Result<String, String> {
         report_panics();
-        let describe = || Ok::<_, Error>(serde_json::to_string(&build(&decode(config)?)?)?);
+        let describe = || Ok::<_, Error>(serde_json::to_string(&build(&decode_config(config)?)?)?);
         describe().map_err(|error| error.to_string())
     }
 
     pub fn reconcile<C: DeserializeOwned>(build: Build<C>, request: Request) -> Result<Success, Failure> {
         report_panics();
         let reconcile = || {
-            let config = decode(&request.config)?;
+            let config = decode_config(&request.config)?;
             let module = build(&config)?;
             let controller = module.controllers.iter().find(|controller| controller.name == request.controller);
             (controller.ok_or_else(|| Error::new("the module has no such controller"))?.reconcile)(request)
@@ -113,7 +113,7 @@ pub mod glue {
     ) -> Result<reviewer::Verdict, String> {
         report_panics();
         let review = || {
-            let config = decode(&request.config)?;
+            let config = decode_config(&request.config)?;
             let module = build(&config)?;
             let policy = module.policies.iter().find(|policy| policy.name == request.policy);
             (policy.ok_or_else(|| Error::new("the module has no such policy"))?.review)(request)

@@ -27,6 +27,7 @@ mod attachment;
 mod cluster;
 pub mod conditions;
 mod controller;
+mod decode;
 mod error;
 mod export;
 mod finalizers;
@@ -75,3 +76,10 @@ pub mod bindings {
 }
 
 use bindings::wasmfleet::guest as host;
+
+/// Growing a memory costs the host two system calls, which a small pass saves by using the linker's initial heap. This is
+/// a later version of Rust's own allocator, which does. A later standard library may use that heap itself, and two must not.
+#[cfg(all(feature = "allocator", target_arch = "wasm32", target_os = "unknown"))]
+#[rustversion::before(1.97)]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::decode;
+use crate::decode::decode;
 use crate::host::points;
 pub use crate::host::points::Policy as Attached;
 use crate::{ObjectMeta, Result};

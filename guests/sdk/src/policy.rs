@@ -3,7 +3,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::bindings::exports::wasmfleet::guest::reviewer;
-use crate::error::decode;
+use crate::decode::decode;
 use crate::{Attachment, Context, Result};
 
 /// What a policy is asked. [`points`](crate::points) has the types for each point.

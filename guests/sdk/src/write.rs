@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::decode;
+use crate::decode::decode;
 use crate::host::write::{self, Apply, Change, Deletion, Operation, Propagation};
 use crate::{Api, Error, ObjectMeta, Result};
 
@@ -131,7 +131,22 @@ impl<K> Write<K> {
 
     /// The server checks the write and stores nothing.
     pub fn dry_run(self) -> Self {
-        self.with(|operation| operation.options = Some(r#"{"dryRun":true}"#.into()))
+        self.with_option("dryRun")
+    }
+
+    /// This create or replace does not wake the key, so a pass that has nothing more to do is not followed by another.
+    /// Any later change of the object still wakes it.
+    pub fn quiet(self) -> Self {
+        self.with_option("quiet")
+    }
+
+    fn with_option(self, name: &str) -> Self {
+        self.with(|operation| {
+            let others = operation.options.as_deref().map_or("}".into(), |given| given.replacen('{', ",", 1));
+            if !others.contains(name) {
+                operation.options = Some(format!(r#"{{"{name}":true{others}"#));
+            }
+        })
     }
 
     /// Sends the write. Later reads see it.

@@ -115,3 +115,12 @@ async fn waiting_behind_a_spinning_key_does_not_count_against_another_keys_time(
     stage.until_answers("good", json!([null])).await;
     assert_eq!(stage.said("good").len(), 2, "its first pass reached its end");
 }
+
+#[tokio::test]
+async fn no_pass_finds_what_an_earlier_one_left_in_memory() {
+    let stage = Stage::new("scribbled").await;
+    for name in ["first", "second", "third"] {
+        stage.script(name, json!(["scribble", "scribble"])).await;
+        stage.until_answers(name, json!([1, 7 * ((1 << 14) + 1)])).await;
+    }
+}

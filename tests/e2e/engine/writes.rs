@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::kube::*;
-use crate::support::proxy::Fault;
+use crate::support::proxy::{Fault, Seen};
 use crate::support::stage::Stage;
-use crate::support::{items, until};
+use crate::support::{assert_contains, items, until};
 
 #[tokio::test]
 async fn under_a_lagging_watch_there_is_one_child_nothing_goes_backwards_and_a_deleted_parent_stays_deleted() {
@@ -52,6 +52,46 @@ async fn a_write_whose_reply_was_lost_wakes_its_key_when_it_shows_whatever_the_k
     // A later pass finds nothing to write, as a retry might.
     stage.script("writer", json!([get, get])).await;
     stage.until_answers("writer", json!([{"v": "bmV3"}, {"v": "bmV3"}])).await;
+}
+
+#[tokio::test]
+async fn a_write_that_may_have_landed_is_not_reported_as_refused_by_its_own_repeat() {
+    let stage = Stage::new("repeated").await;
+    let _late = stage.proxy.inject(Fault::TimeOutLate, |seen| seen.writes("repeated/configmaps"));
+    stage.script("writer", json!([{"create": {"body": {"metadata": {"name": "once"}}}}])).await;
+    let answers = async || stage.answers("writer");
+    let answers = until("an answer", answers, |answers| !answers.is_empty()).await;
+    assert_contains(answers[0].to_string(), "timed out at the test's proxy");
+    assert_eq!(stage.proxy.count(|seen| seen.writes("repeated/configmaps")), 2);
+}
+
+#[tokio::test]
+async fn a_quiet_create_does_not_wake_its_key_though_the_next_change_does_and_a_patch_cannot_be_quiet() {
+    let stage = Stage::new("quiet-write").await;
+    let create = json!({"create": {"quiet": true, "body": {"metadata": {"name": "child"}, "data": {"v": "1"}}}});
+    let patch = json!({"patch": {"quiet": true, "name": "child", "body": {"data": {"v": "2"}}}});
+    stage.script("writer", json!([{"get": {"name": "child"}}, create, patch])).await;
+    let answers = stage.until_answers("writer", json!([null, "done", {}])).await;
+    assert_contains(answers[2].to_string(), "only a create or a replace can be quiet");
+    stage.barrier().await;
+    assert_eq!(stage.answers("writer").len(), 1);
+
+    stage.kube.patch(CONFIG_MAP, "quiet-write/child", json!({"data": {"v": "3"}})).await;
+    stage.until_answers("writer", json!([{"v": "3"}, {}, {}])).await;
+}
+
+#[tokio::test]
+async fn a_deletion_of_what_a_pass_has_just_created_quietly_wakes_its_key() {
+    let stage = Stage::new("quiet-deleted").await;
+    let is_last_step = |seen: &Seen| seen.writes("quiet-deleted/configmaps/last");
+    let held = stage.proxy.inject(Fault::Hold, is_last_step);
+    let create = json!({"create": {"quiet": true, "body": {"metadata": {"name": "child"}}}});
+    stage.script("writer", json!([{"get": {"name": "child"}}, create, {"delete": {"name": "last"}}])).await;
+    stage.proxy.until_seen(1, is_last_step).await;
+    stage.kube.delete(CONFIG_MAP, "quiet-deleted/child").await;
+    stage.barrier().await;
+    drop(held);
+    stage.kube.until(CONFIG_MAP, "quiet-deleted/child", json!({})).await;
 }
 
 #[tokio::test]

@@ -86,6 +86,8 @@ pub enum Fault {
     Expire,
     /// Forwards a write, and closes the connection if it has succeeded.
     LoseReply,
+    /// Forwards a write, and if it has succeeded says that it timed out and should be sent again.
+    TimeOutLate,
     /// Answers as a server does whose backend for this API group has gone.
     FailGroup(&'static str),
 }
@@ -100,7 +102,7 @@ struct Rule {
 impl Rule {
     fn meets(&self, seen: &Seen) -> bool {
         let is_concerned = match self.fault {
-            Fault::LoseReply => seen.method != Method::GET,
+            Fault::LoseReply | Fault::TimeOutLate => seen.method != Method::GET,
             Fault::FailGroup(group) => seen.path == "/apis" || seen.path.starts_with(&format!("/apis/{group}/")),
             _ => true,
         };
@@ -275,7 +277,7 @@ async fn forward(
         }
         Some((Fault::FailGroup(_), _)) if seen.path != "/apis" => return Ok(refusal(503, "service unavailable")),
         Some((Fault::FailGroup(_), _)) => drop(head.headers.remove(http::header::IF_NONE_MATCH)),
-        Some((Fault::LoseReply, _)) | None => {}
+        Some((Fault::LoseReply | Fault::TimeOutLate, _)) | None => {}
     }
     head.headers.remove(http::header::HOST);
     head.headers.remove(http::header::AUTHORIZATION);
@@ -287,6 +289,11 @@ async fn forward(
     let Some((head, body)) = answer.map(Response::into_parts) else { return disconnected() };
     match fault {
         Some((Fault::LoseReply, _)) if head.status.is_success() => disconnected(),
+        Some((Fault::TimeOutLate, _)) if head.status.is_success() => {
+            let mut answer = refusal(504, "timed out at the test's proxy");
+            answer.headers_mut().insert(http::header::RETRY_AFTER, 0.into());
+            Ok(answer)
+        }
         Some((Fault::FailGroup(group), _)) if head.status.is_success() => {
             Ok(with_stale_group(&body.collect_bytes().await?, group))
         }

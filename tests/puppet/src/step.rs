@@ -1,11 +1,12 @@
 use std::hint::black_box;
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::bindings::wasmfleet::guest::system;
-use wasmfleet_sdk::{Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, SecretKey, log};
+use wasmfleet_sdk::{Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, SecretKey, Write, log};
 
 /// By default, ConfigMaps in the namespace of the script.
 #[derive(Default, Deserialize)]
@@ -21,6 +22,7 @@ pub struct At {
     name: String,
     selector: String,
     live: bool,
+    quiet: bool,
     wake_on: Option<Vec<String>>,
     body: Value,
 }
@@ -55,6 +57,8 @@ pub enum Step {
     /// Reads over and over, for ever.
     Poll(At),
     Eat,
+    /// Answers with the sum of some memory, which is 1 in a new instance, and then writes all over it.
+    Scribble,
 }
 
 impl At {
@@ -75,6 +79,10 @@ impl At {
             .fold(api, |api, paths| api.wake_on(&paths.iter().map(String::as_str).collect::<Vec<_>>()));
         if self.live { api.live() } else { api }
     }
+
+    fn send(&self, write: Write<Value>) -> Result<()> {
+        if self.quiet { write.quiet() } else { write }.send()
+    }
 }
 
 pub fn take_all(steps: &[Step], own: &ConfigMap) -> Result<Vec<Value>> {
@@ -92,7 +100,7 @@ impl Step {
             Self::List(at) => {
                 Ok(at.api(own).list(&at.selector)?.iter().map(|object| object["metadata"]["name"].clone()).collect())
             }
-            Self::Create(at) => at.api(own).create(&at.body).send().map(done),
+            Self::Create(at) => at.send(at.api(own).create(&at.body)).map(done),
             Self::Rewrite(at) => {
                 let Some(mut object) = at.api(own).get(&at.name)? else { return Ok(Value::Null) };
                 if !at.body.is_null() {
@@ -100,7 +108,7 @@ impl Step {
                 }
                 at.api(own).replace(&object).send().map(done)
             }
-            Self::Patch(at) => at.api(own).merge_patch(&at.name, &at.body).send().map(done),
+            Self::Patch(at) => at.send(at.api(own).merge_patch(&at.name, &at.body)).map(done),
             Self::Delete(at) => {
                 at.api(own).delete(&ObjectMeta { name: Some(at.name.clone()), ..Default::default() }).send().map(done)
             }
@@ -135,6 +143,12 @@ impl Step {
                 Ok(Value::Null)
             }
             Self::Panic(message) => panic!("{message}"),
+            Self::Scribble => {
+                static PRESET: AtomicU8 = AtomicU8::new(1);
+                static ZEROED: [AtomicU8; 1 << 14] = [const { AtomicU8::new(0) }; 1 << 14];
+                let bytes = ZEROED.iter().chain([&PRESET]).map(|byte| black_box(byte).swap(7, Ordering::Relaxed));
+                Ok(json!(bytes.map(u32::from).sum::<u32>()))
+            }
             Self::Spin => loop {
                 black_box(());
             },

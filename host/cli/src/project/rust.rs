@@ -6,6 +6,9 @@ use serde_json::Value;
 use super::toolchain::{CARGO, RUSTC};
 use super::wrap;
 
+/// A pass that fits in it need not grow its memory.
+const INITIAL_HEAP: &str = "-Clink-arg=--initial-heap=65536";
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum RustTarget {
     #[value(name = "wasm32-unknown-unknown")]
@@ -33,9 +36,9 @@ pub async fn build(dir: &Path, wanted: Option<RustTarget>) -> Result<Vec<u8>> {
             candidates[0].name()
         );
     };
-    eprintln!("Running cargo build for {target}, which fetches what Cargo.toml names from crates.io");
-    let arguments = ["build", "--release", "--target", target, "--message-format", "json-render-diagnostics"];
-    let messages = CARGO.finish(&mut CARGO.command(dir, &arguments)).await?;
+    eprintln!("Running cargo for {target}, which fetches what Cargo.toml names from crates.io");
+    let arguments = ["rustc", "--lib", "--release", "--target", target, "--message-format", "json-render-diagnostics"];
+    let messages = CARGO.finish(&mut CARGO.command(dir, &[&arguments[..], &["--", INITIAL_HEAP]].concat())).await?;
     let files = |line: &str| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned();
     let mut files = messages.lines().rev().filter_map(files).flatten();
     let file = files.find(|file| file.as_str().is_some_and(|file| file.ends_with(".wasm")));
