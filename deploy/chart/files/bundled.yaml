@@ -81,6 +81,7 @@ work-applier:
       - {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]}
       - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
       - {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["list"]}
+      - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks"], "verbs": ["list"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks/status"], "verbs": ["update"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["get", "list", "patch"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works/status"], "verbs": ["patch"]}

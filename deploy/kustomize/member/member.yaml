@@ -49,6 +49,7 @@ rules:
   - {"apiGroups":["*"],"resources":["*"],"verbs":["get","create","patch","delete","list","watch"]}
   - {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["list","watch"]}
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
+  - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks"],"verbs":["list","watch"]}
   - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks/status"],"verbs":["update"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","clusterroles"],"verbs":["bind","escalate"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["update"]}
@@ -353,6 +354,12 @@ spec:
     - apps
     resources:
     - statefulsets
+    verbs:
+    - list
+  - apiGroups:
+    - multicluster.x-k8s.io
+    resources:
+    - appliedworks
     verbs:
     - list
   - apiGroups:

@@ -10,7 +10,7 @@ use wasmfleet_sdk::{Api, Cluster, Error, HostError, OwnerReference, Result, View
 
 use crate::inventory::Inventory;
 use crate::plan::{self, Patch, Plan};
-use crate::{FIELD_MANAGER, hub_fields};
+use crate::{FIELD_MANAGER, containment, hub_fields};
 
 /// As the API server does, the prefix is cut so that the name stays a valid label value.
 const LONGEST_GENERATED_PREFIX: usize = 58;
@@ -131,21 +131,26 @@ fn with_name(manifest: &Value, owner: &OwnerReference, generated: &mut BTreeMap<
     named
 }
 
-/// In order. Nothing is created in a namespace that this Work has yet to become an owner of, since another Work that
-/// drops the namespace would take it along.
+/// In order. Nothing is created in a namespace or of a CRD that this Work has yet to become an owner of, since another
+/// Work that drops that would take it along.
 pub fn run(steps: Vec<Step>) -> Vec<Outcome> {
-    let mut unclaimed = BTreeSet::new();
+    let mut unclaimed = Vec::<WorkId>::new();
     let run_one = |mut step: Step| {
-        if matches!(step.plan, Ok((_, Plan::Create(_)))) && unclaimed.contains(&step.id.namespace) {
-            step.plan = Err(Error::new("it waits for its Namespace to be applied"));
+        if matches!(step.plan, Ok((_, Plan::Create(_))))
+            && let Some(container) = unclaimed.iter().find(|container| containment::contains(container, &step.id))
+        {
+            step.plan = Err(Error::new(format!("it waits for its {} to be applied", container.kind)));
         }
         let Outcome { id, result } = step.run();
-        // A namespace that is the member's own, or that the grant or a policy withholds, never will be.
+        // One that is the member's own, or that the grant or a policy withholds, never will be.
         let may_pass = |error: &Error| {
-            matches!(error.from_host(), Some(HostError::Api(_) | HostError::Unreachable(_) | HostError::NotSynced(_)))
+            !matches!(
+                error.from_host(),
+                None | Some(HostError::Denied(_) | HostError::Refused(_) | HostError::Invalid(_))
+            )
         };
-        if (id.group.as_str(), id.kind.as_str()) == ("", "Namespace") && result.as_ref().is_err_and(may_pass) {
-            unclaimed.insert(id.name.clone());
+        if containment::is_container(&id) && result.as_ref().is_err_and(may_pass) {
+            unclaimed.push(id.clone());
         }
         Outcome { id, result }
     };

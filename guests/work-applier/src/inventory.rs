@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::{AppliedResource, AppliedWork, AppliedWorkSpec, WorkId};
+use fleet_api::{AppliedResource, AppliedWork, AppliedWorkSpec, WorkId, hash};
 use serde_json::json;
 use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, ObjectMeta, OwnerReference, Result, owners};
 
 use crate::apply::Outcome;
-use crate::{FIELD_MANAGER, plan};
+use crate::{FIELD_MANAGER, containment, plan, sharing};
 
 /// The manifest hashes of the Jobs that have been made and that the member removes when they have finished.
 const EXPIRING_JOBS: &str = "wasmfleet.dev/expiring-jobs";
+/// While a prune is under way: the Works that share its objects have been asked to look again. Two that both fail to
+/// prune would otherwise wake each other for ever.
+const OTHERS_ASKED: &str = "wasmfleet.dev/others-asked";
 
 /// Live, since an object given a stale owner would be collected at once.
 fn api() -> Api<AppliedWork> {
@@ -18,8 +21,28 @@ fn api() -> Api<AppliedWork> {
 }
 
 /// The member's garbage collector then removes every object that no other AppliedWork owns.
+///
+/// It lets go of shared objects first. The collector would take its reference off with no precondition, and if the
+/// other owner dropped the object just then, that would stay for ever with no owner.
 pub fn delete(name: &str) -> Result<()> {
-    api().get_view::<Metadata>(name)?.map_or(Ok(()), |applied| api().delete(&applied.metadata).send())
+    let Some(inventory) = api().get(name)?.map(Inventory) else { return Ok(()) };
+    let listed = inventory.0.status.applied_resources.iter().map(|entry| &entry.id);
+    let shared = sharing::ask_others_to_look_again(name, listed)?;
+    if !shared.is_empty() {
+        // If it has to stay, so do the Namespaces and CRDs that its objects are in.
+        api().delete(&inventory.0.metadata).dry_run().send()?;
+    }
+    for id in shared {
+        inventory.let_go(id, Alone::Keep).context(format_args!("cannot let go of {}", id.object()))?;
+    }
+    api().delete(&inventory.0.metadata).send()
+}
+
+/// What becomes of an object that has no other owner.
+#[derive(PartialEq)]
+enum Alone {
+    Keep,
+    Delete,
 }
 
 pub struct Inventory(AppliedWork);
@@ -64,7 +87,14 @@ impl Inventory {
         }
         if hashes != self.expiring_jobs().collect() {
             let joined = Some(Vec::from_iter(hashes).join(",")).filter(|joined| !joined.is_empty());
-            let patch = json!({"metadata": {"uid": self.0.metadata.uid, "annotations": {EXPIRING_JOBS: joined}}});
+            self.annotate(EXPIRING_JOBS, joined)?;
+        }
+        Ok(())
+    }
+
+    fn annotate(&mut self, key: &str, value: Option<String>) -> Result<()> {
+        if self.0.metadata.annotation(key) != value.as_deref() {
+            let patch = json!({"metadata": {"uid": self.0.metadata.uid, "annotations": {key: value}}});
             self.0 = api().merge_patch(self.0.metadata.name(), &patch).stored()?;
         }
         Ok(())
@@ -81,23 +111,46 @@ impl Inventory {
     }
 
     /// Prunes what the Work no longer holds, once `confirm` has passed, and then lists what it does hold.
-    pub fn settle(&mut self, outcomes: &[Outcome], confirm: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn settle(
+        &mut self,
+        work: &ObjectMeta,
+        outcomes: &[Outcome],
+        confirm: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let (kept, stale) = sort_out(&self.0.status.applied_resources, outcomes);
         if !stale.is_empty() {
             confirm()?;
-            let prune = |id: &WorkId| self.prune(id).context(format_args!("cannot prune {}", id.object())).err();
-            // Backwards, so that instances go before their CRD and contents before their Namespace.
-            Error::gather(stale.iter().rev().filter_map(prune))?;
+            let departure = hash::of_workload(&[json!([work.uid, work.generation, stale])]);
+            if self.0.metadata.annotation(OTHERS_ASKED) != Some(&departure)
+                && !sharing::ask_others_to_look_again(self.0.metadata.name(), stale.iter())?.is_empty()
+            {
+                self.annotate(OTHERS_ASKED, Some(departure))?;
+            }
+            self.prune_all(&stale)?;
         }
-        self.write(kept)
+        self.write(kept)?;
+        self.annotate(OTHERS_ASKED, None)
     }
 
-    fn prune(&self, id: &WorkId) -> Result<()> {
+    /// Backwards, with Namespaces and CRDs last. Those stay while anything in them could not be pruned.
+    fn prune_all(&self, stale: &[WorkId]) -> Result<()> {
+        let (containers, contents): (Vec<_>, Vec<_>) = stale.iter().rev().partition(|id| containment::is_container(id));
+        let mut failures = Vec::new();
+        for id in contents.into_iter().chain(containers) {
+            if !failures.iter().any(|(failed, _)| containment::contains(id, failed)) {
+                let pruned = self.let_go(id, Alone::Delete).context(format_args!("cannot prune {}", id.object()));
+                failures.extend(pruned.err().map(|error| (id.clone(), error)));
+            }
+        }
+        Error::gather(failures.into_iter().map(|(_, error)| error))
+    }
+
+    fn let_go(&self, id: &WorkId, alone: Alone) -> Result<()> {
         let Some(api) = id.object().live_api()? else { return Ok(()) };
         let Some(Metadata { metadata: live }) = api.get_view(&id.name)? else { return Ok(()) };
         let (ours, others): (Vec<_>, Vec<_>) =
             live.owner_references.iter().flatten().partition(|owner| plan::is_same_owner(owner, &self.owner()));
-        if ours.is_empty() {
+        if ours.is_empty() || (others.is_empty() && alone == Alone::Keep) {
             return Ok(());
         }
         // Either way, another Work that has joined the owners since the read must make this fail.
@@ -150,12 +203,17 @@ fn sort_out(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<AppliedR
         });
     }
     let leftovers = recorded.iter().filter(|entry| unclaimed.contains_key(&entry.id.identity()));
-    // A manifest that cannot be identified might be any of them.
-    if outcomes.iter().any(|outcome| outcome.id.kind.is_empty()) {
-        kept.extend(leftovers.cloned());
-        return (kept, Vec::new());
-    }
-    (kept, leftovers.map(|entry| entry.id.clone()).collect())
+    // A manifest that cannot be identified might be any of them, and one of an unknown kind any with its name.
+    let might_be_meant = |entry: &&AppliedResource| {
+        outcomes.iter().any(|Outcome { id, result }| {
+            let is_of_unknown_kind = result.is_err() && id.resource.is_empty();
+            id.kind.is_empty()
+                || (is_of_unknown_kind && (&id.namespace, &id.name) == (&entry.id.namespace, &entry.id.name))
+        })
+    };
+    let (doubtful, stale): (Vec<_>, Vec<_>) = leftovers.partition(might_be_meant);
+    kept.extend(doubtful.into_iter().cloned());
+    (kept, stale.into_iter().map(|entry| entry.id.clone()).collect())
 }
 
 #[cfg(test)]
@@ -192,6 +250,12 @@ mod tests {
             sorted_out(&[failed(id("b", "v1")), failed(id("c", "v1"))]),
             (vec!["old-b".into()], vec!["a".into()])
         );
+    }
+
+    #[test]
+    fn a_mistyped_kind_prunes_nothing_of_its_name() {
+        let mistyped = WorkId { kind: "Wigdet".into(), ..id("a", "v1") };
+        assert_eq!(sorted_out(&[failed(mistyped)]), (vec!["old-a".into()], vec!["b".into()]));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Applies a member's Works, prunes what leaves them, and cleans up after those that are deleted.
 
 mod apply;
+mod containment;
 mod hub_fields;
 mod inventory;
 mod last_applied;
@@ -8,6 +9,7 @@ mod membership;
 mod merge_keys;
 mod patch;
 mod plan;
+mod sharing;
 mod status;
 
 use std::time::Duration;
@@ -61,6 +63,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .permit(Permission::to_resources("*", &["*"], &["get", "create", "patch", "delete"]))
         .permit(Permission::to_resources("autoscaling", &["horizontalpodautoscalers"], &["list"]))
         .permit(Permission::to_resources("apps", &["statefulsets"], &["list"]))
+        .permit(Permission::to::<AppliedWork>(&["list"]))
         .permit(Permission::to_replace_status::<AppliedWork>())
         .permit(member.on_hub(Permission::to::<Work>(&["get", "list", "patch"])))
         .permit(member.on_hub(Permission::to::<Work>(&["patch"]).subresource("status")))
@@ -76,7 +79,11 @@ fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
     let works = member.api::<Work>().managed_by(FIELD_MANAGER);
     match membership::standing(member)? {
         Standing::Joined if !work.metadata.is_deleting() => {
-            let inventory = Inventory::open(&work.metadata)?;
+            let mut inventory = Inventory::open(&work.metadata)?;
+            if sharing::take_request(work.metadata.name())? {
+                // The write has moved its version on.
+                inventory = Inventory::open(&work.metadata)?;
+            }
             works.add_finalizer(&mut work.metadata, WORK_CLEANUP_FINALIZER)?;
             apply_work(member, &work, inventory)?;
             return Ok(Next::after(config.resync_period.0));
@@ -101,7 +108,7 @@ fn apply_work(member: &Membership, work: &Work, mut inventory: Inventory) -> Res
 
     inventory.record_expiring_jobs(&outcomes)?;
     report(member, work, &outcomes)?;
-    inventory.settle(&outcomes, || membership::confirm_current(member, &work.metadata))?;
+    inventory.settle(&work.metadata, &outcomes, || membership::confirm_current(member, &work.metadata))?;
     let named = |outcome: apply::Outcome| match outcome.id.kind.as_str() {
         "" => outcome.result,
         _ => outcome.result.context(outcome.id.object()),

@@ -178,3 +178,107 @@ async fn nothing_is_created_in_a_shared_namespace_that_another_work_could_still_
     assert_eq!(member.uid(CONFIG_MAP, "half-shared/app").await, uid);
     hub.delete(WORK, &second).await;
 }
+
+#[tokio::test]
+async fn a_shared_object_is_put_right_when_the_work_that_wrote_an_older_state_leaves() {
+    let Fleet { hub, a, .. } = Fleet::shared().await;
+    let state = |value: &str| json!([config_map("overtaken", json!({"v": value}))]);
+    hub.apply("overtaken-current", state("new")).await;
+    for is_deleted in [false, true] {
+        hub.apply("overtaken-lagging", state("old")).await;
+        a.until(CONFIG_MAP, "default/overtaken", json!({"data": {"v": "old"}})).await;
+        match is_deleted {
+            false => drop(hub.apply("overtaken-lagging", json!([config_map("overtaken-other", json!({}))])).await),
+            true => hub.delete(WORK, &in_member_namespace("a", "overtaken-lagging")).await,
+        }
+        let left = json!({"metadata": {"ownerReferences": [{"name": "overtaken-current"}]}, "data": {"v": "new"}});
+        a.until(CONFIG_MAP, "default/overtaken", left).await;
+        a.until(APPLIED_WORK, "overtaken-current", json!({"metadata": {"annotations": null}})).await;
+    }
+}
+
+#[tokio::test]
+async fn no_instance_is_created_of_a_shared_crd_that_another_work_could_still_take_away() {
+    let fleet = Exclusive::new("half-defined").await;
+    let (hub, member) = (&fleet.hub, &fleet.member);
+    let (crd, widget) = (widget_crd("half.test", &[]), Kind("half.test/v1", "Widget", "widgets"));
+    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
+    let [first, second] = ["first", "second"].map(|name| in_member_namespace("solo", &format!("half-defined-{name}")));
+    hub.create(WORK, &first, holding(json!([crd, widget.object("default/first", json!({}))]))).await;
+    hub.until_condition(WORK, &first, "Applied=True").await;
+
+    let refused = fleet.member_proxy.inject(Fault::Refuse(500), |seen| seen.writes("/widgets.half.test"));
+    hub.create(WORK, &second, holding(json!([crd, widget.object("default/second", json!({}))]))).await;
+    hub.until_condition(WORK, &second, "Applied=False").await;
+    assert!(member.get(widget, "default/second").await.is_null());
+    drop(refused);
+    hub.until_condition(WORK, &second, "Applied=True").await;
+    for work in [first, second] {
+        hub.delete(WORK, &work).await;
+    }
+}
+
+#[tokio::test]
+async fn works_that_cannot_prune_an_object_keep_its_namespace_and_ask_each_other_once() {
+    let fleet = Exclusive::new("unprunable").await;
+    let (hub, member, proxy) = (&fleet.hub, &fleet.member, &fleet.member_proxy);
+    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
+    let shared = json!([NAMESPACE.object("unprunable", json!({})), CONFIG_MAP.object("unprunable/app", json!({}))]);
+    let works = ["first", "second"].map(|name| in_member_namespace("solo", &format!("unprunable-{name}")));
+    for work in &works {
+        hub.create(WORK, work, holding(shared.clone())).await;
+        hub.until_condition(WORK, work, "Applied=True").await;
+    }
+
+    let is_prune = |seen: &Seen| seen.writes("unprunable/configmaps/app");
+    let refused = proxy.inject(Fault::Refuse(403), is_prune);
+    for work in &works {
+        hub.patch(WORK, work, holding(json!([]))).await;
+    }
+    for name in ["unprunable-first", "unprunable-second"] {
+        let has_asked = |seen: &Seen| seen.writes(name) && String::from_utf8_lossy(&seen.body).contains("others-asked");
+        proxy.until_seen(1, has_asked).await;
+    }
+    proxy.until_seen(proxy.count(is_prune) + 6, is_prune).await;
+    let is_request = |seen: &Seen| String::from_utf8_lossy(&seen.body).contains(r#"look-again":"true""#);
+    // By name, since this host has also seen off the last test's Works.
+    let asked = |name| proxy.count(|seen| seen.writes(name) && is_request(seen));
+    assert_eq!((asked("/unprunable-first"), asked("/unprunable-second")), (1, 1));
+    let owners = member.get(NAMESPACE, "unprunable").await["metadata"]["ownerReferences"].clone();
+    assert_eq!(owners.as_array().map(Vec::len), Some(2), "{owners}");
+
+    drop(refused);
+    member.until_gone(NAMESPACE, "unprunable").await;
+    for work in &works {
+        hub.delete(WORK, work).await;
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_work_lets_go_of_a_shared_object_ahead_of_the_collector_but_not_while_its_deletion_is_refused() {
+    let fleet = Exclusive::new("let-go").await;
+    let (hub, member) = (&fleet.hub, &fleet.member);
+    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
+    let [first, second] = ["first", "second"].map(|name| in_member_namespace("solo", &format!("let-go-{name}")));
+    for work in [&first, &second] {
+        hub.create(WORK, work, holding(json!([config_map("let-go", json!({}))]))).await;
+        hub.until_condition(WORK, work, "Applied=True").await;
+    }
+
+    let is_attempt = |seen: &Seen| seen.method == http::Method::DELETE && seen.path.ends_with("/let-go-first");
+    let refused = fleet.member_proxy.inject(Fault::Refuse(403), is_attempt);
+    hub.delete(WORK, &first).await;
+    fleet.member_proxy.until_seen(2, is_attempt).await;
+    let owners = &member.get(CONFIG_MAP, "default/let-go").await["metadata"]["ownerReferences"];
+    assert_eq!(owners.as_array().map(Vec::len), Some(2), "a Work that has to stay has let go: {owners}");
+
+    let is_deletion = move |seen: &Seen| is_attempt(seen) && !seen.query.contains("dryRun");
+    let held = fleet.member_proxy.inject(Fault::Hold, is_deletion);
+    drop(refused);
+    fleet.member_proxy.until_seen(1, is_deletion).await;
+    let owners = &member.get(CONFIG_MAP, "default/let-go").await["metadata"]["ownerReferences"];
+    assert_eq!((&owners[0]["name"], &owners[1]), (&json!("let-go-second"), &json!(null)));
+    drop(held);
+    hub.delete(WORK, &second).await;
+    member.until_gone(CONFIG_MAP, "default/let-go").await;
+}
