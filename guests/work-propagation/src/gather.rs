@@ -1,9 +1,11 @@
 //! The controller that folds the members' reports into a placement's `Applied` condition.
 
+use std::time::Duration;
+
 use fleet_api::{APPLIED, ClusterResourcePlacement, FailedPlacement, Work, WorkStatus, member_namespace};
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Result, View};
+use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Request, Result, View};
 
 use crate::{SCHEDULED, api, set_plain, write_status};
 
@@ -17,6 +19,9 @@ const MOST_FAILURES: usize = 1000;
 /// With the selection beside them, the failures have to fit in one object.
 const MOST_FAILURE_BYTES: usize = 768 << 10;
 const MEMBERS_NAMED: usize = 5;
+/// A tally reads every member's Work. With more members than this, one for each report would cost their square.
+const MEMBERS_TALLIED_AT_ONCE: usize = 16;
+const PAUSE_MS_PER_MEMBER: i64 = 10;
 
 #[derive(Deserialize)]
 struct Reported {
@@ -27,6 +32,24 @@ struct Reported {
 
 impl View for Reported {
     const FIELDS: &[&str] = &["/metadata/generation", "/status"];
+}
+
+/// Without the conditions of its manifests, which are most of a report and matter only when it has failed.
+#[derive(Deserialize)]
+struct Brief(Reported);
+
+impl View for Brief {
+    const FIELDS: &[&str] = &["/metadata/generation", "/status/conditions"];
+}
+
+fn report_of(member: &str, placement: &str) -> Result<Option<Reported>> {
+    let works = api::<Work>(Some(&member_namespace(member)));
+    let has_failed =
+        |work: &Reported| conditions::status(&work.status.conditions, APPLIED).is_some_and(|it| it != Status::True);
+    match works.get_view(placement)? {
+        Some(Brief(work)) if has_failed(&work) => works.get_view(placement),
+        brief => Ok(brief.map(|Brief(work)| work)),
+    }
 }
 
 #[derive(Default)]
@@ -86,7 +109,16 @@ impl<'a> Tally<'a> {
     }
 }
 
-pub fn reconcile(mut placement: ClusterResourcePlacement) -> Result<Next> {
+/// What is left of the pause after a tally. A clock that has been set back ends it.
+fn pause(members: usize, since_tally_ms: i64) -> Option<Duration> {
+    let whole = members as i64 * PAUSE_MS_PER_MEMBER;
+    (members > MEMBERS_TALLIED_AT_ONCE && (0..whole).contains(&since_tally_ms))
+        .then(|| Duration::from_millis((whole - since_tally_ms).unsigned_abs()))
+}
+
+/// The memo is the time of the last tally.
+pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
+    let Some(placement) = request.object else { return Ok(Next::wait()) };
     // Until this generation's Works are written, what the members say is about other content.
     let delivered = conditions::find(&placement.status.conditions, SCHEDULED).is_some_and(|scheduled| {
         Status::of(scheduled) == Status::True && scheduled.observed_generation == placement.metadata.generation
@@ -94,9 +126,20 @@ pub fn reconcile(mut placement: ClusterResourcePlacement) -> Result<Next> {
     if !delivered || placement.metadata.is_deleting() {
         return Ok(Next::wait());
     }
+    let now = wasmfleet_sdk::now_precisely().as_millisecond();
+    // This reads no Work, so that no report wakes it before its time.
+    if let Some(tallied) = request.memo.and_then(|memo| memo.as_i64())
+        && let Some(rest) = pause(placement.status.target_clusters.len(), now - tallied)
+    {
+        return Ok(Next::after(rest).with_memo(tallied.into()));
+    }
+    gather(placement).map(|()| Next::wait().with_memo(now.into()))
+}
+
+fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {
     let mut tally = Tally::default();
     for member in &placement.status.target_clusters {
-        tally.add(member, api::<Work>(Some(&member_namespace(member))).get_view(placement.metadata.name())?);
+        tally.add(member, report_of(member, placement.metadata.name())?);
     }
     let (applied, reason, message) = tally.verdict();
     let before = conditions::status(&placement.status.conditions, APPLIED);
@@ -123,7 +166,7 @@ pub fn reconcile(mut placement: ClusterResourcePlacement) -> Result<Next> {
         Status::Unknown if before == Some(Status::False) => {}
         Status::Unknown => placements.warning(placement, "ResourceApplyPending", &message),
     }
-    Ok(Next::wait())
+    Ok(())
 }
 
 #[cfg(test)]
@@ -151,6 +194,12 @@ mod tests {
         assert_eq!(tally([work(1, Status::True, 0)]), (Status::True, 0));
         assert_eq!(tally([work(1, Status::True, 0), work(2, Status::True, 0)]), (Status::Unknown, 0));
         assert_eq!(tally([None, work(1, Status::False, 2)]), (Status::False, 2));
+    }
+
+    #[test]
+    fn only_a_placement_on_many_members_pauses_between_tallies() {
+        assert_eq!(pause(100, 300), Some(Duration::from_millis(700)));
+        assert_eq!([pause(16, 0), pause(100, 1000), pause(100, -1)], [None; 3]);
     }
 
     #[test]

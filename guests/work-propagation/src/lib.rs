@@ -30,8 +30,8 @@ fn module(config: &Config) -> Result<Module<'_>> {
         "/metadata/labels",
         "/metadata/annotations",
     ]);
-    let gather =
-        Controller::new("gather", gather::reconcile).wake_on(&["/status/conditions", "/status/targetClusters"]);
+    let gather = Controller::with_requests("gather", gather::reconcile)
+        .wake_on(&["/status/conditions", "/status/targetClusters"]);
     let module = [deliver, gather].into_iter().fold(Module::new(), |module, controller| {
         let controller =
             controller.max_backoff(config.max_backoff.0).event_source("cluster-resource-placement-controller");

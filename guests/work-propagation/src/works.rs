@@ -140,7 +140,7 @@ impl Works<'_> {
     fn write(&self, member: &str, existing_uid: Option<&str>, metadata: &Value, spec: &Value) -> Write<Value> {
         let works =
             Api::untyped(WORK_API, "Work").within(Some(&member_namespace(member))).managed_by(crate::FIELD_MANAGER);
-        let Some(uid) = existing_uid else { return works.create(&json!({"metadata": metadata, "spec": spec})) };
+        let Some(uid) = existing_uid else { return works.create(&json!({"metadata": metadata, "spec": spec})).quiet() };
         // A patch keeps the finalizers, and does not conflict with the member's reports.
         let set = |field: &str| json!({"op": "add", "path": format!("/metadata/{field}"), "value": metadata[field]});
         let same_work = json!({"op": "test", "path": "/metadata/uid", "value": uid});
