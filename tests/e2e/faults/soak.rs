@@ -146,9 +146,17 @@ impl Soak {
     }
 
     /// Megabytes, descriptors and watches of the two hosts that have seen every fault.
-    async fn footprints(&self) -> [[usize; 3]; 2] {
+    async fn footprints(&self) -> Footprints {
         let agents = &self.ground.agents;
         [agents[0].footprint().await, agents[agents.len() - 1].footprint().await]
+    }
+
+    /// A burst leaves connections that are kept for 90 seconds. Those go by themselves, and a leak does not.
+    async fn footprints_after(&self, earlier: &[Footprints]) -> Footprints {
+        let Some(early) = earlier.get(..ROUNDS_TO_LEVEL_OFF / 2) else { return self.footprints().await };
+        let is_level =
+            |now: &Footprints| (0..2).all(|host| now[host][DESCRIPTORS] <= ceiling(early, host, DESCRIPTORS));
+        until(&format!("descriptors as few as in {early:?}"), async || self.footprints().await, is_level).await
     }
 
     async fn run_every_key_again(&self) {
@@ -161,13 +169,23 @@ impl Soak {
     }
 }
 
-/// Each figure's peak in the second half is within a tenth of its peak in the first, and a few to spare.
-fn assert_level(footprints: &[[[usize; 3]; 2]]) {
+type Footprints = [[usize; 3]; 2];
+const DESCRIPTORS: usize = 1;
+
+fn peak(rounds: &[Footprints], host: usize, figure: usize) -> usize {
+    rounds.iter().map(|round| round[host][figure]).max().unwrap()
+}
+
+/// A tenth above the peak, and a few to spare.
+fn ceiling(rounds: &[Footprints], host: usize, figure: usize) -> usize {
+    peak(rounds, host, figure) * 11 / 10 + 4
+}
+
+fn assert_level(footprints: &[Footprints]) {
     let (early, late) = footprints.split_at(footprints.len() / 2);
     for (host, which) in ["the hub's", "the member's"].into_iter().enumerate() {
         for (figure, what) in ["megabytes", "descriptors", "watches"].into_iter().enumerate() {
-            let peak = |rounds: &[[[usize; 3]; 2]]| rounds.iter().map(|round| round[host][figure]).max().unwrap();
-            assert!(peak(late) <= peak(early) * 11 / 10 + 4, "{which} {what} grow: {footprints:?}");
+            assert!(peak(late, host, figure) <= ceiling(early, host, figure), "{which} {what} grow: {footprints:?}");
         }
     }
 }
@@ -201,7 +219,7 @@ async fn under_random_edits_and_faults_nothing_wanted_is_lost_and_the_fleet_sett
         say("the faults have stopped");
         settled = soak.ground.settle().await;
         let checked = period.end(&soak.ground, &settled);
-        footprints.push(soak.footprints().await);
+        footprints.push(soak.footprints_after(&footprints).await);
         let (round, struck, footprint) = (footprints.len(), soak.faults.values().sum::<usize>(), footprints.last());
         say(format_args!("round {round}: {struck} faults so far, {checked} objects kept, footprints {footprint:?}"));
         if struck as u64 >= faults {
