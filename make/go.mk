@@ -1,7 +1,7 @@
 STATICCHECK := v0.7.0
 GO_SDK := guests/sdk-go
 GO_TEMPLATES := guests/examples/go-controller guests/examples/go-policy
-GO_GUESTS := $(GO_TEMPLATES) tests/conformance/go
+GO_GUESTS := $(GO_TEMPLATES) tests/conformance/go tests/bench/guests/edit-go
 GO_LINTER := $(TOOLS)/staticcheck-$(STATICCHECK)/staticcheck
 # Not ./..., since the generated bindings turn integers into pointers.
 GO_SDK_PACKAGES := . ./internal/document ./internal/host

@@ -4,7 +4,7 @@ JS_LINTERS := eslint@10.5.0 @eslint/js@10.0.1 globals@17.15.1 prettier@3.10.3 ty
 JS_TOOLS := $(TOOLS)/js-linters
 JS_SDK := guests/sdk-js
 JS_TEMPLATES := guests/examples/js-controller guests/examples/js-policy
-JS_GUESTS := $(JS_TEMPLATES) tests/conformance/js
+JS_GUESTS := $(JS_TEMPLATES) tests/conformance/js tests/bench/guests/edit-js
 
 # The machine's own Node.js comes first, if it has one.
 export PATH := $(PATH):$(TOOLS)/node/bin

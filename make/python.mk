@@ -1,6 +1,6 @@
 PYTHON_SDK := guests/sdk-python
 PYTHON_TEMPLATES := guests/examples/python-controller guests/examples/python-policy
-PYTHON_GUESTS := $(PYTHON_TEMPLATES) tests/conformance/python
+PYTHON_GUESTS := $(PYTHON_TEMPLATES) tests/conformance/python tests/bench/guests/edit-python
 
 .PHONY: lint-python unit-python
 

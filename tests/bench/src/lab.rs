@@ -1,0 +1,160 @@
+//! What every workload needs: the programs, the sizes, and fresh control planes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use wasmfleet_local::{ControlPlane, Options, Tools, User};
+
+use crate::api::{Api, until};
+use crate::operator::Operator;
+
+pub const MODULES: &str = "/apis/wasmfleet.dev/v1alpha1/modules";
+
+pub struct Sizes {
+    pub deployments: usize,
+    pub changes: usize,
+    pub ring: usize,
+    pub rounds: usize,
+    pub passes: usize,
+    pub members: usize,
+    pub placements: usize,
+    pub heartbeats: usize,
+    pub services: usize,
+    pub reviews: usize,
+}
+
+impl Sizes {
+    pub const FULL: Self = Self {
+        deployments: 5000,
+        changes: 300,
+        ring: 100,
+        rounds: 9,
+        passes: 20_000,
+        members: 100,
+        placements: 100,
+        heartbeats: 2000,
+        services: 300,
+        reviews: 2000,
+    };
+    pub const TINY: Self = Self {
+        deployments: 20,
+        changes: 10,
+        ring: 3,
+        rounds: 1,
+        passes: 100,
+        members: 2,
+        placements: 2,
+        heartbeats: 20,
+        services: 2,
+        reviews: 10,
+    };
+}
+
+pub struct Lab {
+    pub host: PathBuf,
+    pub baseline: PathBuf,
+    guests: PathBuf,
+    pub dir: PathBuf,
+    pub runs: usize,
+    pub sizes: Sizes,
+    tools: Tools,
+}
+
+/// etcd and an API server. No controller of Kubernetes' own runs, since it would work on the same objects.
+pub struct Plane {
+    pub api: Api,
+    pub servers: ControlPlane,
+}
+
+impl Plane {
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.servers.kubeconfig(User::Host)
+    }
+}
+
+impl Lab {
+    pub async fn open(
+        host: PathBuf,
+        baseline: PathBuf,
+        guests: PathBuf,
+        dir: PathBuf,
+        runs: usize,
+        sizes: Sizes,
+    ) -> Result<Self> {
+        let lab = Self { host, baseline, guests, dir, runs, sizes, tools: Tools::find_or_install().await? };
+        lab.empty_folder("logs")?;
+        Ok(lab)
+    }
+
+    pub fn empty_folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.dir.join(name);
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
+    }
+
+    pub async fn plane(&self, name: &str) -> Result<Plane> {
+        let options = Options { bare: true, ..Options::default() };
+        let servers =
+            ControlPlane::start(&self.tools, &self.empty_folder(&format!("planes/{name}"))?, name, options).await?;
+        Ok(Plane { api: Api::new(servers.client(User::Admin).await?), servers })
+    }
+
+    pub fn guest(&self, name: &str) -> Result<Vec<u8>> {
+        let file = self.guests.join(format!("{}.wasm", name.replace('-', "_")));
+        fs::read(&file).with_context(|| format!("cannot read {}", file.display()))
+    }
+
+    pub fn compile_cache(&self) -> PathBuf {
+        self.dir.join("compiled")
+    }
+
+    fn command(&self, program: &Path, plane: &Plane) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("WASMFLEET_CACHE", &self.dir).env("KUBECONFIG", plane.kubeconfig());
+        command
+    }
+
+    pub fn start_host(&self, plane: &Plane, flags: &[&str]) -> Result<Operator> {
+        let mut command = self.command(&self.host, plane);
+        Operator::start("host", command.args(["run", "--health-probe-bind-address=0"]), flags, &self.dir.join("logs"))
+    }
+
+    pub fn start_baseline(&self, program: &Path, plane: &Plane, arguments: &[&str]) -> Result<Operator> {
+        Operator::start("baseline", &mut self.command(program, plane), arguments, &self.dir.join("logs"))
+    }
+
+    /// As a user would, with the permissions that the guest asks for. A host must be running.
+    pub async fn deploy(&self, plane: &Plane, name: &str, wasm: &[u8], config: &Value) -> Result<()> {
+        let are_discovered = async || {
+            let mut status = self.command(&self.host, plane);
+            status.arg("status");
+            Ok(succeed(status).await.is_ok())
+        };
+        until("the host's CRDs", are_discovered).await?;
+        let [code, settings] = ["wasm", "json"].map(|ending| plane.servers.dir.join(name).with_extension(ending));
+        fs::write(&code, wasm)?;
+        fs::write(&settings, config.to_string())?;
+        let mut deploy = self.command(&self.host, plane);
+        deploy.args(["deploy", "--yes", "--name", name]).arg(code).arg("--config").arg(settings);
+        succeed(deploy).await
+    }
+}
+
+pub async fn succeed(command: Command) -> Result<()> {
+    let shown = format!("{:?}", command.get_args().collect::<Vec<_>>());
+    let output = tokio::process::Command::from(command).kill_on_drop(true).output().await?;
+    ensure!(output.status.success(), "{shown} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+/// With a custom section of its own, so that a host stores, compiles and loads it apart from every other.
+pub fn distinct(wasm: &[u8], number: usize) -> Vec<u8> {
+    let name = format!("copy-{number}");
+    [wasm, &[0, name.len() as u8 + 1, name.len() as u8], name.as_bytes()].concat()
+}
