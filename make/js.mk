@@ -1,6 +1,5 @@
 NODE := nodejs=22.22.3
-JS_LINTERS := eslint@10.5.0 @eslint/js@10.0.1 globals@17.15.1 prettier@3.10.3 typescript@7.0.2 @types/node@20.19.43 \
-	rolldown@1.5.1
+JS_LINTERS := make/js-linters
 JS_TOOLS := $(TOOLS)/js-linters
 JS_SDK := guests/sdk-js
 JS_TEMPLATES := guests/examples/js-controller guests/examples/js-policy
@@ -33,10 +32,10 @@ node:
 	@command -v node >/dev/null && command -v npm >/dev/null || python3 scripts/install_tools.py $(TOOLS)/node $(NODE)
 
 js-linters: node
-	@if [ "$$(cat $(JS_TOOLS)/.installed 2>/dev/null)" != '$(JS_LINTERS)' ]; then \
-		rm -rf $(JS_TOOLS) && mkdir -p $(JS_TOOLS) && \
-		npm install --prefix $(JS_TOOLS) --save-exact --ignore-scripts --no-audit --no-fund $(JS_LINTERS) && \
-		echo '$(JS_LINTERS)' > $(JS_TOOLS)/.installed; fi
+	@if ! cat $(JS_LINTERS)/*.json | cmp -s - $(JS_TOOLS)/.installed; then \
+		rm -rf $(JS_TOOLS) && mkdir -p $(JS_TOOLS) && cp $(JS_LINTERS)/*.json $(JS_TOOLS) && \
+		npm ci --prefix $(JS_TOOLS) --ignore-scripts --no-audit --no-fund && \
+		cat $(JS_LINTERS)/*.json > $(JS_TOOLS)/.installed; fi
 
 .PHONY: js-tools
 e2e languages: js-tools

@@ -2,18 +2,13 @@
 // With --tools it only installs the tools, which all projects share, and prints their folder.
 
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import process from "node:process";
 import { fileURLToPath } from "node:url";
 
-// jco names the other two by range, and they decide what a component holds.
-const VERSIONS = {
-  "@bytecodealliance/jco": "1.42.0",
-  "@bytecodealliance/componentize-js": "0.23.0",
-  rolldown: "1.5.1",
-};
 const QUIETLY = ["--no-audit", "--no-fund", "--loglevel", "error"];
 const sdk = dirname(fileURLToPath(import.meta.url));
 
@@ -31,14 +26,17 @@ function run(program, ...args) {
 function installTools() {
   const { WASMFLEET_CACHE, XDG_CACHE_HOME } = process.env;
   const cache = WASMFLEET_CACHE || join(XDG_CACHE_HOME || join(homedir(), ".cache"), "wasmfleet");
-  const tools = resolve(cache, "tools", ["jco", ...Object.values(VERSIONS)].join("-"));
+  const lock = join(sdk, "tools", "package-lock.json");
+  const digest = createHash("sha256").update(readFileSync(lock)).digest("hex");
+  const tools = resolve(cache, "tools", `jco-${digest.slice(0, 12)}`);
   if (existsSync(tools)) return tools;
   process.stderr.write(`Installing jco from npm into ${tools}\n`);
   mkdirSync(dirname(tools), { recursive: true });
   const unfinished = mkdtempSync(`${tools}.`);
   try {
-    const packages = Object.entries(VERSIONS).map(([name, version]) => `${name}@${version}`);
-    run("npm", "install", "--prefix", unfinished, "--save-exact", "--ignore-scripts", ...QUIETLY, ...packages);
+    copyFileSync(join(sdk, "tools", "package.json"), join(unfinished, "package.json"));
+    copyFileSync(lock, join(unfinished, "package-lock.json"));
+    run("npm", "ci", "--prefix", unfinished, "--ignore-scripts", ...QUIETLY);
     renameSync(unfinished, tools);
   } catch (error) {
     rmSync(unfinished, { recursive: true, force: true });

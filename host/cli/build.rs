@@ -47,7 +47,8 @@ fn files(path: PathBuf) -> Vec<PathBuf> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_test = name == "tests" || name.starts_with("test_") || name.contains("_test.") || name.contains(".test.");
     let is_in_sdk = path.ancestors().any(|dir| dir.ends_with("sdk") && dir.is_symlink());
-    match LEFT_BY_BUILDS.contains(&&*name) || (is_test && is_in_sdk) {
+    let is_left_by_build = LEFT_BY_BUILDS.contains(&&*name) && !path.ends_with("sdk/tools/package-lock.json");
+    match is_left_by_build || (is_test && is_in_sdk) {
         true => Vec::new(),
         false if path.is_dir() => entries(&path).into_iter().flat_map(files).collect(),
         false => vec![path],
