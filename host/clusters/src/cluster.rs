@@ -15,9 +15,6 @@ use crate::{
     Cache, Catalog, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Scope, Settings, Target, Watched,
 };
 
-const WAITING_PASSES: usize = 64;
-/// Every pass needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
-const LOCAL_WAITING_PASSES: usize = 16;
 const WATCHES_PER_QUOTA: usize = 4096;
 
 /// Bounds the watches and remote connections that one module can open. Each is charged to whoever opened it.
@@ -61,8 +58,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn new(connection: Arc<Connection>, settings: Arc<Settings>) -> Arc<Self> {
-        let waiting_passes = if &*connection.label == "local" { LOCAL_WAITING_PASSES } else { WAITING_PASSES };
+    pub(crate) fn new(connection: Arc<Connection>, waiting_passes: usize, settings: Arc<Settings>) -> Arc<Self> {
         Arc::new_cyclic(|cluster| Self {
             discovery: Discovery::new(connection.clone(), settings.request_timeout),
             watches: Mutex::default(),

@@ -13,6 +13,9 @@ use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Settings, 
 
 /// How messages name the host's own cluster.
 pub const LOCAL: &str = "the local cluster";
+const WAITING_PASSES: usize = 64;
+/// Every pass needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
+const LOCAL_WAITING_PASSES: usize = 16;
 
 struct Open {
     cluster: Arc<Cluster>,
@@ -30,8 +33,15 @@ pub struct Clusters {
     _upkeep: AbortOnDropHandle<()>,
 }
 
-fn open(name: String, label: &str, source: Source, egress: Egress, settings: &Arc<Settings>) -> Arc<Cluster> {
-    Cluster::new(Connection::new(name, label, source, egress, settings.clone()), settings.clone())
+fn open(
+    name: String,
+    label: &str,
+    source: Source,
+    egress: Egress,
+    waiting_passes: usize,
+    settings: &Arc<Settings>,
+) -> Arc<Cluster> {
+    Cluster::new(Connection::new(name, label, source, egress, settings.clone()), waiting_passes, settings.clone())
 }
 
 impl Clusters {
@@ -39,13 +49,21 @@ impl Clusters {
     pub fn new(local: KubeconfigSource, named: BTreeMap<String, KubeconfigSource>, settings: Settings) -> Self {
         let (settings, remotes) = (Arc::new(settings), Remotes::default());
         let named = named.into_iter().map(|(name, source)| {
+            let egress = settings.egress.and_loopback();
             let cluster =
-                open(format!("cluster {name}"), &name, Source::File(source), settings.egress.and_loopback(), &settings);
+                open(format!("cluster {name}"), &name, Source::File(source), egress, WAITING_PASSES, &settings);
             (name, cluster)
         });
         Self {
             named: named.collect(),
-            local: open(LOCAL.into(), "local", Source::File(local), Egress::unrestricted(), &settings),
+            local: open(
+                LOCAL.into(),
+                "local",
+                Source::File(local),
+                Egress::unrestricted(),
+                LOCAL_WAITING_PASSES,
+                &settings,
+            ),
             _upkeep: AbortOnDropHandle::new(tokio::spawn(close_unused(remotes.clone(), settings.clone()))),
             remotes,
             settings,
@@ -77,6 +95,7 @@ impl Clusters {
             "remote",
             Source::Remote(Box::new(remote.clone())),
             self.settings.egress.clone(),
+            WAITING_PASSES,
             &self.settings,
         );
         remotes.insert(remote, Open { cluster: cluster.clone(), last_used: Instant::now(), _charge: charge });
