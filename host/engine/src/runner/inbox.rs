@@ -60,12 +60,13 @@ impl Inbox {
     }
 
     pub fn wake(&self, key: &Key, priority: Priority, cause: &Cause) {
+        let mark = cause.mark();
         self.edit(|Waiting { queue, causes }| {
-            queue.wake(key, priority, cause.mark());
+            queue.wake(key, priority, mark);
             if priority == Priority::Change {
                 let kept = causes.entry(key.clone()).or_default();
                 // Several reads can cover one object.
-                let is_known = cause.mark().is_some() && kept.iter().any(|known| known.mark() == cause.mark());
+                let is_known = mark.is_some() && kept.iter().any(|known| known.mark() == mark);
                 kept.extend((kept.len() < CAUSES_KEPT && !is_known).then(|| cause.clone()));
             }
         });
