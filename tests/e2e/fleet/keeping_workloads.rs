@@ -159,13 +159,12 @@ async fn nothing_is_created_in_a_shared_namespace_that_another_work_could_still_
     let fleet = Exclusive::new("half-shared").await;
     let (hub, member) = (&fleet.hub, &fleet.member);
     let namespace = NAMESPACE.object("half-shared", json!({}));
-    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
     let [first, second] = ["first", "second"].map(|name| in_member_namespace("solo", &format!("half-shared-{name}")));
-    hub.create(WORK, &first, holding(json!([namespace]))).await;
+    hub.create(WORK, &first, work_of(std::slice::from_ref(&namespace))).await;
     hub.until_condition(WORK, &first, "Applied=True").await;
 
     let refused = fleet.member_proxy.inject(Fault::Refuse(500), |seen| seen.path.ends_with("namespaces/half-shared"));
-    hub.create(WORK, &second, holding(json!([namespace, CONFIG_MAP.object("half-shared/app", json!({}))]))).await;
+    hub.create(WORK, &second, work_of(&[namespace, CONFIG_MAP.object("half-shared/app", json!({}))])).await;
     hub.until_condition(WORK, &second, "Applied=False").await;
     assert!(member.get(CONFIG_MAP, "half-shared/app").await.is_null());
     drop(refused);
@@ -202,13 +201,12 @@ async fn no_instance_is_created_of_a_shared_crd_that_another_work_could_still_ta
     let fleet = Exclusive::new("half-defined").await;
     let (hub, member) = (&fleet.hub, &fleet.member);
     let (crd, widget) = (widget_crd("half.test", &[]), Kind("half.test/v1", "Widget", "widgets"));
-    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
     let [first, second] = ["first", "second"].map(|name| in_member_namespace("solo", &format!("half-defined-{name}")));
-    hub.create(WORK, &first, holding(json!([crd, widget.object("default/first", json!({}))]))).await;
+    hub.create(WORK, &first, work_of(&[crd.clone(), widget.object("default/first", json!({}))])).await;
     hub.until_condition(WORK, &first, "Applied=True").await;
 
     let refused = fleet.member_proxy.inject(Fault::Refuse(500), |seen| seen.writes("/widgets.half.test"));
-    hub.create(WORK, &second, holding(json!([crd, widget.object("default/second", json!({}))]))).await;
+    hub.create(WORK, &second, work_of(&[crd, widget.object("default/second", json!({}))])).await;
     hub.until_condition(WORK, &second, "Applied=False").await;
     assert!(member.get(widget, "default/second").await.is_null());
     drop(refused);
@@ -222,18 +220,17 @@ async fn no_instance_is_created_of_a_shared_crd_that_another_work_could_still_ta
 async fn works_that_cannot_prune_an_object_keep_its_namespace_and_ask_each_other_once() {
     let fleet = Exclusive::new("unprunable").await;
     let (hub, member, proxy) = (&fleet.hub, &fleet.member, &fleet.member_proxy);
-    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
-    let shared = json!([NAMESPACE.object("unprunable", json!({})), CONFIG_MAP.object("unprunable/app", json!({}))]);
+    let shared = [NAMESPACE.object("unprunable", json!({})), CONFIG_MAP.object("unprunable/app", json!({}))];
     let works = ["first", "second"].map(|name| in_member_namespace("solo", &format!("unprunable-{name}")));
     for work in &works {
-        hub.create(WORK, work, holding(shared.clone())).await;
+        hub.create(WORK, work, work_of(&shared)).await;
         hub.until_condition(WORK, work, "Applied=True").await;
     }
 
     let is_prune = |seen: &Seen| seen.writes("unprunable/configmaps/app");
     let refused = proxy.inject(Fault::Refuse(403), is_prune);
     for work in &works {
-        hub.patch(WORK, work, holding(json!([]))).await;
+        hub.patch(WORK, work, work_of(&[])).await;
     }
     for name in ["unprunable-first", "unprunable-second"] {
         let has_asked = |seen: &Seen| seen.writes(name) && String::from_utf8_lossy(&seen.body).contains("others-asked");
@@ -258,10 +255,9 @@ async fn works_that_cannot_prune_an_object_keep_its_namespace_and_ask_each_other
 async fn a_deleted_work_lets_go_of_a_shared_object_ahead_of_the_collector_but_not_while_its_deletion_is_refused() {
     let fleet = Exclusive::new("let-go").await;
     let (hub, member) = (&fleet.hub, &fleet.member);
-    let holding = |manifests| json!({"spec": {"workload": {"manifests": manifests}}});
     let [first, second] = ["first", "second"].map(|name| in_member_namespace("solo", &format!("let-go-{name}")));
     for work in [&first, &second] {
-        hub.create(WORK, work, holding(json!([config_map("let-go", json!({}))]))).await;
+        hub.create(WORK, work, work_of(&[config_map("let-go", json!({}))])).await;
         hub.until_condition(WORK, work, "Applied=True").await;
     }
 

@@ -1,6 +1,6 @@
 //! Works on their way to a member.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::kube::*;
 use crate::support::mesh::{Mesh, service};
@@ -8,10 +8,6 @@ use crate::support::proxy::Fault;
 use crate::support::{assert_has, condition};
 
 const CONFLICT: &str = "work.karmada.io/conflict-resolution";
-
-fn work_of(manifests: &[Value]) -> Value {
-    json!({"spec": {"workload": {"manifests": manifests}}})
-}
 
 #[tokio::test]
 async fn a_service_or_slice_that_is_edited_or_deleted_on_a_member_is_restored() {

@@ -86,6 +86,11 @@ pub fn key_of(object: &Value) -> String {
     ["namespace", "name"].iter().filter_map(|field| object["metadata"][field].as_str()).collect::<Vec<_>>().join("/")
 }
 
+/// Of either project's Work.
+pub fn work_of(manifests: &[Value]) -> Value {
+    json!({"spec": {"workload": {"manifests": manifests}}})
+}
+
 /// A namespaced CRD of this group for the kind `Widget`, whose spec has these string fields.
 pub fn widget_crd(group: &str, fields: &[&str]) -> Value {
     let properties: serde_json::Map<_, _> =
