@@ -14,7 +14,7 @@ pub const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/apps/deployments";
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/apps/configmaps";
 pub const PINNED_IMAGE: &str = "registry.example.com/shop/web:1.27.3";
 
-/// As a server stores it, it has 1.4 KB beside its `managedFields`.
+/// As a server stores it, it has 1.3 KB beside its `managedFields`.
 pub fn deployment(number: usize, image: &str) -> Value {
     let name = format!("web-{number}");
     let container = json!({
