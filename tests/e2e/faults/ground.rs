@@ -41,12 +41,15 @@ impl Agent {
         Self { cluster, links, host, name, flags: flags.into_iter().map(Into::into).collect() }
     }
 
-    /// Kills it, and calls `between` before it starts another.
-    pub async fn replace(&self, between: impl FnOnce()) {
+    /// Kills it, and starts another.
+    pub async fn replace(&self) {
         let (mut host, flags) = (self.host.lock().await, self.flags.iter().map(String::as_str).collect::<Vec<_>>());
         host.kill();
-        between();
         *host = Host::start(&self.name, &self.links[0].kubeconfig, &flags);
+    }
+
+    pub async fn listens(&self) -> bool {
+        self.host.lock().await.probe("/healthz").await.0 != 0
     }
 
     /// False also while it is starting.

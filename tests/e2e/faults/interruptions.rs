@@ -146,7 +146,12 @@ async fn replace_whoever_trips(agents: Arc<Vec<Agent>>, wires: Vec<Arc<Tripwire>
     loop {
         polls.tick().await;
         for (agent, wire) in agents.iter().zip(&wires).filter(|(_, wire)| wire.has_tripped()) {
-            agent.replace(|| wire.replaced()).await;
+            agent.replace().await;
+            // Meanwhile the proxies turn away what the dead host had queued, which would skip a place to start from.
+            while !agent.listens().await {
+                polls.tick().await;
+            }
+            wire.replaced();
         }
     }
 }

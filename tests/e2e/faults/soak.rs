@@ -117,10 +117,10 @@ impl Soak {
                     self.depose(&agents).await;
                 }
                 self.let_writes_pass().await;
-                agents[1].replace(|| ()).await;
+                agents[1].replace().await;
                 self.leader().await;
             }
-            Upheaval::KillOnAMember => agents[2].replace(|| ()).await,
+            Upheaval::KillOnAMember => agents[2].replace().await,
             Upheaval::ChangeOfLeader => self.depose(&agents).await,
             Upheaval::RestartOfAnApiServer => self.ground.restart_api_server(cluster).await,
         }
@@ -141,7 +141,7 @@ impl Soak {
         until("the other replica to lead", async || agents[1 - replica].leads().await, |leads| *leads).await;
         match replica {
             0 => agents[0].host.lock().await.signal("CONT"),
-            _ => agents[replica].replace(|| ()).await,
+            _ => agents[replica].replace().await,
         }
     }
 

@@ -281,9 +281,9 @@ async fn forward(
     }
     head.headers.remove(http::header::HOST);
     head.headers.remove(http::header::AUTHORIZATION);
-    let send = client.send(Request::from_parts(head, body.into()));
+    let send = async move { client.send(Request::from_parts(head, body.into())).await };
     let answer = match tripwire {
-        Some(tripwire) => tripwire.pass(&seen, send).await?,
+        Some(tripwire) => tripwire.pass(seen, send).await?,
         None => Some(send.await?),
     };
     let Some((head, body)) = answer.map(Response::into_parts) else { return disconnected() };

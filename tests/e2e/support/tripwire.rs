@@ -1,6 +1,7 @@
 //! Interrupts a host after each write that it has not made before.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -26,7 +27,17 @@ impl Tripwire {
     }
 
     /// The answer, or None if the host is to hear nothing.
-    pub async fn pass<B, E>(
+    ///
+    /// In a task of its own, since a write that has been sent lands even if its sender goes, and must then be counted.
+    pub async fn pass<B: Send + 'static, E: Send + 'static>(
+        self: Arc<Self>,
+        write: Seen,
+        send: impl Future<Output = Result<http::Response<B>, E>> + Send + 'static,
+    ) -> Result<Option<http::Response<B>>, E> {
+        tokio::spawn(async move { self.send_and_count(&write, send).await }).await.unwrap()
+    }
+
+    async fn send_and_count<B, E>(
         &self,
         write: &Seen,
         send: impl Future<Output = Result<http::Response<B>, E>>,
@@ -59,4 +70,23 @@ impl Tripwire {
         let interrupted = std::mem::take(&mut *self.interrupted.lock());
         (interrupted.len(), interrupted.into_iter().collect())
     }
+}
+
+#[tokio::test]
+async fn a_write_that_lands_after_its_sender_has_gone_is_counted_and_trips() {
+    let (wire, sent) = (Arc::new(Tripwire::new(true)), Arc::new(tokio::sync::Notify::new()));
+    let write =
+        Seen { method: http::Method::POST, path: "/api/v1/pods".into(), query: String::new(), body: "{}".into() };
+    let ((land, landing), sending) = (tokio::sync::oneshot::channel(), sent.clone());
+    let send = async move {
+        sending.notify_one();
+        landing.await.map(http::Response::<()>::new)
+    };
+    tokio::select! {
+        _ = wire.clone().pass(write, send) => unreachable!("there is no answer yet"),
+        () = sent.notified() => {}
+    }
+    land.send(()).expect("the write is still under way");
+    assert_eq!(wire.take_interrupted().await, (1, ["POST pods".into()].into()));
+    assert!(wire.has_tripped());
 }
