@@ -1,10 +1,10 @@
 //! Metrics, logs and traces, as their usual readers get them.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::process::Command;
 use std::sync::Arc;
 
+use http::request::Parts;
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -119,18 +119,15 @@ async fn json_lines_name_their_module_revision_and_key_and_one_modules_level_cha
     until("the error", async || lines(), |lines| lines.iter().any(|found| has(found, &line))).await;
 }
 
-#[tokio::test]
-async fn each_pass_reaches_a_collector_as_a_span() {
-    let (listener, received) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Vec<Value>>>::default());
-    let (endpoint, spans) = (format!("--otlp-endpoint=http://{}", listener.local_addr().unwrap()), received.clone());
-    let _collector = AbortOnDropHandle::new(tokio::spawn(async move {
+/// The flag that names it, and the server. `answer` gives each request's status.
+async fn collector(answer: impl Fn(Parts, Value) -> u16 + Send + Sync + 'static) -> (String, AbortOnDropHandle<()>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let flag = format!("--otlp-endpoint=http://{}", listener.local_addr().unwrap());
+    let server = tokio::spawn(async move {
         let collect = async |request: http::Request<hyper::body::Incoming>| {
             let (head, body) = request.into_parts();
-            let body: Value = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
-            if (head.uri.path(), head.headers["authorization"].as_bytes()) == ("/v1/traces", b"Bearer t") {
-                spans.lock().extend_from_slice(items(&body["resourceSpans"][0]["scopeSpans"][0]["spans"]));
-            }
-            Ok::<_, Infallible>(http::Response::new(String::from("{}")))
+            let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap();
+            http::Response::builder().status(answer(head, body)).body(String::from("{}"))
         };
         loop {
             let stream = TokioIo::new(listener.accept().await.unwrap().0);
@@ -138,7 +135,36 @@ async fn each_pass_reaches_a_collector_as_a_span() {
                 .serve_connection(stream, hyper::service::service_fn(&collect))
                 .await;
         }
-    }));
+    });
+    (flag, AbortOnDropHandle::new(server))
+}
+
+#[tokio::test]
+async fn each_new_cause_of_a_collectors_refusal_is_logged_once() {
+    let statuses = Arc::new(Mutex::new(vec![401, 503, 503]));
+    let left = statuses.clone();
+    let (endpoint, _collector) = collector(move |_, _| left.lock().pop().unwrap_or(200)).await;
+    let stage = Stage::empty("untraced", &[&endpoint]).await;
+    stage.add_puppet("untraced", json!({})).await;
+    for round in (0..3).rev() {
+        stage.script(&format!("key-{round}"), json!([])).await;
+        until("a batch", async || statuses.lock().len(), |left| *left <= round).await;
+    }
+    stage.host.until_logged("401 Unauthorized").await;
+    assert_eq!(stage.host.log().matches("cannot send traces").count(), 2, "{}", stage.host.log());
+}
+
+#[tokio::test]
+async fn each_pass_reaches_a_collector_as_a_span() {
+    let received = Arc::<Mutex<Vec<Value>>>::default();
+    let spans = received.clone();
+    let (endpoint, _collector) = collector(move |head, body| {
+        if (head.uri.path(), head.headers["authorization"].as_bytes()) == ("/v1/traces", b"Bearer t") {
+            spans.lock().extend_from_slice(items(&body["resourceSpans"][0]["scopeSpans"][0]["spans"]));
+        }
+        200
+    })
+    .await;
     let stage = Stage::empty("traced", &[&endpoint, "--otlp-header=authorization=Bearer%20t"]).await;
     stage.add_puppet("traced", json!({})).await;
     stage.script("key", json!([{"get": {"name": "none"}}, {"panic": "traced trouble"}])).await;

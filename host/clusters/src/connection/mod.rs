@@ -311,7 +311,8 @@ async fn check_until_up(connection: Weak<Connection>) {
             // The first try may have met a dead pooled connection. The second dials afresh.
             Err(_) if failures == 1 => continue,
             Err(cause) => {
-                if connection.down.send_replace(Some(cause.clone())).is_none() {
+                // Also for a new cause: a server that was restarting may come back with an untrusted certificate.
+                if connection.down.send_replace(Some(cause.clone())).as_ref() != Some(&cause) {
                     tracing::warn!(cluster = connection.name, %cause, "the cluster is down");
                 }
             }

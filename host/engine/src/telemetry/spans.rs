@@ -72,7 +72,7 @@ impl Spans {
 }
 
 async fn send(client: reqwest::Client, url: String, mut queued: mpsc::Receiver<Message>) {
-    let (mut batch, mut was_failing) = (Vec::new(), false);
+    let (mut batch, mut reported) = (Vec::new(), None);
     while queued.recv_many(&mut batch, MOST_QUEUED).await > 0 {
         let spans: Vec<_> = batch
             .iter()
@@ -85,9 +85,11 @@ async fn send(client: reqwest::Client, url: String, mut queued: mpsc::Receiver<M
             let body = json!({"resourceSpans": [{"resource": {"attributes": resource}, "scopeSpans": [{"scope": {"name": "wasmfleet"}, "spans": spans}]}]});
             let failure =
                 client.post(&url).json(&body).send().await.and_then(reqwest::Response::error_for_status).err();
-            if let (false, Some(error)) = (std::mem::replace(&mut was_failing, failure.is_some()), failure) {
-                tracing::warn!(cause = wasmfleet_clusters::with_causes(&error.without_url()), "cannot send traces");
+            let cause = failure.map(|error| wasmfleet_clusters::with_causes(&error.without_url()));
+            if cause.is_some() && cause != reported {
+                tracing::warn!(cause, "cannot send traces");
             }
+            reported = cause;
         }
         for message in batch.drain(..) {
             if let Message::Flush(done) = message {
