@@ -181,18 +181,24 @@ async fn nothing_is_created_in_a_shared_namespace_that_another_work_could_still_
 #[tokio::test]
 async fn a_shared_object_is_put_right_when_the_work_that_wrote_an_older_state_leaves() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
-    let state = |value: &str| json!([config_map("overtaken", json!({"v": value}))]);
-    hub.apply("overtaken-current", state("new")).await;
-    for is_deleted in [false, true] {
-        hub.apply("overtaken-lagging", state("old")).await;
-        a.until(CONFIG_MAP, "default/overtaken", json!({"data": {"v": "old"}})).await;
+    for (name, is_deleted) in [("overtaken-dropped", false), ("overtaken-deleted", true)] {
+        let (current, lagging, key) = (format!("{name}-current"), format!("{name}-lagging"), format!("default/{name}"));
+        let state = |value: &str| [config_map(name, json!({"v": value}))];
+        // New, and with its finalizer, so that it has no second pass due which would put the object right by itself.
+        let mut work = work_of(&state("new"));
+        work["metadata"] = json!({"finalizers": ["fleet.azure.com/work-cleanup"]});
+        hub.create(WORK, &in_member_namespace("a", &current), work).await;
+        hub.until_condition(WORK, &in_member_namespace("a", &current), "Applied=True").await;
+
+        hub.apply(&lagging, json!(state("old"))).await;
+        a.until(CONFIG_MAP, &key, json!({"data": {"v": "old"}})).await;
         match is_deleted {
-            false => drop(hub.apply("overtaken-lagging", json!([config_map("overtaken-other", json!({}))])).await),
-            true => hub.delete(WORK, &in_member_namespace("a", "overtaken-lagging")).await,
+            false => drop(hub.apply(&lagging, json!([config_map("overtaken-other", json!({}))])).await),
+            true => hub.delete(WORK, &in_member_namespace("a", &lagging)).await,
         }
-        let left = json!({"metadata": {"ownerReferences": [{"name": "overtaken-current"}]}, "data": {"v": "new"}});
-        a.until(CONFIG_MAP, "default/overtaken", left).await;
-        a.until(APPLIED_WORK, "overtaken-current", json!({"metadata": {"annotations": null}})).await;
+        let left = json!({"metadata": {"ownerReferences": [{"name": current}]}, "data": {"v": "new"}});
+        a.until(CONFIG_MAP, &key, left).await;
+        a.until(APPLIED_WORK, &current, json!({"metadata": {"annotations": null}})).await;
     }
 }
 
