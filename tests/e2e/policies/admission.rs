@@ -25,6 +25,10 @@ fn labelled() -> Value {
 
 /// Posts to the webhook as an API server would, and returns the whole HTTP answer.
 async fn post(port: &Port, client_config: &Value, body: &[u8]) -> String {
+    post_announcing(body.len(), port, client_config, body).await
+}
+
+async fn post_announcing(length: usize, port: &Port, client_config: &Value, body: &[u8]) -> String {
     let pem: k8s_openapi::ByteString = serde_json::from_value(client_config["caBundle"].clone()).unwrap();
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem.0).flatten());
@@ -37,8 +41,10 @@ async fn post(port: &Port, client_config: &Value, body: &[u8]) -> String {
         .await
         .unwrap();
     let url: http::Uri = client_config["url"].as_str().unwrap().parse().unwrap();
-    let head = format!("POST {} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", url.path(), body.len());
+    let head = format!("POST {} HTTP/1.0\r\ncontent-length: {length}\r\n\r\n", url.path());
     stream.write_all(&[head.as_bytes(), body].concat()).await.unwrap();
+    // TLS keeps back what the socket has no room for, and reading does not send it.
+    stream.flush().await.unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.unwrap();
     answer
@@ -172,7 +178,8 @@ async fn every_replica_answers_with_the_given_certificate_and_refuses_a_review_t
         assert_has(&serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap(), expected);
     }
     assert_contains(post(&ports[0], &config, b"{}").await, "400 Bad Request");
-    assert_contains(post(&ports[0], &config, &vec![b' '; (7 << 20) + 1]).await, "413");
+    assert_contains(post(&ports[0], &config, &vec![b' '; (7 << 20) + 1]).await, "413 Payload Too Large");
+    assert_contains(post_announcing(2, &ports[0], &config, b"{").await, "the review did not arrive within 10s");
 }
 
 #[tokio::test]

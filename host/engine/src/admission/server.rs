@@ -69,6 +69,7 @@ async fn respond(host: &Shared, request: Request<Incoming>) -> Response<String> 
         (_, Ok(Err(error))) if error.is::<LengthLimitError>() => {
             Err((StatusCode::PAYLOAD_TOO_LARGE, format!("a review may have {LARGEST_REVIEW} bytes at most")))
         }
+        (_, Err(_)) => Err((StatusCode::REQUEST_TIMEOUT, format!("the review did not arrive within {PATIENCE:?}"))),
         ([webhook, module, ..], Ok(Ok(body))) if head.method == Method::POST => {
             let (began, answer) =
                 (std::time::Instant::now(), review::answer(host, module, webhook, &body.to_bytes(), timeout).await);
