@@ -86,7 +86,7 @@ async fn a_member_that_has_left_ignores_its_works_and_new_placements_until_it_is
     let fleet = Fleet::shared().await;
     let (Fleet { hub, b, .. }, key) = (&fleet, "fleet-member-away/away-by-hand");
     let (host, _proxy) = fleet.add_member("away").await;
-    let work = |value: &str| json!({"spec": {"workload": {"manifests": [config_map("away", json!({"v": value}))]}}});
+    let work = |value: &str| work_of(&[config_map("away", json!({"v": value}))]);
     hub.create(WORK, key, work("1")).await;
     hub.until_condition(WORK, key, "Applied=True").await;
     let leave = async || {

@@ -63,10 +63,10 @@ async fn an_object_whose_host_was_killed_just_after_making_it_is_pruned_even_if_
     let held = fleet.member_proxy.inject(Fault::Hold, move |seen| {
         seen.writes("default/configmaps") && creations.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 1
     });
-    hub.create(WORK, key, json!({"spec": {"workload": {"manifests": [first, second]}}})).await;
+    hub.create(WORK, key, work_of(&[first, second.clone()])).await;
     fleet.member_proxy.until_seen(2, |seen| seen.writes("default/configmaps")).await;
     fleet.member_host.kill();
-    hub.patch(WORK, key, json!({"spec": {"workload": {"manifests": [second]}}})).await;
+    hub.patch(WORK, key, work_of(&[second])).await;
 
     let recording = |seen: &crate::support::proxy::Seen| seen.writes("appliedworks/killed/status");
     let (refused, tries) =

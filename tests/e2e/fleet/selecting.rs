@@ -247,11 +247,7 @@ async fn an_edited_or_deleted_work_is_repaired_but_not_while_its_placement_or_me
     hub.place("mended", &["mended"], json!([by_name(CLUSTER_ROLE, "mended")])).await;
     let work = hub.until(WORK, key, json!({})).await;
     let sound = json!({"spec": work["spec"], "metadata": {"labels": work["metadata"]["labels"], "ownerReferences": work["metadata"]["ownerReferences"]}});
-    for edit in [
-        json!({"spec": {"workload": {"manifests": []}}}),
-        json!({"metadata": {"labels": null}}),
-        json!({"metadata": {"ownerReferences": null}}),
-    ] {
+    for edit in [work_of(&[]), json!({"metadata": {"labels": null}}), json!({"metadata": {"ownerReferences": null}})] {
         hub.patch(WORK, key, edit).await;
         hub.until(WORK, key, sound.clone()).await;
     }
