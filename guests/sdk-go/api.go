@@ -19,7 +19,7 @@ type Kind struct {
 type API[T any] struct {
 	query                                    host.Query
 	fieldSelector, subresource, fieldManager string
-	dryRun, quiet, unforced                  bool
+	dryRun, quiet, strict, unforced          bool
 }
 
 // NewAPI is for a kind on the host's own cluster, in no one namespace. Its reads are tracked: they come from the
@@ -97,6 +97,13 @@ func (a API[T]) DryRun() API[T] {
 // another. Any later change of the object still wakes it.
 func (a API[T]) Quiet() API[T] {
 	a.quiet = true
+	return a
+}
+
+// Strict fails a write that has a field which the kind does not have. Otherwise the server drops that field, and the
+// host logs its warning.
+func (a API[T]) Strict() API[T] {
+	a.strict = true
 	return a
 }
 

@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"fmt"
+	"strings"
 
 	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
@@ -113,11 +114,17 @@ func (a API[T]) operation(change host.Change, at address, body string) host.Oper
 	if a.query.Namespace != "" && (change != host.Delete || at.Namespace == "") {
 		operation.Namespace = a.query.Namespace
 	}
-	switch {
-	case a.dryRun:
-		operation.Options = `{"dryRun":true}`
-	case a.quiet:
-		operation.Options = `{"quiet":true}`
+	var options []string
+	if a.dryRun {
+		options = append(options, `"dryRun":true`)
+	} else if a.quiet {
+		options = append(options, `"quiet":true`)
+	}
+	if a.strict {
+		options = append(options, `"strict":true`)
+	}
+	if len(options) > 0 {
+		operation.Options = "{" + strings.Join(options, ",") + "}"
 	}
 	return operation
 }

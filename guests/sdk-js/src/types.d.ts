@@ -85,6 +85,8 @@ export interface WriteOptions {
   dryRun?: boolean;
   /** This create or replace does not wake the key. Any later change of the object still does. */
   quiet?: boolean;
+  /** A field that the kind does not have fails the write. Otherwise the server drops it. */
+  strict?: boolean;
   /** The JSON pointers of the stored object to return. The default is all of it. */
   fields?: string[];
 }

@@ -114,9 +114,10 @@ export class Writes {
    * @param {WriteOptions} [options]
    * @returns {Write<T>}
    */
-  #write(address, change, { subresource, fieldManager, dryRun, quiet, fields = [], ...rest } = {}) {
+  #write(address, change, { subresource, fieldManager, dryRun, quiet, strict, fields = [], ...rest } = {}) {
     noOthers(rest);
-    const options = dryRun ? '{"dryRun":true}' : quiet ? '{"quiet":true}' : undefined;
+    const asked = Object.entries({ dryRun, quiet: quiet && !dryRun, strict }).filter(([, isAsked]) => isAsked);
+    const options = asked.length > 0 ? `{${asked.map(([name]) => `"${name}":true`).join(",")}}` : undefined;
     return { [INNER]: { ...this.#target, ...address, subresource, fieldManager, change, fields, options } };
   }
 }

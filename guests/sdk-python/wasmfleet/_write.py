@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     subresource: str
     dry_run: bool
     quiet: bool
+    strict: bool
     fields: Sequence[str]
 
 
@@ -85,6 +86,7 @@ class Writer(ABC, Generic[R]):
     """Every write also takes `subresource`, `dry_run`, and the `fields` of the stored object to return.
 
     A create or a replace with `quiet` does not wake the key. Any later change of the object still does.
+    With `strict`, a field that the kind does not have fails the write. Otherwise the server drops it.
     """
 
     def __init__(self, target: Target) -> None:
@@ -104,10 +106,10 @@ class Writer(ABC, Generic[R]):
         return self._write(obj["metadata"], Body("replace", dump(obj)), **options)
 
     def replace_status(
-        self, obj: Object, *, dry_run: bool = False, quiet: bool = False, fields: Sequence[str] = ()
+        self, obj: Object, *, dry_run: bool = False, quiet: bool = False, strict: bool = False, fields: Sequence[str] = ()
     ) -> R:
         """As `replace`, for the status."""
-        return self.replace(obj, subresource="status", dry_run=dry_run, quiet=quiet, fields=fields)
+        return self.replace(obj, subresource="status", dry_run=dry_run, quiet=quiet, strict=strict, fields=fields)
 
     def apply(self, obj: Object, *, force: bool = True, **options: Unpack[Options]) -> R:
         """Server-side apply, which with `force` takes over the fields that others manage. It is always sent."""
@@ -146,12 +148,13 @@ class Writer(ABC, Generic[R]):
         subresource: str | None = None,
         dry_run: bool = False,
         quiet: bool = False,
+        strict: bool = False,
         fields: Sequence[str] = (),
     ) -> R:
         # A deletion follows its object. For the others, the host refuses one that names another namespace than ours.
         ours, its = self._target.namespace, metadata.get("namespace")
         namespace = (its or ours if isinstance(change, Deletion) else ours or its) or None
-        name, options = metadata.get("name") or None, dump_options(dryRun=dry_run, quiet=quiet)
+        name, options = metadata.get("name") or None, dump_options(dryRun=dry_run, quiet=quiet, strict=strict)
         return self._finish(Write(Operation(self._target, namespace, name, change, subresource, fields, options)))
 
 

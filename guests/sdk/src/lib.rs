@@ -61,7 +61,7 @@ pub use report::{Metric, log};
 pub use resource::{MetaExt, Metadata, Resource, View};
 pub use selector::Selector;
 pub use system::{Period, now, now_precisely, random};
-pub use write::{Write, submit};
+pub use write::{Write, submit, submit_stored};
 
 /// The WIT's own functions and types, for whatever the SDK does not wrap.
 #[allow(missing_docs, unsafe_code, reason = "generated")]

@@ -140,6 +140,11 @@ impl<K> Write<K> {
         self.with_option("quiet")
     }
 
+    /// A field that the kind does not have fails the write. Otherwise the server drops it, and the host logs its warning.
+    pub fn strict(self) -> Self {
+        self.with_option("strict")
+    }
+
     fn with_option(self, name: &str) -> Self {
         self.with(|operation| {
             let others = operation.options.as_deref().map_or("}".into(), |given| given.replacen('{', ",", 1));
@@ -194,6 +199,20 @@ pub fn submit<K>(writes: impl IntoIterator<Item = Write<K>>) -> Vec<Result<()>> 
             Err(error) if is_deletion && error.is_not_found() => Ok(()),
             answer => answer.map(drop),
         }
+    };
+    prepared.into_iter().map(answer).collect()
+}
+
+/// As [`submit`], and returns each object as it was stored.
+pub fn submit_stored<K: DeserializeOwned>(writes: impl IntoIterator<Item = Write<K>>) -> Vec<Result<K>> {
+    let mut operations = Vec::new();
+    let mut prepare = |operation| operations.push(Operation { fields: Vec::new(), ..operation });
+    let prepared: Vec<_> = writes.into_iter().map(|write| write.operation.map(&mut prepare)).collect();
+    let mut answers = if operations.is_empty() { vec![] } else { write::submit(&operations) }.into_iter();
+    let answer = |prepared: Result<()>| {
+        prepared?;
+        let written = answers.next().expect("the host answers every operation")?;
+        decode(&written.object.ok_or_else(|| Error::new("the write removed the object"))?)
     };
     prepared.into_iter().map(answer).collect()
 }

@@ -42,12 +42,12 @@ expect:
   - {apiVersion: conformance.test/v1, kind: Probe, metadata: {name: b}, status: {names: [], seen: {absent: "yes"}, live: false}}
 skip: [interruption, deletion, conflict]
 ---
-name: patches, a batch and a dry run
+name: patches, a batch, a dry run and a strict write
 given:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: a-target}, data: {kept: "yes"}}
   - {apiVersion: conformance.test/v1, kind: Probe, metadata: {name: a}, spec: {do: patch}}
 expect:
-  - {apiVersion: conformance.test/v1, kind: Probe, metadata: {name: a}, status: {batch: [ok, not-found]}}
+  - {apiVersion: conformance.test/v1, kind: Probe, metadata: {name: a}, status: {batch: [ok, not-found], strict: true}}
   - apiVersion: v1
     kind: ConfigMap
     metadata: {name: a-target}

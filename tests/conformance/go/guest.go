@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"wasmfleet.dev/sdk"
@@ -35,6 +36,7 @@ type status struct {
 	Seen       map[string]string `json:"seen,omitzero"`
 	Live       *bool             `json:"live,omitempty"`
 	Batch      []string          `json:"batch,omitempty"`
+	Strict     bool              `json:"strict,omitempty"`
 	Errors     []string          `json:"errors,omitempty"`
 	Memo       json.RawMessage   `json:"memo,omitempty"`
 	Random     string            `json:"random,omitempty"`
@@ -221,6 +223,11 @@ func patch(p *probe, maps sdk.API[configMap]) error {
 			return result.Err
 		}
 	}
+	if _, err := maps.DryRun().MergePatch(target, `{"datta": {}}`); err != nil {
+		return err
+	}
+	_, refusal := maps.DryRun().Strict().MergePatch(target, `{"datta": {}}`)
+	p.Status.Strict = refusal != nil && strings.Contains(refusal.Error(), "datta")
 	_, err := maps.DryRun().Create(&configMap{Metadata: sdk.ObjectMeta{Name: p.Metadata.Name + "-dry"}})
 	return err
 }

@@ -103,7 +103,9 @@ const actions = {
       if (error && !error.isNotFound) throw error;
       return error ? "not-found" : "ok";
     });
-    set(probe, { batch });
+    api.mergePatch(target, { datta: {} }, { dryRun: true });
+    const [refusal] = submit([api.prepare.mergePatch(target, { datta: {} }, { dryRun: true, strict: true })]);
+    set(probe, { batch, strict: refusal?.error?.message.includes("datta") });
   },
 
   errors(probe) {

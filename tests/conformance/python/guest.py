@@ -110,7 +110,10 @@ class Pass:
         batch = [self.maps.prepare.merge_patch(name, {"data": {"batch": "yes"}}) for name in (target, "missing")]
         answers = wf.submit(batch)
         self.maps.create({"metadata": {"name": f"{self.name}-dry"}}, dry_run=True)
-        self.set(batch=[outcome(answer) for answer in answers])
+        self.maps.merge_patch(target, {"datta": {}}, dry_run=True)
+        [refusal] = wf.submit([self.maps.prepare.merge_patch(target, {"datta": {}}, dry_run=True, strict=True)])
+        is_refused = isinstance(refusal, Exception) and "datta" in str(refusal)
+        self.set(batch=[outcome(answer) for answer in answers], strict=is_refused)
 
     def do_errors(self) -> None:
         namespace = self.request.namespace

@@ -158,7 +158,11 @@ fn patch(maps: &Api<ConfigMap>, name: &str) -> Result<Value> {
     maps.json_patch(&target, &json!([{"op": "add", "path": "/data/json", "value": "yes"}])).send()?;
     let answers = submit([target.as_str(), "missing"].map(|name| maps.merge_patch(name, &setting("batch"))));
     maps.create(&named(format!("{name}-dry"))).dry_run().send()?;
-    Ok(json!({"batch": answers.into_iter().map(word_for).collect::<Vec<_>>()}))
+    let misspelt = json!({"datta": {}});
+    maps.merge_patch(&target, &misspelt).dry_run().send()?;
+    let refusal = maps.merge_patch(&target, &misspelt).dry_run().strict().send().err();
+    let strict = refusal.is_some_and(|error| error.to_string().contains("datta"));
+    Ok(json!({"batch": answers.into_iter().map(word_for).collect::<Vec<_>>(), "strict": strict}))
 }
 
 fn word_for(result: Result<()>) -> &'static str {

@@ -263,7 +263,6 @@ pub fn blame(document: &Document, error: anyhow::Error) -> anyhow::Error {
     let text = format!("{error:#}");
     let complaint = ["unknown field", " is invalid: ", "Go struct field"].iter().find_map(|lead| text.split_once(lead));
     match complaint {
-        // What comes before this repeats the whole object.
         Some((_, field)) if text.contains("strict decoding error") => {
             document.named_in(field).error(format_args!("unknown field{field}"))
         }

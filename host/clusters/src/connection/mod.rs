@@ -5,6 +5,7 @@ mod kubeconfig;
 mod redaction;
 mod remote;
 mod transport;
+mod warnings;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -22,6 +23,7 @@ use tokio::sync::{Semaphore, watch};
 pub use self::egress::{Egress, is_loopback};
 pub use self::kubeconfig::KubeconfigSource;
 pub use self::remote::Remote;
+use self::warnings::Warnings;
 use crate::reads::Signal;
 use crate::{ApiError, Backoff, Error, Result, Settings, with_causes};
 
@@ -75,6 +77,7 @@ pub(crate) struct Connection {
     checking: AtomicBool,
     /// A check has gone unanswered for a while. This comes before `down`, which takes two that have failed.
     stalled: watch::Sender<bool>,
+    warnings: Warnings,
     pub recovered: Signal,
 }
 
@@ -93,6 +96,7 @@ impl Connection {
             down: watch::Sender::new(None),
             checking: AtomicBool::new(false),
             stalled: watch::Sender::new(false),
+            warnings: Warnings::default(),
         })
     }
 
@@ -234,6 +238,13 @@ impl Connection {
         let response = client.send(outgoing).await.map_err(|error| self.failure(&error));
         let status = response.as_ref().ok().map(|response| response.status().as_u16());
         self.settings.traffic.count((self.label.clone(), request.method.clone(), status));
+        if let Ok(response) = &response {
+            for warning in self.warnings.new_in(response.headers()) {
+                let warning = redaction::text(&warning, self.token());
+                let path = request.path.split('?').next().unwrap_or_default();
+                tracing::warn!(cluster = self.name, method = %request.method, path, warning, "the API server warns");
+            }
+        }
         response
     }
 

@@ -1,4 +1,5 @@
-//! Keeps credentials out of a server's words. Some servers and gateways repeat a request's headers when they refuse it.
+//! Keeps secrets out of a server's words. Some servers and gateways repeat a request's headers when they refuse it, and
+//! an API server that cannot decode a patch repeats the whole object.
 
 use serde_json::Value;
 
@@ -24,20 +25,53 @@ pub(super) fn text(text: &str, token: Option<&str>) -> String {
     })
 }
 
+/// Without the quoted object that follows `lead`. It may be a Secret, and it buries the cause.
+fn without_object(message: &str, lead: &str) -> String {
+    let Some((before, quoted)) = message.split_once(&format!("{lead}Invalid value: \"")) else { return message.into() };
+    let mut characters = quoted.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => drop(characters.next()),
+            '"' => break,
+            _ => {}
+        }
+    }
+    format!("{before}{lead}{}", characters.as_str().trim_start_matches(": "))
+}
+
 /// After parsing, so that no way of escaping the token in JSON hides it.
 pub(super) fn status(refusal: ApiError, token: Option<&str>) -> ApiError {
-    let plain = |json: String| serde_json::from_str::<Value>(&json).ok().map(|details| details.to_string());
+    let details = refusal.details.and_then(|json| serde_json::from_str::<Value>(&json).ok()).map(|mut details| {
+        for cause in details.get_mut("causes").and_then(Value::as_array_mut).into_iter().flatten() {
+            if let (Some("patch"), Some(message)) = (cause["field"].as_str(), cause["message"].as_str()) {
+                cause["message"] = without_object(message, "").into();
+            }
+        }
+        text(&details.to_string(), token)
+    });
     ApiError {
         code: refusal.code,
         reason: text(&refusal.reason, token),
-        message: text(&refusal.message, token),
-        details: refusal.details.and_then(plain).map(|details| text(&details, token)),
+        message: text(&without_object(&refusal.message, "patch: "), token),
+        details,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_object_of_an_undecodable_patch_is_left_out() {
+        let cause = r#"Invalid value: "{\"data\":{\"k\":\"c2VjcmV0\"}}": strict decoding error: unknown field "x""#;
+        let body = serde_json::json!({
+            "message": format!(r#" "" is invalid: patch: {cause}"#),
+            "details": {"causes": [{"field": "patch", "message": cause}]},
+        });
+        let refusal = status(ApiError::parse(422, body.to_string().as_bytes()), None);
+        assert!(refusal.message.ends_with(r#"is invalid: patch: strict decoding error: unknown field "x""#));
+        assert!(!refusal.details.unwrap().contains("c2VjcmV0"));
+    }
 
     #[test]
     fn a_token_is_redacted_however_often_and_however_it_is_spelt() {

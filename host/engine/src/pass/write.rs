@@ -26,6 +26,7 @@ const WRITES_IN_FLIGHT: usize = 16;
 pub(crate) struct OperationOptions {
     dry_run: bool,
     quiet: bool,
+    strict: bool,
 }
 
 /// Each write is a task of its own, so that stopping the guest does not cut one off halfway.
@@ -119,7 +120,8 @@ async fn write(
 ) -> Result<(abi::Written, Option<Change>)> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
-    let (OperationOptions { dry_run, quiet }, fields) = (options(given.as_deref())?, Paths::projection(&fields)?);
+    let (OperationOptions { dry_run, quiet, strict }, fields) =
+        (options(given.as_deref())?, Paths::projection(&fields)?);
     let (cluster, place) = access.cluster(&cluster).await?;
     let resource = cluster.resolve(&convert::kind(&kind), Some(&access.reads)).await?;
     resource.check_address(namespace.as_deref(), name.as_deref(), false)?;
@@ -139,17 +141,8 @@ async fn write(
         })?;
     }
     let field_manager = field_manager.unwrap_or_else(|| access.services.name.clone());
-    let write = Write {
-        resource,
-        namespace,
-        name,
-        subresource,
-        field_manager,
-        mutation,
-        dry_run,
-        strict: false,
-        is_fenced: true,
-    };
+    let write =
+        Write { resource, namespace, name, subresource, field_manager, mutation, dry_run, strict, is_fenced: true };
     consult::about_write(access, origin, place, &write, verbs).await?;
     let is_deletion = matches!(write.mutation, Mutation::Delete(_)) && !dry_run;
     access.trial.iter().try_for_each(|trial| trial.admit(is_deletion.then_some(&write)))?;

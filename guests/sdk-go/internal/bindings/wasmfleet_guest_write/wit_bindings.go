@@ -146,7 +146,7 @@ type Operation struct {
 	Change       Change
 	// The paths of the stored object to return, as in `read.query`.
 	Fields []string
-	// `dryRun`, `quiet`.
+	// `dryRun`, `quiet`, `strict`.
 	Options witTypes.Option[string]
 }
 
