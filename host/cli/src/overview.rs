@@ -10,6 +10,10 @@ use wasmfleet_clusters::{Cluster, Kind};
 use crate::output;
 
 const MOST_ROWS: usize = 30;
+/// What follows this in the message of a condition that holds is shown.
+const WARNING: &str = "Warning: ";
+/// For a kind that has no conditions.
+const WARNING_ANNOTATION: &str = "wasmfleet.dev/warning";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,14 +43,20 @@ impl Row {
             .join("/")
     }
 
+    /// Conditions that do not hold, and the warnings of those that do or of the object itself.
     fn troubles(&self) -> Vec<String> {
-        let conditions = self.object["status"]["conditions"].as_array().into_iter().flatten();
-        let unmet = conditions.filter(|condition| condition["status"] == "False" && condition["message"] != "");
-        unmet
-            .map(|condition| {
-                format!("{}: not {}: {}", self.key(), text(&condition["type"]), text(&condition["message"]))
-            })
-            .collect()
+        let mut troubles = Vec::new();
+        for condition in self.object["status"]["conditions"].as_array().into_iter().flatten() {
+            let (name, message) = (text(&condition["type"]), condition["message"].as_str().unwrap_or_default());
+            match condition["status"].as_str() {
+                _ if message.is_empty() => {}
+                Some("True") => troubles.extend(message.split_once(WARNING).map(|(_, warning)| warning.to_owned())),
+                Some("False") => troubles.push(format!("not {name}: {message}")),
+                _ => troubles.push(format!("{name} is unknown: {message}")),
+            }
+        }
+        troubles.extend(self.object["metadata"]["annotations"][WARNING_ANNOTATION].as_str().map(String::from));
+        troubles.iter().map(|trouble| format!("{}: {trouble}", self.key())).collect()
     }
 }
 
