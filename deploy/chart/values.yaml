@@ -37,6 +37,10 @@ placement:
   # The only kinds to place, such as {apiVersion: apps/v1, kind: Deployment, resource: deployments}. Empty means all.
   kinds: []
 
+# For a hub or a member: refuses to delete the CRDs that own workloads.
+crdGuard:
+  enabled: true
+
 rbac:
   create: true
   updateAnyCRD: true

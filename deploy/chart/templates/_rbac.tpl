@@ -6,6 +6,8 @@ It follows `host_rules` in the engine.
 {{- $granted := .permissions | default list -}}
 {{- range .connections -}}
   {{- $secrets := merge (pick . "namespaces") (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get")) -}}
+  {{- /* A Role needs its namespace, and the bundled connection names two that may come later or never. */ -}}
+  {{- if eq (toJson .namespaces) (list "fleet-system" "karmada-cluster" | toJson) }}{{ $_ := unset $secrets "namespaces" }}{{ end -}}
   {{- with .secretNames }}{{ $_ := set $secrets "resourceNames" . }}{{ end -}}
   {{- $granted = append $granted $secrets -}}
 {{- end -}}

@@ -23,6 +23,15 @@ pub fn preset(name: &str, member_name: Option<&str>) -> Result<Vec<PresetModule>
     Ok(modules)
 }
 
+/// What these presets install beside their Modules.
+pub fn objects(presets: &[String]) -> Result<Vec<serde_json::Value>> {
+    if presets.iter().any(|preset| preset == "hub" || preset == "member") {
+        Ok(serde_saphyr::from_multiple(include_str!("../crd-guard.yaml"))?)
+    } else {
+        Ok(Vec::new())
+    }
+}
+
 pub fn precompile(dir: &std::path::Path) -> Result<()> {
     let precompile = |Builtin { name, wasm }: &Builtin| {
         wasmfleet_sandbox::precompile(wasm, dir)

@@ -47,6 +47,8 @@ pub struct Options {
     pub module_selector: Selector,
     pub builtins: &'static [Builtin],
     pub presets: Vec<PresetModule>,
+    /// Cluster-scoped objects with a `spec`, which the presets install where the cluster takes them.
+    pub preset_objects: Vec<serde_json::Value>,
     /// How often a permission that the host's RBAC lacks is asked about again.
     pub recheck_period: Duration,
     pub sources: SourcePolicy,
@@ -289,6 +291,9 @@ impl Engine {
     }
 
     async fn ensure_presets(&self, presets: &[RevisionSpec]) -> Result<()> {
+        for object in &self.host.options.preset_objects {
+            crate::lifecycle::presets::ensure_object(self.host.clusters.local(), object).await?;
+        }
         let modules = self.host.module_api().await?;
         for (preset, revision) in self.host.options.presets.iter().zip(presets) {
             preset

@@ -79,6 +79,7 @@ fn options() -> Options {
         module_selector: Default::default(),
         builtins: bundle::BUILTINS,
         presets: Vec::new(),
+        preset_objects: Vec::new(),
         recheck_period: LONGEST_WAIT,
         sources: Default::default(),
         keep_unused_code: Duration::MAX,

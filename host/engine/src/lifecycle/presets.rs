@@ -1,9 +1,11 @@
-//! The Modules that a preset asks for.
+//! The Modules and other objects that a preset asks for.
+
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use wasmfleet_clusters::Objects;
+use wasmfleet_clusters::{Cluster, Error, Objects};
 
 use crate::api::{Limits, Module, RevisionSpec, Source, Spec};
 use crate::describe;
@@ -63,5 +65,31 @@ impl PresetModule {
             modules.replace(&live).await?;
         }
         Ok(())
+    }
+}
+
+/// Creates the object, or updates one that another version wrote. The Modules work without it, so only an outage is
+/// an error.
+pub(crate) async fn ensure_object(cluster: &Arc<Cluster>, object: &Value) -> Result<()> {
+    let [api_version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
+        .map(|text| text.as_str().unwrap_or_default());
+    let mut wanted = object.clone();
+    let written = wasmfleet_sandbox::digest(object.to_string().as_bytes());
+    wanted["metadata"]["annotations"][WRITTEN] = json!(written);
+    let ensure = async {
+        let objects = cluster.objects(api_version, kind, None).await?;
+        match objects.get::<Value>(name).await? {
+            None => objects.create_if_absent(&wanted).await.map(drop),
+            Some(live) if live["metadata"]["annotations"][WRITTEN] == written => Ok(()),
+            Some(_) => objects.merge(name, &wanted).await.map(drop),
+        }
+    };
+    match ensure.await {
+        Err(error @ Error::Api(_)) if error.code().is_some_and(|code| code == 429 || code >= 500) => Err(error.into()),
+        Err(error @ (Error::Api(_) | Error::UnknownKind(_))) => {
+            tracing::warn!(kind, name, cause = %error, "cannot install a preset's object, and goes on without it");
+            Ok(())
+        }
+        result => Ok(result?),
     }
 }

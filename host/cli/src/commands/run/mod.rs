@@ -212,6 +212,7 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
         module_selector: args.module_selector.clone().unwrap_or_default(),
         builtins: bundle::BUILTINS,
         presets: presets.concat(),
+        preset_objects: bundle::objects(&args.preset)?,
         recheck_period: args.timing.discovery_period,
         sources: args.sources.policy(Egress::allowing(args.allow_egress.clone()))?,
         keep_unused_code: args.sources.keep_unused_code,
