@@ -55,7 +55,7 @@ spec:
               type: object
               properties:
                 conditions:
-                  description: ReadyToJoin and Joined.
+                  description: ReadyToJoin and Joined, and Heartbeat or Unique while either is False.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

@@ -6,6 +6,7 @@ mod placement;
 pub mod size;
 mod work;
 
+pub use fleet_rules::{ResourceId, api_version, split_api_version};
 use serde::Deserialize;
 use wasmfleet_sdk::{Cluster, Controller, Error, Metric, Permission, Result};
 
@@ -22,6 +23,16 @@ pub const MEMBER_NAMESPACE_LABEL: &str = "kubernetes-fleet.io/is-fleet-resource"
 pub const LAST_UPDATE_ANNOTATION: &str = "work.fleet.azure.com/last-update-time";
 pub const MANIFEST_HASH_ANNOTATION: &str = "fleet.azure.com/spec-hash";
 pub const LAST_APPLIED_ANNOTATION: &str = "fleet.azure.com/last-applied-configuration";
+
+/// How `work-applier` marks what it applies, as KubeFleet's member agent does.
+pub const MARKS: fleet_rules::member::Marks = fleet_rules::member::Marks {
+    field_manager: "work-api-agent",
+    hash_annotation: MANIFEST_HASH_ANNOTATION,
+    last_applied_annotation: LAST_APPLIED_ANNOTATION,
+    owner: (WORK_API, "AppliedWork"),
+};
+/// The field manager of a placement's Works.
+pub const PLACEMENT_CONTROLLER: &str = "cluster-placement-controller";
 
 pub const JOINS: Metric = Metric::counter("join_result_counter", "Members that have joined.", &["result"]);
 pub const LEAVES: Metric = Metric::counter("leave_result_counter", "Members that have left.", &["result"]);

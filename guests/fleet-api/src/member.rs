@@ -10,6 +10,11 @@ pub const JOIN: &str = "Join";
 pub const LEAVE: &str = "Leave";
 pub const MEMBER_AGENT: &str = "MemberAgent";
 pub const JOINED: &str = "Joined";
+/// A MemberCluster has these two conditions only while they are False.
+pub const HEARTBEAT: &str = "Heartbeat";
+pub const UNIQUE: &str = "Unique";
+/// In the message of a member agent's `Joined`, this is followed by the uid of its cluster's `kube-system` namespace.
+pub const REPORTED_BY: &str = "Reported by the cluster ";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MemberCluster {

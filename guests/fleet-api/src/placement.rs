@@ -1,11 +1,8 @@
-use std::fmt;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use wasmfleet_sdk::{Condition, ObjectMeta, resource};
 
-use crate::FLEET_API;
+use crate::{FLEET_API, ResourceId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClusterResourcePlacement {
@@ -81,58 +78,4 @@ pub struct FailedPlacement {
     pub resource: ResourceId,
     pub cluster_name: String,
     pub condition: Condition,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ResourceId {
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-    pub name: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-}
-
-impl ResourceId {
-    /// What the object does not say is left empty.
-    pub fn of(object: &Value) -> Self {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let api_version = text(&object["apiVersion"]);
-        let (group, version) = split_api_version(&api_version);
-        let (name, namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
-        Self { group: group.into(), version: version.into(), kind: text(&object["kind"]), name, namespace }
-    }
-
-    pub fn api_version(&self) -> String {
-        api_version(&self.group, &self.version)
-    }
-
-    pub fn namespace(&self) -> Option<&str> {
-        Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
-    }
-
-    /// The same for one object at every version of its kind.
-    pub fn identity(&self) -> [&str; 4] {
-        [&self.group, &self.kind, &self.namespace, &self.name]
-    }
-}
-
-impl fmt::Display for ResourceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace() {
-            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
-            None => write!(f, "{} {}", self.kind, self.name),
-        }
-    }
-}
-
-pub fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.into() } else { format!("{group}/{version}") }
-}
-
-/// The group and the version.
-pub fn split_api_version(api_version: &str) -> (&str, &str) {
-    api_version.split_once('/').unwrap_or(("", api_version))
 }

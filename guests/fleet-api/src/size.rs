@@ -1,22 +1,23 @@
 //! What fits in a Work. An API server stores one whose status will never fit, and then refuses every report on it.
 
+use fleet_rules::go_json::encode;
 use serde_json::Value;
 use wasmfleet_sdk::{Error, Result};
 
-use crate::{ResourceId, hash};
+use crate::ResourceId;
 
 /// etcd's default bound on one write.
 const OBJECT_BYTES: usize = 1536 << 10;
-const METADATA_BYTES: usize = 8 << 10;
-/// A manifest's entry in the status, without its names and its message.
-const ENTRY_BYTES: usize = 280;
+const METADATA_BYTES: usize = 11 << 10;
+/// A manifest's entries in the annotations and the status, without its names and its message.
+const ENTRY_BYTES: usize = 315;
 /// Failure messages get this much each, and share some more.
 pub const MESSAGE_BYTES_EACH: usize = 100;
 pub const MESSAGE_BYTES_SHARED: usize = 48 << 10;
 
-pub fn check(manifests: &[Value]) -> Result<()> {
+pub fn check<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Result<()> {
     let sizes: Vec<_> =
-        manifests.iter().map(|manifest| (hash::encode(manifest).len(), ResourceId::of(manifest))).collect();
+        manifests.into_iter().map(|manifest| (encode(manifest).len(), ResourceId::of(manifest))).collect();
     // The kind counts twice, for the resource.
     let entry = |id: &ResourceId| {
         ENTRY_BYTES + MESSAGE_BYTES_EACH + id.kind.len() + id.identity().map(str::len).iter().sum::<usize>()

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wasmfleet_sdk::{Api, Cluster, Condition, Error, ObjectMeta, Result, resource};
+use wasmfleet_sdk::{Condition, ObjectMeta, resource};
 
-use crate::{ResourceId, WORK_API, split_api_version};
+use crate::{ResourceId, WORK_API};
 
 pub const APPLIED: &str = "Applied";
 
@@ -100,27 +100,4 @@ pub struct AppliedResource {
     pub id: WorkId,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub uid: String,
-}
-
-impl ResourceId {
-    /// Live access to this object on the local cluster, at whichever version serves it now.
-    /// None means that a fresh discovery has no version of its kind, so that the object cannot exist.
-    pub fn live_api(&self) -> Result<Option<Api<Value>>> {
-        let served = match Cluster::Local.resolve(&self.api_version(), &self.kind) {
-            Err(error) if error.is_unknown_kind() => {
-                let same_kind =
-                    |kind: &str, api_version: &str| kind == self.kind && split_api_version(api_version).0 == self.group;
-                let discovery = Cluster::Local.discover()?;
-                if discovery.failed_groups.contains(&self.group) {
-                    return Err(Error::new(format!("the API group {} does not answer", self.group)));
-                }
-                discovery.resources.into_iter().find(|other| same_kind(&other.kind.kind, &other.kind.api_version))
-            }
-            served => Some(served?),
-        };
-        let namespace = |namespaced: bool| self.namespace().filter(|_| namespaced);
-        Ok(served.map(|served| {
-            Api::untyped(&served.kind.api_version, &self.kind).within(namespace(served.namespaced)).live()
-        }))
-    }
 }

@@ -6,12 +6,15 @@ mod usage;
 use std::time::Duration;
 
 use fleet_api::{InternalMemberCluster, JOIN, JOINS, LEAVE, LEAVES, Membership, WORK_CLEANUP_FINALIZER, Work};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Namespace, Node};
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::Stamp;
-use wasmfleet_sdk::{Api, Controller, MetaExt, Metadata, Module, Next, Permission, Result};
+use wasmfleet_sdk::{Api, Controller, MetaExt, Metadata, Module, Next, Permission, Request, Result};
 
 use crate::report::{Finding, Report};
+
+/// It lasts as long as its cluster, so its uid tells two clusters apart.
+const IDENTIFYING_NAMESPACE: &str = "kube-system";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -23,12 +26,13 @@ wasmfleet_sdk::export!(module);
 
 fn module(Config { member_name: member }: &Config) -> Result<Module<'_>> {
     let controller =
-        Controller::new("internalmemberclusterv1alpha1-controller", |internal| reconcile(member, internal))
+        Controller::with_requests("internalmemberclusterv1alpha1-controller", |request| reconcile(member, request))
             .wake_on(&["/metadata/generation"])
             .event_source("v1alpha1InternalMemberClusterController");
     Ok(Module::new()
         .controller(member.watching_hub(controller))
         .permit(Permission::to::<Node>(&["list"]))
+        .permit(Permission::to::<Namespace>(&["get"]).named(IDENTIFYING_NAMESPACE))
         .permit(member.on_hub(Permission::to::<InternalMemberCluster>(&["list"])))
         .permit(member.on_hub(Permission::to_replace_status::<InternalMemberCluster>()))
         .permit(member.on_hub(Permission::to::<Work>(&["list"])))
@@ -37,7 +41,9 @@ fn module(Config { member_name: member }: &Config) -> Result<Module<'_>> {
         .metric(LEAVES))
 }
 
-fn reconcile(member: &Membership, internal: InternalMemberCluster) -> Result<Next> {
+/// The memo is the cluster's uid.
+fn reconcile(member: &Membership, request: Request<InternalMemberCluster>) -> Result<Next> {
+    let Some(internal) = request.object else { return Ok(Next::wait()) };
     let period = Duration::from_secs(internal.spec.heartbeat_seconds().unsigned_abs().into());
     let mut report = Report::new(&internal.status, Stamp::of(&internal.metadata));
     let outcome = match internal.spec.state.as_str() {
@@ -46,8 +52,9 @@ fn reconcile(member: &Membership, internal: InternalMemberCluster) -> Result<Nex
             // Untracked: a Node's change waits for the next heartbeat.
             let usage =
                 Api::<Node>::all().cached().list_view("").and_then(|nodes| usage::sum(&nodes, &wasmfleet_sdk::now()));
-            report.heartbeat(&usage);
-            usage.map(|_| Next::after(jittered(period, wasmfleet_sdk::random::<1>()[0])))
+            let cluster = request.memo.and_then(|memo| memo.as_str().map(String::from)).or_else(cluster_uid);
+            report.heartbeat(&usage, cluster.as_deref());
+            usage.map(|_| Next::after(jittered(period, wasmfleet_sdk::random::<1>()[0])).with_memo(cluster.into()))
         }
         LEAVE => {
             let released = works_are_released(member);
@@ -57,6 +64,11 @@ fn reconcile(member: &Membership, internal: InternalMemberCluster) -> Result<Nex
         _ => return Ok(Next::wait()),
     };
     publish(member, internal, report).and(outcome).map_err(|error| error.retry_within(period))
+}
+
+/// A heartbeat matters more, so it goes without this if it has to.
+fn cluster_uid() -> Option<String> {
+    Api::<Namespace>::all().live().get_view::<Metadata>(IDENTIFYING_NAMESPACE).ok()??.metadata.uid
 }
 
 /// work-applier strips its finalizer on `Leave`. Until it has, the hub must not hear that the member has left, or it

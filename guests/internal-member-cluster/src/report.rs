@@ -1,6 +1,6 @@
 //! The `MemberAgent` entry of the status. The other entries belong to other programs.
 
-use fleet_api::{AgentStatus, JOINED, MEMBER_AGENT, MemberReport};
+use fleet_api::{AgentStatus, JOINED, MEMBER_AGENT, MemberReport, REPORTED_BY};
 use serde_json::Value;
 use wasmfleet_sdk::Result;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
@@ -43,14 +43,17 @@ pub struct Report {
     pub status: MemberReport,
     pub news: Vec<Finding>,
     stamp: Stamp,
+    /// The message of `Joined`, by which the hub notices two clusters under one name.
+    signature: String,
 }
 
 impl Report {
     pub fn new(before: &MemberReport, stamp: Stamp) -> Self {
-        Self { status: before.clone(), news: Vec::new(), stamp }
+        Self { status: before.clone(), news: Vec::new(), stamp, signature: String::new() }
     }
 
-    pub fn heartbeat(&mut self, usage: &Result<Value>) {
+    pub fn heartbeat(&mut self, usage: &Result<Value>, cluster_uid: Option<&str>) {
+        self.signature = cluster_uid.map(|uid| format!("{REPORTED_BY}{uid}")).unwrap_or_default();
         agent(&mut self.status).last_received_heartbeat = Some(self.stamp.now.clone());
         match usage {
             Ok(usage) => {
@@ -76,7 +79,7 @@ impl Report {
         let (name, value, message) = match &finding {
             Finding::Healthy => (HEALTHY, Status::True, ""),
             Finding::Unhealthy(cause) => (HEALTHY, Status::False, cause.as_str()),
-            Finding::Joined => (JOINED, Status::True, ""),
+            Finding::Joined => (JOINED, Status::True, self.signature.as_str()),
             Finding::Left => (JOINED, Status::False, ""),
             Finding::FailedToLeave(cause) => (JOINED, Status::Unknown, cause.as_str()),
         };
@@ -115,10 +118,10 @@ mod tests {
     fn a_failed_listing_keeps_the_usage_the_heartbeat_and_other_agents() {
         let other = AgentStatus { r#type: "Other".into(), ..Default::default() };
         let before = MemberReport { agent_status: vec![other.clone()], resource_usage: None };
-        let healthy = after(&before, 1, |report| report.heartbeat(&Ok(json!("usage"))));
+        let healthy = after(&before, 1, |report| report.heartbeat(&Ok(json!("usage")), None));
         assert_eq!(healthy.news, [Finding::Healthy, Finding::Joined]);
 
-        let unhealthy = after(&healthy.status, 2, |report| report.heartbeat(&Err(Error::new("no nodes"))));
+        let unhealthy = after(&healthy.status, 2, |report| report.heartbeat(&Err(Error::new("no nodes")), None));
         assert_eq!(unhealthy.news, [Finding::Unhealthy("no nodes".into())]);
         assert_eq!(unhealthy.status.resource_usage, Some(json!("usage")));
         assert_eq!(unhealthy.status.agent_status[0], other);
@@ -127,7 +130,7 @@ mod tests {
 
     #[test]
     fn leaving_is_reported_only_once_the_works_are_released_and_an_error_does_not_undo_it() {
-        let joined = after(&Default::default(), 1, |report| report.heartbeat(&Ok(json!({})))).status;
+        let joined = after(&Default::default(), 1, |report| report.heartbeat(&Ok(json!({})), None)).status;
         assert_eq!(after(&joined, 2, |report| report.leaving(&Ok(false))).status, joined);
         let left = after(&joined, 2, |report| report.leaving(&Ok(true))).status;
         assert_eq!(left.joined(MEMBER_AGENT), Some(Status::False));

@@ -1,6 +1,7 @@
 //! The hub's side of membership: gives each MemberCluster its namespace and access, and mirrors what it reports.
 
 mod access;
+mod liveness;
 mod removal;
 mod status;
 
@@ -11,7 +12,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::Stamp;
-use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, Permission, Resource, Result};
+use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, Permission, Request, Resource, Result};
 
 use crate::status::{Admission, News};
 
@@ -29,7 +30,7 @@ struct Config {
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
-    let members = Controller::new("memberclusterv1alpha1-controller", |member| reconcile(config, member));
+    let members = Controller::with_requests("memberclusterv1alpha1-controller", |request| reconcile(config, request));
     let namespaces = Controller::new("member-namespace", removal::release_terminating_namespace);
     Ok(Module::new()
         .controller(members.wake_on(&["/metadata/generation", "/metadata/finalizers"]).event_source("mcv1alpha1"))
@@ -47,6 +48,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .crd(crds::INTERNAL_MEMBER_CLUSTER)
         .crd(crds::WORK)
         .overview::<MemberCluster>()
+        .metric(liveness::SILENCE)
         .metric(JOINS)
         .metric(LEAVES))
 }
@@ -55,7 +57,11 @@ fn api<K: Resource>(namespace: Option<&str>) -> Api<K> {
     Api::all().within(namespace).managed_by(FIELD_MANAGER)
 }
 
-fn reconcile(config: &Config, mut member: MemberCluster) -> Result<Next> {
+fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
+    let Some(mut member) = request.object else {
+        liveness::SILENCE.measure(&[&request.name], 0.0);
+        return Ok(Next::wait());
+    };
     let members = api::<MemberCluster>(None);
     if member.metadata.is_deleting() {
         return removal::remove(&member).map(|()| Next::wait());
@@ -87,16 +93,18 @@ fn reconcile(config: &Config, mut member: MemberCluster) -> Result<Next> {
     };
 
     let report = internal.as_ref().map(|internal| &internal.status);
-    let (status, news) = status::next(
+    let (mut status, news) = status::next(
         &member.status,
         &admission,
         report,
         config.networking_agents_enabled,
         &Stamp::of(&member.metadata),
     );
+    let next = liveness::check(&member, &mut status, request.memo)?;
     if status != member.status {
-        member.status = status;
+        let before = std::mem::replace(&mut member.status, status);
         members.replace_status(&member).send()?;
+        liveness::announce(&member, &before);
     }
     for news in news {
         let member = &member.metadata;
@@ -115,5 +123,5 @@ fn reconcile(config: &Config, mut member: MemberCluster) -> Result<Next> {
             }
         }
     }
-    Ok(Next::wait())
+    Ok(next)
 }

@@ -40,7 +40,7 @@ spec:
                   type: array
                   items: {type: string, pattern: '^(CrossCluster|LoadBalancer)$'}
                 ports:
-                  description: Checked and otherwise unused. Every port of the Service is shared.
+                  description: The Service's ports to share, by their numbers. The default is all.
                   type: array
                   maxItems: 256
                   items:
@@ -81,7 +81,7 @@ spec:
               type: object
               properties:
                 conditions:
-                  description: ServiceApplied and EndpointSliceDispatched. Each says that Works are stored on the hub.
+                  description: ServiceApplied and EndpointSliceDispatched. Each is True once every member has its objects.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

@@ -19,6 +19,11 @@ pub const SUPPRESSED: &str = "suppressed";
 pub const COLLECTORS: &str = "endpointslice.karmada.io/managed-by";
 pub const OUR_COLLECTOR: &str = "MultiClusterService";
 
+/// Ours, on a Work: what becomes of a Service that the member has made for itself.
+pub const MEMBERS_OWN: &str = "wasmfleet.dev/members-own";
+/// Ours, on a member's object: whether we made it, or took it over.
+pub const CREATED: &str = "wasmfleet.dev/created";
+
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";
 pub const DISPATCHER: &str = "endpointslice-dispatch-controller.karmada.io";

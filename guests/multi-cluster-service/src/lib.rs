@@ -15,8 +15,12 @@ mod manifest;
 mod mcs;
 mod member;
 mod member_object;
+mod outcomes;
+mod shared_service;
+mod sides;
 mod status;
 mod store;
+mod target;
 mod work;
 
 use std::time::Duration;
@@ -41,6 +45,8 @@ struct Config {
     probe_timeout: Period,
     success_threshold: Period,
     failure_threshold: Period,
+    /// How long an unready provider's endpoints are still used.
+    unready_grace_period: Period,
 }
 
 impl Default for Config {
@@ -50,6 +56,7 @@ impl Default for Config {
             probe_timeout: Period::seconds(32),
             success_threshold: Period::seconds(30),
             failure_threshold: Period::seconds(30),
+            unready_grace_period: Period::seconds(300),
         }
     }
 }
@@ -61,7 +68,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
     let controllers = [
         service::controller(),
         collect::controller(),
-        dispatch::controller(),
+        dispatch::controller(config),
         dispatch_status::controller(),
         execution::controller(),
         cluster::controller(),
@@ -85,7 +92,12 @@ fn module(config: &Config) -> Result<Module<'_>> {
     ];
     let module = Module::new()
         .controller(cluster_status::controller(config))
-        .connection(Connection::new(CONNECTION, &[TOKEN_KEY, CA_KEY], &["*"]).allow_insecure())
+        // Whoever writes a Cluster chooses the server, so it must not be able to name just any Secret.
+        .connection(
+            Connection::new(CONNECTION, &[TOKEN_KEY, CA_KEY], &["*"])
+                .in_namespace("fleet-system")
+                .in_namespace("karmada-cluster"),
+        )
         .overview::<Cluster>()
         .overview::<MultiClusterService>()
         .crd(include_str!("../crds/multiclusterservices.yaml"))

@@ -78,11 +78,6 @@ pub fn prepare(object: &Value, work: &ObjectMeta) -> Value {
     remove(&mut manifest, &["status"]);
     remove(&mut manifest["metadata"], &LOCAL_METADATA);
     (manifest["metadata"]["labels"], manifest["metadata"]["annotations"]) = (json!(labels), json!(annotations));
-    if Identity::of(object).is_service()
-        && object["spec"]["clusterIP"].as_str().is_some_and(|address| address != "None")
-    {
-        remove(&mut manifest["spec"], &["clusterIP", "clusterIPs"]);
-    }
     manifest
 }
 
@@ -103,7 +98,7 @@ mod tests {
         let service = json!({
             "apiVersion": "v1", "kind": "Service", "status": {},
             "metadata": {"name": "s", "uid": "u", "finalizers": ["f"], "labels": {"app": "a", OLD_WORK_ID: "0"}},
-            "spec": {"clusterIP": "10.0.0.1", "clusterIPs": ["10.0.0.1"], "ports": [{"nodePort": 30000}]},
+            "spec": {"ports": [{"nodePort": 30000}]},
         });
         let manifest = prepare(&service, &work);
         let annotations = json!({

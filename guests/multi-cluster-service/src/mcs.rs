@@ -1,17 +1,21 @@
 //! The MultiClusterService, and which members it means.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use fleet_rules::annotations::ACCEPTED;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, Result, resource};
 
 use crate::keys::{MCS_NAME, MCS_NAMESPACE};
 use crate::member::{Cluster, Member};
+use crate::sides::{Side, Sides};
 use crate::status::Status;
 
 pub const SERVICE_APPLIED: &str = "ServiceApplied";
 pub const SLICES_DISPATCHED: &str = "EndpointSliceDispatched";
+/// On a marker, only while it is False.
+pub const SLICES_COLLECTED: &str = "EndpointSliceCollected";
 pub const SYNC_FAILED: &str = "SyncServiceWorkFailed";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,12 +27,6 @@ pub struct MultiClusterService {
     pub status: Status,
 }
 resource!(MultiClusterService, "networking.karmada.io/v1alpha1", "multiclusterservices");
-
-/// The fields of a list of clusters, in the newer spelling and the older.
-#[derive(Clone, Copy)]
-pub struct Side(&'static str, &'static str);
-pub const PROVIDERS: Side = Side("providerClusters", "serviceProvisionClusters");
-pub const CONSUMERS: Side = Side("consumerClusters", "serviceConsumptionClusters");
 
 /// By name. None for one that is named and has no Cluster.
 pub type Members = BTreeMap<String, Option<Member>>;
@@ -55,7 +53,7 @@ impl<'a> Reference<'a> {
     pub fn active(self, api: Api<MultiClusterService>) -> Result<Option<MultiClusterService>> {
         Ok(api
             .within(Some(self.0))
-            .wake_on(&["/metadata/generation"])
+            .wake_on(&["/metadata/generation", "/metadata/annotations"])
             .get(self.1)?
             .filter(MultiClusterService::is_active))
     }
@@ -74,26 +72,49 @@ impl MultiClusterService {
         self.spec[field].as_array().into_iter().flatten()
     }
 
-    /// None means every cluster.
-    fn named(&self, Side(newer, older): Side) -> Option<BTreeSet<&str>> {
-        let newer: BTreeSet<_> =
-            self.items(newer).map(|cluster| cluster["name"].as_str().unwrap_or_default()).collect();
-        [newer, self.items(older).map(|name| name.as_str().unwrap_or_default()).collect()]
-            .into_iter()
-            .find(|names| !names.is_empty())
+    /// Why it may not be shared at all, if so. Every cluster has these Services of its own.
+    pub fn refusal(&self) -> Option<Error> {
+        let (namespace, name) = (self.metadata.namespace(), self.metadata.name());
+        (namespace.starts_with("kube-") || (namespace, name) == ("default", "kubernetes")).then(|| {
+            Error::new(format!("the Service {namespace}/{name} belongs to each cluster itself, and cannot be shared"))
+                .terminal()
+        })
     }
 
-    pub fn means(&self, side: Side, cluster: &str) -> bool {
-        self.named(side).is_none_or(|names| names.contains(cluster))
+    /// The sides of the last edit that took full effect.
+    pub fn accepted(&self) -> Option<Sides> {
+        serde_json::from_str(self.metadata.annotation(ACCEPTED)?).ok()
+    }
+
+    /// The names that match no Cluster, and that came with an edit which would remove something.
+    pub fn mistakes(&self, clusters: &Api<Cluster>) -> Result<Vec<String>> {
+        let (Some(accepted), written) = (self.accepted(), Sides::of(&self.spec)) else { return Ok(Vec::new()) };
+        let mut mistakes = Vec::new();
+        for name in written.suspects(&accepted) {
+            if find(clusters, name)?.is_none() {
+                mistakes.push(name.clone());
+            }
+        }
+        Ok(mistakes)
+    }
+
+    /// While the spec has a mistake, its additions count and its removals do not.
+    fn sides(&self, clusters: &Api<Cluster>) -> Result<Sides> {
+        let written = Sides::of(&self.spec);
+        Ok(match self.accepted() {
+            Some(accepted) if !self.mistakes(clusters)?.is_empty() => written.united(&accepted),
+            _ => written,
+        })
+    }
+
+    pub fn means(&self, side: Side, cluster: &str) -> Result<bool> {
+        Ok(self.sides(&Api::all())?.names(side).is_none_or(|names| names.contains(cluster)))
     }
 
     /// Only the Clusters that a side means are read, so no other wakes the key.
     pub fn members(&self, side: Side, clusters: &Api<Cluster>) -> Result<Members> {
-        // Karmada's own CRD leaves the names to a webhook.
-        let get =
-            |name: &str| if name.is_empty() || name.contains(['/', '%']) { Ok(None) } else { clusters.get_view(name) };
-        match self.named(side) {
-            Some(names) => names.into_iter().map(|name| Ok((name.into(), get(name)?))).collect(),
+        match self.sides(clusters)?.names(side) {
+            Some(names) => names.iter().map(|name| Ok((name.clone(), find(clusters, name)?))).collect(),
             None => Ok(clusters
                 .list_view::<Member>("")?
                 .into_iter()
@@ -126,30 +147,11 @@ impl MultiClusterService {
     }
 }
 
-pub fn outdated(what: &str) -> Error {
-    Error::new(format!("the {what} has changed since it was read"))
+fn find(clusters: &Api<Cluster>, name: &str) -> Result<Option<Member>> {
+    // Karmada's own CRD leaves the names to a webhook.
+    if name.is_empty() || name.contains(['/', '%']) { Ok(None) } else { clusters.get_view(name) }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_newer_spelling_wins_and_the_older_never_reads_as_every_cluster() {
-        let providers = |spec: Value| {
-            let mcs = MultiClusterService { metadata: ObjectMeta::default(), spec, status: Status::default() };
-            mcs.named(PROVIDERS).map(|names| names.into_iter().collect::<String>())
-        };
-        assert_eq!(
-            providers(json!({"serviceProvisionClusters": ["b", "a", "b"], "providerClusters": []})).unwrap(),
-            "ab"
-        );
-        assert_eq!(
-            providers(json!({"serviceProvisionClusters": ["b"], "providerClusters": [{"name": "c"}]})).unwrap(),
-            "c"
-        );
-        assert_eq!(providers(json!({"consumerClusters": [{"name": "c"}]})), None);
-    }
+pub fn outdated(what: &str) -> Error {
+    Error::new(format!("the {what} has changed since it was read"))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmfleet_sdk::{EndpointOptions, Error, MetaExt, ObjectMeta, Result, SecretKey, View, resource};
@@ -79,6 +80,7 @@ impl View for Member {
         "/spec",
         "/status/conditions/*/type",
         "/status/conditions/*/status",
+        "/status/conditions/*/lastTransitionTime",
         "/status/apiEnablements/*/groupVersion",
         "/status/apiEnablements/*/resources/*/kind",
     ];
@@ -95,6 +97,12 @@ impl Member {
 
     pub fn is_ready(&self) -> bool {
         self.holds(READY)
+    }
+
+    /// Since when it has been known not to be ready.
+    pub fn unready_since(&self) -> Option<Timestamp> {
+        let is_unready = |condition: &&Value| condition["type"] == READY && condition["status"] != "True";
+        items(&self.status["conditions"]).find(is_unready)?["lastTransitionTime"].as_str()?.parse().ok()
     }
 
     /// A list of APIs that is not known to be complete proves nothing.

@@ -8,6 +8,7 @@ use crate::keys::{self, COLLECTORS, INSTRUCTION, MCS_NAME, MCS_NAMESPACE, OUR_CO
 use crate::manifest::Identity;
 use crate::status::Status;
 
+pub const APPLIED: &str = "Applied";
 /// All that is not status. Several controllers write a Work's conditions, and none needs to hear of another's.
 pub const WAKE_ON: &[&str] =
     &["/metadata/generation", "/metadata/labels", "/metadata/annotations", "/metadata/finalizers"];

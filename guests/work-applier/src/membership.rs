@@ -1,7 +1,9 @@
 //! What the hub wants of this member. Leaving, or losing its record or its namespace, never removes a workload.
 
-use fleet_api::{InternalMemberCluster, JOIN, LEAVE, Membership, WORK_CLEANUP_FINALIZER, Work};
-use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use fleet_api::{
+    InternalMemberCluster, JOIN, LEAVE, Membership, PLACEMENT_CONTROLLER, WORK_CLEANUP_FINALIZER, Work, WorkId,
+};
+use fleet_rules::json::text;
 use serde::Deserialize;
 use wasmfleet_sdk::{Api, Context, Error, HostError, MetaExt, ObjectMeta, Result, View};
 
@@ -29,7 +31,7 @@ struct Current {
 }
 
 impl View for Current {
-    const FIELDS: &[&str] = &["/metadata/generation", "/metadata/finalizers"];
+    const FIELDS: &[&str] = &["/metadata/generation", "/metadata/finalizers", "/metadata/managedFields"];
 }
 
 pub fn standing(member: &Membership) -> Result<Standing> {
@@ -44,12 +46,12 @@ fn standing_in(internals: &Api<InternalMemberCluster>, name: &str) -> Result<Sta
     })
 }
 
-/// Whether the Work is being deleted for its own sake, and not along with the member.
+/// Whether the Work is being deleted for its own sake, and not along with the member or the CRD of Works.
 ///
 /// A namespace is emptied in no fixed order, so the InternalMemberCluster alone cannot tell. The Work is read last:
 /// if it is still there, the answers before were about its namespace and not about a successor.
 pub fn deletion_is_meant(member: &Membership, work: &ObjectMeta) -> Result<bool> {
-    if namespace_is_terminating(member)? {
+    if all_works_are_going(member)? {
         return Ok(false);
     }
     match standing_in(&member.api().live(), &member.name)? {
@@ -59,31 +61,54 @@ pub fn deletion_is_meant(member: &Membership, work: &ObjectMeta) -> Result<bool>
     }
 }
 
-/// The member's Role cannot read its namespace, but a terminating one refuses new objects.
-fn namespace_is_terminating(member: &Membership) -> Result<bool> {
-    let event = Event {
-        metadata: ObjectMeta { generate_name: Some("namespace-check-".into()), ..Default::default() },
-        involved_object: ObjectReference { namespace: Some(member.namespace.clone()), ..Default::default() },
-        ..Default::default()
-    };
+/// The member's Role can read neither its namespace nor the CRD, but either refuses new Works while it terminates.
+fn all_works_are_going(member: &Membership) -> Result<bool> {
+    let metadata = ObjectMeta { generate_name: Some("deletion-check-".into()), ..Default::default() };
     let says_terminating = |error: &Error| match error.from_host() {
         Some(HostError::Api(refusal)) => {
             refusal.details.as_ref().is_some_and(|details| details.contains("NamespaceTerminating"))
+                || refusal.message.contains("custom resource definition is terminating")
         }
         _ => false,
     };
-    match member.api().create(&event).dry_run().send() {
+    match member.api().create(&Work { metadata, spec: Default::default(), status: None }).dry_run().send() {
         Err(error) if says_terminating(&error) => Ok(true),
-        answer => answer.map(|()| false).context("cannot tell whether the member's namespace is being deleted"),
+        answer => answer.map(|()| false).context("cannot tell whether all of the member's Works are being deleted"),
     }
 }
 
-/// Fails unless the hub still has this very generation of the Work, on whose word objects are about to be deleted.
-pub fn confirm_current(member: &Membership, work: &ObjectMeta) -> Result<()> {
-    match live(member, work)? {
-        Some(live) if live.generation == work.generation => Ok(()),
-        _ => Err(Error::new("the Work has changed, so nothing is pruned yet")),
+/// Whether the Work is there to stay. One that was restored with an owner that has gone is about to be collected, and
+/// that must not take along what it lists.
+pub fn is_here_to_stay(member: &Membership, work: &ObjectMeta) -> Result<bool> {
+    if work.owner_references.iter().flatten().next().is_none() || work.generation > Some(1) {
+        return Ok(true);
     }
+    let Some(live) = live(member, work)? else { return Ok(false) };
+    // A restored object may bring its older entries along. The server notes a writer just before it notes the creation.
+    let earliest = live.creation_timestamp.as_ref().map(|created| created.0.as_second() - 1);
+    Ok(live.managed_fields.iter().flatten().any(|entry| {
+        entry.manager.as_deref() == Some(PLACEMENT_CONTROLLER)
+            && entry.time.as_ref().map(|time| time.0.as_second()) >= earliest
+            && entry.fields_v1.as_ref().is_some_and(|fields| fields.0["f:metadata"].get("f:ownerReferences").is_some())
+    }))
+}
+
+/// Those of the objects that the hub's Work, as it is now, does not hold either. A Work may change faster than it is
+/// applied, so a later generation must not put off the pruning.
+pub fn confirm_dropped(member: &Membership, work: &ObjectMeta, mut dropped: Vec<WorkId>) -> Result<Vec<WorkId>> {
+    let live = member.api::<Work>().live().get(work.name()).context("cannot confirm what has left the Work")?;
+    let Some(live) = live.filter(|live| live.metadata.uid == work.uid) else { return Ok(Vec::new()) };
+    if live.metadata.generation != work.generation {
+        for manifest in &live.spec.workload.manifests {
+            // Its kind or namespace may be mistyped, and one with no name might be any object.
+            let name = text(&manifest["metadata"]["name"]);
+            let namespace = text(&manifest["metadata"]["namespace"]);
+            let is_elsewhere =
+                |id: &WorkId| !namespace.is_empty() && !id.namespace.is_empty() && id.namespace != namespace;
+            dropped.retain(|id| !name.is_empty() && (id.name != name || is_elsewhere(id)));
+        }
+    }
+    Ok(dropped)
 }
 
 fn live(member: &Membership, work: &ObjectMeta) -> Result<Option<ObjectMeta>> {

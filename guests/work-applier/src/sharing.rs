@@ -1,13 +1,12 @@
 //! Works that share an object. One that lags may write an older state and then leave, and objects are not watched. So
 //! whichever leaves asks the others to look again.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use fleet_api::{AppliedWork, WorkId};
+use fleet_api::{AppliedWork, MARKS, ResourceId, WorkId};
+use fleet_rules::member::containment;
 use serde_json::{Value, json};
-use wasmfleet_sdk::{Api, Context, MetaExt, ObjectMeta, Result, View};
-
-use crate::FIELD_MANAGER;
+use wasmfleet_sdk::{Api, Context, MetaExt, Metadata, ObjectMeta, Result, View};
 
 /// On an AppliedWork, until its Work's next pass.
 const LOOK_AGAIN: &str = "wasmfleet.dev/look-again";
@@ -18,11 +17,17 @@ struct Asked {
 }
 
 impl View for Asked {
-    const FIELDS: &[&str] = &["/metadata/annotations/wasmfleet.dev~1look-again"];
+    /// A user's release wakes the Work too, and so does a warning that was written while the Work seemed to be gone.
+    const FIELDS: &[&str] = &[
+        "/metadata/annotations/wasmfleet.dev~1look-again",
+        "/metadata/annotations/wasmfleet.dev~1prune",
+        "/metadata/annotations/wasmfleet.dev~1delete-data",
+        "/metadata/annotations/wasmfleet.dev~1warning",
+    ];
 }
 
 fn api() -> Api<AppliedWork> {
-    Api::all().managed_by(FIELD_MANAGER)
+    Api::all().managed_by(MARKS.field_manager)
 }
 
 fn annotate(applied_work: &str, value: Value) -> Result<()> {
@@ -32,29 +37,49 @@ fn annotate(applied_work: &str, value: Value) -> Result<()> {
     }
 }
 
-/// Before `leaver` lets go of these objects, so that no crash loses the request. It writes to them no more. Returns
-/// those that others list too.
-pub fn ask_others_to_look_again<'a>(
-    leaver: &str,
-    objects: impl Iterator<Item = &'a WorkId>,
-) -> Result<Vec<&'a WorkId>> {
-    let (objects, mut shared) = (BTreeMap::from_iter(objects.map(|id| (id.identity(), id))), BTreeMap::new());
-    let context = "cannot tell the Works that share its objects";
-    for other in api().cached().list("").context(context)?.iter().filter(|other| other.metadata.name() != leaver) {
-        let listed = other.status.applied_resources.iter();
-        let common: Vec<&WorkId> = listed.filter_map(|entry| objects.get(&entry.id.identity()).copied()).collect();
-        if !common.is_empty() {
-            annotate(other.metadata.name(), json!("true")).context(context)?;
-        }
-        shared.extend(common.into_iter().map(|id| (id.identity(), id)));
-    }
-    Ok(shared.into_values().collect())
+fn others(than: &str) -> Result<Vec<AppliedWork>> {
+    let mut all = api().cached().list("").context("cannot list the other Works")?;
+    all.retain(|other| other.metadata.name() != than);
+    Ok(all)
 }
 
-/// Before the Work's objects are read. Returns whether there was one. A later request wakes the Work.
-pub fn take_request(work: &str) -> Result<bool> {
+/// Before `leaver` lets go of these objects, so that no crash loses the request. It writes to them no more. Returns
+/// whether others list any of them too.
+pub fn ask_others_to_look_again(leaver: &str, objects: &[WorkId]) -> Result<bool> {
+    let (objects, mut has_asked) = (BTreeSet::from_iter(objects.iter().map(WorkId::identity)), false);
+    for other in others(leaver)? {
+        if other.status.applied_resources.iter().any(|entry| objects.contains(&entry.id.identity())) {
+            annotate(other.metadata.name(), json!("true")).context("cannot tell the Works that share its objects")?;
+            has_asked = true;
+        }
+    }
+    Ok(has_asked)
+}
+
+/// Whether another Work owns an object in this Namespace, or of this CRD.
+pub fn is_used_by_others(leaver: &str, container: &ResourceId) -> Result<bool> {
+    if !containment::is_container(container) {
+        return Ok(false);
+    }
+    for other in others(leaver)? {
+        for entry in &other.status.applied_resources {
+            let object = entry.id.object();
+            if containment::contains(container, &object, &entry.id.resource)
+                && let Some(api) = object.live_api()?
+                && let Some(Metadata { metadata: live }) = api.get_view(&object.name)?
+                && live.owner_references.iter().flatten().any(|owner| owner.uid == other.metadata.uid())
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Before the Work's objects are read. A later request wakes the Work.
+pub fn take_request(work: &str) -> Result<()> {
     match api().get_view::<Asked>(work)? {
-        Some(asked) if asked.metadata.annotation(LOOK_AGAIN).is_some() => annotate(work, Value::Null).map(|()| true),
-        _ => Ok(false),
+        Some(asked) if asked.metadata.annotation(LOOK_AGAIN).is_some() => annotate(work, Value::Null),
+        _ => Ok(()),
     }
 }

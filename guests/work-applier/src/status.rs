@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 
 use fleet_api::{APPLIED, ManifestCondition, WorkStatus, size};
+use fleet_rules::messages;
+use wasmfleet_sdk::Result;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 
-use crate::apply::{NO_CHANGE, Outcome};
+use crate::writing::{NO_CHANGE, Outcome};
+
+const FAILED: &str = "appliedWorkFailed";
+const LONGEST_SUMMARY: usize = 4 << 10;
 
 /// Whether the status says that the stamp's generation is applied.
 pub fn is_applied(status: &WorkStatus, stamp: &Stamp) -> bool {
@@ -18,7 +23,12 @@ fn reported(status: &WorkStatus, stamp: &Stamp) -> Option<Status> {
         .map(Status::of)
 }
 
-pub fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkStatus {
+pub fn warning(status: &WorkStatus) -> Option<&str> {
+    messages::warning_in(&conditions::find(&status.conditions, APPLIED)?.message)
+}
+
+/// `pruned` has the warnings about what has stayed on purpose, or else the reason why something could not go.
+pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<String>>, stamp: &Stamp) -> WorkStatus {
     let identified = before.manifest_conditions.iter().filter(|entry| !entry.identifier.kind.is_empty());
     let by_object: BTreeMap<_, _> = identified.map(|entry| (entry.identifier.identity(), entry)).collect();
     let same_generation = reported(before, stamp).is_some();
@@ -54,15 +64,24 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkSta
     };
 
     let mut conditions: Vec<_> = conditions::find(&before.conditions, APPLIED).into_iter().cloned().collect();
-    match failures {
-        // Also keeps the wording of whoever reported it.
-        0 if is_applied(before, stamp) => false,
-        0 => stamp.set(&mut conditions, APPLIED, Status::True, "appliedWorkComplete", "Every manifest is applied"),
-        failed => {
+    let (applied, reason, message) = match (failures, pruned) {
+        (0, Ok(warnings)) => {
+            (true, "appliedWorkComplete", messages::with_warnings("Every manifest is applied", warnings))
+        }
+        (0, Err(error)) => (false, FAILED, error.to_string()),
+        (failed, _) => {
             let message = format!("{failed} of {} manifests failed; see manifestConditions", outcomes.len());
-            stamp.set(&mut conditions, APPLIED, Status::False, "appliedWorkFailed", &message)
+            match pruned {
+                Ok(warnings) => (false, FAILED, messages::with_warnings(&message, warnings)),
+                Err(error) => (false, FAILED, format!("{message}. Also, {error}")),
+            }
         }
     };
+    // The wording of whoever reported it before costs no write.
+    if !(applied && is_applied(before, stamp) && warning(before) == messages::warning_in(&message)) {
+        let message = &message[..message.floor_char_boundary(LONGEST_SUMMARY)];
+        stamp.set(&mut conditions, APPLIED, applied.into(), reason, message);
+    }
     WorkStatus { conditions, manifest_conditions: outcomes.iter().map(entry).collect() }
 }
 
@@ -71,7 +90,11 @@ mod tests {
     use fleet_api::WorkId;
 
     use super::*;
-    use crate::apply::Applied;
+    use crate::writing::Applied;
+
+    fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkStatus {
+        super::next(before, outcomes, &Ok(Vec::new()), stamp)
+    }
 
     fn outcome(ordinal: usize, name: &str, reason: &'static str) -> Outcome {
         let id = WorkId { ordinal, kind: "Widget".into(), name: name.into(), ..Default::default() };
@@ -83,6 +106,12 @@ mod tests {
         let first = next(&WorkStatus::default(), &[outcome(0, "a", "ManifestCreated")], &Stamp::at(1, 1));
         assert_eq!(first.manifest_conditions[0].conditions[0].observed_generation, Some(3));
         assert_eq!(next(&first, &[outcome(0, "a", NO_CHANGE)], &Stamp::at(2, 1)), first);
+    }
+
+    #[test]
+    fn a_work_is_not_applied_while_an_object_that_left_it_cannot_go() {
+        let (stamp, refused) = (Stamp::at(1, 1), Err(wasmfleet_sdk::Error::new("cannot prune")));
+        assert!(!is_applied(&super::next(&WorkStatus::default(), &[], &refused, &stamp), &stamp));
     }
 
     #[test]

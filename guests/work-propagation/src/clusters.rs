@@ -1,7 +1,9 @@
 //! Which members a placement goes to.
 
 use fleet_api::{MEMBER_AGENT, MemberReport, Policy};
+use fleet_rules::hub::mistakes::Term;
 use serde::Deserialize;
+use serde_json::json;
 use wasmfleet_sdk::conditions::Status;
 use wasmfleet_sdk::{Context, MetaExt, ObjectMeta, Result, Selector, View};
 
@@ -38,13 +40,38 @@ pub fn targets<'a>(policy: &Policy, members: &'a [Member]) -> Result<Vec<&'a Mem
     Ok(eligible)
 }
 
+/// The names in the policy, or else its affinity's terms. A member that has not joined still matches.
+pub fn terms(policy: &Policy, members: &[Member]) -> Result<Vec<Term>> {
+    let by_name = |name: &String| {
+        let is_known = members.iter().any(|member| member.metadata.name() == name);
+        Term::new(&json!(name), (!is_known).then(|| format!("{name} in clusterNames matches no member")))
+    };
+    let mut terms: Vec<_> = policy.cluster_names.iter().map(by_name).collect();
+    if let (true, Some(affinity)) = (terms.is_empty(), &policy.affinity.cluster_affinity) {
+        for (index, term) in affinity.cluster_selector_terms.iter().enumerate() {
+            let labels = Selector::new(&term.label_selector)?;
+            let is_met = members.iter().any(|member| labels.matches(member.metadata.labels()));
+            let complaint = (!is_met).then(|| format!("clusterSelectorTerms[{index}] ({labels}) matches no member"));
+            terms.push(Term::new(&json!(term), complaint));
+        }
+    }
+    Ok(terms)
+}
+
+/// A clause for each member that is named, and that gets nothing because it has not joined.
+pub fn absentees<'a>(policy: &'a Policy, members: &'a [Member]) -> impl Iterator<Item = String> + 'a {
+    let is_named = |member: &&Member| policy.cluster_names.iter().any(|name| name == member.metadata.name());
+    let absent = members.iter().filter(is_named).filter(|member| !member.is_eligible());
+    absent.map(|member| format!("{} in clusterNames has not joined", member.metadata.name()))
+}
+
 pub fn names(members: &[&Member]) -> Vec<String> {
     members.iter().map(|member| member.metadata.name().into()).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::Value;
 
     use super::*;
 

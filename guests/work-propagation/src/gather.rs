@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use fleet_api::{APPLIED, ClusterResourcePlacement, FailedPlacement, Work, WorkStatus, member_namespace};
+use fleet_api::{
+    APPLIED, ClusterResourcePlacement, FailedPlacement, HEARTBEAT, MemberCluster, MemberClusterStatus, UNIQUE, Work,
+    WorkStatus, member_namespace,
+};
+use fleet_rules::messages;
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Request, Result, View};
@@ -10,6 +14,7 @@ use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Request, Result, View};
 use crate::{SCHEDULED, api, set_plain, write_status};
 
 pub const PENDING: &str = "ApplyPending";
+pub const NOT_SCHEDULED: &str = "Not every target has the present selection; Scheduled has the cause";
 pub const APPLIED_PLACEMENTS: Metric =
     Metric::counter("placement_apply_succeed_counter", "Times a placement became applied.", &["name"]);
 pub const FAILED_PLACEMENTS: Metric =
@@ -18,7 +23,6 @@ pub const FAILED_PLACEMENTS: Metric =
 const MOST_FAILURES: usize = 1000;
 /// With the selection beside them, the failures have to fit in one object.
 const MOST_FAILURE_BYTES: usize = 768 << 10;
-const MEMBERS_NAMED: usize = 5;
 /// A tally reads every member's Work. With more members than this, one for each report would cost their square.
 const MEMBERS_TALLIED_AT_ONCE: usize = 16;
 const PAUSE_MS_PER_MEMBER: i64 = 10;
@@ -52,10 +56,33 @@ fn report_of(member: &str, placement: &str) -> Result<Option<Reported>> {
     }
 }
 
+#[derive(Deserialize)]
+struct Standing {
+    #[serde(default)]
+    status: MemberClusterStatus,
+}
+
+impl View for Standing {
+    const FIELDS: &[&str] = &["/status/conditions"];
+}
+
+/// Why the member's report cannot be trusted, if it cannot.
+fn doubt_about(member: &str) -> Result<Option<String>> {
+    let Some(Standing { status }) = api::<MemberCluster>(None).get_view(member)? else { return Ok(None) };
+    let trouble = [HEARTBEAT, UNIQUE].iter().find_map(|name| conditions::find(&status.conditions, name));
+    Ok(trouble.map(|trouble| trouble.message.clone()))
+}
+
 #[derive(Default)]
 struct Tally<'a> {
+    is_unscheduled: bool,
+    doubts: Vec<String>,
+    /// What members have kept.
+    warnings: Vec<String>,
     pending: Vec<&'a str>,
     failed: Vec<&'a str>,
+    /// For a Work that has failed though none of its manifests has.
+    first_summary: Option<String>,
     failures: Vec<FailedPlacement>,
     failure_bytes: usize,
 }
@@ -68,9 +95,15 @@ impl<'a> Tally<'a> {
         });
         match verdict {
             None => self.pending.push(member),
-            Some((Status::True, _)) => {}
+            Some((Status::True, status)) => {
+                let applied = conditions::find(&status.conditions, APPLIED);
+                let warning = applied.and_then(|applied| messages::warning_in(&applied.message));
+                self.warnings.extend(warning.map(|warning| format!("on {member}, {warning}")));
+            }
             Some((_, status)) => {
                 self.failed.push(member);
+                let summary = conditions::find(&status.conditions, APPLIED).map(|applied| applied.message.clone());
+                self.first_summary = self.first_summary.take().or(summary);
                 let failures = status.manifest_conditions.iter().filter_map(|manifest| {
                     let condition = conditions::find(&manifest.conditions, APPLIED)
                         .filter(|applied| Status::of(applied) != Status::True)?;
@@ -90,21 +123,25 @@ impl<'a> Tally<'a> {
     }
 
     fn verdict(&self) -> (Status, &'static str, String) {
-        let some = |members: &[&str]| match members.split_at_checked(MEMBERS_NAMED) {
-            Some((first, rest)) if !rest.is_empty() => format!("{} and {} more", first.join(", "), rest.len()),
-            _ => members.join(", "),
-        };
+        let doubts = if self.doubts.is_empty() { String::new() } else { format!(". {}", messages::some(&self.doubts)) };
         if !self.failed.is_empty() {
-            let cause = self.failures.first().map_or("Its Work has the details".into(), |first| {
+            let summary = || format!("Its Work says: {}", self.first_summary.as_deref().unwrap_or_default());
+            let cause = self.failures.first().map_or_else(summary, |first| {
                 format!("On {}, {}: {}", first.cluster_name, first.resource, first.condition.message)
             });
             let more = if self.failures.len() > 1 { " (status.failedPlacements has more)" } else { "" };
-            (Status::False, "ApplyFailed", format!("Applying failed on {}. {cause}{more}", some(&self.failed)))
+            let members = messages::some(&self.failed);
+            (Status::False, "ApplyFailed", format!("Applying failed on {members}. {cause}{more}{doubts}"))
+        } else if self.is_unscheduled {
+            (Status::Unknown, PENDING, format!("{NOT_SCHEDULED}{doubts}"))
+        } else if !self.doubts.is_empty() {
+            (Status::Unknown, PENDING, messages::some(&self.doubts))
         } else if !self.pending.is_empty() {
             // It names no members, or each one's report would cost a write.
             (Status::Unknown, PENDING, "Not every target has applied its Work yet".into())
         } else {
-            (Status::True, "ApplySucceeded", "Every target has applied its Work".into())
+            let warnings = Vec::from_iter((!self.warnings.is_empty()).then(|| messages::some(&self.warnings)));
+            (Status::True, "ApplySucceeded", messages::with_warnings("Every target has applied its Work", &warnings))
         }
     }
 }
@@ -120,10 +157,10 @@ fn pause(members: usize, since_tally_ms: i64) -> Option<Duration> {
 pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
     let Some(placement) = request.object else { return Ok(Next::wait()) };
     // Until this generation's Works are written, what the members say is about other content.
-    let delivered = conditions::find(&placement.status.conditions, SCHEDULED).is_some_and(|scheduled| {
-        Status::of(scheduled) == Status::True && scheduled.observed_generation == placement.metadata.generation
+    let is_decided = conditions::find(&placement.status.conditions, SCHEDULED).is_some_and(|scheduled| {
+        Status::of(scheduled) != Status::Unknown && scheduled.observed_generation == placement.metadata.generation
     });
-    if !delivered || placement.metadata.is_deleting() {
+    if !is_decided || placement.status.target_clusters.is_empty() || placement.metadata.is_deleting() {
         return Ok(Next::wait());
     }
     let now = wasmfleet_sdk::now_precisely().as_millisecond();
@@ -137,8 +174,10 @@ pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
 }
 
 fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {
-    let mut tally = Tally::default();
+    let is_unscheduled = conditions::status(&placement.status.conditions, SCHEDULED) != Some(Status::True);
+    let mut tally = Tally { is_unscheduled, ..Tally::default() };
     for member in &placement.status.target_clusters {
+        tally.doubts.extend(doubt_about(member)?);
         tally.add(member, report_of(member, placement.metadata.name())?);
     }
     let (applied, reason, message) = tally.verdict();
@@ -147,7 +186,7 @@ fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {
     status.failed_placements = tally.failures;
     let stamp = Stamp::of(&placement.metadata);
     match applied {
-        Status::True => set_plain(&mut status.conditions, &stamp, APPLIED, applied, reason, &message),
+        Status::True => set_plain(&mut status.conditions, &stamp, APPLIED, reason, &message),
         _ => stamp.set(&mut status.conditions, APPLIED, applied, reason, &message),
     };
     write_status(&mut placement, status)?;
@@ -194,6 +233,19 @@ mod tests {
         assert_eq!(tally([work(1, Status::True, 0)]), (Status::True, 0));
         assert_eq!(tally([work(1, Status::True, 0), work(2, Status::True, 0)]), (Status::Unknown, 0));
         assert_eq!(tally([None, work(1, Status::False, 2)]), (Status::False, 2));
+    }
+
+    #[test]
+    fn a_report_counts_for_nothing_from_a_silent_member_or_on_an_outdated_selection() {
+        for mut tally in [
+            Tally { is_unscheduled: true, ..Tally::default() },
+            Tally { doubts: vec!["silent".into()], ..Tally::default() },
+        ] {
+            tally.add("member", work(1, Status::True, 0));
+            assert_eq!(tally.verdict().0, Status::Unknown);
+            tally.add("other", work(1, Status::False, 1));
+            assert_eq!(tally.verdict().0, Status::False);
+        }
     }
 
     #[test]

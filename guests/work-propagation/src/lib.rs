@@ -2,24 +2,26 @@
 //!
 //! Delivering and gathering are two controllers, so that a member's report does not cost a pass over all the objects.
 
+mod bindings;
 mod clusters;
 mod config;
 mod deliver;
+mod draft;
 mod exclusions;
 mod gather;
-mod manifest;
 mod policies;
+mod selecting;
 mod selection;
 mod works;
 
-use fleet_api::{ClusterResourcePlacement, Work, crds};
+use fleet_api::{ClusterResourcePlacement, PLACEMENT_CONTROLLER, Work, crds};
+use fleet_rules::messages;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::points::{FLEET_CLUSTERS, FLEET_MANIFESTS};
 use wasmfleet_sdk::{Api, Condition, Controller, Module, Permission, Resource, Result};
 
 use crate::config::Config;
 
-const FIELD_MANAGER: &str = "cluster-placement-controller";
 const SCHEDULED: &str = "Scheduled";
 
 wasmfleet_sdk::export!(module);
@@ -56,7 +58,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
 }
 
 fn api<K: Resource>(namespace: Option<&str>) -> Api<K> {
-    Api::all().within(namespace).managed_by(FIELD_MANAGER)
+    Api::all().within(namespace).managed_by(PLACEMENT_CONTROLLER)
 }
 
 /// Writes the status if it differs, and leaves `placement` as it then stands.
@@ -67,15 +69,10 @@ fn write_status(placement: &mut ClusterResourcePlacement, status: fleet_api::Pla
     Ok(())
 }
 
-/// Sets a condition whose message carries no news, so that the wording of whoever set it before costs no write.
-fn set_plain(
-    conditions: &mut Vec<Condition>,
-    stamp: &Stamp,
-    name: &str,
-    status: Status,
-    reason: &str,
-    message: &str,
-) -> bool {
-    let kept = conditions::find(conditions, name).filter(|old| old.reason == reason).map(|old| old.message.clone());
-    stamp.set(conditions, name, status, reason, kept.as_deref().unwrap_or(message))
+/// Sets a condition to True. Only its warnings are news, so the wording of whoever set it before costs no write.
+fn set_plain(conditions: &mut Vec<Condition>, stamp: &Stamp, name: &str, reason: &str, message: &str) -> bool {
+    let says_the_same =
+        |old: &&Condition| old.reason == reason && messages::warning_in(&old.message) == messages::warning_in(message);
+    let kept = conditions::find(conditions, name).filter(says_the_same).map(|old| old.message.clone());
+    stamp.set(conditions, name, Status::True, reason, kept.as_deref().unwrap_or(message))
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::support::stage::plane;
 use crate::support::{items, repository};
 
-const TABLE: &str = "guests/work-applier/merge-keys.json";
+const TABLE: &str = "guests/fleet-rules/merge-keys.json";
 const BUILT_IN: &str = "io.k8s.api.";
 const STRATEGY: &str = "x-kubernetes-patch-strategy";
 

@@ -1,6 +1,5 @@
 use fastrand::Rng;
 use http::Method;
-use parsers::FIELD_MANAGER;
 use parsers::inputs::map;
 use parsers::patches::{operations, simulated};
 use parsers::three_way::{self, assert_promise, outline, pod_template, pruned, strategic};
@@ -53,7 +52,15 @@ fn template(object: &Value) -> Value {
 
 async fn create_template(kube: &Kube, name: &str, template: &Value) -> Value {
     let body = POD_TEMPLATE.object(&key(name), template.clone()).to_string();
-    let created = send(kube, Method::POST, POD_TEMPLATE, &format!("?fieldManager={FIELD_MANAGER}"), JSON, body).await;
+    let created = send(
+        kube,
+        Method::POST,
+        POD_TEMPLATE,
+        &format!("?fieldManager={}", fleet_api::MARKS.field_manager),
+        JSON,
+        body,
+    )
+    .await;
     serde_json::from_str(&created.unwrap()).unwrap()
 }
 

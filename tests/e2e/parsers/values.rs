@@ -89,7 +89,7 @@ async fn json_is_encoded_byte_for_byte_as_the_server_does() {
         send(&kube, Method::POST, WIDGET, "?dryRun=All", JSON, body).await.unwrap()
     };
     let check = |text: &str, theirs: String| {
-        let encode = |text| fleet_api::hash::encode(&serde_json::from_str(text).unwrap());
+        let encode = |text| fleet_rules::go_json::encode(&serde_json::from_str(text).unwrap());
         let (_, value) = theirs.trim_end().strip_suffix("}}").unwrap().split_once(r#""spec":{"v":"#).unwrap();
         assert_eq!(encode(text), value);
         assert_eq!(encode(&theirs), theirs.trim_end(), "the whole object");

@@ -1,7 +1,7 @@
 //! The encoding that the fleet's hashes are taken of.
 
 use fastrand::Rng;
-use fleet_api::hash::encode;
+use fleet_rules::go_json::encode;
 use serde_json::{Value, json};
 
 use crate::inputs::{one_in, pick, regex, up_to};

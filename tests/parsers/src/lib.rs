@@ -19,17 +19,8 @@ pub mod config;
 pub mod exclusions;
 #[path = "../../../guests/examples/policies/src/images.rs"]
 pub mod images;
-#[path = "../../../guests/work-applier/src/last_applied.rs"]
-pub mod last_applied;
-#[path = "../../../guests/work-applier/src/merge_keys.rs"]
-pub mod merge_keys;
-#[path = "../../../guests/work-applier/src/patch.rs"]
-pub mod patch;
 
 use fastrand::Rng;
-
-/// Whose entries of `managedFields` are read by [`last_applied`].
-pub const FIELD_MANAGER: &str = "parser-applier";
 
 pub struct Parser {
     pub name: &'static str,

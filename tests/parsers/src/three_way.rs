@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use fleet_api::LAST_APPLIED_ANNOTATION;
+use fleet_api::{LAST_APPLIED_ANNOTATION, MARKS};
+use fleet_rules::json::{items, members};
+use fleet_rules::member::last_applied;
+use fleet_rules::member::merge_keys::Field;
+use fleet_rules::member::patch::three_way;
 use k8s_openapi::api::core::v1::PodTemplate;
 use serde_json::{Value, json};
 use wasmfleet_clusters::Mutation;
 
 use crate::inputs::{damage, map, one_in, pick, up_to};
-use crate::merge_keys::Field;
-use crate::patch::{items, members, three_way};
 use crate::patches::simulated;
-use crate::{FIELD_MANAGER, last_applied};
 
 /// `[original, desired, current]`, which have much in common.
 pub fn plain_case(rng: &mut Rng) -> String {
@@ -203,6 +204,7 @@ fn field_set(value: &Value) -> (Value, Value) {
 pub fn outline(managed_fields: &Value) -> Value {
     last_applied::read(
         &json!({"metadata": {"annotations": {LAST_APPLIED_ANNOTATION: ""}, "managedFields": managed_fields}}),
+        &MARKS,
     )
 }
 
@@ -210,9 +212,12 @@ pub fn check_fields(text: &str) -> bool {
     let Ok(value) = serde_json::from_str::<Value>(text) else { return false };
     let entry = |manager, fields| json!({"manager": manager, "fieldsV1": fields});
     let (fields, expected) = field_set(&value);
-    assert_eq!(outline(&json!([entry("another", json!({"f:theirs": {}})), entry(FIELD_MANAGER, fields)])), expected);
+    assert_eq!(
+        outline(&json!([entry("another", json!({"f:theirs": {}})), entry(MARKS.field_manager, fields)])),
+        expected
+    );
     // The input itself, as a set that may be malformed.
-    let entry = entry(FIELD_MANAGER, value);
+    let entry = entry(MARKS.field_manager, value);
     assert_eq!(outline(&json!([entry, entry])), outline(&json!([entry])));
     true
 }

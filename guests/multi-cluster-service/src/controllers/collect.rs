@@ -4,6 +4,7 @@
 
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::Value;
+use wasmfleet_sdk::conditions::{Stamp, Status};
 use wasmfleet_sdk::{Api, Controller, MetaExt, Next, Resource, Result};
 
 use crate::keys::{
@@ -11,8 +12,9 @@ use crate::keys::{
     SERVICE_NAME, SLICE_MANAGER,
 };
 use crate::manifest::Identity;
-use crate::mcs::{Reference, outdated};
+use crate::mcs::{Reference, SLICES_COLLECTED, outdated};
 use crate::member::{Cluster, Member};
+use crate::status;
 use crate::store::{Wanted, store};
 use crate::work::{self, Role, WAKE_ON, Work, works_of};
 
@@ -34,9 +36,23 @@ fn reconcile(marker: Work) -> Result<Next> {
     let member = Api::<Cluster>::all().get_view::<Member>(provider)?;
     let member = member.filter(|member| member.spec.is_push() && member.is_ready() && !member.metadata.is_deleting());
     if let (Some(member), Some(_)) = (member, mcs.active(Api::all())?) {
-        collect(mcs, &member)?;
+        let result = collect(mcs, &member);
+        report(&marker, &result).and(result)?;
     }
     Ok(Next::wait())
+}
+
+fn report(marker: &Work, result: &Result<()>) -> Result<()> {
+    let mut next = marker.status.clone();
+    match result {
+        Ok(()) => next.conditions.retain(|condition| condition.type_ != SLICES_COLLECTED),
+        Err(error) if error.is_conflict() => {}
+        Err(error) => {
+            let (stamp, message) = (Stamp::of(&marker.metadata), format!("cannot collect its slices: {error}"));
+            stamp.set(&mut next.conditions, SLICES_COLLECTED, Status::False, "EndpointSliceCollectFailed", &message);
+        }
+    }
+    status::write(marker, &marker.status, &next).map(drop)
 }
 
 fn collect(mcs: Reference, provider: &Member) -> Result<()> {

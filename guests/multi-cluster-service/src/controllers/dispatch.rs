@@ -1,34 +1,47 @@
 //! From a collected Work to a dispatched Work for each consumer. Either is removed once its cause has gone.
 
+use std::time::Duration;
+
+use fleet_rules::json::{items, items_mut};
 use serde_json::{Value, json};
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Api, Controller, Error, MetaExt, Metadata, Next, Result};
 
 use crate::keys::{
-    DISPATCH_FINALIZER, DISPATCHER, EXECUTION_FINALIZER, MCS_ID, MCS_NAME, SERVICE_NAME, SLICE_MANAGER, SOURCE,
+    DISPATCH_FINALIZER, DISPATCHER, EXECUTION_FINALIZER, MCS_ID, MCS_NAME, MEMBERS_OWN, SERVICE_NAME, SLICE_MANAGER,
+    SOURCE,
 };
 use crate::manifest::Identity;
-use crate::mcs::{CONSUMERS, MultiClusterService, PROVIDERS, Reference, SLICES_DISPATCHED, outdated};
-use crate::status;
+use crate::mcs::{MultiClusterService, Reference, SLICES_DISPATCHED, outdated};
+use crate::member::{Cluster, Member};
+use crate::member_object::MembersOwn;
+use crate::shared_service::SharedService;
+use crate::sides::Side;
 use crate::store::{Wanted, store};
 use crate::work::{self, Role, WAKE_ON, Work, works_of};
+use crate::{Config, status};
 
 pub const SUCCEEDED: &str = "EndpointSliceSyncSucceed";
 pub const FAILED: &str = "EndpointSliceSyncFailed";
 
-pub fn controller() -> Controller<'static> {
-    Controller::new("endpointslice-dispatch-controller", reconcile)
+pub fn controller(config: &Config) -> Controller<'_> {
+    Controller::new("endpointslice-dispatch-controller", |work| reconcile(config, work))
         .selector(&format!("{MCS_NAME},!{MCS_ID}"))
         .finalizer(DISPATCH_FINALIZER)
         .wake_on(WAKE_ON)
 }
 
-fn reconcile(work: Work) -> Result<Next> {
+fn reconcile(config: &Config, work: Work) -> Result<Next> {
     let Some(cluster) = work.cluster() else { return Ok(Next::wait()) };
     match (work.role(), Reference::on(&work.metadata)) {
         (Role::Dispatched { provider }, Some(_)) => remove_if_orphaned(&work, provider)?,
         (Role::Collected, Some(mcs)) if !work.metadata.is_deleting() => match cause(mcs, cluster, false)? {
-            Some(mcs) => dispatch_and_report(work.clone(), cluster, &mcs)?,
+            Some(mcs) => {
+                let grace_left = grace_left(cluster, config.unready_grace_period.0)?;
+                let is_lost = grace_left.is_some_and(|left| left.is_zero()) && has_another_provider(&mcs, cluster)?;
+                dispatch_and_report(work.clone(), cluster, &mcs, is_lost)?;
+                return Ok(grace_left.filter(|left| !left.is_zero()).map_or(Next::wait(), Next::after));
+            }
             None => work::remove([&work], || cause(mcs, cluster, true)?.map_or(Ok(()), |_| Err(outdated("marker"))))?,
         },
         _ if work.metadata.has_finalizer(DISPATCH_FINALIZER) => withdraw(&work, cluster)?,
@@ -44,6 +57,30 @@ fn cause(mcs: Reference, provider: &str, live: bool) -> Result<Option<MultiClust
     let markers = work::outlines(&works, &format!("{},{MCS_ID}", mcs.selector()))?;
     let is_marked = markers.iter().any(|work| work.role() == Role::Marker && !work.metadata.is_deleting());
     Ok(mcs.active(services)?.filter(|_| is_marked))
+}
+
+/// None while the provider is ready.
+fn grace_left(provider: &str, grace: Duration) -> Result<Option<Duration>> {
+    let since = Api::<Cluster>::all().get_view::<Member>(provider)?.and_then(|member| member.unready_since());
+    let unready_for =
+        |since| Duration::try_from(wasmfleet_sdk::now_precisely().duration_since(since)).unwrap_or_default();
+    Ok(since.map(|since| grace.saturating_sub(unready_for(since))))
+}
+
+/// Whether a ready provider has a ready endpoint. It may be only the hub that cannot reach a provider, so the last
+/// endpoints are never given up.
+fn has_another_provider(mcs: &MultiClusterService, than: &str) -> Result<bool> {
+    for (name, member) in mcs.members(Side::Providers, &Api::all())? {
+        if name != than && member.is_some_and(|member| member.is_ready()) {
+            let works = works_of(&name).wake_on(&["/spec"]).list(&mcs.reference().selector())?;
+            let collected = works.iter().filter(|work| work.role() == Role::Collected && !work.metadata.is_deleting());
+            let mut endpoints = collected.flat_map(|work| items(&work.manifest()["endpoints"]));
+            if endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// The finalizer makes this rare: it takes a write that landed unseen, or someone removing the finalizer.
@@ -78,9 +115,9 @@ fn withdraw(collected: &Work, provider: &str) -> Result<()> {
 }
 
 /// The result stays on the collected Work, so that one slice's success cannot hide another's failure.
-fn dispatch_and_report(mut collected: Work, provider: &str, mcs: &MultiClusterService) -> Result<()> {
+fn dispatch_and_report(mut collected: Work, provider: &str, mcs: &MultiClusterService, is_lost: bool) -> Result<()> {
     Api::<Work>::all().add_finalizer(&mut collected.metadata, DISPATCH_FINALIZER)?;
-    let result = dispatch(&collected, provider, mcs);
+    let result = dispatch(&collected, provider, mcs, is_lost);
     let (reason, message) =
         result.as_ref().map_or_else(|error| (FAILED, error.to_string()), |()| (SUCCEEDED, String::new()));
     let mut next = collected.status.clone();
@@ -92,12 +129,14 @@ fn dispatch_and_report(mut collected: Work, provider: &str, mcs: &MultiClusterSe
         reason,
         &message,
     );
-    status::write(&collected, &collected.status, &next).and(result)
+    status::write(&collected, &collected.status, &next)?;
+    // A mistake in the spec is the user's to correct, and no failure of the module.
+    result.or_else(|error| if error.is_terminal() { Ok(()) } else { Err(error) })
 }
 
-fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService) -> Result<()> {
+fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost: bool) -> Result<()> {
     let consumers_by = |clusters| {
-        let mut consumers = mcs.members(CONSUMERS, &clusters)?;
+        let mut consumers = mcs.members(Side::Consumers, &clusters)?;
         consumers.remove(provider);
         Ok::<_, Error>(consumers)
     };
@@ -114,21 +153,32 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService) -> Resu
     let removed =
         work::remove(copies.iter().filter(|work| !consumers.contains_key(work.cluster().unwrap_or_default())), confirm);
     // Its marker is about to go. Until then, a consumer that the same edit added must get none of its endpoints.
-    if !mcs.means(PROVIDERS, provider) {
+    if !mcs.means(Side::Providers, provider)? {
         return removed;
     }
 
     if !Identity::of(collected.manifest()).is_complete() {
         return Err(Error::new("the collected slice has no name"));
     }
-    let slice = imported(collected.manifest(), provider, mcs.metadata.name());
+    let mut slice = imported(collected.manifest(), provider, mcs.metadata.name());
+    if !items(&mcs.spec["ports"]).is_empty() {
+        // Without the Service, nothing tells which of the slice's ports are meant.
+        let Some(service) = SharedService::of(mcs)? else { return removed };
+        service.keep_shared_ports(&mut slice)?;
+    }
+    for endpoint in items_mut(&mut slice, "/endpoints").iter_mut().filter(|_| is_lost) {
+        endpoint["conditions"]["ready"] = json!(false);
+        endpoint["conditions"]["serving"] = json!(false);
+    }
     let copy = |consumer| {
-        Wanted::new(mcs.reference(), consumer, &slice, &[])
+        let members_own = if mcs.means(Side::Providers, consumer)? { MembersOwn::Use } else { MembersOwn::Refuse };
+        Ok(Wanted::new(mcs.reference(), consumer, &slice, &[])
             .named(collected.metadata.name())
             .annotation(SOURCE, provider)
-            .finalizer(EXECUTION_FINALIZER)
+            .annotation(MEMBERS_OWN, members_own.name())
+            .finalizer(EXECUTION_FINALIZER))
     };
-    store(&mcs.usable(&consumers).into_iter().map(copy).collect::<Vec<_>>()).and(removed)
+    store(&mcs.usable(&consumers).into_iter().map(copy).collect::<Result<Vec<_>>>()?).and(removed)
 }
 
 fn imported(slice: &Value, provider: &str, service: &str) -> Value {

@@ -1,18 +1,16 @@
 //! Applies a Push member's Works to it, repairs drift, and removes what a deleted Work held.
 
-use k8s_openapi::api::core::v1::Namespace;
-use serde_json::{Value, json};
+use fleet_rules::member::secrets;
+use serde_json::json;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{Api, Context, Controller, Error, HostError, MetaExt, Metadata, Next, ObjectMeta, Result};
+use wasmfleet_sdk::{Api, Context, Controller, Error, HostError, MetaExt, Next, Result};
 
-use crate::keys::{self, EXECUTION_FINALIZER, MANAGED, OLD_WORK_ID, WORK_ID};
-use crate::manifest::{self, Identity};
+use crate::keys::{self, EXECUTION_FINALIZER, OLD_WORK_ID, WORK_ID};
+use crate::manifest::Identity;
 use crate::member::{Cluster, Member};
-use crate::member_object::{disowned, is_ours, may_overwrite, original_uid, updated};
 use crate::status;
-use crate::work::{WAKE_ON, Work};
-
-const APPLIED: &str = "Applied";
+use crate::target::Target;
+use crate::work::{APPLIED, WAKE_ON, Work};
 
 pub fn controller() -> Controller<'static> {
     Controller::new("execution-controller", reconcile).wake_on(WAKE_ON)
@@ -79,90 +77,6 @@ fn claim(api: &Api<Work>, work: &mut Work) -> Result<()> {
     Ok(())
 }
 
-/// One manifest's object on the member.
-struct Target<'a> {
-    member: wasmfleet_sdk::Cluster,
-    api: Api<Value>,
-    identity: Identity<'a>,
-    manifest: Value,
-    work: &'a ObjectMeta,
-}
-
-impl<'a> Target<'a> {
-    fn new(object: &'a Value, work: &'a Work, member: &Member) -> Result<Self> {
-        let (identity, member) = (Identity::of(object), member.spec.connect()?);
-        if !identity.is_complete() {
-            return Err(Error::new("a manifest needs an apiVersion, a kind and a name"));
-        }
-        let namespace = Some(identity.namespace).filter(|namespace| !namespace.is_empty());
-        let api = Api::untyped(identity.api_version, identity.kind).within(namespace).on(&member);
-        Ok(Self { member, api, identity, manifest: manifest::prepare(object, &work.metadata), work: &work.metadata })
-    }
-
-    /// The hub can be registered as a member. Comparing uids is not enough there: between the original's deletion
-    /// and its Work's, it would be made again as its own copy.
-    fn is_original(&self, live: Option<&Value>) -> Result<bool> {
-        let Some(uid) = original_uid(&self.manifest) else { return Ok(false) };
-        if live.is_some_and(|live| live["metadata"]["uid"] == uid) {
-            return Ok(true);
-        }
-        let space = |namespaces: Api<Namespace>| {
-            Ok::<_, Error>(
-                namespaces.live().get_view::<Metadata>(self.work.namespace())?.map(|space| space.metadata.uid),
-            )
-        };
-        let on_member = space(Api::all().on(&self.member))?;
-        Ok(on_member.is_some() && on_member == space(Api::all())?)
-    }
-
-    fn apply(&self) -> Result<()> {
-        // A list opens one watch for the namespace, which the get then shares. Alone, each get would open its own.
-        self.api
-            .clone()
-            .cached()
-            .list_view::<Metadata>(&format!("{WORK_ID}={}", self.work.label(WORK_ID).unwrap_or_default()))?;
-        let live = self.api.get(self.identity.name)?;
-        let next = live.as_ref().map(|live| updated(&self.manifest, live));
-        if (live.is_some() && next == live) || self.is_original(live.as_ref())? {
-            return Ok(());
-        }
-        match live.zip(next) {
-            Some((live, next)) if is_ours(&live, self.work) || may_overwrite(&self.manifest) => {
-                self.api.replace(&next).send()
-            }
-            Some(_) => Err(Error::new(format!(
-                "it exists and is not ours; the annotation {}: overwrite would take it over",
-                keys::CONFLICT
-            ))),
-            None => match self.api.create(&self.manifest).send() {
-                Err(error) if error.is_not_found() => {
-                    self.create_namespace().and_then(|()| self.api.create(&self.manifest).send())
-                }
-                result => result,
-            },
-        }
-    }
-
-    fn create_namespace(&self) -> Result<()> {
-        let metadata = ObjectMeta {
-            name: Some(self.identity.namespace.into()),
-            labels: Some([(MANAGED.into(), "true".into())].into()),
-            ..Default::default()
-        };
-        let created = Api::all().on(&self.member).create(&Namespace { metadata, ..Default::default() }).send();
-        created.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
-    }
-
-    fn remove(&self, preserve: bool) -> Result<()> {
-        let Some(live) = self.api.clone().live().get(self.identity.name)? else { return Ok(()) };
-        match is_ours(&live, self.work) && !self.is_original(Some(&live))? {
-            true if preserve => self.api.replace(&disowned(&live)).send(),
-            true => self.api.delete_if_unchanged(&serde_json::from_value(live["metadata"].clone())?).send(),
-            false => Ok(()),
-        }
-    }
-}
-
 fn for_each(work: &Work, member: &Member, step: impl Fn(&Target) -> Result<()>) -> Vec<Error> {
     let visit = |object| {
         let Identity { kind, namespace, name, .. } = Identity::of(object);
@@ -170,6 +84,7 @@ fn for_each(work: &Work, member: &Member, step: impl Fn(&Target) -> Result<()>) 
             .and_then(|target| step(&target))
             .context(format_args!("{kind} {namespace}/{name}"))
             .err()
+            .map(|error| secrets::hide(error, &secrets::values(object)))
     };
     work.spec.workload.manifests.iter().filter_map(visit).collect()
 }
@@ -199,7 +114,9 @@ fn clean_up(work: &Work, name: &str, member: Option<Member>) -> Result<()> {
                 Some(HostError::Denied(_)) => was_refused,
                 _ => false,
             };
-            Error::gather(errors.into_iter().filter(|error| !never_applied(error)))?;
+            Error::gather(errors.into_iter().filter(|error| !never_applied(error))).inspect_err(|error| {
+                Api::<Work>::all().warning(&work.metadata, "DeletionRefused", &error.to_string())
+            })?;
         }
         // Until the member recovers, or its Cluster is deleted.
         _ => return Ok(()),

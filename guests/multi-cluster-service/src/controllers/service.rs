@@ -1,18 +1,36 @@
 //! From a MultiClusterService to its marker and Service Works.
 
-use k8s_openapi::api::core::v1::Service;
+use fleet_rules::annotations::{ACCEPTED, EARLIER_RULES};
+use fleet_rules::hub::authorship::Authors;
+use fleet_rules::json::remove;
+use fleet_rules::messages;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use wasmfleet_sdk::conditions::Stamp;
-use wasmfleet_sdk::{Api, Controller, Error, MetaExt, Next, Resource, Result};
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
+use wasmfleet_sdk::{Api, Controller, Error, MetaExt, Next, Resource, Result, View};
 
-use crate::keys::{self, CONFLICT, EXECUTION_FINALIZER, MCS_FINALIZER, MCS_ID};
+use crate::keys::{self, CONFLICT, EXECUTION_FINALIZER, MCS_FINALIZER, MCS_ID, MEMBERS_OWN};
 use crate::manifest::Identity;
-use crate::mcs::{
-    CONSUMERS, Members, MultiClusterService, PROVIDERS, SERVICE_APPLIED, SLICES_DISPATCHED, SYNC_FAILED, outdated,
-};
+use crate::mcs::{Members, MultiClusterService, SERVICE_APPLIED, SLICES_DISPATCHED, SYNC_FAILED, outdated};
+use crate::member_object::MembersOwn;
+use crate::outcomes::Outcomes;
+use crate::shared_service::{self, SharedService};
+use crate::sides::{Side, Sides};
 use crate::status;
 use crate::store::{Wanted, store};
-use crate::work::{self, Role, WAKE_ON, Work};
+use crate::work::{self, APPLIED, Role, WAKE_ON, Work};
+
+#[derive(Deserialize)]
+struct Outcome(Work);
+
+impl View for Outcome {
+    const FIELDS: &'static [&'static str] = &[
+        "/metadata/generation",
+        "/spec/workload/manifests/*/apiVersion",
+        "/spec/workload/manifests/*/kind",
+        "/status/conditions",
+    ];
+}
 
 pub fn controller() -> Controller<'static> {
     Controller::new("multiclusterservice-controller", reconcile).wake_on(WAKE_ON)
@@ -20,8 +38,11 @@ pub fn controller() -> Controller<'static> {
 
 fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
     let api = Api::<MultiClusterService>::namespaced(mcs.metadata.namespace());
-    let result =
-        if mcs.is_active() { claim(&api, &mut mcs).and_then(|()| propagate(&mcs)) } else { withdraw(&api, &mcs) };
+    let result = match mcs.refusal() {
+        _ if !mcs.is_active() => withdraw(&api, &mcs),
+        Some(refusal) => Err(refusal),
+        None => claim(&api, &mut mcs).and_then(|()| propagate(&mcs)),
+    };
     // A conflict is mended by the retry, and is no news.
     if result.as_ref().is_err_and(Error::is_conflict) {
         return result.map(|()| Next::wait());
@@ -30,31 +51,82 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
         api.warning(&mcs.metadata, SYNC_FAILED, &error.to_string());
     }
     if mcs.is_active() {
-        let (reason, message) = match &result {
-            Ok(()) => ("ServiceAppliedSucceed", "The Service's Works are stored".into()),
-            Err(error) => ("ServiceAppliedFailed", error.to_string()),
+        let (value, message) = match &result {
+            Ok(()) => verdict(&mcs)?,
+            Err(error) => (Status::False, error.to_string()),
+        };
+        let reason = match value {
+            Status::True => "ServiceAppliedSucceed",
+            Status::False => "ServiceAppliedFailed",
+            Status::Unknown => "ServiceAppliedPending",
         };
         let mut next = mcs.status.clone();
-        let moved = Stamp::of(&mcs.metadata).set(
-            &mut next.conditions,
-            SERVICE_APPLIED,
-            result.is_ok().into(),
-            reason,
-            &message,
-        );
-        if status::write(&mcs, &mcs.status, &next)? && moved && result.is_ok() {
-            api.normal(&mcs.metadata, "SyncServiceSucceed", &message);
+        let moved = Stamp::of(&mcs.metadata).set(&mut next.conditions, SERVICE_APPLIED, value, reason, &message);
+        let is_news =
+            conditions::find(&mcs.status.conditions, SERVICE_APPLIED).is_none_or(|old| old.message != message);
+        match (status::write(&mcs, &mcs.status, &next)?, value) {
+            (true, Status::True) if moved => api.normal(&mcs.metadata, "SyncServiceSucceed", &message),
+            (true, Status::False) if is_news && result.is_ok() => api.warning(&mcs.metadata, SYNC_FAILED, &message),
+            _ => {}
         }
     }
-    result.map(|()| Next::wait())
+    // What is refused is the user's to correct, and no failure of the module.
+    result.or_else(|error| if error.is_terminal() { Ok(()) } else { Err(error) }).map(|()| Next::wait())
 }
 
-/// The finalizer and the ID come before any Work.
+/// What the members say, once their Works are stored.
+fn verdict(mcs: &MultiClusterService) -> Result<(Status, String)> {
+    let mistakes = mcs.mistakes(&Api::all())?;
+    if !mistakes.is_empty() {
+        let names = messages::some(mistakes);
+        let message = format!(
+            "{names} matches no Cluster, so every member's Service and slices are held and not removed. Correct that, or take it out of the spec to remove them"
+        );
+        return Ok((Status::False, message));
+    }
+    let mut outcomes = Outcomes::default();
+    for Outcome(work) in Api::<Work>::all().list_view(&format!("{},{MCS_ID}", mcs.reference().selector()))? {
+        if work.role() == Role::Service {
+            outcomes.add(&work, APPLIED);
+        }
+    }
+    let mut members = mcs.members(Side::Providers, &Api::all())?;
+    members.extend(mcs.members(Side::Consumers, &Api::all())?);
+    outcomes.add_unready(&members);
+    let unknown = members.iter().filter(|(_, member)| member.is_none());
+    let mut warnings: Vec<_> = unknown.map(|(name, _)| format!("{name} matches no Cluster")).collect();
+    if mcs.metadata.annotation(EARLIER_RULES).is_some() && !mcs.spec["ports"].is_null() {
+        warnings.push("spec.ports applies from the next change of this object or of its Service".into());
+    }
+    let (value, message) = outcomes.trouble().unwrap_or((Status::True, "Every member has the Service".into()));
+    Ok((value, messages::with_warnings(&message, &warnings)))
+}
+
+/// The finalizer, the ID and the record of the sides come before any Work.
 fn claim(api: &Api<MultiClusterService>, mcs: &mut MultiClusterService) -> Result<()> {
     api.add_finalizer(&mut mcs.metadata, MCS_FINALIZER)?;
+    let mut changes = json!({});
     if id(mcs).is_none() {
-        let metadata = json!({"resourceVersion": mcs.metadata.resource_version, "labels": {MCS_ID: keys::new_id()}});
-        *mcs = api.merge_patch(mcs.metadata.name(), &json!({"metadata": metadata})).stored()?;
+        changes["labels"] = json!({MCS_ID: keys::new_id()});
+    }
+    let sides = Sides::of(&mcs.spec);
+    // With no Works, as after it was inactive, a mistake has nothing to hold.
+    if mcs.accepted().as_ref() != Some(&sides) && (mcs.mistakes(&Api::all())?.is_empty() || own_works(mcs)?.is_empty())
+    {
+        changes["annotations"][ACCEPTED] = json!(serde_json::to_string(&sides)?);
+    }
+    let fingerprint = SharedService::of(mcs)?.map(|service| service.fingerprint());
+    let earlier = match mcs.metadata.annotation(ACCEPTED) {
+        None if own_works(mcs)?.iter().any(|work| work.role() == Role::Service) => fingerprint,
+        None => None,
+        Some(_) => fingerprint.filter(|now| mcs.metadata.annotation(EARLIER_RULES) == Some(now)),
+    };
+    if earlier.as_deref() != mcs.metadata.annotation(EARLIER_RULES) {
+        changes["annotations"][EARLIER_RULES] = json!(earlier);
+    }
+    if changes != json!({}) {
+        changes["resourceVersion"] = json!(mcs.metadata.resource_version);
+        *mcs = api.merge_patch(mcs.metadata.name(), &json!({"metadata": changes})).stored()?;
     }
     Ok(())
 }
@@ -93,7 +165,7 @@ fn withdraw(api: &Api<MultiClusterService>, mcs: &MultiClusterService) -> Result
 }
 
 fn propagate(mcs: &MultiClusterService) -> Result<()> {
-    let (works, providers) = (own_works(mcs)?, mcs.members(PROVIDERS, &Api::all())?);
+    let (works, providers) = (own_works(mcs)?, mcs.members(Side::Providers, &Api::all())?);
     let results = [sync_markers(mcs, &works, &providers), sync_service(mcs, &works, providers)];
     Error::gather(results.into_iter().filter_map(Result::err))
 }
@@ -104,6 +176,7 @@ fn wanted(mcs: &MultiClusterService, cluster: &str, object: &Value, works: &[Wor
 
 fn sync_markers(mcs: &MultiClusterService, works: &[Work], providers: &Members) -> Result<()> {
     let mut object = serde_json::to_value(mcs)?;
+    remove(&mut object, "/metadata/annotations", &[ACCEPTED, EARLIER_RULES]);
     (object["apiVersion"], object["kind"]) =
         (json!(MultiClusterService::API_VERSION), json!(MultiClusterService::KIND));
     let markers: Vec<_> =
@@ -114,7 +187,7 @@ fn sync_markers(mcs: &MultiClusterService, works: &[Work], providers: &Members) 
         |work: &&Work| work.role() != Role::Service && !providers.contains_key(work.cluster().unwrap_or_default());
     let confirm = || {
         mcs.confirm()?;
-        if mcs.members(PROVIDERS, &Api::all().live())?.keys().eq(providers.keys()) {
+        if mcs.members(Side::Providers, &Api::all().live())?.keys().eq(providers.keys()) {
             Ok(())
         } else {
             Err(outdated("list of Clusters"))
@@ -133,25 +206,38 @@ fn targets(providers: Members, consumers: Members) -> Vec<String> {
 
 fn sync_service(mcs: &MultiClusterService, works: &[Work], providers: Members) -> Result<()> {
     let (namespace, name) = (mcs.metadata.namespace(), mcs.metadata.name());
-    let services = Api::untyped(Service::API_VERSION, Service::KIND).within(Some(namespace));
     let existing = works.iter().filter(|work| work.role() == Role::Service);
-    let Some(service) = services.clone().wake_on(&["/spec", "/metadata/labels", "/metadata/annotations"]).get(name)?
-    else {
-        work::remove(existing, || services.live().get(name)?.map_or(Ok(()), |_| Err(outdated("Service"))))?;
+    let Some(service) = SharedService::of(mcs)? else {
+        work::remove(existing, || {
+            shared_service::api(mcs).live().get(name)?.map_or(Ok(()), |_| Err(outdated("Service")))
+        })?;
         return Err(Error::new(format!("the hub has no Service {namespace}/{name}")));
     };
+    let written = Authors::default().of(&service.object)?.ok_or_else(|| outdated("Service"))?;
 
-    let resolution = if service["metadata"]["annotations"][CONFLICT] == "abort" { "abort" } else { "overwrite" };
-    let clusters = targets(providers, mcs.members(CONSUMERS, &Api::all())?);
+    let clusters = targets(providers.clone(), mcs.members(Side::Consumers, &Api::all())?);
     let copy = |cluster: &String| {
-        wanted(mcs, cluster, &service, works).annotation(CONFLICT, resolution).finalizer(EXECUTION_FINALIZER)
+        let is_provider = providers.contains_key(cluster);
+        let members_own = match (service.may_overwrite(), is_provider) {
+            (true, _) => MembersOwn::Overwrite,
+            (false, true) => MembersOwn::Use,
+            (false, false) => MembersOwn::Refuse,
+        };
+        let work = if service.is_under_earlier_rules() && existing.clone().any(|work| work.cluster() == Some(cluster)) {
+            // The Work keeps the resolution that it has, since that is also an annotation of the member's Service.
+            wanted(mcs, cluster, &service.as_earlier_rules_had_it(), works)
+        } else {
+            let resolution = if service.may_overwrite() { "overwrite" } else { "abort" };
+            wanted(mcs, cluster, &service.for_member(&written, is_provider)?, works).annotation(CONFLICT, resolution)
+        };
+        Ok(work.annotation(MEMBERS_OWN, members_own.name()).finalizer(EXECUTION_FINALIZER))
     };
-    let stored = store(&clusters.iter().map(copy).collect::<Vec<_>>());
+    let stored = store(&clusters.iter().map(copy).collect::<Result<Vec<_>>>()?);
 
     let confirm = || {
         mcs.confirm()?;
         let live = Api::all().live();
-        if targets(mcs.members(PROVIDERS, &live)?, mcs.members(CONSUMERS, &live)?) == clusters {
+        if targets(mcs.members(Side::Providers, &live)?, mcs.members(Side::Consumers, &live)?) == clusters {
             Ok(())
         } else {
             Err(outdated("list of Clusters"))

@@ -1,9 +1,19 @@
 //! What a hub's object carries that is only true of the hub. It stays in the Work and its hashes, and off the member.
 
-use fleet_api::hash::remove;
-use fleet_api::split_api_version;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::ResourceId;
+use crate::hub::stays_behind::is_generated_token;
+use crate::json::{annotation, items_mut, remove, text};
+
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// Each asks a controller of the object's own cluster to fill in its `caBundle`.
+const CA_INJECTIONS: [&str; 4] = [
+    "cert-manager.io/inject-ca-from",
+    "cert-manager.io/inject-ca-from-secret",
+    "cert-manager.io/inject-apiserver-ca",
+    "service.beta.openshift.io/inject-cabundle",
+];
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
 /// By group and kind. The member's own controllers write theirs.
@@ -28,9 +38,8 @@ fn computed_annotations(group: &str, kind: &str) -> &'static [&'static str] {
             "volume.kubernetes.io/storage-resizer",
         ],
         ("", "PersistentVolume") => &[
-            BOUND_BY_CONTROLLER,
             "pv.kubernetes.io/migrated-to",
-            "pv.kubernetes.io/provisioned-by",
+            PROVISIONED_BY,
             "volume.kubernetes.io/provisioner-deletion-secret-name",
             "volume.kubernetes.io/provisioner-deletion-secret-namespace",
         ],
@@ -39,27 +48,24 @@ fn computed_annotations(group: &str, kind: &str) -> &'static [&'static str] {
 }
 
 /// For a manifest, and alike for the last applied one: what is left out must not read as dropped.
-pub fn strip(object: &mut Value, api_version: &str, kind: &str) {
-    let (group, _) = split_api_version(api_version);
+pub fn strip(object: &mut Value, id: &ResourceId) {
+    let (group, kind) = id.group_kind();
     let bound_by_controller = !object["metadata"]["annotations"][BOUND_BY_CONTROLLER].is_null();
+    if (group, kind) == ("", "PersistentVolume") {
+        reserve_volume(object);
+    }
+    if CA_INJECTIONS.iter().any(|key| annotation(object, key).is_some()) {
+        strip_ca_bundles(object);
+    }
     remove(object, "/metadata", &["finalizers", "deletionGracePeriodSeconds"]);
     remove(object, "/metadata/annotations", computed_annotations(group, kind));
     match (group, kind) {
         ("", "Namespace") => remove(object, "/spec", &["finalizers"]),
         ("", "PersistentVolumeClaim") if bound_by_controller => remove(object, "/spec", &["volumeName"]),
-        ("", "PersistentVolume") if bound_by_controller => remove(object, "/spec", &["claimRef"]),
-        ("", "PersistentVolume") => remove(object, "/spec/claimRef", &["uid", "resourceVersion"]),
         ("", "Pod") => remove(object, "/spec", &["nodeName", "priority", "preemptionPolicy", "overhead"]),
         ("", "ServiceAccount") => {
-            let prefix = format!("{}-token-", object["metadata"]["name"].as_str().unwrap_or_default());
-            let is_generated = |secret: &Value| {
-                secret["name"]
-                    .as_str()
-                    .and_then(|name| name.strip_prefix(&prefix))
-                    .is_some_and(|suffix| suffix.len() == 5)
-            };
             if let Some(Value::Array(secrets)) = object.get_mut("secrets") {
-                secrets.retain(|secret| !is_generated(secret));
+                secrets.retain(|secret| !is_generated_token(text(&secret["name"]), &id.name));
             }
         }
         ("batch", "Job") if object["spec"]["manualSelector"] != true => {
@@ -73,34 +79,64 @@ pub fn strip(object: &mut Value, api_version: &str, kind: &str) {
     }
 }
 
-/// The hub fills in a Service's `ipFamilies`, but a user may have chosen them too. So a new Service is tried with them
-/// first, and an existing one keeps its own. Returns whether there were any.
-pub fn strip_ip_families(object: &mut Value, api_version: &str, kind: &str) -> bool {
-    let spec =
-        object.get_mut("spec").and_then(Value::as_object_mut).filter(|_| (api_version, kind) == ("v1", "Service"));
-    spec.and_then(|spec| spec.remove("ipFamilies")).is_some()
+/// A volume stays reserved for the claim of the same name. A disk that the hub uses too is never the member's to delete.
+fn reserve_volume(volume: &mut Value) {
+    remove(volume, "/spec/claimRef", &["uid", "resourceVersion"]);
+    let spec = &volume["spec"];
+    if annotation(volume, PROVISIONED_BY).is_some() || (spec["csi"].is_object() && spec["claimRef"].is_object()) {
+        // With this annotation, the member's controller could take the reservation off again.
+        remove(volume, "/metadata/annotations", &[BOUND_BY_CONTROLLER]);
+        if let Some(Value::Object(spec)) = volume.get_mut("spec") {
+            spec.insert("persistentVolumeReclaimPolicy".into(), json!("Retain"));
+        }
+    }
+}
+
+fn strip_ca_bundles(object: &mut Value) {
+    for webhook in items_mut(object, "/webhooks") {
+        remove(webhook, "/clientConfig", &["caBundle"]);
+    }
+    remove(object, "/spec/conversion/webhook/clientConfig", &["caBundle"]);
+    if object["kind"] == "APIService" {
+        remove(object, "/spec", &["caBundle"]);
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn stripped(kind: &str, mut object: Value) -> Value {
-        strip(&mut object, if kind == "Job" { "batch/v1" } else { "v1" }, kind);
+        let group = if kind == "Job" { "batch" } else { "" };
+        strip(
+            &mut object,
+            &ResourceId { group: group.into(), kind: kind.into(), name: "a".into(), ..Default::default() },
+        );
         object
     }
 
     #[test]
-    fn a_binding_that_the_user_made_stays_and_one_that_the_hub_made_goes() {
+    fn a_claim_loses_the_volume_that_the_hub_chose_and_a_volume_stays_reserved() {
         let bound = |spec: &Value| json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: "yes"}}, "spec": spec});
         let (claim, volume) =
             (json!({"volumeName": "v"}), json!({"claimRef": {"name": "c", "uid": "u", "resourceVersion": "1"}}));
         assert_eq!(stripped("PersistentVolumeClaim", json!({"spec": claim}))["spec"], claim);
         assert_eq!(stripped("PersistentVolumeClaim", bound(&claim))["spec"], json!({}));
         assert_eq!(stripped("PersistentVolume", json!({"spec": volume}))["spec"], json!({"claimRef": {"name": "c"}}));
-        assert_eq!(stripped("PersistentVolume", bound(&volume)), json!({"metadata": {"annotations": {}}, "spec": {}}));
+        let disk = json!({"csi": {}, "claimRef": {"name": "c", "uid": "u"}, "persistentVolumeReclaimPolicy": "Delete"});
+        let spec = json!({"csi": {}, "claimRef": {"name": "c"}, "persistentVolumeReclaimPolicy": "Retain"});
+        assert_eq!(stripped("PersistentVolume", bound(&disk)), json!({"metadata": {"annotations": {}}, "spec": spec}));
+    }
+
+    #[test]
+    fn a_ca_bundle_goes_only_if_it_was_injected() {
+        let webhooks = |annotations| {
+            let object =
+                json!({"metadata": {"annotations": annotations}, "webhooks": [{"clientConfig": {"caBundle": "x"}}]});
+            stripped("Webhooks", object)["webhooks"][0]["clientConfig"].take()
+        };
+        assert_eq!(webhooks(json!({})), json!({"caBundle": "x"}));
+        assert_eq!(webhooks(json!({CA_INJECTIONS[0]: "app/serving"})), json!({}));
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! The record of what was applied, which tells a field that a manifest has dropped from one that is the member's.
 
-use fleet_api::{LAST_APPLIED_ANNOTATION, hash};
 use serde_json::{Map, Value, json};
 use wasmfleet_sdk::{Error, Result};
 
-use crate::FIELD_MANAGER;
-use crate::patch::{items, members};
+use super::{Marks, secrets};
+use crate::go_json::encode;
+use crate::json::{annotation, items, members, remove};
 
 /// The API server's bound on all of an object's annotations.
 pub const MOST_ANNOTATION_BYTES: usize = 256 << 10;
@@ -19,28 +19,39 @@ pub fn annotate(object: &mut Value, key: &str, value: &str) -> Result<()> {
 }
 
 /// Returns whether it fits, also beside the annotations that only `live` has. If not, the annotation is empty.
-pub fn add(object: &mut Value, live: &Value) -> Result<bool> {
-    hash::remove(object, "/metadata/annotations", &[LAST_APPLIED_ANNOTATION]);
-    let (encoded, ours) = (hash::encode(object), &object["metadata"]["annotations"]);
-    let original = read(live);
-    let stays = |key: &str| {
-        key != LAST_APPLIED_ANNOTATION && ours[key].is_null() && original["metadata"]["annotations"][key].is_null()
-    };
+pub fn add(object: &mut Value, live: &Value, marks: &Marks) -> Result<bool> {
+    let record = marks.last_applied_annotation;
+    remove(object, "/metadata/annotations", &[record]);
+    let mut recorded = object.clone();
+    secrets::blank(&mut recorded);
+    let (encoded, ours) = (encode(&recorded), &object["metadata"]["annotations"]);
+    let original = read(live, marks);
+    let stays = |key: &str| key != record && ours[key].is_null() && original["metadata"]["annotations"][key].is_null();
     let all = members(ours).chain(members(&live["metadata"]["annotations"]).filter(|(key, _)| stays(key)));
     let used: usize = all.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
-    let fits = used + LAST_APPLIED_ANNOTATION.len() + encoded.len() <= MOST_ANNOTATION_BYTES;
-    annotate(object, LAST_APPLIED_ANNOTATION, if fits { &encoded } else { "" }).map(|()| fits)
+    let fits = used + record.len() + encoded.len() <= MOST_ANNOTATION_BYTES;
+    annotate(object, record, if fits { &encoded } else { "" }).map(|()| fits)
+}
+
+/// A merge patch that takes a Secret's values out of its record, if KubeFleet or an earlier release left them there.
+pub fn redaction(live: &Value, marks: &Marks) -> Option<Value> {
+    let recorded = annotation(live, marks.last_applied_annotation).filter(|_| live["kind"] == "Secret")?;
+    let mut recorded = serde_json::from_str(recorded).ok()?;
+    secrets::blank(&mut recorded).then(|| {
+        let annotations = json!({marks.last_applied_annotation: encode(&recorded)});
+        json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "annotations": annotations}})
+    })
 }
 
 /// With no readable record, nothing is known to have been ours, and so nothing is removed. For an object that was too
 /// large for one, the server's own record of our fields stands in.
-pub fn read(live: &Value) -> Value {
-    match live["metadata"]["annotations"][LAST_APPLIED_ANNOTATION].as_str() {
+pub fn read(live: &Value, marks: &Marks) -> Value {
+    match annotation(live, marks.last_applied_annotation) {
         Some("") => {
             let mut fields = json!({});
             let ours = items(&live["metadata"]["managedFields"])
                 .iter()
-                .filter(|entry| entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null());
+                .filter(|entry| entry["manager"] == marks.field_manager && entry["subresource"].is_null());
             ours.for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
             outline(&fields)
         }
@@ -81,23 +92,24 @@ fn outline(fields: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::member::TEST_MARKS;
 
     #[test]
     fn an_empty_record_is_made_up_for_by_our_managed_fields_alone() {
         let entry = |manager, fields| json!({"manager": manager, "fieldsV1": fields});
         let managed = [
-            entry(FIELD_MANAGER, json!({"f:data": {".": {}, "f:a": {}}})),
+            entry(TEST_MARKS.field_manager, json!({"f:data": {".": {}, "f:a": {}}})),
             entry(
-                FIELD_MANAGER,
+                TEST_MARKS.field_manager,
                 json!({"f:data": {"f:b": {}}, "f:env": {r#"k:{"name":"X"}"#: {"f:name": {}, "f:value": {}}}}),
             ),
             entry("someone", json!({"f:data": {"f:theirs": {}}})),
         ];
         let live = |annotations| json!({"metadata": {"annotations": annotations, "managedFields": managed}});
         assert_eq!(
-            read(&live(json!({LAST_APPLIED_ANNOTATION: ""}))),
+            read(&live(json!({"last-applied": ""})), &TEST_MARKS),
             json!({"data": {"a": {}, "b": {}}, "env": [{"name": "X", "value": {}}]})
         );
-        assert_eq!(read(&live(json!({}))), Value::Null);
+        assert_eq!(read(&live(json!({})), &TEST_MARKS), Value::Null);
     }
 }

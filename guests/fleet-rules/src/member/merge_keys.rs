@@ -26,7 +26,7 @@ pub struct Field {
 }
 
 static TABLE: LazyLock<Table> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../merge-keys.json")).expect("a test checks the table"));
+    LazyLock::new(|| serde_json::from_str(include_str!("../../merge-keys.json")).expect("a test checks the table"));
 
 impl Field {
     /// None for a kind that takes no strategic merge patch.

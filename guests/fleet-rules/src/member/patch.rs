@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::merge_keys::Field;
+use super::merge_keys::Field;
+use crate::json::{items, members};
 
 type Patch = Map<String, Value>;
 
@@ -99,14 +100,6 @@ pub fn replacing(items: &[Value]) -> Value {
 
 fn put_unless_empty(patch: &mut Patch, key: &str, inner: Patch) {
     patch.extend((!inner.is_empty()).then(|| (key.into(), inner.into())));
-}
-
-pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]

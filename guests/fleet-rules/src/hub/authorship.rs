@@ -1,0 +1,160 @@
+//! Which fields a user wrote, among those that the hub fills in when nobody has.
+//!
+//! An API server notes who wrote what before it allocates or admits, so its own additions are in nobody's
+//! `managedFields`. Cached objects have none, so the answers come from live reads, and a memo keeps them.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wasmfleet_sdk::{Api, HostError, Result};
+
+use super::stays_behind;
+use crate::ResourceId;
+use crate::go_json::fingerprint;
+use crate::json::{items, members};
+
+/// A controller manager writes under the name of its binary.
+const CONTROLLER_MANAGERS: [&str; 6] = ["kube-controller-manager", "k3s", "k0s", "kubelite", "hyperkube", "microshift"];
+const MAX_MEMO_BYTES: usize = 48 << 10;
+/// Whoever makes a claim has to write this.
+const ACCESS_MODES: &str = "accessModes";
+const CLASSES: [&str; 2] = ["storageClassName", "ingressClassName"];
+const ADDRESSES: [&str; 3] = ["clusterIP", "clusterIPs", "healthCheckNodePort"];
+
+/// The fields of one object's spec that a user wrote.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Written(BTreeSet<String>);
+
+impl Written {
+    fn of(live: &Value, controller_manager: Option<&str>) -> Self {
+        let entries = items(&live["metadata"]["managedFields"]);
+        // With no record, a class or a claim is likelier to be a user's, and an address the hub's.
+        if entries.is_empty() {
+            return Self(CLASSES.into_iter().chain([ACCESS_MODES]).map(Into::into).collect());
+        }
+        let is_users = |entry: &&Value| {
+            !CONTROLLER_MANAGERS.into_iter().chain(controller_manager).any(|name| entry["manager"] == name)
+        };
+        let mut written = BTreeSet::new();
+        for spec in entries.iter().filter(is_users).map(|entry| &entry["fieldsV1"]["f:spec"]) {
+            let fields = CLASSES.into_iter().chain(ADDRESSES).chain([ACCESS_MODES]);
+            written.extend(fields.filter(|field| spec.get(format!("f:{field}")).is_some()).map(String::from));
+            let ports = members(&spec["f:ports"]).filter(|(_, fields)| fields.get("f:nodePort").is_some());
+            let keys = ports.filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("k:")?).ok());
+            written.extend(keys.map(|port| port_key(&port)));
+        }
+        Self(written)
+    }
+
+    pub fn has(&self, field: &str) -> bool {
+        self.0.contains(field)
+    }
+
+    pub fn has_node_port(&self, port: &Value) -> bool {
+        self.0.contains(&port_key(port))
+    }
+
+    pub fn is_users_claim(&self) -> bool {
+        self.has(ACCESS_MODES)
+    }
+}
+
+fn port_key(port: &Value) -> String {
+    format!("{}/{}", port["port"], port["protocol"].as_str().unwrap_or("TCP"))
+}
+
+fn is_in_doubt(id: &ResourceId, object: &Value) -> bool {
+    let spec = &object["spec"];
+    match id.group_kind() {
+        ("", "Service") => spec["clusterIP"].as_str().is_some_and(|address| address != "None"),
+        ("", "PersistentVolumeClaim") => spec["storageClassName"].is_string() || stays_behind::is_numbered_claim(id),
+        ("networking.k8s.io", "Ingress") => spec["ingressClassName"].is_string(),
+        _ => false,
+    }
+}
+
+/// The answers, by the fingerprint of an object's version.
+#[derive(Default)]
+pub struct Authors {
+    remembered: BTreeMap<String, Written>,
+    used: RefCell<BTreeMap<String, Written>>,
+}
+
+impl Authors {
+    pub fn from_memo(memo: Option<Value>) -> Self {
+        let remembered = memo.and_then(|memo| serde_json::from_value(memo).ok()).unwrap_or_default();
+        Self { remembered, used: RefCell::default() }
+    }
+
+    /// What does not fit is read again the next time.
+    pub fn to_memo(&self) -> Value {
+        let (used, mut bytes) = (self.used.borrow(), 0);
+        let fitting = used.iter().map(|(key, written)| (key.clone(), json!(written))).take_while(|(key, written)| {
+            bytes += key.len() + written.to_string().len() + r#""":,"#.len();
+            bytes <= MAX_MEMO_BYTES
+        });
+        fitting.collect()
+    }
+
+    /// None if the object has been deleted.
+    pub fn of(&self, object: &Value) -> Result<Option<Written>> {
+        let id = ResourceId::of(object);
+        if !is_in_doubt(&id, object) {
+            return Ok(Some(Written::default()));
+        }
+        let key = fingerprint(&json!([object["metadata"]["uid"], object["metadata"]["resourceVersion"]]));
+        let written = match self.remembered.get(&key) {
+            Some(written) => written.clone(),
+            None => {
+                let api = Api::untyped(&id.api_version(), &id.kind).within(id.namespace()).live();
+                let Some(live) = api.get(&id.name)? else { return Ok(None) };
+                let manager =
+                    if id.kind == "PersistentVolumeClaim" { controller_manager(&id.namespace)? } else { None };
+                Written::of(&live, manager.as_deref())
+            }
+        };
+        self.used.borrow_mut().insert(key, written.clone());
+        Ok(Some(written))
+    }
+}
+
+/// Whatever its binary is called, it publishes the cluster's CA in every namespace.
+fn controller_manager(namespace: &str) -> Result<Option<String>> {
+    let published = match Api::untyped("v1", "ConfigMap").within(Some(namespace)).live().get("kube-root-ca.crt") {
+        Err(error) if matches!(error.from_host(), Some(HostError::Denied(_))) => return Ok(None),
+        published => published?.unwrap_or_default(),
+    };
+    let mut writers = items(&published["metadata"]["managedFields"]).iter();
+    let publisher = writers.rfind(|entry| entry["fieldsV1"].get("f:data").is_some());
+    let name = publisher.and_then(|entry| entry["manager"].as_str());
+    // These tools may have restored it from a backup, along with a user's claims.
+    Ok(name.filter(|name| !["kubectl", "velero"].iter().any(|tool| name.starts_with(tool))).map(Into::into))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(manager: &str, spec: Value, controller_manager: Option<&str>) -> Written {
+        let entry = json!({"manager": manager, "fieldsV1": {"f:spec": spec}});
+        Written::of(&json!({"metadata": {"managedFields": [entry]}}), controller_manager)
+    }
+
+    #[test]
+    fn a_node_port_is_a_users_only_on_the_port_that_names_it() {
+        let ports =
+            json!({r#"k:{"port":53,"protocol":"UDP"}"#: {"f:nodePort": {}}, r#"k:{"port":53,"protocol":"TCP"}"#: {}});
+        let written = written("helm", json!({"f:ports": ports}), None);
+        assert!(written.has_node_port(&json!({"port": 53, "protocol": "UDP"})));
+        assert!(!written.has_node_port(&json!({"port": 53, "protocol": "TCP"})) && !written.has("clusterIP"));
+    }
+
+    #[test]
+    fn a_claim_is_a_users_unless_a_controller_manager_of_any_name_made_it() {
+        let is_users = |manager, found| written(manager, json!({"f:accessModes": {}}), found).is_users_claim();
+        assert!(is_users("helm", Some("renamed")));
+        assert!(!is_users("k3s", None) && !is_users("renamed", Some("renamed")));
+    }
+}

@@ -1,0 +1,60 @@
+//! A name that matches nothing is a mistake. An edit that brings one in removes nothing until it is corrected.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::go_json::fingerprint;
+
+/// A selector, or a member's name.
+#[derive(Clone, Debug)]
+pub struct Term {
+    key: String,
+    /// If it matches nothing, a clause that says so.
+    pub complaint: Option<String>,
+}
+
+impl Term {
+    pub fn new(as_written: &Value, complaint: Option<String>) -> Self {
+        Self { key: fingerprint(as_written), complaint }
+    }
+
+    /// One that matched nothing before the edit, or that has only lost its match since, blocks nothing.
+    fn is_mistake(&self, accepted: &BTreeSet<String>) -> bool {
+        self.complaint.is_some() && !accepted.contains(&self.key)
+    }
+}
+
+/// The complaints about the terms that match nothing and that were not in the last accepted edit.
+pub fn among(terms: &[Term], accepted: &BTreeSet<String>) -> Vec<String> {
+    terms.iter().filter(|term| term.is_mistake(accepted)).filter_map(|term| term.complaint.clone()).collect()
+}
+
+pub fn accept_all(terms: &[Term]) -> BTreeSet<String> {
+    terms.iter().map(|term| term.key.clone()).collect()
+}
+
+/// For an edit that is held, so that its mistakes stay mistakes.
+pub fn accept_the_rest(terms: &[Term], accepted: &BTreeSet<String>) -> BTreeSet<String> {
+    terms.iter().filter(|term| !term.is_mistake(accepted)).map(|term| term.key.clone()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn term(name: &str, matches: bool) -> Term {
+        Term::new(&json!(name), (!matches).then(|| name.into()))
+    }
+
+    #[test]
+    fn only_an_unmatched_term_that_an_edit_brings_in_is_a_mistake_and_it_stays_one() {
+        let accepted = accept_all(&[term("deleted", true), term("to-come", false), term("app", true)]);
+        let edited = [term("deleted", false), term("to-come", false), term("ap", false), term("new", true)];
+        assert_eq!(among(&edited, &accepted), ["ap"]);
+        assert_eq!(among(&edited, &accept_the_rest(&edited, &accepted)), ["ap"]);
+        assert!(among(&edited, &accept_all(&edited)).is_empty());
+    }
+}

@@ -1,0 +1,203 @@
+//! Getting the hub's change into an object that the member has changed too.
+
+use serde_json::{Value, json};
+use wasmfleet_sdk::{Api, Context, Error, ObjectMeta, Result, Write, log};
+
+use super::merge_keys::Field;
+use super::{Marks, conflicts, containment, data, hub_fields, last_applied, own_fields, patch};
+use crate::ResourceId;
+use crate::annotations::KEPT_FOR;
+use crate::json::{items, remove};
+
+pub const HEADLESSNESS_IS_FIXED: &str = "a Service cannot be made headless, or be given an address, once it exists";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Patch {
+    Strategic(Value),
+    Merge(Value),
+}
+
+/// How an object came to be as its manifest says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    Unchanged,
+    Created,
+    Patched,
+    AppliedOnTheServer,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Update {
+    /// Each is tried if the one before was invalid.
+    pub(super) patches: Vec<Patch>,
+    /// For an object too large to carry its last applied state, in the place of the first patch. An apply removes
+    /// only what an earlier apply set, so a patch goes before it if the manifest has dropped something.
+    pub(super) server_side: Option<(Option<Patch>, Value)>,
+    /// What to create in the object's place.
+    anew: Value,
+    live: Value,
+}
+
+impl Update {
+    /// `desired` has all the owners that the object is to have.
+    pub(super) fn new(mut desired: Value, anew: Value, live: Value, marks: &Marks) -> Result<Self> {
+        let id = ResourceId::of(&desired);
+        let fits = last_applied::add(&mut desired, &live, marks)?;
+        if own_fields::changes_headlessness(&desired, &live) {
+            return Ok(Self { patches: Vec::new(), server_side: None, anew, live });
+        }
+        let mut original = last_applied::read(&live, marks);
+        hub_fields::strip(&mut original, &id);
+        own_fields::keep(&mut original, &live);
+        own_fields::keep(&mut desired, &live);
+        let strategies = Field::of_kind(&id.api_version(), &id.kind);
+        let patch = |original: &Value, desired: &Value, current: &Value| {
+            let body = json!(patch::three_way(original, desired, current, strategies.unwrap_or_default()));
+            finish(body, desired, &live, strategies.is_some())
+        };
+
+        // First our fields win and the member's stay, apart from those that cannot stand beside ours.
+        let mut claimed = original.clone();
+        if let Some(strategies) = strategies {
+            conflicts::claim(&mut claimed, &desired, &live, strategies);
+        }
+        let mut patches = vec![patch(&claimed, &desired, &live)];
+        // Then only the hub's own change, for a field of ours that the member has changed for good.
+        if original.is_object() {
+            patches.push(patch(&original, &desired, &original));
+        }
+        // Last, the member's edits to the spec give way.
+        if desired["spec"].is_object()
+            && claimed.is_object()
+            && !data::is_storage(&id)
+            && !containment::is_container(&id)
+        {
+            let mut exact = desired.clone();
+            own_fields::fill(&mut exact, &live, &["replicas"]);
+            claimed["spec"] = live["spec"].clone();
+            patches.push(patch(&claimed, &exact, &live));
+        }
+        patches.dedup();
+
+        let server_side = (!fits).then(|| {
+            let removals = Some(patches[0].clone()).filter(|first| *first != patch(&Value::Null, &desired, &live));
+            let mut object = desired.clone();
+            object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+            (removals, object)
+        });
+        Ok(Self { patches, server_side, anew, live })
+    }
+
+    /// The write to begin with. Its answer goes to [`Self::finish`].
+    pub fn start(&self, api: &Api<Value>) -> Option<Write<Value>> {
+        match &self.server_side {
+            Some((Some(removals), _)) => Some(self.write(api, removals)),
+            Some((None, object)) => Some(api.apply(object).strict()),
+            None => self.patches.first().map(|patch| self.write(api, patch)),
+        }
+    }
+
+    /// `is_made_anew` says that the hub's object is another than the one that was applied.
+    pub fn finish(&self, api: &Api<Value>, answer: Option<Result<Value>>, is_made_anew: bool) -> Result<(Way, Value)> {
+        let refusal = match answer.map(|answer| self.finish_first(api, answer?)) {
+            Some(Err(refusal)) if is_invalid(&refusal) => refusal,
+            Some(result) => return result,
+            None => Error::new(HEADLESSNESS_IS_FIXED),
+        };
+        for patch in self.patches.iter().skip(1) {
+            match self.write(api, patch).stored() {
+                Err(error) if is_invalid(&error) => {}
+                answer => return Ok((Way::Patched, answer?)),
+            }
+        }
+        let id = ResourceId::of(&self.live);
+        if !is_made_anew
+            || data::is_storage(&id)
+            || containment::is_container(&id)
+            || data::owns_a_claim(&id, &self.live)?
+        {
+            return Err(refusal);
+        }
+        Ok((Way::Created, remake(api, &self.live, &self.anew)?))
+    }
+
+    fn finish_first(&self, api: &Api<Value>, stored: Value) -> Result<(Way, Value)> {
+        match &self.server_side {
+            None => Ok((Way::Patched, stored)),
+            Some((None, _)) => Ok((Way::AppliedOnTheServer, stored)),
+            Some((Some(_), object)) => {
+                let mut object = object.clone();
+                object["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
+                Ok((Way::AppliedOnTheServer, api.apply(&object).strict().stored()?))
+            }
+        }
+    }
+
+    fn write(&self, api: &Api<Value>, patch: &Patch) -> Write<Value> {
+        let name = crate::json::text(&self.live["metadata"]["name"]);
+        match patch {
+            Patch::Strategic(body) => api.strategic_patch(name, body).strict(),
+            Patch::Merge(body) => api.merge_patch(name, body).strict(),
+        }
+    }
+}
+
+/// For an object that was made anew on the hub, and that no update can bring there. It must not be data.
+pub fn remake(api: &Api<Value>, live: &Value, anew: &Value) -> Result<Value> {
+    let context = "it was made anew on the hub, and cannot be made anew here";
+    // The server validates and admits before it finds that the name is taken. So this shows that the new object will
+    // be accepted, before the old one is gone.
+    match create(anew, |object| api.create(object).strict().dry_run().stored()) {
+        Err(error) if !error.is_conflict() => return Err(error).context(context),
+        _ => {}
+    }
+    let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone())?;
+    api.delete(&metadata).send().context(context)?;
+    log::info(format!("deleted {}, to make it anew as it was on the hub", ResourceId::of(live)));
+    create(anew, |object| api.create(object).strict().stored()).context(context)
+}
+
+/// Sends the object, and again without whatever of the hub's network the member refuses.
+pub fn create(object: &Value, send: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
+    create_after(send(object), object, send)
+}
+
+/// As [`create`], when the first try has been sent.
+pub fn create_after(
+    mut answer: Result<Value>,
+    object: &Value,
+    send: impl Fn(&Value) -> Result<Value>,
+) -> Result<Value> {
+    let mut reduced = None;
+    while let Err(refusal) = &answer {
+        let object = reduced.get_or_insert_with(|| object.clone());
+        if !own_fields::drop_refused(object, refusal) {
+            break;
+        }
+        answer = send(object);
+    }
+    answer
+}
+
+/// Whether the kind's own validation refused the result. A policy's refusal is meant, and is not to be got round.
+pub fn is_invalid(error: &Error) -> bool {
+    let message = error.to_string();
+    let others = ["strict decoding error", "ValidatingAdmissionPolicy", "admission webhook"];
+    error.code() == Some(422) && !others.iter().any(|other| message.contains(other))
+}
+
+/// Adds what every patch needs beside the manifest's fields.
+fn finish(mut body: Value, desired: &Value, live: &Value, is_strategic: bool) -> Patch {
+    remove(&mut body, "/metadata", &["ownerReferences", "$setElementOrder/ownerReferences"]);
+    let owners = &desired["metadata"]["ownerReferences"];
+    // Owners are written as a whole list, so another Work's change to it meanwhile must fail this write.
+    if *owners != live["metadata"]["ownerReferences"] {
+        body["metadata"]["ownerReferences"] =
+            if is_strategic { patch::replacing(items(owners)) } else { owners.clone() };
+        body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+    if live["metadata"]["annotations"][KEPT_FOR].is_string() {
+        body["metadata"]["annotations"][KEPT_FOR] = Value::Null;
+    }
+    if is_strategic { Patch::Strategic(body) } else { Patch::Merge(body) }
+}

@@ -1,0 +1,25 @@
+//! Wording that conditions and Events share.
+
+use std::fmt::Display;
+
+/// In the message of a True condition, what follows this is shown by `wasmfleet status`.
+pub const WARNING: &str = "Warning: ";
+const NAMED: usize = 5;
+
+/// The first few, and how many more there are.
+pub fn some<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+pub fn with_warnings(message: &str, warnings: &[String]) -> String {
+    if warnings.is_empty() { message.into() } else { format!("{message}. {WARNING}{}", warnings.join(". ")) }
+}
+
+pub fn warning_in(message: &str) -> Option<&str> {
+    message.split_once(WARNING).map(|(_, warning)| warning)
+}

@@ -1,0 +1,234 @@
+//! What one member's Work should hold, given what it holds now. Whatever leaves a Work is deleted on the member.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
+use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, ResourceId, Work, WorkSpec, WorkStatus};
+use fleet_rules::annotations::{self, ACCEPTED, DELETE_DATA, EARLIER_RULES, ORIGINS, Origins};
+use fleet_rules::go_json::encode;
+use fleet_rules::hub::manifest;
+use fleet_rules::hub::mistakes::{self, Term};
+use fleet_rules::jobs;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use wasmfleet_sdk::conditions::{self, Status};
+use wasmfleet_sdk::{Error, MetaExt, Metadata, ObjectMeta, Result, View};
+
+use crate::clusters::Member;
+use crate::policies::Policies;
+use crate::selecting::Selecting;
+use crate::selection::Selection;
+use crate::{SCHEDULED, api};
+
+/// A Work without its status, which must not cost a pass.
+#[derive(Deserialize)]
+pub struct Delivered {
+    pub metadata: ObjectMeta,
+    /// Unparsed, since the Works of one placement nearly always have the same.
+    spec: Option<Box<RawValue>>,
+}
+
+impl View for Delivered {
+    const FIELDS: &[&str] = &["/metadata/labels", "/metadata/annotations", "/metadata/ownerReferences", "/spec"];
+}
+
+impl Delivered {
+    fn spec(&self) -> &str {
+        self.spec.as_deref().map_or("{}", RawValue::get)
+    }
+
+    pub fn manifests(&self) -> Result<Vec<Value>> {
+        Ok(serde_json::from_str::<WorkSpec>(self.spec())?.workload.manifests)
+    }
+
+    /// Whether a draft for the one serves for the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let is_same = |key: &&str| self.metadata.annotation(key) == other.metadata.annotation(key);
+        self.spec() == other.spec() && [ACCEPTED, EARLIER_RULES, ORIGINS].iter().all(is_same)
+    }
+}
+
+#[derive(Deserialize)]
+struct Intent {
+    metadata: ObjectMeta,
+}
+
+impl View for Intent {
+    const FIELDS: &[&str] = &["/metadata/generation", "/metadata/labels", "/metadata/annotations"];
+}
+
+#[derive(Deserialize)]
+struct Reported {
+    #[serde(default)]
+    status: WorkStatus,
+}
+
+impl View for Reported {
+    const FIELDS: &[&str] = &["/status"];
+}
+
+#[derive(Default)]
+pub struct Draft {
+    pub manifests: Vec<Value>,
+    pub changes_spec: bool,
+    /// None for one that the Work must not have.
+    pub annotations: BTreeMap<&'static str, Option<String>>,
+    pub removed: Vec<ResourceId>,
+    /// The objects that stay only because of `mistakes`.
+    pub held: Vec<ResourceId>,
+    pub mistakes: Vec<String>,
+    /// The objects that stay because their leaving could not be confirmed.
+    pub unconfirmed: Vec<(ResourceId, Error)>,
+    pub under_earlier_rules: Vec<ResourceId>,
+    /// It depends on this very member's report or policies.
+    pub is_personal: bool,
+}
+
+pub struct Drafter<'a> {
+    /// As it was before this pass wrote its status.
+    pub placement: &'a ClusterResourcePlacement,
+    pub selecting: &'a Selecting<'a>,
+    pub selection: &'a Selection,
+    pub policies: &'a Policies<'a>,
+    /// Its selectors and its members' names.
+    pub terms: &'a [Term],
+    pub is_placement_current: OnceCell<Result<()>>,
+    pub deleted_roots: RefCell<BTreeMap<ResourceId, bool>>,
+}
+
+impl Drafter<'_> {
+    pub fn draft(&self, member: &Member, work: Option<&Delivered>) -> Result<Draft> {
+        let before = work.map_or(Ok(Vec::new()), Delivered::manifests)?;
+        let ids_before: Vec<_> = before.iter().map(ResourceId::of).collect();
+        let had: BTreeSet<_> = ids_before.iter().map(ResourceId::identity).collect();
+        let annotation = |key| work.and_then(|work| work.metadata.annotation(key));
+        let is_from_earlier_release = work.is_some() && annotation(ACCEPTED).is_none();
+        let unchanged = (!is_from_earlier_release).then(|| annotations::split(annotation(EARLIER_RULES)));
+        let contents = self.selection.contents(unchanged.as_ref(), |id| had.contains(&id.identity()));
+
+        let accepted = self.accepted(work.map(|work| &work.metadata));
+        let mut draft = Draft { mistakes: mistakes::among(self.terms, &accepted), ..Draft::default() };
+        let selected: Vec<_> = contents.manifests.iter().map(ResourceId::of).collect();
+        draft.manifests = contents.manifests;
+        if self.policies.shape_manifests && (work.is_some() || !selected.is_empty()) {
+            draft.manifests = self.policies.shape(&draft.manifests, member)?;
+            draft.is_personal = true;
+        }
+        let wanted: Vec<_> = draft.manifests.iter().map(ResourceId::of).collect();
+        let [selected, wanted] =
+            [&selected, &wanted].map(|ids| BTreeSet::from_iter(ids.iter().map(ResourceId::identity)));
+        let (count, mut origins) = (draft.manifests.len(), Origins::new());
+        let origins_before = annotations::read_origins(annotation(ORIGINS));
+        for (id, manifest) in ids_before.iter().zip(&before).filter(|(id, _)| !wanted.contains(&id.identity())) {
+            if selected.contains(&id.identity()) || !self.must_stay(id, manifest, member, &mut draft)? {
+                draft.removed.push(id.clone());
+            } else {
+                draft.manifests.push(manifest.clone());
+                origins.extend(origins_before.get_key_value(&id.fingerprint()).map(|(k, v)| (k.clone(), v.clone())));
+            }
+        }
+        for id in draft.manifests[..count].iter().map(ResourceId::of) {
+            origins.extend(self.selection.verdict(&id).map(|verdict| (id.fingerprint(), verdict.origin.clone())));
+        }
+        if draft.manifests.len() > count {
+            draft.manifests.sort_by_cached_key(|manifest| manifest::order(&ResourceId::of(manifest)));
+        }
+
+        // The order does not count, since KubeFleet has had more than one.
+        let encoded = |manifests: &[Value]| manifests.iter().map(encode).collect::<BTreeSet<_>>();
+        draft.changes_spec = before.len() != draft.manifests.len() || encoded(&before) != encoded(&draft.manifests);
+        if draft.changes_spec && wanted.len() < selected.len() {
+            self.confirm_policy_inputs(member)?;
+            draft.is_personal = true;
+        }
+        let accepted = match draft.held.is_empty() {
+            true => mistakes::accept_all(self.terms),
+            false => mistakes::accept_the_rest(self.terms, &accepted),
+        };
+        draft.annotations = BTreeMap::from([
+            (ACCEPTED, Some(annotations::join(&accepted).unwrap_or_default())),
+            (EARLIER_RULES, annotations::join(&contents.earlier.keys().cloned().collect())),
+            (ORIGINS, annotations::write_origins(&origins)),
+            (DELETE_DATA, self.delete_data()),
+        ]);
+        draft.under_earlier_rules = contents.earlier.into_values().collect();
+        Ok(draft)
+    }
+
+    pub fn delete_data(&self) -> Option<String> {
+        self.placement.metadata.annotation(DELETE_DATA).filter(|value| *value == "true").map(Into::into)
+    }
+
+    pub fn accepted(&self, work: Option<&ObjectMeta>) -> BTreeSet<String> {
+        let was_delivered = conditions::find(&self.placement.status.conditions, SCHEDULED).is_some_and(|scheduled| {
+            Status::of(scheduled) == Status::True && scheduled.observed_generation == self.placement.metadata.generation
+        });
+        match work.map(|work| work.annotation(ACCEPTED)) {
+            Some(Some(recorded)) => annotations::split(Some(recorded)),
+            // KubeFleet and release 0.1 kept no record, so only the status tells whether the spec has been edited.
+            Some(None) if !was_delivered => BTreeSet::new(),
+            Some(None) | None => mistakes::accept_all(self.terms),
+        }
+    }
+
+    /// For a manifest that the selection no longer has.
+    fn must_stay(&self, id: &ResourceId, manifest: &Value, member: &Member, draft: &mut Draft) -> Result<bool> {
+        let root = id.root();
+        if self.selection.verdict(id).is_some_and(|verdict| verdict.is_child) {
+            return Ok(true);
+        }
+        if !draft.mistakes.is_empty() && !self.selection.places(&root) && !self.is_deleted(&root) {
+            draft.held.push(id.clone());
+            return Ok(true);
+        }
+        if let Err(cause) = self.confirm_placement().and_then(|()| self.selecting.confirm_unselected(id)) {
+            draft.unconfirmed.push((id.clone(), cause));
+            return Ok(true);
+        }
+        // The hub's copy may finish and go before the member has heard of it.
+        if jobs::runs_to_its_end(manifest) && self.selection.places(&root) {
+            draft.is_personal = true;
+            return self.has_reported(member, id).map(|has_reported| !has_reported);
+        }
+        Ok(false)
+    }
+
+    /// In doubt it is not, so that a mistake goes on holding it.
+    fn is_deleted(&self, root: &ResourceId) -> bool {
+        let mut known = self.deleted_roots.borrow_mut();
+        *known.entry(root.clone()).or_insert_with(|| self.selecting.is_deleted(root).unwrap_or(false))
+    }
+
+    fn has_reported(&self, member: &Member, id: &ResourceId) -> Result<bool> {
+        let works = api::<Work>(Some(&fleet_api::member_namespace(member.metadata.name())));
+        let work = works.get_view::<Reported>(self.placement.metadata.name())?;
+        Ok(work.iter().flat_map(|work| &work.status.manifest_conditions).any(|entry| {
+            entry.identifier.identity() == id.identity() && conditions::find(&entry.conditions, APPLIED).is_some()
+        }))
+    }
+
+    /// For manifests that a policy has left out.
+    fn confirm_policy_inputs(&self, Member { metadata: cached, .. }: &Member) -> Result<()> {
+        let live = api::<MemberCluster>(None).live().get_view::<Metadata>(cached.name())?;
+        if live.is_none_or(|live| live.metadata.labels() != cached.labels()) {
+            return Err(Error::new("the member has changed, though the cache does not show it"));
+        }
+        self.confirm_placement()
+    }
+
+    /// Nothing is taken away on the word of a placement that the user has changed since.
+    pub fn confirm_placement(&self) -> Result<()> {
+        let confirm = || {
+            let live =
+                api::<ClusterResourcePlacement>(None).live().get_view::<Intent>(self.placement.metadata.name())?;
+            let intent =
+                |metadata: ObjectMeta| (metadata.uid, metadata.generation, metadata.labels, metadata.annotations);
+            match live.map(|live| intent(live.metadata)) == Some(intent(self.placement.metadata.clone())) {
+                true => Ok(()),
+                false => Err(Error::new("the placement has changed, though the cache does not show it")),
+            }
+        };
+        self.is_placement_current.get_or_init(confirm).clone()
+    }
+}
