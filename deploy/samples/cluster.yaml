@@ -1,5 +1,5 @@
 # A member for MultiClusterServices. It turns ready once its Secret exists:
-#   kubectl create secret generic eu-1-token --from-file=token --from-file=caBundle=ca.crt
+#   kubectl create secret generic eu-1-token -n fleet-system --from-file=token --from-file=caBundle=ca.crt
 apiVersion: cluster.karmada.io/v1alpha1
 kind: Cluster
 metadata:
@@ -7,4 +7,4 @@ metadata:
 spec:
   syncMode: Push
   apiEndpoint: https://eu-1.example.com:6443
-  secretRef: {namespace: default, name: eu-1-token}
+  secretRef: {namespace: fleet-system, name: eu-1-token}

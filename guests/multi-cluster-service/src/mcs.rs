@@ -81,39 +81,35 @@ impl MultiClusterService {
         })
     }
 
-    /// The sides of the last edit that took full effect.
+    /// The sides that count. They are the spec's, unless that has a mistake.
     pub fn accepted(&self) -> Option<Sides> {
         serde_json::from_str(self.metadata.annotation(ACCEPTED)?).ok()
     }
 
     /// The names that match no Cluster, and that came with an edit which would remove something.
-    pub fn mistakes(&self, clusters: &Api<Cluster>) -> Result<Vec<String>> {
+    pub fn mistakes(&self) -> Result<Vec<String>> {
         let (Some(accepted), written) = (self.accepted(), Sides::of(&self.spec)) else { return Ok(Vec::new()) };
         let mut mistakes = Vec::new();
         for name in written.suspects(&accepted) {
-            if find(clusters, name)?.is_none() {
+            if find(&Api::all(), name)?.is_none() {
                 mistakes.push(name.clone());
             }
         }
         Ok(mistakes)
     }
 
-    /// While the spec has a mistake, its additions count and its removals do not.
-    fn sides(&self, clusters: &Api<Cluster>) -> Result<Sides> {
-        let written = Sides::of(&self.spec);
-        Ok(match self.accepted() {
-            Some(accepted) if !self.mistakes(clusters)?.is_empty() => written.united(&accepted),
-            _ => written,
-        })
+    /// Every controller goes by the record, so none can act on an edit before it has been checked.
+    fn sides(&self) -> Sides {
+        self.accepted().unwrap_or_else(|| Sides::of(&self.spec))
     }
 
-    pub fn means(&self, side: Side, cluster: &str) -> Result<bool> {
-        Ok(self.sides(&Api::all())?.names(side).is_none_or(|names| names.contains(cluster)))
+    pub fn means(&self, side: Side, cluster: &str) -> bool {
+        self.sides().names(side).is_none_or(|names| names.contains(cluster))
     }
 
     /// Only the Clusters that a side means are read, so no other wakes the key.
     pub fn members(&self, side: Side, clusters: &Api<Cluster>) -> Result<Members> {
-        match self.sides(clusters)?.names(side) {
+        match self.sides().names(side) {
             Some(names) => names.iter().map(|name| Ok((name.clone(), find(clusters, name)?))).collect(),
             None => Ok(clusters
                 .list_view::<Member>("")?
@@ -142,7 +138,7 @@ impl MultiClusterService {
     /// Fails unless the API server has this very spec. Call it before deleting anything on the spec's word.
     pub fn confirm(&self) -> Result<()> {
         let live = Api::<Self>::namespaced(self.metadata.namespace()).live().get(self.metadata.name())?;
-        let state = |mcs: &Self| (mcs.metadata.uid.clone(), mcs.metadata.generation);
+        let state = |mcs: &Self| (mcs.metadata.uid.clone(), mcs.metadata.generation, mcs.accepted());
         if live.as_ref().map(state) == Some(state(self)) { Ok(()) } else { Err(outdated("MultiClusterService")) }
     }
 }

@@ -43,6 +43,13 @@ impl Sides {
         self.providers.iter().chain(&self.consumers).flatten().collect()
     }
 
+    pub fn without(mut self, names: &[String]) -> Self {
+        for side in self.providers.iter_mut().chain(&mut self.consumers) {
+            side.retain(|name| !names.contains(name));
+        }
+        self
+    }
+
     /// Every cluster that either has, on each side.
     pub fn united(&self, other: &Self) -> Self {
         let unite = |ours: &Names, theirs: &Names| Some(ours.as_ref()? | theirs.as_ref()?);

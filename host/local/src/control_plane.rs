@@ -23,6 +23,8 @@ const ETCD_PEERS: &str = "etcd:2";
 pub struct Options {
     /// Gives each plane of a fleet its own range of Service addresses.
     pub index: u8,
+    /// Ranges to use in the place of that one, such as an IPv6 range, or one of each family.
+    pub service_ranges: Option<&'static str>,
     /// Keeps `audit.log`, with every request that is not the control plane's own, and its controllers' deletions.
     pub audit: bool,
     /// Runs only the controllers that delete, so that objects hold nothing but what was written to them.
@@ -175,11 +177,12 @@ impl ControlPlane {
             "--service-account-signing-key-file=accounts.key",
             "--allow-privileged=true",
         ];
+        let own_range = format!("10.{}.0.0/16", options.index.wrapping_add(96));
         let mut flags = Vec::from(fixed.map(String::from));
         flags.extend([
             format!("--etcd-servers=unix://{ETCD_CLIENTS}"),
             format!("--secure-port={}", self.port.address.port()),
-            format!("--service-cluster-ip-range=10.{}.0.0/16", options.index.wrapping_add(96)),
+            format!("--service-cluster-ip-range={}", options.service_ranges.unwrap_or(&own_range)),
         ]);
         // They rely on controllers that do not run.
         flags.extend(

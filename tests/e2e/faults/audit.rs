@@ -40,6 +40,12 @@ impl Period {
         }
     }
 
+    /// For a hub that has been rebuilt, whose own objects are all new.
+    pub fn forget_the_hub(&mut self) {
+        self.uids.retain(|id, _| !id.starts_with(HUB));
+        self.skipped.insert(HUB, 0);
+    }
+
     /// After each edit.
     pub fn note(&mut self, ground: &Ground) {
         let prediction = ground.model.predict();

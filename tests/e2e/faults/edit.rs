@@ -24,6 +24,8 @@ pub enum Edit {
     Service(Name, Option<u16>),
     Export(Name, Option<Export>),
     Slice(Slice, Option<u16>),
+    /// A placement or an export as it is meant, but for one name. The next edit of that object corrects it.
+    Typo(Box<Edit>, Name),
 }
 
 fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
@@ -61,7 +63,27 @@ impl Edit {
             Self::Service(name, value) => set(&mut model.services, name, value),
             Self::Export(name, export) => set(&mut model.exports, name, export),
             Self::Slice(slice, port) => set(&mut model.slices, slice, port),
+            Self::Typo(..) => {}
         }
+    }
+
+    /// What gives an empty hub all that the model has.
+    pub fn all_of(model: &Model) -> Vec<Self> {
+        let mut all = Vec::new();
+        all.extend(model.members.iter().map(|(name, standing)| Self::Member(name, Some(*standing))));
+        all.extend(model.clusters.iter().map(|name| Self::Cluster(name, Some(()))));
+        all.extend(model.service_clusters.iter().map(|name| Self::ServiceCluster(name, Some(()))));
+        all.extend(model.contents.iter().map(|(content, value)| Self::Content(*content, Some(*value))));
+        all.extend(model.services.iter().map(|(name, value)| Self::Service(name, Some(*value))));
+        all.extend(Self::with_names(model));
+        all
+    }
+
+    /// The objects that can have a typo, as they are meant.
+    pub fn with_names(model: &Model) -> Vec<Self> {
+        let placements =
+            model.placements.iter().map(|(name, placement)| Self::Placement(name, Some(placement.clone())));
+        placements.chain(model.exports.iter().map(|(name, export)| Self::Export(name, Some(export.clone())))).collect()
     }
 
     /// False, with nothing changed, if an object of that name is still being deleted.
@@ -95,9 +117,19 @@ impl Edit {
                 let cluster = json!({"spec": {"kubeconfigSecret": {"name": name}}});
                 (SERVICE_CLUSTER, format!("access/{name}"), present.map(|()| cluster))
             }
-            Self::Content(Content { namespace, kind, name }, value) => {
+            Self::Typo(meant, name) => {
+                let (cluster, kind, key, body) = meant.request(ground);
+                let mistyped =
+                    body.map(|body| body.to_string().replace(&format!("\"{name}\""), &format!("\"{name}x\"")));
+                return (cluster, kind, key, mistyped.map(|body| serde_json::from_str(&body).unwrap()));
+            }
+            Self::Content(content @ Content { namespace, kind, name }, value) => {
                 let key = format!("{namespace}/{name}");
-                let object = if kind == DEPLOYMENT.1 { deployment(&key) } else { json!({}) };
+                let mut object = if kind == DEPLOYMENT.1 { deployment(&key) } else { json!({}) };
+                if let Some(edition) = ground.model.editions.get(&content).filter(|_| kind == DEPLOYMENT.1) {
+                    object["spec"]["selector"]["matchLabels"]["edition"] = json!(edition.to_string());
+                    object["spec"]["template"]["metadata"]["labels"]["edition"] = json!(edition.to_string());
+                }
                 let kind = CONTENT_KINDS.into_iter().find(|known| known.1 == kind).unwrap();
                 (kind, key, value.map(|value| with_value(object, value)))
             }

@@ -1,23 +1,23 @@
 //! A hub and two members with both presets. Whatever a host sends goes through a proxy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use wasmfleet_local::{ControlPlane, Options};
 
 use super::edit::Edit;
-use super::model::{EXPORTS, HUB, MEMBERS, Model, NAMESPACES, Name};
+use super::model::{Content, EXPORTS, HUB, MEMBERS, Model, NAMESPACES, Name};
 use super::observation::Observation;
 use crate::support::credentials::Credentials;
-use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES};
+use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, in_member_namespace};
 use crate::support::host::{Host, file, http_get};
 use crate::support::kube::*;
 use crate::support::proxy::{Proxy, Seen};
-use crate::support::{PATIENCE, control_plane_with, tools, until};
+use crate::support::{PATIENCE, condition, control_plane_with, items, tools, until};
 
 /// Short, so that a fault's effects are over soon. Resyncs keep their long defaults, and so hide no missed change.
 const PACE: [&str; 4] = ["--discovery-period=1s", "--watch-timeout=12s", "--watch-linger=8s", "--log-level=info"];
@@ -80,22 +80,44 @@ pub struct Ground {
 impl Ground {
     /// With nothing registered yet. Several replicas elect a leader.
     pub async fn new(name: &str, hub_replicas: usize) -> Self {
-        let start = async |(index, cluster)| {
-            let options = Options { index, audit: true, bare: true };
-            (cluster, control_plane_with(&format!("{name}-{cluster}"), options).await)
-        };
+        let start = async |(index, cluster)| (cluster, start_plane(&format!("{name}-{cluster}"), index).await);
         let planes = futures::future::join_all((0..).zip([HUB].into_iter().chain(MEMBERS)).map(start)).await;
         let mut clusters = BTreeMap::new();
         for (cluster, plane) in &planes {
-            let kube = Kube::of(plane).await;
-            kube.namespace(EXPORTS).await;
-            clusters.insert(*cluster, kube);
+            clusters.insert(*cluster, Kube::of(plane).await);
+            clusters[cluster].namespace(EXPORTS).await;
         }
-        let hub = &clusters[HUB];
+        let mut ground = Self {
+            model: Model::default(),
+            latest_edit_began: Timestamp::now(),
+            agents: Arc::default(),
+            to_members: BTreeMap::new(),
+            clusters,
+            planes: planes.into_iter().collect(),
+        };
+        ground.start_agents(name, hub_replicas).await;
+        for plane in ground.planes.values_mut() {
+            plane.start_controllers(&tools().await).unwrap();
+        }
+        ground
+    }
+
+    /// Replaces the hub with an empty one, and starts every host again. The model stays as it is.
+    pub async fn rebuild_hub(&mut self, name: &str) {
+        let hub_replicas = self.agents.len() - MEMBERS.len();
+        self.agents = Arc::default();
+        self.planes.insert(HUB, start_plane(&format!("{name}-{HUB}"), 0).await);
+        self.clusters.insert(HUB, Kube::of(&self.planes[HUB]).await);
+        self.hub().namespace(EXPORTS).await;
+        self.start_agents(name, hub_replicas).await;
+        self.planes.get_mut(HUB).unwrap().start_controllers(&tools().await).unwrap();
+    }
+
+    async fn start_agents(&mut self, name: &str, hub_replicas: usize) {
+        let (hub, clusters) = (&self.clusters[HUB], &self.clusters);
         for namespace in ["access"].into_iter().chain(NAMESPACES) {
             hub.namespace(namespace).await;
         }
-
         let link = async |kubeconfig: &str| Arc::new(Proxy::to(kubeconfig).await);
         let (mut to_members, mut agents) = (BTreeMap::new(), Vec::new());
         for member in MEMBERS {
@@ -117,19 +139,13 @@ impl Ground {
             let links = vec![link(&clusters[member].host_kubeconfig).await, to_hub];
             agents.push(Agent::start(format!("{name}-{member}"), member, links, &flags));
         }
-
-        let (agents, planes) = (Arc::new(agents), planes.into_iter().collect());
-        let mut ground =
-            Self { model: Model::default(), latest_edit_began: Timestamp::now(), agents, to_members, clusters, planes };
-        ground.configure().await;
-        for plane in ground.planes.values_mut() {
-            plane.start_controllers(&tools().await).unwrap();
-        }
-        ground
+        (self.agents, self.to_members) = (Arc::new(agents), to_members);
+        self.configure().await;
     }
 
     async fn configure(&self) {
         self.until_modules_serve().await;
+        crate::support::mesh::allow_any_secret(self.hub()).await;
         let probing = json!({"probePeriod": "1s", "successThreshold": "1s", "failureThreshold": "2s"});
         let beating = json!({"heartbeatPeriod": "2s", "probeTimeout": "5s", "gracePeriod": "20s"});
         for (module, config) in [("multi-cluster-service", probing), ("service-cluster", beating)] {
@@ -235,12 +251,45 @@ impl Ground {
         }
     }
 
+    /// Releases what each Work has inherited and does not list, as a user does who has checked that the hub is complete.
+    pub async fn prune_inherited(&self) {
+        for (name, placement) in &self.model.placements {
+            let is_selected = |content: &&Content| placement.namespaces.contains(content.namespace);
+            let contents = self.model.contents.keys().filter(is_selected);
+            let mut wanted: BTreeSet<_> =
+                contents.map(|it| format!("{} {}/{}", it.kind, it.namespace, it.name)).collect();
+            wanted.extend(placement.namespaces.iter().map(|namespace| format!("Namespace {namespace}")));
+            self.hub().until_condition(PLACEMENT, name, "Scheduled=True").await;
+            for member in &placement.members {
+                let is_taken_up = |(work, applied): &(Value, Value)| {
+                    let manifests = items(&work["spec"]["workload"]["manifests"]).iter();
+                    let held: BTreeSet<_> =
+                        manifests.map(|it| format!("{} {}", it["kind"].as_str().unwrap(), key_of(it))).collect();
+                    held == wanted
+                        && work["metadata"]["deletionTimestamp"].is_null()
+                        && condition(&work["status"], "Applied")["observedGeneration"] == work["metadata"]["generation"]
+                        && applied["metadata"]["annotations"]["wasmfleet.dev/work-uid"] == work["metadata"]["uid"]
+                };
+                let (key, cluster) = (in_member_namespace(member, name), self.cluster(member));
+                let both = async || (self.hub().get(WORK, &key).await, cluster.get(APPLIED_WORK, name).await);
+                let (_, applied) = until(&format!("{key} to be complete"), both, is_taken_up).await;
+                if applied["metadata"]["annotations"]["wasmfleet.dev/inherited"].is_string() {
+                    cluster.annotate(APPLIED_WORK, name, "wasmfleet.dev/prune", "true").await;
+                }
+            }
+        }
+    }
+
     pub fn changes_since(&self, before: &[Vec<Seen>]) -> Vec<String> {
         let since = self.changes().into_iter().zip(before).flat_map(|(now, before)| now.into_iter().skip(before.len()));
         let mut changes: Vec<_> = since.map(|seen| format!("{} {} is not quiet", seen.method, seen.path)).collect();
         changes.dedup();
         changes
     }
+}
+
+async fn start_plane(name: &str, index: u8) -> ControlPlane {
+    control_plane_with(name, Options { index, audit: true, bare: true, ..Options::default() }).await
 }
 
 /// The member's kubeconfig for the hub, which allows nothing until the member has its Role.

@@ -50,6 +50,23 @@ pub fn edit(rng: &mut Rng, model: &Model, restless: Option<Name>) -> Edit {
     }
 }
 
+/// A name in a placement or an export that nobody has meant to change.
+pub fn typo(rng: &mut Rng, model: &Model) -> Edit {
+    let meant = rng.choice(Edit::with_names(model)).unwrap();
+    let names = match &meant {
+        Edit::Placement(_, Some(placement)) => &placement.namespaces | &placement.members,
+        Edit::Export(_, Some(export)) => &export.providers | &export.consumers,
+        _ => unreachable!("only these have names"),
+    };
+    Edit::Typo(Box::new(meant), rng.choice(names).unwrap())
+}
+
+/// An object to delete and make anew at once.
+pub fn remade(rng: &mut Rng) -> Content {
+    let kind = if rng.bool() { "Deployment" } else { pick(rng, &CONTENT_KINDS).1 };
+    Content { namespace: pick(rng, &NAMESPACES), kind, name: CONTENTS[1] }
+}
+
 /// What passes on a link from one cluster to another.
 fn traffic(from: Name, to: Name) -> (&'static [Name], &'static [Name]) {
     match (from == HUB, to == HUB) {

@@ -58,6 +58,11 @@ pub struct Model {
     pub clusters: Names,
     pub service_clusters: Names,
     pub contents: BTreeMap<Content, u16>,
+    /// How often each has been deleted and made anew. It is in a Deployment's selector, which cannot be patched.
+    pub editions: BTreeMap<Content, u16>,
+    /// What a rebuilt hub was not given again. The members that have it keep it until a user prunes it.
+    pub forgotten: BTreeMap<Content, u16>,
+    /// As they are meant. A mistyped name in a placement or an export must change nothing.
     pub placements: BTreeMap<Name, Placement>,
     pub services: BTreeMap<Name, u16>,
     pub exports: BTreeMap<Name, Export>,
@@ -134,8 +139,9 @@ impl Model {
     }
 
     fn placed(&self, name: Name, placement: &Placement, all: &mut Predictor) {
-        let contents: Vec<_> =
-            self.contents.iter().filter(|(content, _)| placement.namespaces.contains(content.namespace)).collect();
+        let is_selected = |(content, _): &(&Content, &u16)| placement.namespaces.contains(content.namespace);
+        let contents: Vec<_> = self.contents.iter().filter(is_selected).collect();
+        let inherited: Vec<_> = self.forgotten.iter().filter(is_selected).collect();
         let count = placement.namespaces.len() + contents.len();
         let targets: Vec<_> =
             placement.members.iter().filter(|member| self.members.get(*member) == Some(&Standing::Joined)).collect();
@@ -146,11 +152,13 @@ impl Model {
         }
         // A member that is away keeps all that it has.
         for member in &placement.members {
-            all.want(format!("{member} AppliedWork {name}"), format!("lists {count}"));
+            let warns = !inherited.is_empty() || self.members.get(member) != Some(&Standing::Joined);
+            let warning = if warns { " and warns" } else { "" };
+            all.want(format!("{member} AppliedWork {name}"), format!("lists {}{warning}", count + inherited.len()));
             for namespace in &placement.namespaces {
                 all.want_for(name, format!("{member} Namespace {namespace}"), "");
             }
-            for (content, value) in &contents {
+            for (content, value) in contents.iter().chain(&inherited) {
                 all.want_for(name, format!("{member} {} {}/{}", content.kind, content.namespace, content.name), value);
             }
         }

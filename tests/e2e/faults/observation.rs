@@ -100,7 +100,10 @@ impl Found {
                 format!("{} for {}", says(object, "Applied"), items(&spec["workload"]["manifests"]).len())
             }
             "Work" => says(object, "Applied"),
-            "AppliedWork" => format!("lists {}", items(&status["appliedResources"]).len()),
+            "AppliedWork" => {
+                let warns = object["metadata"]["annotations"]["wasmfleet.dev/warning"].is_string();
+                format!("lists {}{}", items(&status["appliedResources"]).len(), if warns { " and warns" } else { "" })
+            }
             "Cluster" | "ServiceCluster" | "Ferry" => says(object, "Ready"),
             "MultiClusterService" => says(object, "ServiceApplied"),
             "EndpointSlice" => object["ports"][0]["port"].to_string(),

@@ -10,6 +10,7 @@ use super::edit::{CONTENT_KINDS, Edit};
 use super::ground::{Agent, Ground};
 use super::mischief::{self, CONTENTS, Disturbance, PLACEMENTS, SERVICES, pick};
 use super::model::{Content, Export, MEMBERS, NAMESPACES, Name, Placement, Slice, Standing};
+use super::observation::Observation;
 use crate::support::until;
 
 const STEPS_IN_A_ROUND: usize = 80;
@@ -26,6 +27,8 @@ enum Upheaval {
     KillOnAMember,
     ChangeOfLeader,
     RestartOfAnApiServer,
+    Typo,
+    Remake,
 }
 
 struct Soak {
@@ -65,13 +68,11 @@ impl Soak {
         let mut upheavals = [Swap, Swap, Swap, Swap, KillOnTheHub, KillOnAMember, ChangeOfLeader, RestartOfAnApiServer]
             .map(Some)
             .to_vec();
+        upheavals.extend([[Some(Typo); 6], [Some(Remake); 6]].concat());
         upheavals.resize(STEPS_IN_A_ROUND, None);
         self.rng.shuffle(&mut upheavals);
         for upheaval in upheavals {
-            for _ in 0..FAULTS_IN_A_STEP {
-                self.disturbances.push_back(Disturbance::inject(&mut self.rng, &self.ground));
-                say(&self.disturbances.back().unwrap().description);
-            }
+            self.disturb();
             let edit = mischief::edit(&mut self.rng, &self.ground.model, restless);
             if self.ground.try_edit(edit.clone()).await {
                 say(format_args!("{edit:?}"));
@@ -81,7 +82,7 @@ impl Soak {
             self.let_writes_pass().await;
             self.lift_all_but(FAULTS_AT_ONCE - FAULTS_IN_A_STEP);
             if let Some(upheaval) = upheaval {
-                self.suffer(upheaval).await;
+                self.suffer(upheaval, period).await;
             }
         }
         self.lift_all_but(0);
@@ -89,6 +90,48 @@ impl Soak {
             self.ground.edit(Edit::Member(member, Some(Standing::Joined))).await;
             period.note(&self.ground);
         }
+        for correction in Edit::with_names(&self.ground.model) {
+            self.ground.edit(correction).await;
+        }
+        // A member that was away has inherited whatever was dropped meanwhile.
+        self.ground.prune_inherited().await;
+    }
+
+    fn disturb(&mut self) {
+        for _ in 0..FAULTS_IN_A_STEP {
+            self.disturbances.push_back(Disturbance::inject(&mut self.rng, &self.ground));
+            say(&self.disturbances.back().unwrap().description);
+        }
+    }
+
+    /// Gives a new hub everything again, in any order and under faults, but for one object that the members must keep.
+    async fn rebuild_hub(&mut self, settled: &Observation) {
+        say("the hub is rebuilt");
+        let mut period = Period::begin(&self.ground, settled);
+        self.ground.rebuild_hub("soak-rebuilt").await;
+        period.forget_the_hub();
+        let model = &mut self.ground.model;
+        let forgotten =
+            Content { namespace: NAMESPACES[0], kind: pick(&mut self.rng, &CONTENT_KINDS).1, name: CONTENTS[0] };
+        model.forgotten.extend(model.contents.remove_entry(&forgotten));
+        let mut edits = Edit::all_of(model);
+        self.rng.shuffle(&mut edits);
+        for edit in edits {
+            self.disturb();
+            say(format_args!("{edit:?}"));
+            self.ground.edit(edit).await;
+            self.let_writes_pass().await;
+            self.lift_all_but(FAULTS_AT_ONCE - FAULTS_IN_A_STEP);
+        }
+        self.lift_all_but(0);
+        let settled = self.ground.settle().await;
+        say(format_args!("{} objects kept through the rebuild", period.end(&self.ground, &settled)));
+
+        let mut period = Period::begin(&self.ground, &settled);
+        self.ground.model.forgotten.clear();
+        period.note(&self.ground);
+        self.ground.prune_inherited().await;
+        period.end(&self.ground, &self.ground.settle().await);
     }
 
     /// Steps go by the hosts' own pace. Leases and heartbeats see to it that there is one.
@@ -105,7 +148,7 @@ impl Soak {
             .for_each(|fault| *self.faults.entry(fault.name.into()).or_default() += 1);
     }
 
-    async fn suffer(&mut self, upheaval: Upheaval) {
+    async fn suffer(&mut self, upheaval: Upheaval, period: &mut Period) {
         let (cluster, module) = pick(&mut self.rng, &Ground::modules().collect::<Vec<_>>());
         say(format_args!("{upheaval:?} ({cluster}, {module})"));
         let agents = self.ground.agents.clone();
@@ -123,6 +166,20 @@ impl Soak {
             Upheaval::KillOnAMember => agents[2].replace().await,
             Upheaval::ChangeOfLeader => self.depose(&agents).await,
             Upheaval::RestartOfAnApiServer => self.ground.restart_api_server(cluster).await,
+            Upheaval::Typo => {
+                let typo = mischief::typo(&mut self.rng, &self.ground.model);
+                say(format_args!("{typo:?}"));
+                self.ground.try_edit(typo).await;
+            }
+            Upheaval::Remake => {
+                let content = mischief::remade(&mut self.rng);
+                say(format_args!("{content:?}"));
+                *self.ground.model.editions.entry(content).or_default() += 1;
+                for value in [None, Some(self.rng.u16(1..))] {
+                    self.ground.edit(Edit::Content(content, value)).await;
+                    period.note(&self.ground);
+                }
+            }
         }
         *self.faults.entry(format!("{upheaval:?}")).or_default() += 1;
     }
@@ -226,6 +283,7 @@ async fn under_random_edits_and_faults_nothing_wanted_is_lost_and_the_fleet_sett
             break;
         }
     }
+    soak.rebuild_hub(&settled).await;
     soak.run_every_key_again().await;
     if footprints.len() >= ROUNDS_TO_LEVEL_OFF {
         assert_level(&footprints);

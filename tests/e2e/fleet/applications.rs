@@ -35,7 +35,7 @@ const CLUSTER_WIDE: [Kind; 7] = [
     CRD,
     CLUSTER_ROLE,
     CLUSTER_ROLE_BINDING,
-    Kind("v1", "PersistentVolume", "persistentvolumes"),
+    VOLUME,
     Kind("storage.k8s.io/v1", "StorageClass", "storageclasses"),
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
     Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses"),
@@ -59,7 +59,7 @@ async fn contents(cluster: &Kube, name: &str) -> BTreeMap<String, Value> {
         let listed = cluster.try_list(kind, namespace, if namespace.is_some() { "" } else { name }).await;
         objects.extend(listed.into_iter().flatten().map(|object| (format!("{} {}", kind.1, key_of(&object)), object)));
     }
-    objects.retain(|key, _| !key.ends_with("/kube-root-ca.crt"));
+    objects.retain(|key, object| !key.ends_with("/kube-root-ca.crt") && object["type"] != "helm.sh/release.v1");
     let uids: Vec<_> = objects
         .iter()
         .map(|(key, object)| (object["metadata"]["uid"].as_str().unwrap().to_owned(), key.clone()))
@@ -80,11 +80,6 @@ fn normalise(object: &mut Value) {
             .and_then(Value::as_object_mut)
             .into_iter()
             .for_each(|map| map.retain(|key, _| !keys.contains(&key.as_str())));
-    }
-    // A release's record holds the time.
-    if object["type"] == "helm.sh/release.v1" {
-        *object = object["metadata"]["labels"]["status"].clone();
-        return;
     }
     object["status"] = object["status"]["phase"].clone();
     let metadata = &mut object["metadata"];
@@ -149,6 +144,8 @@ async fn lives_as_if_installed_directly(name: &str, counts: [usize; 3]) {
     let fleet = Fleet::shared().await;
     let selectors = CLUSTER_WIDE.iter().map(|kind| by_label(*kind, name)).chain([by_name(NAMESPACE, name)]);
     fleet.hub.place(name, &["a"], selectors.collect()).await;
+    // `helm uninstall` deletes a direct install's claims and volumes too.
+    fleet.hub.annotate(PLACEMENT, name, "wasmfleet.dev/delete-data", "true").await;
     let chart = format!("./{name}");
     let steps = [
         &["install", name, &chart, "--create-namespace"][..],
@@ -167,15 +164,15 @@ async fn lives_as_if_installed_directly(name: &str, counts: [usize; 3]) {
 
 #[tokio::test]
 async fn a_web_application_ends_as_if_it_had_been_installed_on_the_member() {
-    lives_as_if_installed_directly("storefront", [15, 16, 1]).await;
+    lives_as_if_installed_directly("storefront", [14, 14, 1]).await;
 }
 
 #[tokio::test]
 async fn a_database_with_storage_ends_as_if_it_had_been_installed_on_the_member() {
-    lives_as_if_installed_directly("datastore", [16, 19, 3]).await;
+    lives_as_if_installed_directly("datastore", [15, 17, 3]).await;
 }
 
 #[tokio::test]
 async fn a_cluster_add_on_ends_as_if_it_had_been_installed_on_the_member() {
-    lives_as_if_installed_directly("platform", [16, 18, 2]).await;
+    lives_as_if_installed_directly("platform", [15, 16, 2]).await;
 }

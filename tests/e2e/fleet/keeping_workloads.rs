@@ -198,7 +198,7 @@ async fn a_shared_object_is_put_right_when_the_work_that_wrote_an_older_state_le
         }
         let left = json!({"metadata": {"ownerReferences": [{"name": current}]}, "data": {"v": "new"}});
         a.until(CONFIG_MAP, &key, left).await;
-        a.until(APPLIED_WORK, &current, json!({"metadata": {"annotations": null}})).await;
+        a.until(APPLIED_WORK, &current, json!({"metadata": {"annotations": {"wasmfleet.dev/look-again": null}}})).await;
     }
 }
 

@@ -90,17 +90,3 @@ async fn an_object_that_was_deleted_while_the_hub_had_no_host_is_removed() {
     fleet.restart_hub().await;
     fleet.member.until_gone(CONFIG_MAP, "missed/gone").await;
 }
-
-#[tokio::test]
-async fn a_claim_that_a_stateful_set_on_the_member_uses_is_let_go_of_and_not_deleted() {
-    let Fleet { hub, a, .. } = Fleet::shared().await;
-    let storage = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
-    let mut set = STATEFUL_SET.object("default/inherited", crate::support::fleet::deployment("default/inherited"));
-    (set["spec"]["replicas"], set["spec"]["volumeClaimTemplates"]) =
-        (json!(0), json!([CLAIM.object("data", storage.clone())]));
-    let [used, other] = ["default/data-inherited-0", "default/data-other-0"];
-    hub.apply("inherited", json!([CLAIM.object(used, storage.clone()), CLAIM.object(other, storage), set])).await;
-    hub.apply("inherited", json!([set])).await;
-    a.until_gone(CLAIM, other).await;
-    a.until(CLAIM, used, json!({"metadata": {"ownerReferences": null, "deletionTimestamp": null}})).await;
-}

@@ -36,6 +36,7 @@ async fn what_every_cluster_makes_for_itself_stays_behind_and_what_the_hub_alloc
     let expected = [
         "Namespace/cleaned",
         "ServiceAccount/robot",
+        "Secret/token",
         "ConfigMap/held",
         "Service/headless",
         "Service/web",
@@ -44,7 +45,7 @@ async fn what_every_cluster_makes_for_itself_stays_behind_and_what_the_hub_alloc
     ];
     let work = hub.until_manifests("a", "cleaned", &expected).await;
     let generated = json!({"selector": {"matchLabels": {"batch.kubernetes.io/controller-uid": null}}, "template": {"metadata": {"labels": {"controller-uid": null}}}});
-    let manifests = json!([{}, {}, {"metadata": {"finalizers": ["tests/hub-only"]}}, {"spec": {"clusterIP": "None"}}, {"spec": {"clusterIP": null, "ports": [{"nodePort": null}]}}, {"spec": {"selector": {"matchLabels": labels}}}, {"spec": generated}]);
+    let manifests = json!([{}, {}, {"data": null}, {"metadata": {"finalizers": ["tests/hub-only"]}}, {"spec": {"clusterIP": "None"}}, {"spec": {"clusterIP": null, "ports": [{"nodePort": null}]}}, {"spec": {"selector": {"matchLabels": labels}}}, {"spec": generated}]);
     assert_has(&work["spec"]["workload"]["manifests"], manifests);
     hub.until_condition(WORK, "fleet-member-a/cleaned", "Applied=True").await;
 
@@ -66,7 +67,11 @@ async fn what_every_cluster_makes_for_itself_stays_behind_and_what_the_hub_alloc
     hub.patch(CONFIG_MAP, "cleaned/held", json!({"metadata": {"finalizers": null}})).await;
     a.until_gone(CONFIG_MAP, "cleaned/held").await;
     assert_eq!(a.uid(NAMESPACE, "cleaned").await, uid);
-    assert!(a.list(SECRET, Some("cleaned")).await.is_empty());
+    let token = async |cluster: &Kube| {
+        let issued = async || cluster.get(SECRET, "cleaned/token").await["data"]["token"].take();
+        until("a token", issued, Value::is_string).await
+    };
+    assert_ne!(token(&a).await, token(&hub).await);
 }
 
 #[tokio::test]

@@ -66,11 +66,11 @@ async fn application(hub: &Kube) -> Vec<(Kind, Value)> {
 }
 
 /// Returns the Work's `manifestConditions`.
-async fn apply_as_upstream(member: &Kube, objects: &[(Kind, Value)], ids: &[Value]) -> Vec<Value> {
+async fn apply_as_upstream(member: &Kube, name: &str, objects: &[(Kind, Value)], ids: &[Value]) -> Vec<Value> {
     let record = member
-        .create(APPLIED_WORK, "legacy", json!({"spec": {"workName": "legacy", "workNamespace": "fleet-member-solo"}}))
+        .create(APPLIED_WORK, name, json!({"spec": {"workName": name, "workNamespace": "fleet-member-solo"}}))
         .await;
-    let owner = json!({"apiVersion": APPLIED_WORK.0, "kind": "AppliedWork", "name": "legacy", "uid": record["metadata"]["uid"], "blockOwnerDeletion": false});
+    let owner = json!({"apiVersion": APPLIED_WORK.0, "kind": "AppliedWork", "name": name, "uid": record["metadata"]["uid"], "blockOwnerDeletion": false});
     let (mut resources, mut conditions) = (Vec::new(), Vec::new());
     for (ordinal, ((kind, manifest), id)) in objects.iter().zip(ids).enumerate() {
         let (mut object, mut id) = (manifest.clone(), id.clone());
@@ -83,7 +83,7 @@ async fn apply_as_upstream(member: &Kube, objects: &[(Kind, Value)], ids: &[Valu
         id["uid"] = created["metadata"]["uid"].clone();
         resources.push(id);
     }
-    member.patch_status(APPLIED_WORK, "legacy", json!({"appliedResources": resources})).await;
+    member.patch_status(APPLIED_WORK, name, json!({"appliedResources": resources})).await;
     conditions
 }
 
@@ -130,9 +130,9 @@ async fn admit_as_upstream(hub: &Kube) {
     hub.patch_status(MEMBER, "legacy", json!({"agentStatus": agents, "conditions": conditions})).await;
 }
 
-async fn settle_as_upstream(hub: &Kube, member: &Kube) {
-    admit_as_upstream(hub).await;
-    let objects = application(hub).await;
+/// Places the objects, which are in the namespace of this name.
+async fn settle_as_upstream(hub: &Kube, member: &Kube, name: &str, objects: &[(Kind, Value)]) {
+    let work = &format!("fleet-member-solo/{name}");
     let id = |(kind, object): &(Kind, Value)| {
         let (group, version) = kind.0.split_once('/').unwrap_or(("", kind.0));
         let parts = [
@@ -145,39 +145,40 @@ async fn settle_as_upstream(hub: &Kube, member: &Kube) {
         parts.into_iter().filter(|(_, value)| !value.is_empty()).collect::<Value>()
     };
     let ids: Vec<_> = objects.iter().map(id).collect();
-    let placement = hub.place("legacy", &["solo"], json!([by_name(NAMESPACE, "legacy")])).await;
+    let placement = hub.place(name, &["solo"], json!([by_name(NAMESPACE, name)])).await;
     let conditions = [worded("Scheduled", "ScheduleSucceeded"), worded("Applied", "ApplySucceeded")];
     hub.patch_status(
         PLACEMENT,
-        "legacy",
+        name,
         json!({"conditions": conditions, "targetClusters": ["solo"], "selectedResources": ids}),
     )
     .await;
 
     let workload = json!({"manifests": objects.iter().map(|(_, manifest)| manifest).collect::<Vec<_>>()});
     let metadata = json!({
-        "labels": {"work.fleet.azure.com/placement-name": "legacy", "kubernetes.azure.com/managed-by": "fleet"},
+        "labels": {"work.fleet.azure.com/placement-name": name, "kubernetes.azure.com/managed-by": "fleet"},
         "annotations": {"work.fleet.azure.com/spec-hash-value": go(&workload).await.1, "work.fleet.azure.com/last-update-time": "2026-01-01T00:00:00Z"},
         "finalizers": ["fleet.azure.com/work-cleanup"],
-        "ownerReferences": [{"apiVersion": PLACEMENT.0, "kind": PLACEMENT.1, "name": "legacy", "uid": placement["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true}],
+        "ownerReferences": [{"apiVersion": PLACEMENT.0, "kind": PLACEMENT.1, "name": name, "uid": placement["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true}],
     });
-    hub.create(WORK, WORK_KEY, json!({"metadata": metadata, "spec": {"workload": workload}})).await;
-    let manifests = apply_as_upstream(member, &objects, &ids).await;
+    hub.create(WORK, work, json!({"metadata": metadata, "spec": {"workload": workload}})).await;
+    let manifests = apply_as_upstream(member, name, objects, &ids).await;
     hub.patch_status(
         WORK,
-        WORK_KEY,
+        work,
         json!({"conditions": [worded("Applied", "appliedWorkComplete")], "manifestConditions": manifests}),
     )
     .await;
 }
 
 #[tokio::test]
-async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_work_a_workload_or_rbac() {
+async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_works_spec_a_workload_or_rbac() {
     let mut fleet = Exclusive::new("takeover").await;
     let (hub, member) = (fleet.hub.clone(), fleet.member.clone());
     fleet.hub_host.stop().await;
     fleet.member_host.stop().await;
-    settle_as_upstream(&hub, &member).await;
+    admit_as_upstream(&hub).await;
+    settle_as_upstream(&hub, &member, "legacy", &application(&hub).await).await;
     let (conditions, starts) =
         (hub.get(PLACEMENT, "legacy").await["status"]["conditions"].take(), [hub.audit().len(), member.audit().len()]);
     let writes = || {
@@ -198,12 +199,14 @@ async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_work_a_worklo
     fleet.start_member().await;
     fleet.member_host.until_passes("work", 1.0).await;
     fleet.member_host.stop().await;
-    assert_eq!(writes(), [""; 0]);
+    // Each side notes, in annotations, what it needs to tell a mistake or a stranger later on.
+    assert_eq!(writes(), ["patch appliedworks legacy"]);
     fleet.restart_hub().await;
     for (controller, keys) in [("deliver", 1.0), ("gather", 1.0), ("memberclusterv1alpha1-controller", 2.0)] {
         fleet.hub_host.until_passes(controller, keys).await;
     }
-    assert_eq!(writes(), [""; 0]);
+    assert_eq!(writes(), ["patch works fleet-member-solo/legacy", "patch appliedworks legacy"]);
+    assert_eq!(hub.get(WORK, WORK_KEY).await["metadata"]["generation"], 1);
     assert_eq!(hub.get(PLACEMENT, "legacy").await["status"]["conditions"], conditions);
 
     // From here on it is ours: KubeFleet's record tells what to remove, and its encoder agrees with our hash.
@@ -220,4 +223,61 @@ async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_work_a_worklo
     on_member.retain(|request| is_write(request) && request.contains(" legacy/"));
     assert_eq!(on_member, ["patch configmaps legacy/settings"]);
     hub.delete(MEMBER, "legacy").await;
+}
+
+#[tokio::test]
+async fn what_kubefleet_or_an_earlier_release_placed_follows_the_new_rules_only_once_it_changes() {
+    let mut fleet = Exclusive::new("earlier").await;
+    let (hub, member, work) = (fleet.hub.clone(), fleet.member.clone(), "fleet-member-solo/earlier");
+    fleet.hub_host.stop().await;
+    fleet.member_host.stop().await;
+    hub.namespace("earlier").await;
+    let owner = hub.create(CONFIG_MAP, "earlier/owner", json!({})).await["metadata"]["uid"].take();
+    let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner, "controller": true}]);
+    hub.create(SECRET, "earlier/child", json!({"metadata": {"ownerReferences": owners}, "stringData": {"k": "first"}}))
+        .await;
+    hub.create(SECRET, "earlier/record", json!({"type": "helm.sh/release.v1"})).await;
+    hub.create(
+        SERVICE,
+        "earlier/web",
+        json!({"spec": {"type": "NodePort", "ports": [{"port": 80, "nodePort": 30011}]}}),
+    )
+    .await;
+    let addresses = |ip| json!({"subsets": [{"addresses": [{"ip": ip}], "ports": [{"port": 80}]}]});
+    hub.create(ENDPOINTS, "earlier/web", addresses("10.1.0.1")).await;
+    let mut objects = vec![(NAMESPACE, cleaned(hub.get(NAMESPACE, "earlier").await))];
+    for (kind, name) in [(SECRET, "child"), (SECRET, "record"), (CONFIG_MAP, "owner"), (SERVICE, "web")] {
+        objects.push((kind, cleaned(hub.get(kind, &format!("earlier/{name}")).await)));
+    }
+    let service = &mut objects[4].1["spec"];
+    service.as_object_mut().unwrap().retain(|field, _| !field.starts_with("clusterIP"));
+    service["ports"][0].as_object_mut().unwrap().remove("nodePort");
+    settle_as_upstream(&hub, &member, "earlier", &objects).await;
+    let start = member.audit().len();
+
+    fleet.start_member().await;
+    for _ in 0..2 {
+        fleet.restart_hub().await;
+        fleet.hub_host.until_passes("deliver", 1.0).await;
+    }
+    assert_eq!(hub.get(WORK, work).await["metadata"]["generation"], 1);
+    hub.until_message(PLACEMENT, "earlier", "Scheduled=True", "rules apply to these until they change").await;
+    // Another object's change moves none of them either.
+    hub.patch(CONFIG_MAP, "earlier/owner", json!({"data": {"v": "1"}})).await;
+    member.until(CONFIG_MAP, "earlier/owner", json!({"data": {"v": "1"}})).await;
+    hub.until_condition(WORK, work, "Applied=True").await;
+    let mut written = member.audit().split_off(start);
+    written.retain(|request| is_write(request) && request.contains(" earlier") && !request.contains("appliedworks"));
+    assert_eq!(written, ["patch secrets earlier/child", "patch configmaps earlier/owner"]);
+    let child = member.get(SECRET, "earlier/child").await;
+    assert!(!child["metadata"].to_string().contains(child["data"]["k"].as_str().unwrap()), "{child}");
+
+    hub.patch(SECRET, "earlier/child", json!({"stringData": {"k": "rotated"}})).await;
+    hub.annotate(SECRET, "earlier/record", "status", "superseded").await;
+    hub.annotate(SERVICE, "earlier/web", "changed", "yes").await;
+    hub.patch(ENDPOINTS, "earlier/web", addresses("10.1.0.2")).await;
+    member.until(SERVICE, "earlier/web", json!({"spec": {"ports": [{"nodePort": 30011}]}})).await;
+    member.until(ENDPOINTS, "earlier/web", addresses("10.1.0.2")).await;
+    member.until_gone(SECRET, "earlier/record").await;
+    assert_eq!(member.get(SECRET, "earlier/child").await, child);
 }

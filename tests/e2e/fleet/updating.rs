@@ -94,12 +94,12 @@ async fn an_update_succeeds_without_the_last_applied_annotation() {
 }
 
 #[tokio::test]
-async fn a_placed_secret_is_followed_past_the_annotation_limit_and_back_with_its_dropped_keys() {
+async fn a_placed_object_is_followed_past_the_annotation_limit_and_back_with_its_dropped_keys() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
     hub.namespace("growing").await;
-    hub.create(SECRET, "growing/s", json!({"data": {"first": "AAAA", "second": "AAAA", "third": "AAAA"}})).await;
+    hub.create(CONFIG_MAP, "growing/s", json!({"data": {"first": "AAAA", "second": "AAAA", "third": "AAAA"}})).await;
     hub.place_namespace("growing", &["a"]).await;
-    a.patch(SECRET, "growing/s", json!({"data": {"theirs": "AAAA"}})).await;
+    a.patch(CONFIG_MAP, "growing/s", json!({"data": {"theirs": "AAAA"}})).await;
     let large = |letter: &str| letter.repeat(4 * (400 << 10) / 12 * 4);
     for (change, reason) in [
         (json!({"large": large("A"), "first": null}), "ManifestServerSideApplied"),
@@ -107,9 +107,10 @@ async fn a_placed_secret_is_followed_past_the_annotation_limit_and_back_with_its
         (json!({"second": null}), "ManifestServerSideApplied"),
         (json!({"large": null, "third": null, "last": "AAAA"}), "ManifestThreeWayMergePatched"),
     ] {
-        let mut expected = hub.patch(SECRET, "growing/s", json!({"data": change})).await["data"].take();
+        let mut expected = hub.patch(CONFIG_MAP, "growing/s", json!({"data": change})).await["data"].take();
         expected["theirs"] = json!("AAAA");
-        until("the member's copy", async || a.get(SECRET, "growing/s").await["data"] == expected, |same| *same).await;
+        until("the member's copy", async || a.get(CONFIG_MAP, "growing/s").await["data"] == expected, |same| *same)
+            .await;
         assert_eq!(
             outcome(&hub.until_condition(WORK, "fleet-member-a/growing", "Applied=True").await, 1)["reason"],
             reason

@@ -180,6 +180,8 @@ async fn protected_data_outlives_its_manifest_and_its_placement_until_the_label_
     label(member, CLAIM, claim, protected, Some("true")).await;
     label(member, NAMESPACE, "protected", protected, Some("true")).await;
 
+    hub.annotate(PLACEMENT, "protected", "wasmfleet.dev/delete-data", "true").await;
+    hub.until(WORK, work, json!({"metadata": {"annotations": {"wasmfleet.dev/delete-data": "true"}}})).await;
     hub.delete(CLAIM, claim).await;
     hub.delete(CONFIG_MAP, "protected/app").await;
     member.until_gone(CONFIG_MAP, "protected/app").await;

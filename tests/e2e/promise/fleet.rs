@@ -54,6 +54,18 @@ fn stored(release: &Path, cluster: &str, planes: &[Plane; 3]) -> Vec<Value> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// The one change that an upgrade makes to a workload.
+fn without_recorded_values(mut object: Value) -> Value {
+    if object["kind"] == "Secret"
+        && let Some(record) = object.pointer_mut("/metadata/annotations/fleet.azure.com~1last-applied-configuration")
+    {
+        let mut recorded: Value = serde_json::from_str(record.as_str().unwrap()).unwrap();
+        recorded["data"].as_object_mut().unwrap().values_mut().for_each(|value| *value = json!(""));
+        *record = json!(recorded.to_string());
+    }
+    object
+}
+
 #[tokio::test]
 async fn a_stored_fleet_is_taken_up_whole_and_carries_on() {
     for release in frozen().await {
@@ -75,7 +87,7 @@ async fn a_stored_fleet_is_taken_up_whole_and_carries_on() {
         for (plane, objects) in planes.iter().zip(&stored) {
             // A preset brings its own Modules up to date.
             for (was, is) in objects.iter().zip(plane.read(objects).await).filter(|(was, _)| was["kind"] != "Module") {
-                assert!(has(&is, &substance(was)), "{} is not whole: {is}", title(was));
+                assert!(has(&is, &without_recorded_values(substance(was))), "{} is not whole: {is}", title(was));
             }
         }
         for host in [&hosts.0, &hosts.1] {
@@ -96,7 +108,12 @@ async fn a_stored_fleet_is_taken_up_whole_and_carries_on() {
         written
             .retain(|request| is_write(request) && (request.contains(" app/") || request.contains("namespaces app")));
         written.dedup();
-        assert_eq!(written, ["patch configmaps app/settings", "delete configmaps app/dropped"]);
+        assert_eq!(
+            written,
+            ["patch secrets app/key", "patch configmaps app/settings", "delete configmaps app/dropped"]
+        );
+        let is_to_a_service = |request: &String| is_write(request) && request.contains(" services ");
+        assert_eq!([one, two].iter().flat_map(|kube| kube.audit()).find(is_to_a_service), None);
         let deleted: Vec<_> = [hub, one, two]
             .iter()
             .flat_map(|kube| kube.audit())

@@ -48,7 +48,7 @@ impl Plane {
     /// With no CRD, whatever `WASMFLEET_TEST_CRDS` says, and as yet without its controllers.
     pub async fn start(name: &str, index: u8) -> Self {
         compile_builtins().await;
-        let options = Options { index, audit: true, bare: false };
+        let options = Options { index, audit: true, ..Options::default() };
         let plane = ControlPlane::start(&tools().await, &scratch("planes"), name, options).await.unwrap();
         Self { kube: Kube::of(&plane).await, plane }
     }

@@ -7,8 +7,6 @@ use crate::support::mesh::{Mesh, service};
 use crate::support::proxy::Fault;
 use crate::support::{assert_has, condition};
 
-const CONFLICT: &str = "work.karmada.io/conflict-resolution";
-
 #[tokio::test]
 async fn a_service_or_slice_that_is_edited_or_deleted_on_a_member_is_restored() {
     let mesh = Mesh::shared("drifting").await;
@@ -26,7 +24,7 @@ async fn a_service_or_slice_that_is_edited_or_deleted_on_a_member_is_restored() 
 }
 
 #[tokio::test]
-async fn a_foreign_object_is_only_taken_over_with_overwrite_and_otherwise_outlives_the_work() {
+async fn a_foreign_object_fails_alone_and_outlives_the_work() {
     let mesh = Mesh::shared("foreign").await;
     let (hub, member, key) = (&mesh.hub, &mesh.members[2], "karmada-es-member3/foreign");
     member.namespace(mesh.name).await;
@@ -50,19 +48,6 @@ async fn a_foreign_object_is_only_taken_over_with_overwrite_and_otherwise_outliv
     hub.until_gone(KARMADA_WORK, key).await;
     assert!(member.get(SERVICE, "foreign/ours").await.is_null());
     assert_eq!(member.get(SERVICE, &mesh.key).await, theirs);
-
-    hub.create(
-        SERVICE,
-        &mesh.key,
-        json!({"metadata": {"annotations": {CONFLICT: "abort"}}, "spec": service()["spec"]}),
-    )
-    .await;
-    mesh.create_mcs(&["member3"], &["member3"]).await;
-    hub.until_message(KARMADA_WORK, &mesh.work("member3:service").await, "Applied=False", "not ours").await;
-    assert_eq!(member.get(SERVICE, &mesh.key).await, theirs);
-    hub.patch(SERVICE, &mesh.key, json!({"metadata": {"annotations": null}})).await;
-    let taken = json!({"metadata": {"uid": theirs["metadata"]["uid"], "labels": {"karmada.io/managed": "true"}}, "spec": {"ports": [{"port": 80}]}});
-    member.until(SERVICE, &mesh.key, taken).await;
 }
 
 #[tokio::test]

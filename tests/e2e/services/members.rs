@@ -63,7 +63,8 @@ async fn a_provider_lacks_slices_only_by_a_complete_list_of_its_apis() {
     report("True").await;
     mesh.share(&[mesh.name], &[mesh.name]).await;
     mesh.hub.until_event(mesh.name, mesh.name, "APIIncompatible").await;
-    mesh.hub.until_condition(MCS, &mesh.key, "ServiceApplied=True").await;
+    // No agent reports on a Pull member's Works here.
+    mesh.hub.until_condition(MCS, &mesh.key, "ServiceApplied=Unknown").await;
     mesh.until_works(&["incapable:service"]).await;
     report("False").await;
     mesh.until_works(&["incapable:marker", "incapable:service"]).await;
@@ -167,4 +168,53 @@ async fn each_fault_in_a_clusters_access_is_named_in_its_condition_and_mends() {
     until_ready("True", "").await;
     assert_contains(tunnel.greetings(), "blue");
     assert!(!mesh.host.log().contains(&good.token));
+}
+
+#[tokio::test]
+async fn an_unready_providers_endpoints_are_marked_so_only_while_another_has_ready_ones() {
+    let mesh = Mesh::shared("fading").await;
+    let ((provider, proxy), consumer) = (mesh.add_member().await, &mesh.members[1]);
+    mesh.share(&[mesh.name, "member1"], &["member2"]).await;
+    mesh.put_slice(&provider, "s", "10.1.0.1").await;
+    mesh.put_slice(&mesh.members[0], "s", "10.1.0.2").await;
+    let until_ready = async |ready: bool| {
+        let endpoints = json!([{"addresses": ["10.1.0.1"], "conditions": {"ready": ready}}]);
+        consumer.until(SLICE, "fading/fading-s", json!({"endpoints": endpoints})).await["metadata"]["uid"].take()
+    };
+    let uid = until_ready(true).await;
+
+    let ill = proxy.inject(Fault::Refuse(500), |seen| seen.path == "/readyz");
+    until_ready(false).await;
+    mesh.hub.until_message(MCS, &mesh.key, "EndpointSliceDispatched=Unknown", "not ready: fading").await;
+    mesh.members[0].patch(SLICE, "fading/s", json!({"endpoints": []})).await;
+    until_ready(true).await;
+    mesh.put_slice(&mesh.members[0], "s", "10.1.0.2").await;
+    until_ready(false).await;
+    drop(ill);
+    assert_eq!(until_ready(true).await, uid);
+}
+
+#[tokio::test]
+async fn by_default_a_token_comes_only_from_the_fleets_namespaces_and_goes_only_over_checked_tls() {
+    let hub = crate::support::fleet::Fleet::shared().await.hub;
+    let (proxy, good) = (crate::support::proxy::Proxy::to(&hub.host_kubeconfig).await, Credentials::of(&hub));
+    for namespace in ["kube-system", "fleet-system", "karmada-cluster"] {
+        hub.ensure_namespace(namespace).await;
+        hub.put_token(&format!("{namespace}/lured"), &good).await;
+    }
+    hub.create(CLUSTER, "lured", json!({"spec": {"syncMode": "Push"}})).await;
+    for (server, namespace, is_unchecked, wanted, cause) in [
+        (&proxy.url, "kube-system", false, "Ready=False", "kube-system"),
+        (&proxy.url, "fleet-system", false, "Ready=False", "does not allow plain HTTP"),
+        (&good.server, "kube-system", false, "Ready=False", "kube-system"),
+        (&good.server, "fleet-system", true, "Ready=False", "TLS checks"),
+        (&good.server, "karmada-cluster", false, "Ready=True", ""),
+    ] {
+        let secret = json!({"namespace": namespace, "name": "lured"});
+        let spec = json!({"apiEndpoint": server, "secretRef": secret, "insecureSkipTLSVerification": is_unchecked});
+        hub.patch(CLUSTER, "lured", json!({"spec": spec})).await;
+        hub.until_message(CLUSTER, "lured", wanted, cause).await;
+    }
+    assert_eq!(proxy.seen().len(), 0);
+    hub.delete(CLUSTER, "lured").await;
 }

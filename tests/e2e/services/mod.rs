@@ -3,5 +3,8 @@
 mod execution;
 mod lifecycle;
 mod members;
+mod networks;
+mod owning;
 mod sharing;
 mod slices;
+mod traffic;

@@ -35,7 +35,7 @@ async fn a_providers_slice_reaches_its_consumer_through_works_with_karmadas_name
     const ID: &str = "multiclusterservice.karmada.io/permanent-id";
     const INSTRUCTION: &str = "propagation.karmada.io/instruction";
     let (id, executed) = (&mcs["metadata"]["labels"][ID], json!(["karmada.io/execution-controller"]));
-    let service = json!({"labels": {ID: id, INSTRUCTION: null}, "annotations": {"work.karmada.io/conflict-resolution": "overwrite"}, "finalizers": executed});
+    let service = json!({"labels": {ID: id, INSTRUCTION: null}, "annotations": {"work.karmada.io/conflict-resolution": "abort"}, "finalizers": executed});
     let collected = json!({"labels": {INSTRUCTION: "suppressed", "endpointslice.karmada.io/managed-by": "MultiClusterService"}, "finalizers": ["karmada.io/mcs-endpointslice-dispatch-controller"]});
     for (key, metadata, condition) in [
         (
@@ -192,8 +192,8 @@ async fn the_samples_work_as_their_comments_say() {
     // The sample's address is replaced before there is a Secret, so nothing dials it.
     let credentials = Credentials::of(three);
     hub.patch(CLUSTER, "eu-1", json!({"spec": {"apiEndpoint": credentials.server}})).await;
-    hub.until_message(CLUSTER, "eu-1", "Ready=False/StatusCollectionFailed", "default/eu-1-token").await;
-    hub.put_token("default/eu-1-token", &credentials).await;
+    hub.until_message(CLUSTER, "eu-1", "Ready=False/StatusCollectionFailed", "fleet-system/eu-1-token").await;
+    hub.put_token("fleet-system/eu-1-token", &credentials).await;
     hub.until(NAMESPACE, "karmada-es-eu-1", json!({})).await;
     hub.apply_samples(&["cluster-work.yaml"]).await;
     three.until(SERVICE, "external/payments", json!({"spec": {"type": "ExternalName"}})).await;
@@ -206,4 +206,48 @@ async fn the_samples_work_as_their_comments_say() {
         "Push True",
     );
     mesh.finish().await;
+}
+
+#[tokio::test]
+async fn only_the_listed_ports_reach_a_consumer_and_one_that_the_service_lacks_changes_nothing() {
+    let mesh = Mesh::shared("ported").await;
+    let [provider, consumer, _] = &mesh.members;
+    let ports = |http: u16, admin: u16| json!([{"name": "http", "port": http}, {"name": "admin", "port": admin}]);
+    mesh.hub.create(SERVICE, &mesh.key, json!({"spec": {"ports": ports(80, 81)}})).await;
+    mesh.put_slice(provider, "s", "10.1.0.1").await;
+    provider.patch(SLICE, "ported/s", json!({"ports": ports(8080, 8081)})).await;
+    let mut spec = sides(&["member1"], &["member2"]);
+    spec["ports"] = json!([{"port": 80}]);
+    mesh.hub.create(MCS, &mesh.key, json!({"spec": spec})).await;
+    let service = consumer.until(SERVICE, &mesh.key, json!({"spec": {"ports": [{"port": 80}]}})).await;
+    consumer.until(SLICE, "ported/member1-s", json!({"ports": [{"port": 8080}]})).await;
+    provider.until(SERVICE, &mesh.key, json!({"spec": {"ports": ports(80, 81)}})).await;
+
+    mesh.hub.patch(MCS, &mesh.key, json!({"spec": {"ports": [{"port": 8}]}})).await;
+    mesh.hub.until_message(MCS, &mesh.key, "ServiceApplied=False", "8 in spec.ports matches no port").await;
+    assert_eq!(consumer.get(SERVICE, &mesh.key).await, service);
+}
+
+#[tokio::test]
+async fn a_mistyped_cluster_removes_nothing_until_it_is_corrected_and_additions_go_on() {
+    let mesh = Mesh::shared("mistyped").await;
+    let [_, two, three] = &mesh.members;
+    mesh.share_one().await;
+    let uids = async || [two.uid(SERVICE, &mesh.key).await, two.uid(SLICE, "mistyped/member1-s").await];
+    let before = uids().await;
+    for (providers, consumers, typo, address) in [
+        (["member1"], ["member-2", "member3"], "member-2", "10.1.0.2"),
+        (["member-1"], ["member2", "member3"], "member-1", "10.1.0.3"),
+    ] {
+        mesh.hub.patch(MCS, &mesh.key, json!({"spec": sides(&providers, &consumers)})).await;
+        mesh.hub.until_message(MCS, &mesh.key, "ServiceApplied=False", &format!("{typo} matches no Cluster")).await;
+        mesh.put_slice(&mesh.members[0], "s", address).await;
+        for consumer in [two, three] {
+            mesh.until_slices(consumer, &[&format!("member1-s={address}")]).await;
+        }
+        assert_eq!(uids().await, before);
+    }
+    mesh.hub.patch(MCS, &mesh.key, json!({"spec": sides(&["member1"], &["member3"])})).await;
+    two.until_gone(SERVICE, &mesh.key).await;
+    mesh.until_slices(two, &[]).await;
 }

@@ -158,19 +158,6 @@ async fn a_collected_work_that_another_controller_wants_too_is_released_and_not_
     mesh.hub.until(KARMADA_WORK, &collected, json!({"metadata": released})).await;
 }
 
-const POLICY: Kind =
-    Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-const BINDING: Kind = Kind(POLICY.0, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
-
-/// Has the hub refuse what the rule matches and the expression does not allow, until the binding is deleted.
-async fn refuse(mesh: &Mesh, rule: Value, expression: &str) {
-    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
-    mesh.hub.create(POLICY, mesh.name, json!({"spec": spec})).await;
-    mesh.hub
-        .create(BINDING, mesh.name, json!({"spec": {"policyName": mesh.name, "validationActions": ["Deny"]}}))
-        .await;
-}
-
 #[tokio::test]
 async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added() {
     let mesh = Mesh::shared("superseded-provider").await;
@@ -178,7 +165,7 @@ async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added
     let (marker, copy) = (mesh.work("member1:marker").await, mesh.work("member2:member1-s").await);
     let (namespace, name) = marker.split_once('/').unwrap();
     let rule = json!({"apiGroups": ["work.karmada.io"], "apiVersions": ["*"], "resources": ["works"], "operations": ["DELETE"], "resourceNames": [name]});
-    refuse(&mesh, rule, &format!("request.namespace != '{namespace}'")).await;
+    mesh.hub.refuse(mesh.name, rule, &format!("request.namespace != '{namespace}'")).await;
     let attempt = ["delete", "works.work.karmada.io", name, "-n", namespace, "--dry-run=server"];
     let refusal = until("the refusal", async || mesh.hub.try_kubectl(&attempt).await, Result::is_err).await;
     assert_contains(refusal.unwrap_err(), "ValidatingAdmissionPolicy");
@@ -189,7 +176,7 @@ async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added
     let unasked = copy.replace("member2", "member3");
     assert_eq!(mesh.hub.get(KARMADA_WORK, &unasked).await, Value::Null);
 
-    mesh.hub.delete(BINDING, mesh.name).await;
+    mesh.hub.stop_refusing(mesh.name).await;
     mesh.until_works(&["member2:marker", "member2:service", "member3:service"]).await;
 }
 
@@ -197,7 +184,7 @@ async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added
 async fn a_status_write_that_fails_is_tried_again() {
     let mesh = Mesh::shared("retried").await;
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["multiclusterservices/status"], "operations": ["UPDATE"], "resourceNames": [mesh.name]});
-    refuse(&mesh, rule, "!object.status.conditions.exists(c, c.type == 'EndpointSliceDispatched')").await;
+    mesh.hub.refuse(mesh.name, rule, "!object.status.conditions.exists(c, c.type == 'EndpointSliceDispatched')").await;
     mesh.share(&["member1"], &["member2"]).await;
     let patch =
         json!({"status": {"conditions": [crate::support::fleet::reported("EndpointSliceDispatched", "True", 1)]}})
@@ -218,6 +205,6 @@ async fn a_status_write_that_fails_is_tried_again() {
 
     mesh.put_slice(&mesh.members[0], "s", "10.1.0.1").await;
     mesh.host.until_logged("ValidatingAdmissionPolicy 'retried'").await;
-    mesh.hub.delete(BINDING, mesh.name).await;
+    mesh.hub.stop_refusing(mesh.name).await;
     mesh.hub.until_condition(MCS, &mesh.key, "EndpointSliceDispatched=True").await;
 }

@@ -80,6 +80,7 @@ pub struct Fleet {
     pub a: Kube,
     pub b: Kube,
     pub hub_host: &'static Host,
+    pub a_host: &'static Host,
 }
 
 impl Fleet {
@@ -91,6 +92,7 @@ impl Fleet {
             a: Kube::of(&planes[1]).await,
             b: Kube::of(&planes[2]).await,
             hub_host: &hosts[0],
+            a_host: &hosts[1],
         }
     }
 
@@ -110,18 +112,24 @@ impl Fleet {
 
     /// A further member that a test may disturb. Its host runs on b's plane, and reaches the hub through a proxy.
     pub async fn add_member(&self, name: &str) -> (Host, Proxy) {
-        let proxy = Proxy::to(&join(&self.hub, &self.b, name).await).await;
+        self.add_member_on(&self.b, "b", name).await
+    }
+
+    /// As [`Self::add_member`], on the plane of the member `own`.
+    pub async fn add_member_on(&self, plane: &Kube, own: &str, name: &str) -> (Host, Proxy) {
+        let proxy = Proxy::to(&join(&self.hub, plane, name).await).await;
         for module in MEMBER_MODULES {
-            let mut spec = self.b.get(MODULE, module).await["spec"]
+            let mut spec = plane.get(MODULE, module).await["spec"]
                 .to_string()
-                .replace("fleet-member-b", &format!("fleet-member-{name}"));
-            spec = spec.replace("\"b\"", &format!("\"{name}\""));
+                .replace(&format!("fleet-member-{own}"), &format!("fleet-member-{name}"));
+            spec = spec.replace(&format!("\"{own}\""), &format!("\"{name}\""));
             let body = json!({"metadata": {"labels": {"member": name}}, "spec": serde_json::from_str::<Value>(&spec).unwrap()});
-            self.b.create(MODULE, &format!("{name}-{module}"), body).await;
+            plane.create(MODULE, &format!("{name}-{module}"), body).await;
         }
         let flags = [format!("--module-selector=member={name}"), format!("--cluster=hub={}", proxy.kubeconfig)];
-        let host =
-            Host::start(&format!("member-{name}"), &self.b.host_kubeconfig, &[&flags[0], &flags[1]]).ready().await;
+        let host = Host::start(&format!("member-{name}-on-{own}"), &plane.host_kubeconfig, &[&flags[0], &flags[1]])
+            .ready()
+            .await;
         self.hub.until_condition(MEMBER, name, "Joined=True").await;
         (host, proxy)
     }
@@ -137,6 +145,7 @@ pub struct Exclusive {
     pub member_proxy: Proxy,
     to_hub: String,
     name: &'static str,
+    new_hub: Option<ControlPlane>,
     /// Last, so that the hosts have stopped when the next test gets the planes.
     _planes: MutexGuard<'static, Vec<ControlPlane>>,
 }
@@ -163,7 +172,7 @@ impl Exclusive {
         let (member_proxy, to_hub) = (Proxy::to(&member.host_kubeconfig).await, join(&hub, &member, "solo").await);
         let member_host = start_member("solo", &member, &member_proxy.kubeconfig, &to_hub).await;
         until("earlier tests' Works to go", async || hub.list(WORK, None).await, Vec::is_empty).await;
-        Self { hub, member, hub_host, member_host, proxy, member_proxy, to_hub, name, _planes: planes }
+        Self { hub, member, hub_host, member_host, proxy, member_proxy, to_hub, name, new_hub: None, _planes: planes }
     }
 
     /// A namespace with the ConfigMap `app`, a Secret and a Service.
@@ -179,6 +188,21 @@ impl Exclusive {
 
     pub async fn start_member(&mut self) {
         self.member_host = start_member("solo", &self.member, &self.member_proxy.kubeconfig, &self.to_hub).await;
+    }
+
+    /// Puts an empty hub in the place of this one, as after losing its etcd, and joins the member to it.
+    pub async fn rebuild_hub(&mut self) {
+        self.hub_host.stop().await;
+        self.member_host.stop().await;
+        let mut plane = control_plane(&format!("{}-new-hub", self.name), 0).await;
+        self.hub = Kube::of(&plane).await;
+        self.proxy = Proxy::to(&self.hub.host_kubeconfig).await;
+        self.hub_host = start_hub(self.name, &self.hub, &self.proxy.kubeconfig).await;
+        plane.start_controllers(&tools().await).unwrap();
+        self.new_hub = Some(plane);
+        self.to_hub = join(&self.hub, &self.member, "solo").await;
+        self.start_member().await;
+        self.hub.until_condition(MEMBER, "solo", "Joined=True").await;
     }
 
     pub async fn restart_hub(&mut self) {

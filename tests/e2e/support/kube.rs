@@ -24,6 +24,7 @@ pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
 pub const CRD: Kind = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const DAEMON_SET: Kind = Kind("apps/v1", "DaemonSet", "daemonsets");
 pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment", "deployments");
+pub const ENDPOINTS: Kind = Kind("v1", "Endpoints", "endpoints");
 pub const EVENT: Kind = Kind("v1", "Event", "events");
 pub const FERRY: Kind = Kind("operator.kubecarrier.io/v1alpha1", "Ferry", "ferries");
 pub const INTERNAL_MEMBER: Kind = Kind("fleet.azure.com/v1alpha1", "InternalMemberCluster", "internalmemberclusters");
@@ -47,6 +48,7 @@ pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts"
 pub const SERVICE_CLUSTER: Kind = Kind("kubecarrier.io/v1alpha1", "ServiceCluster", "serviceclusters");
 pub const SLICE: Kind = Kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 pub const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet", "statefulsets");
+pub const VOLUME: Kind = Kind("v1", "PersistentVolume", "persistentvolumes");
 pub const WEBHOOKS: Kind =
     Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
 pub const WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "Work", "works");
@@ -183,6 +185,22 @@ impl Kube {
 
     pub async fn try_create(&self, kind: Kind, key: &str, body: Value) -> Result<Value, (u16, String)> {
         self.call(Method::POST, &kind.collection(split(key).0), kind.object(key, body)).await
+    }
+
+    /// As a client of that name would.
+    pub async fn create_as(&self, manager: &str, kind: Kind, key: &str, body: Value) -> Value {
+        let path = format!("{}?fieldManager={manager}", kind.collection(split(key).0));
+        self.call(Method::POST, &path, kind.object(key, body)).await.unwrap()
+    }
+
+    pub async fn annotate(&self, kind: Kind, key: &str, name: &str, value: &str) {
+        self.patch(kind, key, json!({"metadata": {"annotations": {name: value}}})).await;
+    }
+
+    /// Waits until a dry run of the deletion is refused, and returns the reason.
+    pub async fn until_undeletable(&self, kind: Kind, key: &str) -> String {
+        let delete = async || self.call(Method::DELETE, &format!("{}?dryRun=All", kind.path(key)), Value::Null).await;
+        until(&format!("the deletion of {key} to be refused"), delete, Result::is_err).await.unwrap_err().1
     }
 
     /// What admission makes of the object. Nothing is stored.
@@ -355,6 +373,12 @@ impl Kube {
         until(reason, async || self.events(namespace, subject, reason).await, |events| !events.is_empty())
             .await
             .remove(0)
+    }
+
+    pub async fn until_event_saying(&self, namespace: &str, subject: &str, reason: &str, text: &str) -> Value {
+        let says = |event: &Value| event["message"].as_str().unwrap().contains(text);
+        let events = async || self.events(namespace, subject, reason).await;
+        until(text, events, |events| events.iter().any(says)).await.into_iter().find(says).unwrap()
     }
 
     /// The requests so far that came from neither a test nor the control plane, as `verb resource/subresource key`.

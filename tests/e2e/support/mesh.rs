@@ -15,6 +15,12 @@ use super::{control_plane, has_own_crd, tools, until};
 pub const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
 pub const GRACE_SECONDS: i64 = 12;
 
+/// The tests keep their tokens in namespaces of their own, and their proxies speak plain HTTP.
+pub async fn allow_any_secret(hub: &Kube) {
+    let connection = json!({"name": "members", "keys": ["token", "caBundle"], "servers": ["*"], "allowInsecure": true});
+    hub.patch(MODULE, "multi-cluster-service", json!({"spec": {"connections": [connection]}})).await;
+}
+
 async fn started() -> &'static (Vec<ControlPlane>, RwLock<Host>) {
     static MESH: OnceCell<(Vec<ControlPlane>, RwLock<Host>)> = OnceCell::const_new();
     let start = async || {
@@ -23,10 +29,11 @@ async fn started() -> &'static (Vec<ControlPlane>, RwLock<Host>) {
             futures::future::join_all((0..).zip(names).map(|(index, name)| control_plane(name, index))).await;
         let hub = Kube::of(&planes[0]).await;
         let host = start_hub("mesh-hub", &hub, &hub.host_kubeconfig).await;
+        allow_any_secret(&hub).await;
         for (module, config) in [
             (
                 "multi-cluster-service",
-                json!({"probePeriod": "1s", "probeTimeout": "10s", "successThreshold": "1s", "failureThreshold": "3s"}),
+                json!({"probePeriod": "1s", "probeTimeout": "10s", "successThreshold": "1s", "failureThreshold": "3s", "unreadyGracePeriod": "5s"}),
             ),
             (
                 "service-cluster",

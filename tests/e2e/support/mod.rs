@@ -1,3 +1,5 @@
+pub mod admission;
+pub mod application;
 pub mod credentials;
 pub mod fleet;
 pub mod host;
@@ -74,7 +76,7 @@ pub async fn compile_builtins() {
 
 /// With an audit log, and as yet without its controllers.
 pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
-    control_plane_with(name, Options { index, audit: true, bare: false }).await
+    control_plane_with(name, Options { index, audit: true, ..Options::default() }).await
 }
 
 pub async fn control_plane_with(name: &str, options: Options) -> ControlPlane {

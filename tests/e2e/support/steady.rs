@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-const COUNTERS: [&str; 4] = ["resourceVersion", "generation", "observedGeneration", "managedFields"];
+const COUNTERS: [&str; 5] =
+    ["resourceVersion", "generation", "wasmfleet.dev/work-generation", "observedGeneration", "managedFields"];
 const ALLOCATED: [&str; 2] = ["clusterIP", "clusterIPs"];
-/// They cover an owner's uid.
-const HASHES: [&str; 1] = ["fleet.azure.com/spec-hash"];
+/// They cover a uid.
+const HASHES: [&str; 2] = ["fleet.azure.com/spec-hash", "wasmfleet.dev/origins"];
 /// Each says what the latest attempt had left to do for a manifest that is applied.
 const HISTORY: [&str; 4] =
     ["ManifestCreated", "ManifestThreeWayMergePatched", "ManifestServerSideApplied", "ManifestNoChange"];

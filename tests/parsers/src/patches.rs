@@ -65,7 +65,7 @@ fn merged(target: &Value, patch: &Value) -> Value {
         }
         _ => return patch.clone(),
     };
-    let kept = crate::patch::members(target).filter(|(name, _)| !changes.contains_key(*name));
+    let kept = fleet_rules::json::members(target).filter(|(name, _)| !changes.contains_key(*name));
     let set = changes.iter().filter(|(_, change)| !change.is_null());
     let set = set.map(|(name, change)| (name, merged(&target[name], change)));
     kept.map(|(name, member)| (name, member.clone())).chain(set).collect()

@@ -12,6 +12,8 @@ pub struct Script {
     steps: Vec<Step>,
     /// The reason, which the steps' answers are appended to.
     deny: Option<String>,
+    /// Everything is allowed unless the context has this subject.
+    subject: Option<String>,
     /// Appended to an object that is a string.
     append: Option<String>,
     /// A value to put at a JSON pointer.
@@ -19,7 +21,10 @@ pub struct Script {
 }
 
 pub fn of(script: &Script) -> Policy<'_> {
-    Policy::new("puppet", |Review { mut object, .. }: Review| {
+    Policy::new("puppet", |Review { mut object, context, .. }: Review| {
+        if script.subject.as_ref().is_some_and(|subject| context["subject"] != *subject) {
+            return Ok(Verdict::Allow);
+        }
         let answers = step::take_all(&script.steps, &Default::default())?;
         if let Some(reason) = &script.deny {
             return Ok(Verdict::Deny(format!("{reason} {}", json!(answers))));

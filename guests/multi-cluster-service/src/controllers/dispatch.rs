@@ -153,7 +153,7 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost
     let removed =
         work::remove(copies.iter().filter(|work| !consumers.contains_key(work.cluster().unwrap_or_default())), confirm);
     // Its marker is about to go. Until then, a consumer that the same edit added must get none of its endpoints.
-    if !mcs.means(Side::Providers, provider)? {
+    if !mcs.means(Side::Providers, provider) {
         return removed;
     }
 
@@ -171,14 +171,14 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost
         endpoint["conditions"]["serving"] = json!(false);
     }
     let copy = |consumer| {
-        let members_own = if mcs.means(Side::Providers, consumer)? { MembersOwn::Use } else { MembersOwn::Refuse };
-        Ok(Wanted::new(mcs.reference(), consumer, &slice, &[])
+        let members_own = if mcs.means(Side::Providers, consumer) { MembersOwn::Use } else { MembersOwn::Refuse };
+        Wanted::new(mcs.reference(), consumer, &slice, &[])
             .named(collected.metadata.name())
             .annotation(SOURCE, provider)
             .annotation(MEMBERS_OWN, members_own.name())
-            .finalizer(EXECUTION_FINALIZER))
+            .finalizer(EXECUTION_FINALIZER)
     };
-    store(&mcs.usable(&consumers).into_iter().map(copy).collect::<Result<Vec<_>>>()?).and(removed)
+    store(&mcs.usable(&consumers).into_iter().map(copy).collect::<Vec<_>>()).and(removed)
 }
 
 fn imported(slice: &Value, provider: &str, service: &str) -> Value {

@@ -76,7 +76,7 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
 
 /// What the members say, once their Works are stored.
 fn verdict(mcs: &MultiClusterService) -> Result<(Status, String)> {
-    let mistakes = mcs.mistakes(&Api::all())?;
+    let mistakes = mcs.mistakes()?;
     if !mistakes.is_empty() {
         let names = messages::some(mistakes);
         let message = format!(
@@ -109,10 +109,15 @@ fn claim(api: &Api<MultiClusterService>, mcs: &mut MultiClusterService) -> Resul
     if id(mcs).is_none() {
         changes["labels"] = json!({MCS_ID: keys::new_id()});
     }
-    let sides = Sides::of(&mcs.spec);
-    // With no Works, as after it was inactive, a mistake has nothing to hold.
-    if mcs.accepted().as_ref() != Some(&sides) && (mcs.mistakes(&Api::all())?.is_empty() || own_works(mcs)?.is_empty())
+    let (mut sides, mistakes) = (Sides::of(&mcs.spec), mcs.mistakes()?);
+    // Its additions count and its removals do not. With no Works, as after it was inactive, there is nothing to hold.
+    if let Some(accepted) = mcs.accepted()
+        && !mistakes.is_empty()
+        && !own_works(mcs)?.is_empty()
     {
+        sides = sides.without(&mistakes).united(&accepted);
+    }
+    if mcs.accepted().as_ref() != Some(&sides) {
         changes["annotations"][ACCEPTED] = json!(serde_json::to_string(&sides)?);
     }
     let fingerprint = SharedService::of(mcs)?.map(|service| service.fingerprint());

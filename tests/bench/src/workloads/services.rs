@@ -32,6 +32,7 @@ async fn one_run(lab: &Lab, count: usize) -> Result<Each> {
     for plane in [&hub.plane, &provider, &consumer] {
         plane.api.create_namespace("shop").await?;
     }
+    api.create_namespace("karmada-cluster").await?;
     for member in [&provider, &consumer] {
         register(&hub.plane, member).await?;
     }
@@ -86,12 +87,12 @@ async fn register(hub: &Plane, member: &Plane) -> Result<()> {
         "stringData": {"token": kubeconfig["users"][0]["user"]["token"]},
         "data": {"caBundle": kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"]},
     });
-    hub.api.create("/api/v1/namespaces/shop/secrets", &secret).await?;
+    hub.api.create("/api/v1/namespaces/karmada-cluster/secrets", &secret).await?;
     let cluster = json!({
         "apiVersion": "cluster.karmada.io/v1alpha1",
         "kind": "Cluster",
         "metadata": {"name": name},
-        "spec": {"syncMode": "Push", "apiEndpoint": member.servers.server(), "secretRef": {"namespace": "shop", "name": name}},
+        "spec": {"syncMode": "Push", "apiEndpoint": member.servers.server(), "secretRef": {"namespace": "karmada-cluster", "name": name}},
     });
     hub.api.create(CLUSTERS, &cluster).await?;
     until("the member", async || Ok(is_true(&hub.api.get(&format!("{CLUSTERS}/{name}")).await?, "Ready"))).await
