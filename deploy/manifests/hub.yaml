@@ -392,11 +392,13 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   connections:
-  - allowInsecure: true
-    keys:
+  - keys:
     - token
     - caBundle
     name: members
+    namespaces:
+    - fleet-system
+    - karmada-cluster
     servers:
     - '*'
   permissions:

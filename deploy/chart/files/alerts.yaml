@@ -80,3 +80,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Keys of the Module {{ $labels.module }} wait over 30 s for a pass."
+      - alert: WasmfleetMemberSilent
+        expr: >-
+          max by (job, namespace, name) (member_silent_seconds) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The member {{ $labels.name }} sends no heartbeats."

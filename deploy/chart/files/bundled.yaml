@@ -30,7 +30,7 @@ multi-cluster-service:
   spec:
     source: {builtin: multi-cluster-service}
     connections:
-      - {"allowInsecure": true, "keys": ["token", "caBundle"], "name": "members", "servers": ["*"]}
+      - {"keys": ["token", "caBundle"], "name": "members", "namespaces": ["fleet-system", "karmada-cluster"], "servers": ["*"]}
     permissions:
       - {"apiGroups": ["networking.karmada.io"], "resources": ["multiclusterservices"], "verbs": ["get", "list", "patch"]}
       - {"apiGroups": ["networking.karmada.io"], "resources": ["multiclusterservices/status"], "verbs": ["patch"]}
@@ -67,6 +67,7 @@ internal-member-cluster:
     config: {memberName: "MEMBER_NAME"}
     permissions:
       - {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}
+      - {"apiGroups": [""], "resourceNames": ["kube-system"], "resources": ["namespaces"], "verbs": ["get"]}
       - {"apiGroups": ["fleet.azure.com"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["internalmemberclusters"], "verbs": ["list"]}
       - {"apiGroups": ["fleet.azure.com"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["internalmemberclusters/status"], "verbs": ["update"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["list"]}
@@ -78,12 +79,12 @@ work-applier:
     source: {builtin: work-applier}
     config: {memberName: "MEMBER_NAME"}
     permissions:
-      - {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "create", "patch", "delete"]}
+      - {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "delete"]}
       - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
-      - {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["list"]}
-      - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks"], "verbs": ["list"]}
+      - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]}
+      - {"apiGroups": [""], "namespaces": ["default"], "resources": ["events"], "verbs": ["create"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks/status"], "verbs": ["update"]}
-      - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["get", "list", "patch"]}
+      - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["get", "list", "create", "patch"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works/status"], "verbs": ["patch"]}
       - {"apiGroups": ["fleet.azure.com"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resourceNames": ["MEMBER_NAME"], "resources": ["internalmemberclusters"], "verbs": ["get"]}
       - {"apiGroups": [""], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["events"], "verbs": ["create"]}

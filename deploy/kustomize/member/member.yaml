@@ -46,10 +46,10 @@ rules:
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get","create"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingwebhookconfigurations","mutatingwebhookconfigurations"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["list","watch"]}
-  - {"apiGroups":["*"],"resources":["*"],"verbs":["get","create","patch","delete","list","watch"]}
+  - {"apiGroups":[""],"resourceNames":["kube-system"],"resources":["namespaces"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["*"],"resources":["*"],"verbs":["get","list","create","patch","delete","watch"]}
   - {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["list","watch"]}
-  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
-  - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks"],"verbs":["list","watch"]}
+  - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list","watch"]}
   - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks/status"],"verbs":["update"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","clusterroles"],"verbs":["bind","escalate"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["update"]}
@@ -76,6 +76,19 @@ metadata:
     app.kubernetes.io/name: wasmfleet
     app.kubernetes.io/version: 0.1.0
   name: wasmfleet:host
+  namespace: default
+rules:
+  - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["patch"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/instance: wasmfleet
+    app.kubernetes.io/name: wasmfleet
+    app.kubernetes.io/version: 0.1.0
+  name: wasmfleet:host
   namespace: wasmfleet-system
 rules:
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get","list","watch","create","patch"]}
@@ -92,6 +105,21 @@ metadata:
 rules:
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
   - {"apiGroups":["coordination.k8s.io"],"resourceNames":["136224848560.hub.fleet.azure.com","136224848560.member.fleet.azure.com"],"resources":["leases"],"verbs":["get","update"]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/instance: wasmfleet
+    app.kubernetes.io/name: wasmfleet
+    app.kubernetes.io/version: 0.1.0
+  name: wasmfleet:host
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "wasmfleet:host"}
+subjects:
+  - kind: ServiceAccount
+    name: "wasmfleet"
+    namespace: "wasmfleet-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -285,6 +313,14 @@ spec:
     verbs:
     - list
   - apiGroups:
+    - ""
+    resourceNames:
+    - kube-system
+    resources:
+    - namespaces
+    verbs:
+    - get
+  - apiGroups:
     - fleet.azure.com
     cluster: hub
     namespaces:
@@ -341,6 +377,7 @@ spec:
     - '*'
     verbs:
     - get
+    - list
     - create
     - patch
     - delete
@@ -351,17 +388,19 @@ spec:
     verbs:
     - list
   - apiGroups:
-    - apps
+    - ""
     resources:
-    - statefulsets
+    - persistentvolumeclaims
     verbs:
     - list
   - apiGroups:
-    - multicluster.x-k8s.io
+    - ""
+    namespaces:
+    - default
     resources:
-    - appliedworks
+    - events
     verbs:
-    - list
+    - create
   - apiGroups:
     - multicluster.x-k8s.io
     resources:
@@ -378,6 +417,7 @@ spec:
     verbs:
     - get
     - list
+    - create
     - patch
   - apiGroups:
     - multicluster.x-k8s.io

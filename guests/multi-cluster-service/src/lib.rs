@@ -20,6 +20,7 @@ mod shared_service;
 mod sides;
 mod status;
 mod store;
+mod strays;
 mod target;
 mod work;
 

@@ -5,7 +5,7 @@ use wasmfleet_sdk::MetaExt;
 use wasmfleet_sdk::conditions::{self, Status};
 
 use crate::mcs::Members;
-use crate::work::Work;
+use crate::work::{REMOVED, Work};
 
 #[derive(Default)]
 pub struct Outcomes {
@@ -21,12 +21,19 @@ impl Outcomes {
             condition.observed_generation.is_none() || condition.observed_generation >= work.metadata.generation
         });
         match condition {
-            _ if work.metadata.is_deleting() => {}
+            _ if work.metadata.is_deleting() => {
+                let refusal = conditions::find(&work.status.conditions, REMOVED);
+                self.failures.extend(refusal.map(|refusal| format!("On {cluster}: {}", refusal.message)));
+            }
             Some(condition) if Status::of(condition) == Status::True => {}
             Some(condition) => self.failures.push(format!("On {cluster}: {}", condition.message)),
-            // It names no member, or each one's report would cost a write.
-            None => self.pending.push("Not every member has reported yet".into()),
+            None => self.add_missing(),
         }
+    }
+
+    /// The message names no member, or each one's report would cost a write.
+    pub fn add_missing(&mut self) {
+        self.pending.push("Not every member has reported yet".into());
     }
 
     /// Nothing is known about a member that is not ready, whatever its Works last said.

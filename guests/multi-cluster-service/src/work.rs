@@ -9,6 +9,8 @@ use crate::manifest::Identity;
 use crate::status::Status;
 
 pub const APPLIED: &str = "Applied";
+/// On a Work that is being deleted, only while the member refuses that.
+pub const REMOVED: &str = "Removed";
 /// All that is not status. Several controllers write a Work's conditions, and none needs to hear of another's.
 pub const WAKE_ON: &[&str] =
     &["/metadata/generation", "/metadata/labels", "/metadata/annotations", "/metadata/finalizers"];

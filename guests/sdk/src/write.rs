@@ -134,6 +134,15 @@ impl<K> Write<K> {
         self.with_option("dryRun")
     }
 
+    /// A deletion leaves the object's dependents behind, with no owner.
+    pub fn orphaning(self) -> Self {
+        self.with(|operation| {
+            if let Change::Delete(deletion) = &mut operation.change {
+                deletion.propagation = Propagation::Orphan;
+            }
+        })
+    }
+
     /// This create or replace does not wake the key, so a pass that has nothing more to do is not followed by another.
     /// Any later change of the object still wakes it.
     pub fn quiet(self) -> Self {

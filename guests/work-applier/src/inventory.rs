@@ -14,6 +14,8 @@ pub const PRUNE: &str = "wasmfleet.dev/prune";
 const WORK_UID: &str = "wasmfleet.dev/work-uid";
 /// The generation that last brought a new object. A Work with a lower one has been restored from a backup.
 const WORK_GENERATION: &str = "wasmfleet.dev/work-generation";
+/// Another agent made it. KubeFleet's forgot objects whose update had failed, so it may own more than it lists.
+const TAKEN_OVER: &str = "wasmfleet.dev/taken-over";
 /// The fingerprints of the objects that an earlier Work of this name delivered, and that this one has not taken up.
 const INHERITED: &str = "wasmfleet.dev/inherited";
 /// The manifest hashes of the Jobs that have been made and that the member removes when they have finished.
@@ -53,6 +55,9 @@ impl Inventory {
         if is_stranger || inventory.annotation(WORK_UID).is_none() {
             changes.extend(deliverer(work).map(|(key, value)| (key, Some(value))));
         }
+        if inventory.annotation(WORK_UID).is_none() {
+            changes.push((TAKEN_OVER, Some("true".into())));
+        }
         if is_stranger {
             let all = inventory.entries().iter().map(|entry| entry.id.object().fingerprint());
             // A release that nobody has acted on was not meant for what a new Work inherits.
@@ -71,11 +76,6 @@ impl Inventory {
         };
         let generation = self.annotation(WORK_GENERATION).and_then(|generation| generation.parse().ok());
         uid == work.metadata.uid() && generation <= work.metadata.generation
-    }
-
-    /// Whether it lists all that it owns. KubeFleet forgot objects whose update had failed.
-    pub fn is_complete(&self) -> bool {
-        self.annotation(WORK_UID).is_some()
     }
 
     pub fn metadata(&self) -> &ObjectMeta {
@@ -171,9 +171,11 @@ impl Inventory {
         Ok(())
     }
 
-    /// The member's garbage collector then removes whatever it still owns.
+    /// For one that lists nothing any more. What it may still own, nobody has checked for data.
     pub fn deletion(&self) -> Write<AppliedWork> {
-        api().delete_if_unchanged(&self.0.metadata)
+        let deletion = api().delete_if_unchanged(&self.0.metadata);
+        let lists_all = self.annotation(WORK_UID).is_some() && self.annotation(TAKEN_OVER).is_none();
+        if lists_all { deletion } else { deletion.orphaning() }
     }
 }
 

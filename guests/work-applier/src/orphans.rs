@@ -2,6 +2,7 @@
 
 use fleet_api::{AppliedWork, Work};
 use fleet_rules::annotations::WARNING;
+use fleet_rules::member::removal::Fate;
 use wasmfleet_sdk::{Api, MetaExt, Metadata, Next, Result};
 
 use crate::inventory::Inventory;
@@ -30,7 +31,7 @@ pub fn reconcile(config: &Config, applied: AppliedWork) -> Result<Next> {
 
     let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
     let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Orphaned, config)?;
-    if remains.is_empty() && inventory.is_complete() {
+    if remains.is_empty() {
         return inventory.deletion().send().map(|()| Next::wait());
     }
     let warnings = remains.warnings(name, Cause::Orphaned);
@@ -38,7 +39,7 @@ pub fn reconcile(config: &Config, applied: AppliedWork) -> Result<Next> {
     if inventory.annotation(WARNING).unwrap_or_default() != warning {
         inventory.annotate([(WARNING, (!warning.is_empty()).then(|| warning.clone()))])?;
         if !warning.is_empty() {
-            let reason = if remains.has_unpruned() { "WorkGone" } else { "Kept" };
+            let reason = if remains.has(Fate::Owned) { "WorkGone" } else { "Kept" };
             Api::<AppliedWork>::all().warning(inventory.metadata(), reason, &warning);
         }
     }

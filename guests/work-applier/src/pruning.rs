@@ -20,6 +20,7 @@ use crate::{Config, sharing};
 const OTHERS_ASKED: &str = "wasmfleet.dev/others-asked";
 /// One webhook's usual time-out does not end the pruning, and a second does.
 const SLOW_TIME: Duration = Duration::from_secs(12);
+const STUCK_AFTER_SECONDS: i64 = 120;
 /// Each takes a watch. A change to any further ones is noticed at the next resync.
 const MAX_WATCHED: usize = 16;
 
@@ -41,49 +42,55 @@ impl<'a> Cause<'a> {
     }
 }
 
-/// What a prune has deleted, and what is still on the member.
+/// What has become of the objects that left a Work.
 #[derive(Default)]
 pub struct Remains {
-    pub deleted: Vec<ResourceId>,
-    kept: Vec<ResourceId>,
-    unpruned: Vec<WorkId>,
-    running: Vec<ResourceId>,
+    /// An inherited object is [`Fate::Owned`].
+    fates: Vec<(WorkId, Fate)>,
     failures: Vec<(WorkId, Error)>,
 }
 
 impl Remains {
-    pub fn is_empty(&self) -> bool {
-        self.kept.is_empty() && self.unpruned.is_empty() && self.running.is_empty() && self.failures.is_empty()
+    fn those(&self, is_meant: impl Fn(Fate) -> bool) -> impl Iterator<Item = &WorkId> {
+        self.fates.iter().filter(move |(_, fate)| is_meant(*fate)).map(|(id, _)| id)
     }
 
-    pub fn has_unpruned(&self) -> bool {
-        !self.unpruned.is_empty()
+    fn staying(&self) -> impl Iterator<Item = &WorkId> {
+        self.those(|fate| !matches!(fate, Fate::Released | Fate::Deleted)).chain(self.failures.iter().map(|(id, _)| id))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.staying().next().is_none()
+    }
+
+    pub fn has(&self, fate: Fate) -> bool {
+        self.those(|other| other == fate).next().is_some()
+    }
+
+    pub fn deleted(&self) -> Vec<ResourceId> {
+        self.those(|fate| matches!(fate, Fate::Deleted | Fate::Finalizing)).map(WorkId::object).collect()
     }
 
     /// Names what stays on purpose, with the command that releases it. It fails if something else could not go.
     pub fn warnings(&self, name: &str, cause: Cause) -> Result<Vec<String>> {
         Error::gather(self.failures.iter().map(|(_, error)| error.clone()))?;
-        let release = |key| format!("run on the member: kubectl annotate appliedwork {name} {key}=true");
         let mut warnings = Vec::new();
-        if !self.kept.is_empty() {
-            let kept = messages::some(&self.kept);
-            warnings.push(format!("kept as data: {kept}. To delete that, {}", release(DELETE_DATA)));
-        }
-        if !self.unpruned.is_empty() {
-            let why = match cause {
-                Cause::Dropped(_) => "inherited from an earlier Work of this name, and kept",
-                Cause::Withdrawn(_) | Cause::Orphaned => "the Work has gone from the hub, and these are kept",
-            };
-            let unpruned = messages::some(self.unpruned.iter().map(WorkId::object));
-            warnings.push(format!("{why}: {unpruned}. To prune them, {}", release(PRUNE)));
-        }
+        let mut warn = |is_meant: &dyn Fn(Fate) -> bool, why: &str, remedy: &str| {
+            let objects = messages::some(self.those(is_meant).map(WorkId::object));
+            warnings.extend((!objects.is_empty()).then(|| format!("{why}: {objects}. {remedy}")));
+        };
+        let release = |key| format!("run on the member: kubectl annotate appliedwork {name} {key}=true");
+        let unpruned = match cause {
+            Cause::Dropped(_) => "inherited from an earlier Work of this name, and kept",
+            Cause::Withdrawn(_) | Cause::Orphaned => "the Work has gone from the hub, and these are kept",
+        };
+        warn(&|fate| fate == Fate::Kept, "kept as data", &format!("To delete that, {}", release(DELETE_DATA)));
+        warn(&|fate| fate == Fate::Owned, unpruned, &format!("To prune them, {}", release(PRUNE)));
+        warn(&|fate| fate == Fate::Running, "left to finish", "To stop one sooner, delete it on the member");
+        warn(&|fate| fate == Fate::Needed, "kept for objects that are still placed", "It goes when they do");
+        let is_stuck = |fate| matches!(fate, Fate::Terminating(seconds) if seconds >= STUCK_AFTER_SECONDS);
+        warn(&is_stuck, "deleted, and still terminating", "Look at the finalizers on the member");
         Ok(warnings)
-    }
-
-    fn lists(&self, id: &WorkId) -> bool {
-        let is_it = |other: &ResourceId| other.identity() == id.identity();
-        let mut others = self.unpruned.iter().chain(self.failures.iter().map(|(failed, _)| failed));
-        self.kept.iter().chain(&self.running).any(is_it) || others.any(|other| other.identity() == id.identity())
     }
 }
 
@@ -103,7 +110,8 @@ pub fn prune(
 
     let (unpruned, stale): (Vec<_>, Vec<_>) =
         stale.into_iter().partition(|id| inherited.contains(&id.object().fingerprint()));
-    let mut remains = Remains { unpruned: unpruned.into_iter().filter(may_exist).collect(), ..Remains::default() };
+    let fates = unpruned.into_iter().filter(may_exist).map(|id| (id, Fate::Owned)).collect();
+    let mut remains = Remains { fates, ..Remains::default() };
     if !stale.is_empty() {
         if includes_owned {
             ask_others_once(inventory, &stale, cause)?;
@@ -112,28 +120,33 @@ pub fn prune(
         let removal = Removal {
             marks: &MARKS,
             ours: &inventory.owner(),
-            deletes_data: config.delete_data || was_data_released || cause.work().is_some_and(asks_for_it),
+            deletes_data: config.delete_data || cause.work().is_some_and(asks_for_it),
+            deletes_kept: was_data_released,
             lets_jobs_finish: matches!(cause, Cause::Dropped(_)),
             includes_owned,
         };
-        remove_all(&removal, stale, has_failed_before(cause), &mut remains);
+        remove_all(&removal, stale, &current, has_failed_before(cause), &mut remains);
     }
 
-    let staying = inventory.entries().iter().filter(|entry| remains.lists(&entry.id)).cloned();
+    let staying: BTreeSet<_> = remains.staying().map(WorkId::identity).collect();
+    let staying = inventory.entries().iter().filter(|entry| staying.contains(&entry.id.identity())).cloned();
     let entries: Vec<_> = current.into_iter().chain(staying).collect();
     if !is_orphan {
-        inherited.extend(remains.unpruned.iter().map(|id| id.object().fingerprint()));
+        inherited.extend(remains.those(|fate| fate == Fate::Owned).map(|id| id.object().fingerprint()));
         if !inherited.is_empty() {
             inherited = &inherited & &entries.iter().map(|entry| entry.id.object().fingerprint()).collect();
         }
         inventory.set_inherited(&inherited)?;
     }
     inventory.write(entries)?;
-    if remains.failures.is_empty() {
-        // A release is for what is there now, and not for whatever leaves the Work later.
-        let used = [(OTHERS_ASKED, true), (DELETE_DATA, was_data_released), (PRUNE, was_prune_released && is_orphan)];
-        inventory.annotate(used.into_iter().filter(|(_, is_used)| *is_used).map(|(key, _)| (key, None)))?;
-    }
+    // A release is for what is there now, and not for whatever leaves the Work later.
+    let is_data = |(id, _): &(WorkId, Error)| data::is_storage(&id.object()) || containment::is_container(&id.object());
+    let used = [
+        (OTHERS_ASKED, remains.failures.is_empty()),
+        (DELETE_DATA, was_data_released && !remains.failures.iter().any(is_data)),
+        (PRUNE, was_prune_released && is_orphan && remains.failures.is_empty()),
+    ];
+    inventory.annotate(used.into_iter().filter(|(_, is_used)| *is_used).map(|(key, _)| (key, None)))?;
     Ok(remains)
 }
 
@@ -157,7 +170,13 @@ fn ask_others_once(inventory: &mut Inventory, stale: &[WorkId], cause: Cause) ->
 }
 
 /// Backwards, with Namespaces and CRDs last. Those wait for whatever in them could not be removed.
-fn remove_all(removal: &Removal, stale: Vec<WorkId>, has_failed_before: bool, remains: &mut Remains) {
+fn remove_all(
+    removal: &Removal,
+    stale: Vec<WorkId>,
+    current: &[AppliedResource],
+    has_failed_before: bool,
+    remains: &mut Remains,
+) {
     let (containers, mut contents): (Vec<_>, Vec<_>) =
         stale.into_iter().rev().partition(|id| containment::is_container(&id.object()));
     if has_failed_before {
@@ -168,8 +187,8 @@ fn remove_all(removal: &Removal, stale: Vec<WorkId>, has_failed_before: bool, re
         let object = id.object();
         let is_inside = |other: &WorkId| containment::contains(&object, &other.object(), &other.resource);
         let is_container = containment::is_container(&object);
-        if is_container && remains.unpruned.iter().any(is_inside) {
-            remains.unpruned.push(id);
+        if is_container && remains.those(|fate| fate == Fate::Owned).any(is_inside) {
+            remains.fates.push((id, Fate::Owned));
             continue;
         }
         let is_slow = pace.is_slow(&object);
@@ -184,15 +203,12 @@ fn remove_all(removal: &Removal, stale: Vec<WorkId>, has_failed_before: bool, re
                     watches_left -= 1;
                     watch(&object);
                 }
-                removal.remove(&object, || sharing::is_used_by_others(&removal.ours.name, &object))
+                let is_needed = is_container && current.iter().any(|entry| is_inside(&entry.id));
+                removal.remove(&object, is_needed, || sharing::is_used_by_others(&removal.ours.name, &object))
             }),
         };
         match fate.context(format_args!("cannot remove {object}")) {
-            Ok(Fate::Released) => {}
-            Ok(Fate::Deleted) => remains.deleted.push(object),
-            Ok(Fate::Kept) => remains.kept.push(object),
-            Ok(Fate::Running) => remains.running.push(object),
-            Ok(Fate::Owned) => remains.unpruned.push(id),
+            Ok(fate) => remains.fates.push((id, fate)),
             Err(error) => remains.failures.push((id, error)),
         }
     }

@@ -82,7 +82,7 @@ fn prune(config: &Config, work: &Work, outcomes: &[Outcome], inventory: &mut Inv
         stale = confirmed;
     }
     let remains = pruning::prune(inventory, current, stale, Cause::Dropped(work), config)?;
-    announce_removal(&config.member_name, work, &remains.deleted);
+    announce_removal(&config.member_name, work, &remains.deleted());
     let warnings = remains.warnings(work.metadata.name(), Cause::Dropped(work))?;
     inventory.annotate([(WARNING, (!warnings.is_empty()).then(|| warnings.join(". ")))])?;
     Ok(warnings)
@@ -94,16 +94,25 @@ fn withdraw(config: &Config, work: &Work) -> Result<()> {
         return Ok(());
     };
     // A policy that guards the AppliedWork means all that it owns.
-    inventory.deletion().dry_run().send()?;
-    let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
-    let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Withdrawn(work), config)?;
-    announce_removal(&config.member_name, work, &remains.deleted);
-    let warnings = remains.warnings(work.metadata.name(), Cause::Withdrawn(work))?;
-    if remains.is_empty() {
-        return inventory.deletion().send();
+    let withdrawn = inventory.deletion().dry_run().send().and_then(|()| {
+        let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
+        let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Withdrawn(work), config)?;
+        announce_removal(&config.member_name, work, &remains.deleted());
+        Ok((remains.warnings(work.metadata.name(), Cause::Withdrawn(work))?, remains.is_empty()))
+    });
+    match withdrawn {
+        Ok((_, true)) => inventory.deletion().send(),
+        Ok((warnings, false)) => {
+            if !warnings.is_empty() {
+                config.member_name.api::<Work>().warning(&work.metadata, "Kept", &warnings.join(". "));
+            }
+            Ok(())
+        }
+        Err(error) if error.is_conflict() => Err(error),
+        Err(error) => {
+            inventory.annotate([(WARNING, Some(format!("its Work is being deleted, but {error}")))]).and(Err(error))
+        }
     }
-    config.member_name.api::<Work>().warning(&work.metadata, "Kept", &warnings.join(". "));
-    Ok(())
 }
 
 fn announce_removal(member: &Membership, work: &Work, deleted: &[fleet_api::ResourceId]) {

@@ -56,24 +56,29 @@ pub fn run(steps: Vec<Step>, work: &Work, origins_applied: Origins) -> Vec<Outco
         unclaimed: Vec::new(),
         outcomes: Vec::new(),
     };
-    let (mut slow, mut failing) = (Vec::new(), Vec::new());
+    let (mut containers, mut slow, mut failing) = (Vec::<Step>::new(), Vec::new(), Vec::new());
     for step in steps {
         let object = step.id.object();
-        let can_wait = step.writes() && !containment::is_container(&object);
-        if can_wait && writer.failed_before.contains_key(&step.id.identity()) {
-            failing.push(step);
-        } else if can_wait && writer.pace.is_slow(&object) {
-            slow.push(step);
-        } else {
+        let has_failed = writer.failed_before.contains_key(&step.id.identity());
+        let is_inside = |container: &Step| containment::contains(&container.id.object(), &object, &step.id.resource);
+        let needs_its_container = matches!(step.plan, Ok((_, Plan::Create(_)))) && containers.iter().any(is_inside);
+        if !step.writes() || !(has_failed || writer.pace.is_slow(&object) || needs_its_container) {
             writer.write(vec![step]);
+        } else if containment::is_container(&object) {
+            containers.push(step);
+        } else if has_failed {
+            failing.push(step);
+        } else {
+            slow.push(step);
         }
     }
-    if failing.len() > BATCH {
-        pace::take_turns(&mut failing);
-    }
-    let mut waiting = slow.into_iter().chain(failing).peekable();
-    while waiting.peek().is_some() {
-        writer.write(waiting.by_ref().take(BATCH).collect());
+    for mut waiting in [containers, slow, failing] {
+        if waiting.len() > BATCH {
+            pace::take_turns(&mut waiting);
+        }
+        while !waiting.is_empty() {
+            writer.write(waiting.drain(..BATCH.min(waiting.len())).collect());
+        }
     }
     writer.outcomes.sort_by_key(|outcome| outcome.id.ordinal);
     writer.outcomes

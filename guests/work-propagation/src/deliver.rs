@@ -80,6 +80,7 @@ fn deliver(
     if placement.metadata.name().len() > LONGEST_NAME {
         return Err(Error::new(format!("a placement's name may have {LONGEST_NAME} characters at most")).terminal());
     }
+    works::sync_release(placement)?;
     let as_read = placement.clone();
     let selecting = Selecting::new(&config.exclusions, &as_read, authors);
     let (policies, members) =
@@ -112,7 +113,7 @@ fn deliver(
     }
 
     // A conflict mends itself and a denial is meant, so neither may hide an error that needs a user.
-    delivery.errors.sort_by_key(|error| (error.is_conflict(), is_denial(error)));
+    delivery.errors.sort_by_key(|error| (error.is_conflict(), is_denial(error) || error.is_terminal()));
     let has_conflict = delivery.errors.iter().find(|error| error.is_conflict()).cloned();
     let failure = Error::gather(std::mem::take(&mut delivery.errors)).err();
     if let Some(conflict) = failure.as_ref().filter(|error| error.is_conflict()) {
@@ -132,6 +133,10 @@ fn deliver(
         let objects = messages::some(&delivery.under_earlier_rules);
         notices
             .push(("EarlierRules", format!("an earlier release's rules apply to these until they change: {objects}")));
+    }
+    if !delivery.frozen.is_empty() {
+        let objects = messages::some(&delivery.frozen);
+        notices.push(("ChildFrozen", format!("these are no longer updated, as their owner is placed: {objects}")));
     }
     notices.extend(selection.warnings.iter().map(|text| ("NotLookedAt", text.clone())));
 
@@ -170,7 +175,7 @@ fn deliver(
         placements.warning(&as_read.metadata, reason, text);
     }
     Ok(match (failure, has_conflict) {
-        (Some(denial), Some(conflict)) if is_denial(&denial) => Err(conflict),
+        (Some(hold), Some(conflict)) if is_denial(&hold) || hold.is_terminal() => Err(conflict),
         (Some(failure), _) => Err(failure),
         (None, _) => Ok(if selection.needs_polling { POLL } else { RESYNC }),
     })

@@ -21,6 +21,8 @@ use crate::selecting::Selecting;
 use crate::selection::Selection;
 use crate::{SCHEDULED, api};
 
+const JOB_RETRY_SECONDS: i64 = 3600;
+
 /// A Work without its status, which must not cost a pass.
 #[derive(Deserialize)]
 pub struct Delivered {
@@ -59,13 +61,14 @@ impl View for Intent {
 }
 
 #[derive(Deserialize)]
-struct Reported {
+pub struct Reported {
+    metadata: ObjectMeta,
     #[serde(default)]
-    status: WorkStatus,
+    pub status: WorkStatus,
 }
 
 impl View for Reported {
-    const FIELDS: &[&str] = &["/status"];
+    const FIELDS: &[&str] = &["/metadata/generation", "/status"];
 }
 
 #[derive(Default)]
@@ -81,6 +84,8 @@ pub struct Draft {
     /// The objects that stay because their leaving could not be confirmed.
     pub unconfirmed: Vec<(ResourceId, Error)>,
     pub under_earlier_rules: Vec<ResourceId>,
+    /// The children of placed owners that the Work has from before.
+    pub frozen: Vec<ResourceId>,
     /// It depends on this very member's report or policies.
     pub is_personal: bool,
 }
@@ -101,11 +106,11 @@ impl Drafter<'_> {
     pub fn draft(&self, member: &Member, work: Option<&Delivered>) -> Result<Draft> {
         let before = work.map_or(Ok(Vec::new()), Delivered::manifests)?;
         let ids_before: Vec<_> = before.iter().map(ResourceId::of).collect();
-        let had: BTreeSet<_> = ids_before.iter().map(ResourceId::identity).collect();
+        let had: BTreeMap<_, _> = ids_before.iter().map(ResourceId::identity).zip(&before).collect();
         let annotation = |key| work.and_then(|work| work.metadata.annotation(key));
         let is_from_earlier_release = work.is_some() && annotation(ACCEPTED).is_none();
         let unchanged = (!is_from_earlier_release).then(|| annotations::split(annotation(EARLIER_RULES)));
-        let contents = self.selection.contents(unchanged.as_ref(), |id| had.contains(&id.identity()));
+        let contents = self.selection.contents(unchanged.as_ref(), |id| had.get(&id.identity()).copied());
 
         let accepted = self.accepted(work.map(|work| &work.metadata));
         let mut draft = Draft { mistakes: mistakes::among(self.terms, &accepted), ..Draft::default() };
@@ -150,14 +155,10 @@ impl Drafter<'_> {
             (ACCEPTED, Some(annotations::join(&accepted).unwrap_or_default())),
             (EARLIER_RULES, annotations::join(&contents.earlier.keys().cloned().collect())),
             (ORIGINS, annotations::write_origins(&origins)),
-            (DELETE_DATA, self.delete_data()),
+            (DELETE_DATA, release(self.placement)),
         ]);
         draft.under_earlier_rules = contents.earlier.into_values().collect();
         Ok(draft)
-    }
-
-    pub fn delete_data(&self) -> Option<String> {
-        self.placement.metadata.annotation(DELETE_DATA).filter(|value| *value == "true").map(Into::into)
     }
 
     pub fn accepted(&self, work: Option<&ObjectMeta>) -> BTreeSet<String> {
@@ -176,6 +177,7 @@ impl Drafter<'_> {
     fn must_stay(&self, id: &ResourceId, manifest: &Value, member: &Member, draft: &mut Draft) -> Result<bool> {
         let root = id.root();
         if self.selection.verdict(id).is_some_and(|verdict| verdict.is_child) {
+            draft.frozen.push(id.clone());
             return Ok(true);
         }
         if !draft.mistakes.is_empty() && !self.selection.places(&root) && !self.is_deleted(&root) {
@@ -189,7 +191,7 @@ impl Drafter<'_> {
         // The hub's copy may finish and go before the member has heard of it.
         if jobs::runs_to_its_end(manifest) && self.selection.places(&root) {
             draft.is_personal = true;
-            return self.has_reported(member, id).map(|has_reported| !has_reported);
+            return self.is_still_to_start(member, id);
         }
         Ok(false)
     }
@@ -200,12 +202,22 @@ impl Drafter<'_> {
         *known.entry(root.clone()).or_insert_with(|| self.selecting.is_deleted(root).unwrap_or(false))
     }
 
-    fn has_reported(&self, member: &Member, id: &ResourceId) -> Result<bool> {
+    /// A Job that the member keeps refusing is given up in the end, or nothing could ever take it out of the Work.
+    fn is_still_to_start(&self, member: &Member, job: &ResourceId) -> Result<bool> {
         let works = api::<Work>(Some(&fleet_api::member_namespace(member.metadata.name())));
-        let work = works.get_view::<Reported>(self.placement.metadata.name())?;
-        Ok(work.iter().flat_map(|work| &work.status.manifest_conditions).any(|entry| {
-            entry.identifier.identity() == id.identity() && conditions::find(&entry.conditions, APPLIED).is_some()
-        }))
+        let Some(Reported { metadata, status }) = works.get_view(self.placement.metadata.name())? else {
+            return Ok(true);
+        };
+        let is_current = conditions::find(&status.conditions, APPLIED)
+            .is_some_and(|it| it.observed_generation == metadata.generation);
+        let entry = status.manifest_conditions.iter().find(|entry| entry.identifier.identity() == job.identity());
+        Ok(match entry.filter(|_| is_current).and_then(|entry| conditions::find(&entry.conditions, APPLIED)) {
+            None => true,
+            Some(applied) if Status::of(applied) == Status::True => false,
+            Some(failed) => {
+                wasmfleet_sdk::now().0.as_second() - failed.last_transition_time.0.as_second() < JOB_RETRY_SECONDS
+            }
+        })
     }
 
     /// For manifests that a policy has left out.
@@ -231,4 +243,9 @@ impl Drafter<'_> {
         };
         self.is_placement_current.get_or_init(confirm).clone()
     }
+}
+
+/// What the placement's Works should say about deleting data.
+pub fn release(placement: &ClusterResourcePlacement) -> Option<String> {
+    placement.metadata.annotation(DELETE_DATA).filter(|value| *value == "true").map(Into::into)
 }

@@ -134,7 +134,7 @@ impl<'a> Selecting<'a> {
                 // One object that cannot be converted fails its kind's watch in every namespace, but only its own list.
                 let objects = match is_watched.then(|| api.list("")) {
                     None => api.live().list("")?,
-                    Some(Err(error)) if matches!(error.from_host(), Some(HostError::NotSynced(_))) => {
+                    Some(Err(error)) if error.to_string().contains("conversion webhook") => {
                         (is_watched, selection.needs_polling) = (false, true);
                         api.live().list("").map_err(|_| error)?
                     }

@@ -84,14 +84,24 @@ impl Selection {
 
     /// New rules move nothing that is placed: they apply to an object once it changes. `unchanged` is the Work's record
     /// of those that have not. A Work with no record was written under the earlier rules.
-    pub fn contents(&self, unchanged: Option<&BTreeSet<String>>, holds: impl Fn(&ResourceId) -> bool) -> Contents {
+    pub fn contents<'a>(
+        &self,
+        unchanged: Option<&BTreeSet<String>>,
+        held: impl Fn(&ResourceId) -> Option<&'a Value>,
+    ) -> Contents {
         let mut contents = Contents::default();
         for (id, verdict) in self.objects.values() {
             let earlier = verdict.earlier.as_ref().filter(|earlier| {
                 unchanged.is_none_or(|unchanged| unchanged.contains(&earlier.fingerprint))
-                    && earlier.manifest.is_some() == holds(id)
+                    && earlier.manifest.is_some() == held(id).is_some()
             });
-            contents.manifests.extend(earlier.map_or(&verdict.manifest, |earlier| &earlier.manifest).clone());
+            let mut manifest = earlier.map_or(&verdict.manifest, |earlier| &earlier.manifest).clone();
+            if let (Some(manifest), Some(Earlier { manifest: Some(on_the_hub), .. })) =
+                (&mut manifest, &verdict.earlier)
+            {
+                manifest::keep_placed_class(manifest, on_the_hub, held(id).unwrap_or_default());
+            }
+            contents.manifests.extend(manifest);
             contents.earlier.extend(earlier.map(|earlier| (earlier.fingerprint.clone(), id.clone())));
         }
         contents
@@ -123,7 +133,7 @@ mod tests {
 
     #[test]
     fn the_earlier_rules_hold_for_each_object_until_it_changes() {
-        let holds = |id: &ResourceId| id.kind != "Endpoints";
+        let holds = |id: &ResourceId| (id.kind != "Endpoints").then_some(&Value::Null);
         let found = selection(1).contents(None, holds);
         assert_eq!(found.manifests, [json!(["Secret", 1]), json!(["Service", 1])]);
         let record = found.earlier.into_keys().collect();

@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use fleet_api::{
-    LAST_UPDATE_ANNOTATION, MANAGED_BY_LABEL, MemberCluster, PLACEMENT_CONTROLLER, ResourceId, WORK_API,
-    WORK_CLEANUP_FINALIZER, Work, hash, member_namespace,
+    APPLIED, ClusterResourcePlacement, LAST_UPDATE_ANNOTATION, MANAGED_BY_LABEL, MemberCluster, PLACEMENT_CONTROLLER,
+    ResourceId, WORK_API, WORK_CLEANUP_FINALIZER, Work, hash, member_namespace,
 };
 use fleet_rules::annotations::DELETE_DATA;
 use fleet_rules::hub::mistakes;
 use fleet_rules::messages;
 use serde_json::{Value, json};
-use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, ObjectMeta, Result, Write, log, owners, submit};
+use wasmfleet_sdk::{
+    Api, Context, Error, MetaExt, Metadata, ObjectMeta, Result, View, Write, conditions, log, owners, submit,
+};
 
 use crate::api;
 use crate::clusters::{self, Member};
-use crate::draft::{Delivered, Draft, Drafter};
+use crate::draft::{self, Delivered, Draft, Drafter, Reported};
 
 const PLACEMENT_LABEL: &str = "work.fleet.azure.com/placement-name";
 const HASH_ANNOTATION: &str = "work.fleet.azure.com/spec-hash-value";
@@ -34,6 +36,7 @@ pub struct Delivery {
     pub held_members: Vec<String>,
     pub unconfirmed: BTreeSet<ResourceId>,
     pub under_earlier_rules: BTreeSet<ResourceId>,
+    pub frozen: BTreeSet<ResourceId>,
     /// By what was removed, the members that it was removed from.
     pub removals: BTreeMap<String, Vec<String>>,
 }
@@ -87,6 +90,24 @@ pub fn deliver<'a>(drafter: &'a Drafter<'a>, chosen: &[&Member]) -> Result<Deliv
         }
     }
     Ok(works.delivery)
+}
+
+#[derive(serde::Deserialize)]
+struct Released {
+    metadata: ObjectMeta,
+}
+
+impl View for Released {
+    const FIELDS: &[&str] = &["/metadata/annotations/wasmfleet.dev~1delete-data"];
+}
+
+/// Copies the release of data to every Work. It comes before all else, since a user who has taken it back relies on
+/// that even while the placement is failing or held.
+pub fn sync_release(placement: &ClusterResourcePlacement) -> Result<()> {
+    let wanted = BTreeMap::from([(DELETE_DATA, draft::release(placement))]);
+    let works = api::<Work>(None).list_view::<Released>(&format!("{PLACEMENT_LABEL}={}", placement.metadata.name()))?;
+    let results = submit(works.iter().filter_map(|work| annotate(&work.metadata, &wanted)));
+    Error::gather(results.into_iter().filter_map(Result::err).filter(|error| !error.is_not_found()))
 }
 
 fn works_of(member: &str) -> Api<Work> {
@@ -150,6 +171,7 @@ impl Works<'_> {
         for (id, cause) in &draft.unconfirmed {
             self.note_unconfirmed(id, cause);
         }
+        self.delivery.frozen.extend(draft.frozen.iter().cloned());
         self.delivery.under_earlier_rules.extend(draft.under_earlier_rules.iter().cloned());
         let hash = (draft.changes_spec || work.is_none())
             .then(|| fleet_api::size::check(&draft.manifests).map(|()| hash::of_workload(&draft.manifests)));
@@ -234,9 +256,13 @@ impl Works<'_> {
     /// false if a mistake holds the Work.
     fn withdraw(&mut self, name: &str, is_emptied: bool) -> Result<bool> {
         let (works, Drafter { placement, policies, .. }) = (works_of(name), self.drafter);
-        let Some(work) = works.get_view::<Delivered>(self.name())?.filter(|work| !work.metadata.is_deleting()) else {
-            return Ok(true);
-        };
+        let Some(work) = works.get_view::<Delivered>(self.name())? else { return Ok(true) };
+        if work.metadata.is_deleting() {
+            let status = works.get_view::<Reported>(self.name())?.map(|work| work.status).unwrap_or_default();
+            let refusal = conditions::find(&status.conditions, APPLIED).filter(|it| it.reason == "DeletionRefused");
+            // It is the member that retries, so this is no failure of the module.
+            return refusal.map_or(Ok(true), |refusal| Err(Error::new(&refusal.message).terminal()));
+        }
         let member = match api::<MemberCluster>(None).live().get_view::<Member>(name)? {
             Some(member) if member.is_eligible() => member,
             // Its namespace is about to go, and takes the Work along without a clean-up.
@@ -273,9 +299,6 @@ impl Works<'_> {
             }
         }
         self.drafter.confirm_placement()?;
-        if let Some(write) = annotate(&work.metadata, &BTreeMap::from([(DELETE_DATA, self.drafter.delete_data())])) {
-            write.send()?;
-        }
         works.delete(&work.metadata).send()?;
         self.delivery.note_removal(name, messages::some(objects));
         Ok(true)

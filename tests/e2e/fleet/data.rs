@@ -159,3 +159,36 @@ async fn a_volume_that_the_hub_provisioned_binds_only_to_its_own_claim_and_is_ne
     hub.delete(PLACEMENT, "provisioned").await;
     a.until(VOLUME, "provisioned", kept_for("provisioned")).await;
 }
+
+#[tokio::test]
+async fn a_crd_stays_while_its_objects_are_placed_and_a_cluster_wide_owner_of_claims_is_kept() {
+    const TENANT: Kind = Kind("tenants.test/v1", "Widget", "widgets");
+    let Fleet { hub, a, .. } = Fleet::shared().await;
+    let mut crd = widget_crd("tenants.test", &[]);
+    crd["spec"]["scope"] = json!("Cluster");
+    let tenant = TENANT.object("tenant", json!({}));
+    hub.apply("tenants", json!([crd, tenant])).await;
+    let owner =
+        json!({"apiVersion": TENANT.0, "kind": TENANT.1, "name": "tenant", "uid": a.uid(TENANT, "tenant").await});
+    a.create(NAMESPACE, "tenants", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    a.create(CLAIM, "tenants/data", claim()).await;
+
+    let work = hub.apply("tenants", json!([tenant])).await;
+    assert_contains(&work["status"]["conditions"], "kept for objects that are still placed: CustomResourceDefinition");
+    hub.apply("tenants", json!([])).await;
+    assert_has(&a.get(TENANT, "tenant").await, kept_for("tenants"));
+    assert_has(&a.get(CRD, "widgets.tenants.test").await, kept_for("tenants"));
+}
+
+#[tokio::test]
+async fn a_release_that_is_taken_back_reaches_the_works_even_while_the_placement_fails() {
+    let Fleet { hub, .. } = Fleet::shared().await;
+    let work = "fleet-member-a/revoked";
+    hub.namespace("revoked").await;
+    hub.place_namespace("revoked", &["a"]).await;
+    hub.annotate(PLACEMENT, "revoked", RELEASE, "true").await;
+    hub.until(WORK, work, json!({"metadata": {"annotations": {RELEASE: "true"}}})).await;
+    let broken = json!({"resourceSelectors": [by_name(NAMESPACE, "default")]});
+    hub.patch(PLACEMENT, "revoked", json!({"metadata": {"annotations": null}, "spec": broken})).await;
+    hub.until(WORK, work, json!({"metadata": {"annotations": {RELEASE: null}}})).await;
+}

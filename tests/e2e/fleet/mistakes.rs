@@ -25,7 +25,7 @@ async fn a_mistyped_selector_is_named_and_deletes_nothing_while_additions_go_on(
 
     for (selectors, named) in [
         (json!([by_name(NAMESPACE, "mispelt")]), "resourceSelectors[0] (Namespace mispelt) matches nothing"),
-        (json!([by_label(NAMESPACE, "mispelt")]), "(Namespace with test=mispelt) matches nothing"),
+        (json!([by_label(NAMESPACE, "mispelt")]), "(Namespace with test in (mispelt)) matches nothing"),
         (json!([by_name(CLUSTER_ROLE, "misspelt"), by_name(NAMESPACE, "mispelt")]), "resourceSelectors[1]"),
     ] {
         select(hub, "misspelt", selectors).await;
@@ -59,7 +59,7 @@ async fn a_mistyped_member_is_named_and_removes_nothing_and_a_meant_removal_is_a
         (json!({"clusterNames": ["aa"]}), "aa in clusterNames matches no member"),
         (
             json!({"clusterNames": null, "affinity": {"clusterAffinity": {"clusterSelectorTerms": terms}}}),
-            "(no=where) matches no member",
+            "(no in (where)) matches no member",
         ),
     ] {
         hub.patch(PLACEMENT, "misnamed", json!({"spec": {"policy": policy}})).await;

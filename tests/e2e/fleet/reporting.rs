@@ -77,6 +77,9 @@ async fn a_deletion_that_the_member_refuses_keeps_the_work_with_the_object_and_t
 
     hub.delete(CONFIG_MAP, "pinned/dropped").await;
     hub.until_message(PLACEMENT, "pinned", "Applied=False", "cannot remove ConfigMap pinned/dropped").await;
+    hub.silent_member("unpinned").await;
+    hub.patch(PLACEMENT, "pinned", json!({"spec": {"policy": {"clusterNames": ["unpinned"]}}})).await;
+    hub.until_message(PLACEMENT, "pinned", "Scheduled=False", "the Work of a is held: its objects stay").await;
     hub.delete(PLACEMENT, "pinned").await;
     let work = hub.until_message(WORK, "fleet-member-a/pinned", "Applied=False/DeletionRefused", "it is pinned").await;
     assert_contains(condition(&work["status"], "Applied"), "cannot remove ConfigMap pinned/");

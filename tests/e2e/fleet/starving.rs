@@ -39,6 +39,23 @@ async fn a_webhook_that_never_answers_fails_its_own_objects_and_holds_up_nothing
 }
 
 #[tokio::test]
+async fn namespaces_whose_webhook_never_answers_hold_up_nothing_outside_them() {
+    let Fleet { hub, a, .. } = Fleet::shared().await;
+    let names = ["stalling-1", "stalling-2", "stalling-3"];
+    let mut webhooks = Vec::new();
+    for name in names {
+        webhooks.push(a.add_webhook(name, rule(NAMESPACE, &["CREATE"]), None).await);
+    }
+    a.until_refused(NAMESPACE, names[2], json!({}), "tests.example").await;
+    let namespaces = names.iter().map(|name| NAMESPACE.object(name, json!({})));
+    hub.write_work("stalling", namespaces.chain([deployment("default/stalling")]).collect()).await;
+    a.until(DEPLOYMENT, "default/stalling", json!({})).await;
+    for name in names {
+        a.remove_webhook(name).await;
+    }
+}
+
+#[tokio::test]
 async fn a_conversion_webhook_that_is_gone_stops_only_the_placements_that_have_its_kind() {
     const WIDGET: Kind = Kind("unconverted.test/v1", "Widget", "widgets");
     let mut fleet = Exclusive::new("unconverted").await;

@@ -98,4 +98,11 @@ async fn what_a_member_refuses_shows_on_the_multi_cluster_service() {
     for name in ["ServiceApplied", "EndpointSliceDispatched"] {
         mesh.hub.until_condition(MCS, &mesh.key, &format!("{name}=True")).await;
     }
+
+    member.refuse("rebuffed-again", rule(SLICE, &["DELETE"]), "request.namespace != 'rebuffed'").await;
+    member.until_undeletable(SLICE, "rebuffed/member1-s").await;
+    mesh.members[0].delete(SLICE, "rebuffed/s").await;
+    mesh.hub.until_message(MCS, &mesh.key, "EndpointSliceDispatched=False", "cannot remove EndpointSlice").await;
+    member.stop_refusing("rebuffed-again").await;
+    mesh.hub.until_condition(MCS, &mesh.key, "EndpointSliceDispatched=True").await;
 }

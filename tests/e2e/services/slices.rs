@@ -208,3 +208,25 @@ async fn a_status_write_that_fails_is_tried_again() {
     mesh.hub.stop_refusing(mesh.name).await;
     mesh.hub.until_condition(MCS, &mesh.key, "EndpointSliceDispatched=True").await;
 }
+
+#[tokio::test]
+async fn a_copy_that_no_work_holds_goes_only_once_its_original_has() {
+    let mesh = Mesh::shared("stray").await;
+    let [provider, consumer, other] = &mesh.members;
+    // As a rebuilt hub finds them: two copies from a provider, of which that still has one.
+    mesh.put_slice(other, "kept", "10.3.0.1").await;
+    consumer.namespace(mesh.name).await;
+    for name in ["kept", "gone"] {
+        let mut copy = slice(mesh.name, "10.3.0.1");
+        copy["metadata"]["labels"]["endpointslice.kubernetes.io/managed-by"] =
+            json!("endpointslice-dispatch-controller.karmada.io");
+        copy["metadata"]["annotations"] =
+            json!({"endpointslice.karmada.io/provision-cluster": "member3", "work.karmada.io/name": name});
+        consumer.create(SLICE, &format!("stray/member3-{name}"), copy).await;
+    }
+    mesh.share(&["member1"], &["member2"]).await;
+    mesh.put_slice(provider, "s", "10.1.0.1").await;
+    mesh.until_slices(consumer, &["member1-s=10.1.0.1", "member3-kept=10.3.0.1"]).await;
+    other.delete(SLICE, "stray/kept").await;
+    mesh.until_slices(consumer, &["member1-s=10.1.0.1"]).await;
+}

@@ -108,6 +108,9 @@ async fn a_request_to_a_consumers_cluster_ip_reaches_a_providers_endpoint() {
     ];
     let proxy = consumer.spawn("kube-proxy", &flags);
     let answer = async || (consumer.run(&request).await, proxy.log_tail());
-    until("the provider's answer", answer, |(answer, _)| answer.as_deref() == Ok("from the provider\n")).await;
+    until("the provider's answer", answer, |(answer, _)| answer.as_deref() == Ok("from the provider\n"))
+        .await
+        .0
+        .unwrap();
     member.delete(NODE, "traffic").await;
 }

@@ -45,6 +45,7 @@ impl Kube {
     pub async fn add_webhook(&self, namespace: &str, rule: Value, patch: Option<Value>) -> AbortOnDropHandle<()> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+        #[allow(deprecated, reason = "ring is the provider that kube uses, and a second would add a C build")]
         let config = rustls::ServerConfig::builder().with_no_client_auth();
         let tls = tokio_rustls::TlsAcceptor::from(Arc::new(
             config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap(),

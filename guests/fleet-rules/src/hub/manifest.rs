@@ -78,6 +78,15 @@ pub fn strip_filled_in(object: &mut Value, written: &Written) {
     }
 }
 
+/// An earlier release placed the hub's default class. Taking it off would leave the member's Ingress with none, so it
+/// stays for as long as the hub's has it.
+pub fn keep_placed_class(manifest: &mut Value, on_the_hub: &Value, placed: &Value) {
+    let class = &on_the_hub["spec"]["ingressClassName"];
+    if manifest["kind"] == "Ingress" && class.is_string() && placed["spec"]["ingressClassName"] == *class {
+        manifest["spec"]["ingressClassName"] = class.clone();
+    }
+}
+
 /// The user asked for a token, and each cluster issues its own. The hub's must never reach a member.
 fn strip_token(secret: &mut Value) {
     remove(secret, "/data", &["token", "ca.crt", "service-ca.crt", "namespace"]);

@@ -14,7 +14,6 @@ pub fn keep(wanted: &mut Value, live: &Value) {
         ("", "PersistentVolume") if live["spec"]["claimRef"]["uid"].is_string() => {
             overwrite(wanted, live, &["claimRef"])
         }
-        ("networking.k8s.io", "Ingress") => fill(wanted, live, &["ingressClassName"]),
         _ => {}
     }
 }

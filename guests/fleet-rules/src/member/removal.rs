@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, ObjectMeta, OwnerReference, Result, log};
 
 use super::merge_keys::Field;
-use super::{Marks, data, is_same_owner, last_applied, owners, patch};
+use super::{Marks, containment, data, is_same_owner, last_applied, owners, patch};
 use crate::annotations::{DELETE_DATA, KEPT_FOR};
 use crate::hub::stays_behind::is_default_account;
-use crate::json::{annotation, is_deleting};
+use crate::json::{annotation, members};
 use crate::{ResourceId, jobs};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,10 +15,16 @@ pub enum Fate {
     /// It is no longer this Work's concern.
     Released,
     Deleted,
+    /// It has been deleted just now, and finalizers may keep it for a while.
+    Finalizing,
+    /// It was deleted so many seconds ago, and is still there.
+    Terminating(i64),
     /// It has no owner, and is marked so that a Work can take it up again.
     Kept,
     /// A Job that is left to finish first.
     Running,
+    /// A Namespace or a CRD of objects that the Work still lists.
+    Needed,
     /// It was left alone, as [`Removal::includes_owned`] asks.
     Owned,
 }
@@ -27,6 +33,8 @@ pub struct Removal<'a> {
     pub marks: &'a Marks,
     pub ours: &'a OwnerReference,
     pub deletes_data: bool,
+    /// As `deletes_data`, for what has been kept already.
+    pub deletes_kept: bool,
     /// False when the whole Work is withdrawn, which no hub does because a Job has finished.
     pub lets_jobs_finish: bool,
     /// If false, only what was kept before is looked at.
@@ -34,64 +42,65 @@ pub struct Removal<'a> {
 }
 
 impl Removal<'_> {
-    /// `is_in_use` says whether it contains objects of other Works. It is only asked if the answer matters.
-    pub fn remove(&self, id: &ResourceId, is_in_use: impl FnOnce() -> Result<bool>) -> Result<Fate> {
+    /// `is_needed` says that it contains objects which this Work still lists, and `is_in_use` that it contains other
+    /// Works'. That is only asked if the answer matters.
+    pub fn remove(&self, id: &ResourceId, is_needed: bool, is_in_use: impl FnOnce() -> Result<bool>) -> Result<Fate> {
         let Some(api) = id.live_api()? else { return Ok(Fate::Released) };
         let api = api.managed_by(self.marks.field_manager);
-        let Some(live) = api.get(&id.name)?.filter(|live| !is_deleting(live)) else { return Ok(Fate::Released) };
+        let Some(live) = api.get(&id.name)? else { return Ok(Fate::Released) };
+        let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone())?;
         let (ours, others): (Vec<_>, Vec<_>) =
             owners(&live)?.into_iter().partition(|owner| is_same_owner(owner, self.ours));
-        let was_kept = annotation(&live, KEPT_FOR) == Some(&self.ours.name);
-        if ours.is_empty() && !(was_kept && others.is_empty()) {
+        let was_kept = ours.is_empty() && others.is_empty() && annotation(&live, KEPT_FOR) == Some(&self.ours.name);
+        let is_released =
+            self.deletes_data || (was_kept && self.deletes_kept) || annotation(&live, DELETE_DATA) == Some("true");
+        if ours.is_empty() && !was_kept {
             return Ok(Fate::Released);
-        }
-        if !ours.is_empty() && !self.includes_owned {
-            return Ok(Fate::Owned);
-        }
-        // It has been the member's own since, so it stays even when it no longer holds data.
-        if ours.is_empty() && !self.releases_data(&live) {
+        } else if let Some(deleted) = &metadata.deletion_timestamp {
+            return Ok(Fate::Terminating(wasmfleet_sdk::now().0.as_second() - deleted.0.as_second()));
+        } else if was_kept && !is_released {
+            // It has been the member's own since, so it stays even when it no longer holds data.
             return Ok(Fate::Kept);
+        } else if !was_kept && !self.includes_owned {
+            return Ok(Fate::Owned);
         }
 
         // Each write fails if the object has changed, since another Work may have joined its owners.
-        let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone())?;
         let mut let_go = json!({"metadata": {
             "uid": metadata.uid, "resourceVersion": metadata.resource_version, "ownerReferences": others,
         }});
         let fate = if !others.is_empty() {
             Fate::Released
+        } else if is_needed {
+            return Ok(Fate::Needed);
         } else if is_default_account(id) {
-            self.restore_default_account(&api, &live, &mut let_go)?;
-            return Ok(Fate::Released);
+            return self.restore_default_account(&api, &live, &let_go).map(|()| Fate::Released);
         } else if self.lets_jobs_finish && jobs::runs_to_its_end(&live) && !jobs::has_finished(&live) {
             return Ok(Fate::Running);
-        } else if is_in_use()? || (!self.releases_data(&live) && data::is_data(id, &live, self.ours, self.marks)?) {
+        } else if is_in_use()? || (!is_released && data::is_data(id, &live)?) {
             let_go["metadata"]["annotations"] = json!({KEPT_FOR: self.ours.name});
             Fate::Kept
         } else {
             api.delete_if_unchanged(&metadata).send()?;
             log::info(format!("deleted {id}"));
-            return Ok(Fate::Deleted);
+            let lingers = containment::is_container(id) || metadata.finalizers.is_some_and(|all| !all.is_empty());
+            return Ok(if lingers { Fate::Finalizing } else { Fate::Deleted });
         };
-        if !ours.is_empty() {
+        if !was_kept {
             api.merge_patch(&id.name, &let_go).send()?;
             log::info(format!("let go of {id}, which stays"));
         }
         Ok(fate)
     }
 
-    fn releases_data(&self, live: &Value) -> bool {
-        self.deletes_data || annotation(live, DELETE_DATA) == Some("true")
-    }
-
     /// Deleting it would revoke the tokens of the namespace's Pods, so only our fields go.
-    fn restore_default_account(&self, api: &Api<Value>, live: &Value, let_go: &mut Value) -> Result<()> {
+    fn restore_default_account(&self, api: &Api<Value>, live: &Value, let_go: &Value) -> Result<()> {
         let (id, mut original) = (ResourceId::of(live), last_applied::read(live, self.marks));
         last_applied::annotate(&mut original, self.marks.last_applied_annotation, "")?;
         let bare =
             json!({"apiVersion": "v1", "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace}});
         let mut patch = json!(patch::three_way(&original, &bare, live, Field::default()));
-        for (field, value) in crate::json::members(&let_go["metadata"]) {
+        for (field, value) in members(&let_go["metadata"]) {
             patch["metadata"][field] = value.clone();
         }
         api.merge_patch(&id.name, &patch).send()

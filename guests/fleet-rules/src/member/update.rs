@@ -73,7 +73,7 @@ impl Update {
             && !containment::is_container(&id)
         {
             let mut exact = desired.clone();
-            own_fields::fill(&mut exact, &live, &["replicas"]);
+            own_fields::fill(&mut exact, &live, &["replicas", "ingressClassName"]);
             claimed["spec"] = live["spec"].clone();
             patches.push(patch(&claimed, &exact, &live));
         }

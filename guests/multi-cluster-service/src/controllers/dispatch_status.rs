@@ -1,11 +1,13 @@
 //! Sums up the results of a MultiClusterService's slices as its `EndpointSliceDispatched`.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{Api, Controller, Next, Result, View};
+use wasmfleet_sdk::{Api, Controller, MetaExt, Next, Result, View};
 
 use super::dispatch::{FAILED, SUCCEEDED};
-use crate::mcs::{MultiClusterService, SLICES_COLLECTED, SLICES_DISPATCHED};
+use crate::mcs::{Members, MultiClusterService, SLICES_COLLECTED, SLICES_DISPATCHED};
 use crate::outcomes::Outcomes;
 use crate::sides::Side;
 use crate::status;
@@ -38,7 +40,9 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
         return Ok(Next::wait());
     }
     let (mut outcomes, mut has_news) = (Outcomes::default(), false);
-    for Outcome(work) in Api::<Work>::all().list_view(&mcs.reference().selector())? {
+    let works: Vec<_> =
+        Api::<Work>::all().list_view(&mcs.reference().selector())?.into_iter().map(|Outcome(work)| work).collect();
+    for work in &works {
         let has = |name| conditions::find(&work.status.conditions, name).is_some();
         let name = match work.role() {
             Role::Marker if has(SLICES_COLLECTED) => SLICES_COLLECTED,
@@ -47,14 +51,17 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
             _ => continue,
         };
         has_news |= has(name);
-        outcomes.add(&work, name);
+        outcomes.add(work, name);
     }
     let before = conditions::find(&mcs.status.conditions, SLICES_DISPATCHED);
     if !has_news && before.is_none() {
         return Ok(Next::wait());
     }
-    let mut members = mcs.members(Side::Providers, &Api::all())?;
-    members.extend(mcs.members(Side::Consumers, &Api::all())?);
+    let mut members = mcs.members(Side::Consumers, &Api::all())?;
+    if lacks_a_copy(&works, &members) {
+        outcomes.add_missing();
+    }
+    members.extend(mcs.members(Side::Providers, &Api::all())?);
     outcomes.add_unready(&members);
 
     let (value, message) = outcomes.trouble().unwrap_or((Status::True, "Every consumer has the slices".into()));
@@ -72,4 +79,14 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
         _ => {}
     }
     Ok(Next::wait())
+}
+
+/// Whether some consumer has no Work yet for a slice that has been collected.
+fn lacks_a_copy(works: &[Work], consumers: &Members) -> bool {
+    let present: BTreeSet<_> = works.iter().map(|work| (work.cluster(), work.metadata.name())).collect();
+    let consumers = consumers.values().flatten().filter(|consumer| !consumer.metadata.is_deleting());
+    let mut collected = works.iter().filter(|work| work.role() == Role::Collected && !work.metadata.is_deleting());
+    // A provider that is also a consumer has the collected Work itself under that name.
+    collected
+        .any(|work| consumers.clone().any(|consumer| !present.contains(&(Some(consumer.name()), work.metadata.name()))))
 }

@@ -8,9 +8,9 @@ use wasmfleet_sdk::{Api, Context, Controller, Error, HostError, MetaExt, Next, R
 use crate::keys::{self, EXECUTION_FINALIZER, OLD_WORK_ID, WORK_ID};
 use crate::manifest::Identity;
 use crate::member::{Cluster, Member};
-use crate::status;
 use crate::target::Target;
-use crate::work::{APPLIED, WAKE_ON, Work};
+use crate::work::{APPLIED, REMOVED, Role, WAKE_ON, Work};
+use crate::{status, strays};
 
 pub fn controller() -> Controller<'static> {
     Controller::new("execution-controller", reconcile).wake_on(WAKE_ON)
@@ -21,6 +21,10 @@ fn reconcile(work: Work) -> Result<Next> {
     match Api::<Cluster>::all().get_view::<Member>(name)? {
         Some(member) if !member.spec.is_push() => {}
         member if work.metadata.is_deleting() => clean_up(&work, name, member)?,
+        Some(member) if work.role() == Role::Service && member.is_ready() && !work.is_suppressed() => {
+            execute(work.clone(), &member)?;
+            strays::remove(&work, &member)?;
+        }
         Some(member) => execute(work, &member)?,
         None => {}
     }
@@ -114,12 +118,20 @@ fn clean_up(work: &Work, name: &str, member: Option<Member>) -> Result<()> {
                 Some(HostError::Denied(_)) => was_refused,
                 _ => false,
             };
-            Error::gather(errors.into_iter().filter(|error| !never_applied(error))).inspect_err(|error| {
-                Api::<Work>::all().warning(&work.metadata, "DeletionRefused", &error.to_string())
-            })?;
+            Error::gather(errors.into_iter().filter(|error| !never_applied(error)))
+                .or_else(|error| report_refusal(work, &error).and(Err(error)))?;
         }
         // Until the member recovers, or its Cluster is deleted.
         _ => return Ok(()),
     }
     Api::<Work>::all().remove_finalizer(&work.metadata, EXECUTION_FINALIZER)
+}
+
+fn report_refusal(work: &Work, error: &Error) -> Result<()> {
+    let (mut next, message) = (work.status.clone(), format!("cannot remove {error}"));
+    Stamp::of(&work.metadata).set(&mut next.conditions, REMOVED, Status::False, "DeletionRefused", &message);
+    if !error.is_conflict() && status::write(work, &work.status, &next)? {
+        Api::<Work>::all().warning(&work.metadata, "DeletionRefused", &message);
+    }
+    Ok(())
 }
