@@ -106,7 +106,13 @@ class Writer(ABC, Generic[R]):
         return self._write(obj["metadata"], Body("replace", dump(obj)), **options)
 
     def replace_status(
-        self, obj: Object, *, dry_run: bool = False, quiet: bool = False, strict: bool = False, fields: Sequence[str] = ()
+        self,
+        obj: Object,
+        *,
+        dry_run: bool = False,
+        quiet: bool = False,
+        strict: bool = False,
+        fields: Sequence[str] = (),
     ) -> R:
         """As `replace`, for the status."""
         return self.replace(obj, subresource="status", dry_run=dry_run, quiet=quiet, strict=strict, fields=fields)

@@ -73,7 +73,8 @@ impl<'a> Module<'a> {
         self
     }
 
-    /// Has `wasmfleet status` show the objects of this kind, with its printer columns and their false conditions.
+    /// Has `wasmfleet status` show the objects of this kind, with its printer columns, the conditions that do not
+    /// hold, whatever follows `Warning: ` in the message of one that does, and the annotation `wasmfleet.dev/warning`.
     pub fn overview<K: Resource>(mut self) -> Self {
         self.overview.push(serde_json::json!({"apiVersion": K::API_VERSION, "kind": K::KIND}));
         self

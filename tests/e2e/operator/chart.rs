@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::release::{HOME, MEMBER_NAME, Planes, Release, chart, until_heard};
+use crate::support::admission::{BINDING, POLICY};
 use crate::support::credentials::Credentials;
 use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, by_name, deployment};
 use crate::support::host::{Host, file, tool};
@@ -133,7 +134,10 @@ async fn a_fleet_works_on_the_charts_rbac_and_uninstalling_leaves_all_but_the_we
     hub.until(SERVICE_ACCOUNT, "kept/default", json!({})).await;
     hub.until_refused(POD, "kept/pod", pod.clone(), "a hub runs no pods").await;
 
+    let guard = format!("{HOME}.wasmfleet-crd-guard");
     let on_hub = [
+        (POLICY, guard.clone()),
+        (BINDING, guard.clone()),
         (CRD, "modules.wasmfleet.dev".into()),
         (CRD, "memberclusters.fleet.azure.com".into()),
         (NAMESPACE, HOME.into()),
@@ -144,6 +148,8 @@ async fn a_fleet_works_on_the_charts_rbac_and_uninstalling_leaves_all_but_the_we
         (WORK, format!("fleet-member-{MEMBER_NAME}/kept")),
     ];
     let on_member = [
+        (POLICY, guard.clone()),
+        (BINDING, guard),
         (CRD, "appliedworks.multicluster.x-k8s.io".into()),
         (LEASE, format!("kube-system/{HUB_LEASE}")),
         (SECRET, format!("{HOME}/hub-kubeconfig")),
@@ -159,6 +165,9 @@ async fn a_fleet_works_on_the_charts_rbac_and_uninstalling_leaves_all_but_the_we
     }
     until("the webhooks to go", async || hub.list(WEBHOOKS, None).await, Vec::is_empty).await;
     hub.until_admitted(POD, "kept/pod", pod, json!({})).await;
+    for (kube, crd) in [(hub, "works.multicluster.x-k8s.io"), (member, "appliedworks.multicluster.x-k8s.io")] {
+        assert_contains(kube.until_undeletable(CRD, crd).await, "wasmfleet.dev/allow-deletion=true");
+    }
     assert_eq!([identities(hub, &on_hub).await, identities(member, &on_member).await], before);
 }
 

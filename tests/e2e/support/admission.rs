@@ -15,8 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::kube::{Kind, Kube};
 
 const API: &str = "admissionregistration.k8s.io/v1";
-const POLICY: Kind = Kind(API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-const BINDING: Kind = Kind(API, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+pub const POLICY: Kind = Kind(API, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+pub const BINDING: Kind = Kind(API, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
 const MUTATING: Kind = Kind(API, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 
 pub fn rule(kind: Kind, operations: &[&str]) -> Value {
