@@ -6,8 +6,8 @@ use wasmfleet_local::ControlPlane;
 
 use super::host::{Host, wasmfleet};
 use super::kube::{
-    CONFIG_MAP, DEPLOYMENT, INTERNAL_MEMBER, JOB, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, SECRET, SERVICE,
-    WORK,
+    APPLIED_WORK, CONFIG_MAP, DEPLOYMENT, INTERNAL_MEMBER, JOB, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT,
+    SECRET, SERVICE, WORK,
 };
 use super::proxy::Proxy;
 use super::{control_plane, items, scratch, tools, until};
@@ -172,6 +172,10 @@ impl Exclusive {
         let (member_proxy, to_hub) = (Proxy::to(&member.host_kubeconfig).await, join(&hub, &member, "solo").await);
         let member_host = start_member("solo", &member, &member_proxy.kubeconfig, &to_hub).await;
         until("earlier tests' Works to go", async || hub.list(WORK, None).await, Vec::is_empty).await;
+        // One stays while its Namespace terminates, and the host would delete it in the middle of this test.
+        for applied in member.list(APPLIED_WORK, None).await {
+            member.delete_if_present(APPLIED_WORK, applied["metadata"]["name"].as_str().unwrap()).await;
+        }
         Self { hub, member, hub_host, member_host, proxy, member_proxy, to_hub, name, new_hub: None, _planes: planes }
     }
 
