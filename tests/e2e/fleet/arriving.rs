@@ -148,7 +148,12 @@ async fn a_job_that_expires_on_the_hub_runs_to_its_end_on_each_member_even_one_t
 
     finish(hub, "fleeting/once").await;
     hub.until_manifests("a", "fleeting", &["Namespace/fleeting"]).await;
-    fleet.apply_again("fleeting").await;
+    hub.until_condition(WORK, "fleet-member-a/fleeting", "Applied=True").await;
+    let is_decided = async || {
+        let work = hub.get(WORK, "fleet-member-a/fleeting").await;
+        work["status"].to_string().contains("left to finish") || a.get(JOB, "fleeting/once").await.is_null()
+    };
+    until("the member to keep or delete the Job", is_decided, |is_decided| *is_decided).await;
     assert_has(&a.get(JOB, "fleeting/once").await, json!({"metadata": {"uid": uid}}));
     finish(a, "fleeting/once").await;
     a.until(APPLIED_WORK, "fleeting", json!({"status": {"appliedResources": [{"kind": "Namespace"}]}})).await;

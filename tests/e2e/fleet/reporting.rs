@@ -9,11 +9,15 @@ use crate::support::{assert_contains, assert_has, condition, until};
 
 #[tokio::test]
 async fn a_selection_that_has_outgrown_its_work_is_not_applied() {
-    let Fleet { hub, .. } = Fleet::shared().await;
+    let Fleet { hub, a, .. } = Fleet::shared().await;
     hub.namespace("outgrown").await;
     let large = json!({"data": {"v": "x".repeat(800 << 10)}});
     hub.create(CONFIG_MAP, "outgrown/first", large.clone()).await;
     hub.place_namespace("outgrown", &["a"]).await;
+    // A lagging cache may have given a first Work without it.
+    a.until(CONFIG_MAP, "outgrown/first", json!({})).await;
+    hub.until_condition(WORK, "fleet-member-a/outgrown", "Applied=True").await;
+    hub.until_condition(PLACEMENT, "outgrown", "Applied=True").await;
     hub.create(CONFIG_MAP, "outgrown/second", large).await;
     let placement = hub.until_message(PLACEMENT, "outgrown", "Scheduled=False", "too large").await;
     assert_eq!(condition(&placement["status"], "Applied")["status"], "Unknown");

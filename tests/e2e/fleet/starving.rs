@@ -41,12 +41,12 @@ async fn a_webhook_that_never_answers_fails_its_own_objects_and_holds_up_nothing
 #[tokio::test]
 async fn namespaces_whose_webhook_never_answers_hold_up_nothing_outside_them() {
     let Fleet { hub, a, .. } = Fleet::shared().await;
-    let names = ["stalling-1", "stalling-2", "stalling-3"];
+    let names = ["stalling-1", "stalling-2", "stalling-3", "stalling-4", "stalling-5", "stalling-6", "stalling-7"];
     let mut webhooks = Vec::new();
     for name in names {
         webhooks.push(a.add_webhook(name, rule(NAMESPACE, &["CREATE"]), None).await);
     }
-    a.until_refused(NAMESPACE, names[2], json!({}), "tests.example").await;
+    a.until_refused(NAMESPACE, names[6], json!({}), "tests.example").await;
     let namespaces = names.iter().map(|name| NAMESPACE.object(name, json!({})));
     hub.write_work("stalling", namespaces.chain([deployment("default/stalling")]).collect()).await;
     a.until(DEPLOYMENT, "default/stalling", json!({})).await;
@@ -105,9 +105,20 @@ async fn an_object_is_pruned_from_a_large_work_that_never_stops_changing() {
         member.until(CONFIG_MAP, "restless/c0", json!({"data": {}})).await;
         let began = Instant::now();
         hub.delete(SECRET, "restless/dropped").await;
+        let is_listed = async || {
+            let work = hub.get(WORK, "fleet-member-solo/restless").await;
+            items(&work["spec"]["workload"]["manifests"]).iter().any(|manifest| manifest["kind"] == "Secret")
+        };
+        until("the Secret to leave the Work", is_listed, |is_listed| !is_listed).await;
+        let earlier = member.audit().len();
         member.until_gone(SECRET, "restless/dropped").await;
         println!("the Secret went after {:?}", began.elapsed());
         is_pruned.set(true);
+        // Passes are counted, since their length depends on what else the machine runs.
+        let requests = member.audit();
+        let deletion = requests.iter().position(|request| request == "delete secrets restless/dropped").unwrap();
+        let passes = requests.iter().take(deletion).skip(earlier).filter(|it| *it == "get appliedworks restless");
+        assert!(passes.count() <= 2, "the member's cache may lag by one pass, and the next must prune");
     };
     tokio::join!(edit, prune);
 }

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_local::{Port, Process};
 
 use super::availability::electing;
+use crate::support::fleet::Fleet;
 use crate::support::host::{file, http_get, tool, wasmfleet};
 use crate::support::kube::*;
 use crate::support::stage::Stage;
@@ -35,7 +36,11 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
 
     let (monitoring, port) = (repository().join("deploy/monitoring"), Port::reserve().unwrap());
     let scrape = json!({"job_name": "wasmfleet", "static_configs": [{"targets": [stage.host.metrics.address]}]});
-    let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [monitoring.join("alerts.yaml")], "scrape_configs": [scrape]});
+    // Only one series of the shared hub is kept, since other tests give it cause for alerts.
+    let keep = json!({"action": "keep", "source_labels": ["__name__", "name"], "regex": "member_silent_seconds;a"});
+    let hub = json!({"targets": [Fleet::shared().await.hub_host.metrics.address]});
+    let scrape_hub = json!({"job_name": "hub", "static_configs": [hub], "metric_relabel_configs": [keep]});
+    let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [monitoring.join("alerts.yaml")], "scrape_configs": [scrape, scrape_hub]});
     let mut command = Command::new("prometheus");
     command.args([
         "--config.file",

@@ -15,6 +15,8 @@ use crate::support::{scratch, until};
 const CONSUMER_ADDRESS: &str = "10.1.0.254";
 const ENDPOINT: &str = "10.1.0.1";
 const NEW_NETWORK: [&str; 3] = ["--user", "--map-root-user", "--net"];
+/// What a kernel says when it forbids or lacks namespaces, veth or nftables.
+const REFUSALS: [&str; 5] = ["not permitted", "Permission denied", "No space left", "not supported", "Unknown device"];
 
 fn spawn(name: &str, program: &str, arguments: &[&str]) -> Process {
     let log = scratch("traffic").join(format!("{name}.log"));
@@ -49,12 +51,13 @@ impl Network {
 
 #[tokio::test]
 async fn a_request_to_a_consumers_cluster_ip_reaches_a_providers_endpoint() {
-    let trial =
-        [&NEW_NETWORK[..], &["sh", "-c", "ip link add a type veth peer name b && nft add table ip trial"]].concat();
+    let trial = "ip link add name one type veth peer name other && nft add table ip trial";
+    let trial = [&NEW_NETWORK[..], &["sh", "-c", trial]].concat();
     for program in ["ip", "nft", "socat", "kube-proxy"] {
         assert!(tool("sh", &["-c", &format!("command -v {program}")]).await.is_ok(), "{program} is not installed");
     }
-    if let Err(cause) = tool("unshare", &trial).await {
+    if let Err(cause) = tool("env", &[&["LC_ALL=C", "unshare"], &trial[..]].concat()).await {
+        assert!(REFUSALS.iter().any(|refusal| cause.contains(refusal)), "the trial itself is wrong: {cause}");
         // Straight to the terminal, since the output of a test that passes is not shown.
         let note =
             format!("NOT TESTED: kube-proxy, as this machine allows no network namespace with nftables: {cause}");
@@ -69,12 +72,12 @@ async fn a_request_to_a_consumers_cluster_ip_reaches_a_providers_endpoint() {
         Network::of(spawn("consumer", "unshare", &[&NEW_NETWORK[..], &["sleep", "infinity"]].concat())).await;
     let provider = Network::of(consumer.spawn("provider", &["unshare", "--net", "sleep", "infinity"])).await;
     for (network, command) in [
-        (&consumer, format!("link add out type veth peer name in netns {}", provider.0.id())),
+        (&consumer, format!("link add name out type veth peer name in netns {}", provider.0.id())),
         (&consumer, format!("address add {CONSUMER_ADDRESS}/24 dev out")),
         (&provider, format!("address add {ENDPOINT}/24 dev in")),
         (&consumer, "link set lo up".into()),
-        (&consumer, "link set out up".into()),
-        (&provider, "link set in up".into()),
+        (&consumer, "link set dev out up".into()),
+        (&provider, "link set dev in up".into()),
         (&consumer, format!("route add default via {ENDPOINT}")),
     ] {
         network.run(&format!("ip {command}")).await.unwrap();

@@ -157,6 +157,8 @@ impl Proxy {
             let mut connections = tokio::task::JoinSet::new();
             loop {
                 let (stream, client, state) = (listener.accept().await.unwrap().0, client.clone(), shared.clone());
+                // A reply's body would otherwise wait 40 ms for the acknowledgement of its headers.
+                let _ = stream.set_nodelay(true);
                 let service =
                     hyper::service::service_fn(move |request| forward(client.clone(), state.clone(), request));
                 while connections.try_join_next().is_some() {}
