@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::ground::Ground;
-use super::model::{HUB, MEMBERS, Name, Prediction};
+use super::model::{HUB, MEMBERS, Name, Prediction, Standing};
 use super::observation::{Found, Observation};
 use crate::support::kube::key_of;
 
@@ -49,7 +49,13 @@ impl Period {
     /// After each edit.
     pub fn note(&mut self, ground: &Ground) {
         let prediction = ground.model.predict();
-        let claims = claims(&prediction);
+        let mut claims = claims(&prediction);
+        // An AppliedWork that lists nothing yet goes when its member leaves. Losing any other shows in its objects.
+        for member in MEMBERS.iter().filter(|member| ground.model.members.get(*member) != Some(&Standing::Joined)) {
+            let records = format!("{member} AppliedWork ");
+            self.withdrawn.extend(prediction.keys().filter(|id| id.starts_with(&records)).cloned());
+            claims.retain(|(id, _)| !id.starts_with(&records));
+        }
         self.withdrawn.extend(self.ever.difference(&claims).map(|(id, _)| id.clone()));
         self.unbroken.retain(|claim| claims.contains(claim));
         self.ever.extend(claims);
