@@ -134,7 +134,7 @@ impl Soak {
         period.end(&self.ground, &self.ground.settle().await);
     }
 
-    /// Steps go by the hosts' own pace. Leases and heartbeats see to it that there is one.
+    /// Steps go by the hosts' own pace. The hub's Leases see to it that there is one, even with every link cut.
     async fn let_writes_pass(&mut self) {
         let writes = || self.ground.links().iter().map(|(_, _, link)| link.writes()).sum::<usize>();
         let enough = writes() + self.rng.usize(2..16);

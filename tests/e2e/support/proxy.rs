@@ -211,6 +211,7 @@ impl Proxy {
         self.state.lock().seen.iter().filter(|seen| which(seen)).cloned().collect()
     }
 
+    /// Those that were tried. A read of a Lease that meets a fault counts as the write that it would have led to.
     pub fn writes(&self) -> usize {
         self.state.lock().writes
     }
@@ -249,13 +250,14 @@ async fn forward(
     let (fault, tripwire) = {
         let mut state = state.lock();
         state.seen.push(seen.clone());
-        state.writes += usize::from(seen.method != Method::GET);
         state.rules.retain(|rule| !rule.lifted.is_cancelled());
         state.watches.retain(|(_, cut)| !cut.is_cancelled());
         state.watches.extend(seen.watches("").then(|| (seen.clone(), cut.clone())));
         let rule = state.rules.iter().rfind(|rule| rule.meets(&seen));
         rule.inspect(|rule| rule.has_struck.store(true, Ordering::Relaxed));
-        (rule.map(|rule| (rule.fault, rule.lifted.clone())), state.tripwire.clone().filter(|_| seen.is_modules_write()))
+        let fault = rule.map(|rule| (rule.fault, rule.lifted.clone()));
+        state.writes += usize::from(seen.method != Method::GET || (fault.is_some() && seen.resource() == "leases"));
+        (fault, state.tripwire.clone().filter(|_| seen.is_modules_write()))
     };
     let disconnected = || Err(kube::Error::Service("disconnected".into()));
 
