@@ -208,7 +208,7 @@ impl Soak {
         [agents[0].footprint().await, agents[agents.len() - 1].footprint().await]
     }
 
-    /// A burst leaves connections that are kept for 90 seconds. Those go by themselves, and a leak does not.
+    /// A burst leaves connections that are kept for up to a minute. Those go by themselves, and a leak does not.
     async fn footprints_after(&self, earlier: &[Footprints]) -> Footprints {
         let Some(early) = earlier.get(..ROUNDS_TO_LEVEL_OFF / 2) else { return self.footprints().await };
         let is_level =
