@@ -22,9 +22,11 @@ mod signals;
 mod target;
 mod testing;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 use tracing_subscriber::filter::LevelFilter;
 
@@ -43,11 +45,29 @@ use crate::logging::Log;
     after_help = "Examples:
   wasmfleet up
   wasmfleet new mine --lang go && cd mine && wasmfleet test && wasmfleet deploy
-  wasmfleet status"
+  wasmfleet --context staging status"
 )]
 struct Cli {
+    // As with kubectl, these two may come before the command. clap hands them to its flags of the same names.
+    #[arg(long, global = true, hide = true)]
+    kubeconfig: Option<PathBuf>,
+    #[arg(long, global = true, hide = true)]
+    context: Option<String>,
     #[command(subcommand)]
     command: Command,
+}
+
+/// Exits on a mistake. A command that would ignore the cluster flags refuses them.
+fn parse_command() -> Command {
+    let (mut cli, matches) = (Cli::command(), Cli::command().get_matches());
+    let name = matches.subcommand_name().unwrap_or_default();
+    for flag in ["kubeconfig", "context"] {
+        let has_flag = |command: &clap::Command| command.get_arguments().any(|argument| argument.get_id() == flag);
+        if matches.contains_id(flag) && !cli.find_subcommand(name).is_some_and(has_flag) {
+            cli.error(ErrorKind::UnknownArgument, format!("{name} takes no --{flag}")).exit();
+        }
+    }
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 #[derive(Subcommand)]
@@ -91,14 +111,14 @@ enum Command {
     #[command(after_help = "Example:\n  wasmfleet precompile image/precompiled")]
     Precompile {
         /// Where to write the native code
-        dir: std::path::PathBuf,
+        dir: PathBuf,
     },
     #[command(name = wasmfleet_sandbox::COMPILE_COMMAND, hide = true)]
     Compile,
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let result = match parse_command() {
         Command::Compile => return wasmfleet_sandbox::compile_stdin(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

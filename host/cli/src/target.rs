@@ -1,11 +1,13 @@
 //! The cluster that a command works on.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 use wasmfleet_clusters::{Cluster, Clusters, Error, KubeconfigSource, Objects, Settings};
 use wasmfleet_engine::api;
+
+use crate::output::printable;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Cluster")]
@@ -16,15 +18,36 @@ pub struct Target {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
+    /// Chosen once, so that the context which a command has named is the one that it goes on using.
+    #[arg(skip)]
+    source: OnceLock<KubeconfigSource>,
 }
 
 impl Target {
+    pub fn new(kubeconfig: Option<PathBuf>, context: Option<String>) -> Self {
+        Self { kubeconfig, context, source: OnceLock::new() }
+    }
+
     pub fn file(path: PathBuf) -> Self {
-        Self { kubeconfig: Some(path), context: None }
+        Self::new(Some(path), None)
     }
 
     pub fn source(&self) -> KubeconfigSource {
-        KubeconfigSource { path: self.kubeconfig.clone(), context: self.context.clone() }.pinned()
+        let pin = || KubeconfigSource { path: self.kubeconfig.clone(), context: self.context.clone() }.pinned();
+        self.source.get_or_init(pin).clone()
+    }
+
+    /// Names the context on stderr, which leaves stdout to the command's result.
+    pub async fn announce(&self, role: &str) -> Result<()> {
+        let source = self.source();
+        eprintln!("{role}: {}", printable(&source.describe(&source.load().await?)));
+        Ok(())
+    }
+
+    /// For a command that changes the cluster.
+    pub async fn announce_and_connect(&self) -> Result<Arc<Cluster>> {
+        self.announce("Cluster").await?;
+        Ok(self.connect())
     }
 
     pub fn connect(&self) -> Arc<Cluster> {

@@ -1,4 +1,5 @@
 mod connections;
+mod contexts;
 mod crds;
 mod grants;
 mod misbehaving;

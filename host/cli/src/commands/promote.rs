@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, editing, target }: Args) -> Result<()> {
-    let modules = target::modules(&target.connect()).await?;
+    let modules = target::modules(&target.announce_and_connect().await?).await?;
     let module = editing::existing(&modules, &name).await?;
     let revision = module
         .spec

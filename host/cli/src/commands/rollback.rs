@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, to, editing, target }: Args) -> Result<()> {
-    let modules = target::modules(&target.connect()).await?;
+    let modules = target::modules(&target.announce_and_connect().await?).await?;
     let module = editing::existing(&modules, &name).await?;
     let wanted = to.as_ref().map_or("earlier good revision".into(), |id| format!("revision {id}"));
     let record = find(&module, to.as_deref())

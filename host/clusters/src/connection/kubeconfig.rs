@@ -45,6 +45,16 @@ impl KubeconfigSource {
         Self { context: self.context.clone().or_else(current), ..self }
     }
 
+    /// Such as `context prod, at https://10.0.0.1:6443`.
+    pub fn describe(&self, config: &Config) -> String {
+        let url = &config.cluster_url;
+        let server = format!("{}://{}", url.scheme_str().unwrap_or_default(), super::remote::host_and_port(url));
+        match self.clone().pinned().context {
+            Some(context) => format!("context {context}, at {server}"),
+            None => format!("the Pod's ServiceAccount, at {server}"),
+        }
+    }
+
     fn read(&self) -> Result<Kubeconfig, kube::config::KubeconfigError> {
         self.path.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
     }

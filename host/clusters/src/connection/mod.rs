@@ -72,6 +72,8 @@ pub(crate) struct Connection {
     client: Mutex<Option<Client>>,
     /// The name, with the addresses that were last dialled.
     route: Mutex<String>,
+    /// The context and the server that the log last named.
+    logged_target: Mutex<Option<String>>,
     in_flight: Semaphore,
     down: watch::Sender<Option<Error>>,
     checking: AtomicBool,
@@ -92,6 +94,7 @@ impl Connection {
             label: label.into(),
             settings,
             client: Mutex::default(),
+            logged_target: Mutex::default(),
             in_flight: Semaphore::new(REQUESTS_IN_FLIGHT),
             down: watch::Sender::new(None),
             checking: AtomicBool::new(false),
@@ -259,7 +262,14 @@ impl Connection {
             return Ok(client);
         }
         let (config, proxy_headers) = match &self.source {
-            Source::File(file) => (file.load().await?, HeaderMap::new()),
+            Source::File(file) => {
+                let config = file.load().await?;
+                let target = file.describe(&config);
+                if self.logged_target.lock().replace(target.clone()).as_ref() != Some(&target) {
+                    tracing::info!(cluster = self.name, using = target, "connecting");
+                }
+                (config, HeaderMap::new())
+            }
             Source::Remote(remote) => remote.load().await.map_err(|cause| self.unusable(&cause))?,
         };
         let server = format!(" at {}", remote::host_and_port(&config.cluster_url));

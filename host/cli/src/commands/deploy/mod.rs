@@ -81,7 +81,7 @@ async fn deploy(args: &Args) -> Result<()> {
     let component = Component::find(&args.component, &args.registries).await?;
     let name = args.name.as_ref().or(file.as_ref().map(|file| &file.metadata.name));
     let name = name.context("the Module needs a --name, since no module.yaml beside the component has one")?;
-    let cluster = args.target.connect();
+    let cluster = if args.dry_run { args.target.connect() } else { args.target.announce_and_connect().await? };
     let (modules, existing) = match target::modules(&cluster).await {
         Ok(modules) => {
             let existing = modules.get::<Module>(name).await?;

@@ -77,11 +77,15 @@ pub struct Args {
     pub target: Target,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(mut args: Args) -> Result<()> {
     if let Some(side) = args.dry_run {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": resources(&args, side).await?});
         return args.output.unwrap_or(Format::Yaml).print(&list);
     }
+    // The member's context is chosen here, once.
+    args.member_context = args.member().source().context;
+    args.target.announce("Hub").await.context("the hub")?;
+    args.member().announce("Member").await.context("the member")?;
     register(&args).await?;
     let hub = Server::of(&args.target, args.hub_server.as_ref()).await?;
     if hub.is_loopback() {
@@ -124,7 +128,7 @@ pub async fn register(args: &Args) -> Result<()> {
 
 impl Args {
     fn member(&self) -> Target {
-        Target { kubeconfig: self.member_kubeconfig.clone(), context: self.member_context.clone() }
+        Target::new(self.member_kubeconfig.clone(), self.member_context.clone())
     }
 }
 
