@@ -40,7 +40,7 @@ lint: guests linters test-tools lint-go lint-python lint-js
 	$(TOOLS)/linters/bin/ruff format --no-cache --check scripts
 	$(TOOLS)/linters/bin/ruff check --no-cache scripts
 	$(TOOLS)/linters/bin/mypy --strict --cache-dir $(CACHE)/mypy scripts
-	$(TOOLS)/linters/bin/shellcheck .ci/run
+	$(TOOLS)/linters/bin/shellcheck .ci/run tests/e2e/engine/certificates/generate.sh
 	! gofmt -l tests | grep .
 	go vet tests/upstream-hashes/main.go
 

@@ -54,7 +54,7 @@ pub fn text(path: &Path) -> Result<String> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    wasmfleet_clusters::text::decode(bytes).context("it is not UTF-8")
+    wasmfleet_clusters::text::decode(bytes).context("it is not text in UTF-8 or UTF-16")
 }
 
 /// For flags of the form `KEY=VALUE`.

@@ -11,6 +11,7 @@ mod logging;
 mod module_file;
 mod output;
 mod overview;
+mod permissions;
 mod probes;
 mod project;
 #[cfg(test)]
@@ -21,6 +22,7 @@ mod registries;
 mod signals;
 mod target;
 mod testing;
+mod verdict;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,7 +51,7 @@ use crate::logging::Log;
 )]
 struct Cli {
     // As with kubectl, these two may come before the command. clap hands them to its flags of the same names.
-    #[arg(long, global = true, hide = true)]
+    #[arg(long, global = true, hide = true, value_parser = target::path_or_empty())]
     kubeconfig: Option<PathBuf>,
     #[arg(long, global = true, hide = true)]
     context: Option<String>,
@@ -128,7 +130,12 @@ fn main() -> ExitCode {
         Command::Precompile { dir } => bundle::precompile(&dir),
         Command::Run(args) => {
             let log = args.log();
-            execute(log.clone(), run::run(*args, log.modules))
+            execute(log.clone(), async {
+                if let Err(cause) = wasmfleet_clusters::raise_open_file_limit() {
+                    tracing::warn!(%cause, "cannot raise the limit on open files");
+                }
+                run::run(*args, log.modules).await
+            })
         }
         Command::Up(args) => execute(Log::at(Level::ERROR), up::run(args)),
         Command::Join(args) => execute(Log::at(Level::ERROR), join::run(args)),

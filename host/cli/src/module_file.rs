@@ -84,7 +84,11 @@ impl ModuleFile {
             let group = document.value["apiVersion"].as_str().filter(|version| !version.starts_with(api::GROUP));
             group.is_some() && document.value["kind"].as_str().is_some_and(|kind| kind != api::KIND)
         };
-        let (others, modules): (Vec<_>, Vec<_>) = documents.into_iter().partition(is_other);
+        // `kubectl get` prints several objects as one List.
+        let unpack = |document: Document| {
+            if document.value["kind"] == "List" { document.at("items").items() } else { vec![document] }
+        };
+        let (others, modules): (Vec<_>, Vec<_>) = documents.into_iter().flat_map(unpack).partition(is_other);
         others.iter().for_each(|other| eprintln!("note: {other}: this is no Module, and is left to kubectl"));
         let mut modules = modules.into_iter().map(Self::parse).collect::<Result<Vec<_>>>()?;
         if modules.len() > 1 {
@@ -218,6 +222,12 @@ mod tests {
             let error = pick(&format!("{HEAD}spec:\n{spec}\n"), None).err().expect(spec).to_string();
             assert!(error.starts_with(&format!("module.yaml:{place}")), "{error}");
         }
+    }
+
+    #[test]
+    fn a_module_may_be_in_a_list() {
+        let text = format!("apiVersion: v1\nkind: List\nitems:\n- {}", HEAD.replace('\n', "\n  "));
+        assert_eq!(pick(&text, None).unwrap().unwrap().metadata.name, "a");
     }
 
     #[test]

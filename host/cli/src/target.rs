@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use tokio::runtime::Handle;
 use wasmfleet_clusters::{Cluster, Clusters, Error, KubeconfigSource, Objects, Settings};
 use wasmfleet_engine::api;
 
@@ -13,7 +15,7 @@ use crate::output::printable;
 #[command(next_help_heading = "Cluster")]
 pub struct Target {
     /// The default is $KUBECONFIG, then ~/.kube/config, then the Pod's ServiceAccount
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path_or_empty())]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
@@ -21,6 +23,10 @@ pub struct Target {
     /// Chosen once, so that the context which a command has named is the one that it goes on using.
     #[arg(skip)]
     source: OnceLock<KubeconfigSource>,
+}
+
+pub fn path_or_empty() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().map(PathBuf::from)
 }
 
 impl Target {
@@ -33,14 +39,15 @@ impl Target {
     }
 
     pub fn source(&self) -> KubeconfigSource {
-        let pin = || KubeconfigSource { path: self.kubeconfig.clone(), context: self.context.clone() }.pinned();
-        self.source.get_or_init(pin).clone()
+        // As for kubectl, an empty flag is no flag.
+        let path = self.kubeconfig.clone().filter(|path| !path.as_os_str().is_empty());
+        let context = self.context.clone().filter(|name| !name.is_empty());
+        self.source.get_or_init(|| KubeconfigSource { path, context }.pinned()).clone()
     }
 
     /// Names the context on stderr, which leaves stdout to the command's result.
     pub async fn announce(&self, role: &str) -> Result<()> {
-        let source = self.source();
-        eprintln!("{role}: {}", printable(&source.describe(&source.load().await?)));
+        eprintln!("{role}: {}", printable(&self.source().load().await?.describe()));
         Ok(())
     }
 
@@ -51,7 +58,10 @@ impl Target {
     }
 
     pub fn connect(&self) -> Arc<Cluster> {
-        Clusters::new(self.source(), Default::default(), Settings::default()).local().clone()
+        let source = self.source();
+        // A login may take longer than a request may. If it fails, the first request says why.
+        let _ = tokio::task::block_in_place(|| Handle::current().block_on(source.log_in()));
+        Clusters::new(source, Default::default(), Settings::default()).local().clone()
     }
 }
 

@@ -3,6 +3,7 @@
 mod patches;
 mod selectors;
 mod values;
+mod yaml;
 
 use fastrand::Rng;
 use http::Method;

@@ -40,6 +40,15 @@ impl Credentials {
     }
 }
 
+/// With these fields set in its first cluster and its first user.
+pub fn changed(kubeconfig: &Value, cluster: Value, user: Value) -> Value {
+    let mut kubeconfig = kubeconfig.clone();
+    for (pointer, fields) in [("/clusters/0/cluster", cluster), ("/users/0/user", user)] {
+        kubeconfig.pointer_mut(pointer).unwrap().as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    }
+    kubeconfig
+}
+
 impl Kube {
     pub async fn put_kubeconfig(&self, key: &str, kubeconfig: impl ToString) {
         self.put(SECRET, key, json!({"stringData": {"kubeconfig": kubeconfig.to_string()}})).await;

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use http::Uri;
 use ipnet::IpNet;
+use tokio::net::TcpStream;
 
 /// Those that are not link-local: Alibaba's, and AWS's and Google's over IPv6.
 const METADATA_SERVICES: [IpAddr; 3] = [
@@ -58,6 +59,11 @@ impl Egress {
     /// A proxy dials for us, so this is the only look at the address. The name may well be the proxy's to resolve.
     pub async fn check_behind_proxy(&self, url: &Uri) -> Result<(), tower::BoxError> {
         self.resolve(url).await.err().filter(|error| error.is::<Refused>()).map_or(Ok(()), Err)
+    }
+
+    /// A connection to whichever permitted address of `url` answers first.
+    pub async fn connect(&self, url: &Uri) -> Result<TcpStream, tower::BoxError> {
+        Ok(super::dial::first_to_answer(self.resolve(url).await?).await?)
     }
 
     /// The addresses of `url` that may be used. Connecting to these, and not to the name, leaves DNS no second say.

@@ -1,9 +1,15 @@
 //! Requests to one API server: time-outs, retries, and failing at once while it is known to be down.
 
+mod credentials;
+mod dial;
 mod egress;
+mod endpoint;
 mod kubeconfig;
+mod open_files;
+mod plugin;
 mod redaction;
 mod remote;
+mod tls;
 mod transport;
 mod warnings;
 
@@ -20,9 +26,15 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
+use self::credentials::Credential;
 pub use self::egress::{Egress, is_loopback};
+pub use self::endpoint::Endpoint;
+use self::endpoint::{host_and_port, origin};
 pub use self::kubeconfig::KubeconfigSource;
+pub use self::open_files::raise_open_file_limit;
+use self::plugin::Plugin;
 pub use self::remote::Remote;
+use self::tls::Identity;
 use self::warnings::Warnings;
 use crate::reads::Signal;
 use crate::{ApiError, Backoff, Error, Result, Settings, with_causes};
@@ -60,6 +72,14 @@ pub(crate) enum Source {
     Remote(Box<Remote>),
 }
 
+/// A pool of connections, and what it was made from.
+struct Session {
+    client: Client,
+    endpoint: Endpoint,
+    /// The client certificate of its connections. When a plugin gives another, they cannot be used any more.
+    identity: Option<Identity>,
+}
+
 pub(crate) struct Connection {
     /// How messages name the cluster.
     pub name: String,
@@ -69,7 +89,9 @@ pub(crate) struct Connection {
     egress: Egress,
     settings: Arc<Settings>,
     /// Dropped after a failure, which closes pooled connections and has rotated files read again.
-    client: Mutex<Option<Client>>,
+    session: Mutex<Option<Arc<Session>>>,
+    /// The one that the kubeconfig last named.
+    plugin: Mutex<Option<Arc<Plugin>>>,
     /// The name, with the addresses that were last dialled.
     route: Mutex<String>,
     /// The context and the server that the log last named.
@@ -93,7 +115,8 @@ impl Connection {
             egress,
             label: label.into(),
             settings,
-            client: Mutex::default(),
+            session: Mutex::default(),
+            plugin: Mutex::default(),
             logged_target: Mutex::default(),
             in_flight: Semaphore::new(REQUESTS_IN_FLIGHT),
             down: watch::Sender::new(None),
@@ -110,19 +133,27 @@ impl Connection {
         Box::pin(self.call_patiently(request))
     }
 
-    async fn call_patiently(self: &Arc<Self>, mut request: Request) -> Result<Response<Bytes>> {
+    async fn call_patiently(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
         let (mut tries, mut unclear) = (0, None);
         loop {
             tries += 1;
             let permit = self.unless_down(async { Ok(self.in_flight.acquire().await) }).await?;
             // After the wait for a place, and before each try.
             if request.is_fenced {
-                request.timeout = self.settings.fence.admit(request.timeout)?;
+                self.settings.fence.admit()?;
             }
             let exchange = self.watched(self.exchange(&request, LARGEST_ANSWER));
-            // A write that has been sent is waited for, so that its key stays busy while it could still land.
-            let response =
-                if request.method == Method::GET { self.unless_down(exchange).await } else { exchange.await }?;
+            let mut exchange = std::pin::pin!(exchange);
+            // A write that has been sent is waited for, so that its key stays busy while it could still land. Its extra
+            // time for webhooks is only for a server that answers, or a frozen one would outlast the host's drain.
+            let early = match request.method {
+                Method::GET => None,
+                _ => tokio::time::timeout(self.settings.request_timeout, &mut exchange).await.ok(),
+            };
+            let response = match early {
+                Some(response) => response?,
+                None => self.unless_down(exchange).await?,
+            };
             drop(permit);
             match retry_after(&response) {
                 Some(wait) if tries < MOST_TRIES => {
@@ -163,7 +194,7 @@ impl Connection {
     async fn ask(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
         let answer = self.exchange(&Request::get(path, timeout), LARGEST_PROBE_ANSWER).await;
         if answer.is_err() {
-            *self.client.lock() = None;
+            *self.session.lock() = None;
             return answer;
         }
         let (was_down, was_stalled) = (self.down.send_replace(None).is_some(), self.stalled.send_replace(false));
@@ -224,24 +255,41 @@ impl Connection {
     }
 
     async fn within<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = |_| Error::Unreachable(format!("{} gave no answer within {timeout:?}", self.route.lock()));
+        let late = |_| match self.plugin.lock().as_ref().and_then(|plugin| plugin.delay()) {
+            Some(delay) => self.unusable(&delay),
+            None => Error::Unreachable(format!("{} gave no answer within {timeout:?}", self.route.lock())),
+        };
         tokio::time::timeout(timeout, work).await.map_err(late)?
     }
 
     async fn send(&self, request: &Request) -> Result<Response<Body>> {
+        // Anything else would run on from the server's address, and could name another host.
+        if !request.path.starts_with('/') {
+            return Err(Error::Invalid("invalid path: it does not start with a slash".into()));
+        }
+        let (session, credential) =
+            Box::pin(self.session()).await.map_err(|error| open_files::explain(error, &self.name))?;
+        let server = &session.endpoint.config.cluster_url;
+        let url = format!("{}{}{}", origin(server), server.path().trim_end_matches('/'), request.path);
         let mut outgoing = http::Request::new(Body::from(request.body.clone()));
         *outgoing.method_mut() = request.method.clone();
-        *outgoing.uri_mut() = request.path.parse().map_err(|error| Error::Invalid(format!("invalid path: {error}")))?;
+        *outgoing.uri_mut() = url.parse().map_err(|error| Error::Invalid(format!("invalid path: {error}")))?;
         *outgoing.headers_mut() = request.headers.clone();
         outgoing.headers_mut().insert(header::USER_AGENT, header::HeaderValue::from_static(USER_AGENT));
-        let client = Box::pin(self.client()).await?;
-        if request.is_fenced {
-            self.settings.fence.admit(request.timeout)?;
+        if let Some(authorization) = &credential.authorization {
+            outgoing.headers_mut().insert(header::AUTHORIZATION, authorization.clone());
         }
-        let response = client.send(outgoing).await.map_err(|error| self.failure(&error));
+        if request.is_fenced {
+            self.settings.fence.admit()?;
+        }
+        let response = session.client.send(outgoing).await;
+        let response = response.map_err(|error| open_files::explain(self.failure(&error), &self.name));
         let status = response.as_ref().ok().map(|response| response.status().as_u16());
         self.settings.traffic.count((self.label.clone(), request.method.clone(), status));
         if let Ok(response) = &response {
+            if response.status() == StatusCode::UNAUTHORIZED {
+                credential.mark_refused();
+            }
             for warning in self.warnings.new_in(response.headers()) {
                 let warning = redaction::text(&warning, self.token());
                 let path = request.path.split('?').next().unwrap_or_default();
@@ -257,36 +305,52 @@ impl Connection {
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
-    async fn client(&self) -> Result<Client> {
-        if let Some(client) = self.client.lock().clone() {
-            return Ok(client);
-        }
-        let (config, proxy_headers) = match &self.source {
-            Source::File(file) => {
-                let config = file.load().await?;
-                let target = file.describe(&config);
-                if self.logged_target.lock().replace(target.clone()).as_ref() != Some(&target) {
-                    tracing::info!(cluster = self.name, using = target, "connecting");
-                }
-                (config, HeaderMap::new())
+    async fn session(&self) -> Result<(Arc<Session>, Credential)> {
+        let current = self.session.lock().clone();
+        if let Some(session) = current {
+            let credential = session.endpoint.login.credential().await.map_err(|cause| self.unusable(&cause))?;
+            if credential.identity == session.identity {
+                return Ok((session, credential));
             }
-            Source::Remote(remote) => remote.load().await.map_err(|cause| self.unusable(&cause))?,
-        };
-        let server = format!(" at {}", remote::host_and_port(&config.cluster_url));
-        let proxy =
-            config.proxy_url.as_ref().map(|proxy| format!(" through the proxy {}", remote::host_and_port(proxy)));
-        *self.route.lock() = format!("{}{server}{}", self.name.trim_end_matches(&server), proxy.unwrap_or_default());
+        }
+        let endpoint = self.load().await?;
+        let Endpoint { config, login, proxy_headers, .. } = &endpoint;
         if config.proxy_url.is_some() {
             self.egress.check_behind_proxy(&config.cluster_url).await.map_err(|refused| self.unusable(&*refused))?;
         }
-        let client = transport::client(&config, proxy_headers, &self.egress).map_err(|error| self.unusable(&*error))?;
-        Ok(self.client.lock().insert(client).clone())
+        let credential = login.credential().await.map_err(|cause| self.unusable(&cause))?;
+        let client = transport::client(config, credential.identity.as_ref(), proxy_headers.clone(), &self.egress)
+            .map_err(|error| self.unusable(&*error))?;
+        let session = Arc::new(Session { client, endpoint, identity: credential.identity.clone() });
+        *self.session.lock() = Some(session.clone());
+        Ok((session, credential))
+    }
+
+    /// Reads the source again, and notes what later messages need to know about it.
+    async fn load(&self) -> Result<Endpoint> {
+        let endpoint = match &self.source {
+            Source::File(file) => {
+                let endpoint = file.load().await?;
+                let target = endpoint.describe();
+                if self.logged_target.lock().replace(target.clone()).as_ref() != Some(&target) {
+                    tracing::info!(cluster = self.name, using = target, "connecting");
+                }
+                endpoint
+            }
+            Source::Remote(remote) => remote.load().map_err(|cause| self.unusable(&cause))?,
+        };
+        let server = format!(" at {}", host_and_port(&endpoint.config.cluster_url));
+        let proxy =
+            endpoint.config.proxy_url.as_ref().map(|proxy| format!(" through the proxy {}", host_and_port(proxy)));
+        *self.route.lock() = format!("{}{server}{}", self.name.trim_end_matches(&server), proxy.unwrap_or_default());
+        *self.plugin.lock() = endpoint.login.plugin.clone();
+        Ok(endpoint)
     }
 
     /// Every refusal comes this way, also one inside a watch, so that none shows a credential.
     pub fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
         if status == StatusCode::UNAUTHORIZED {
-            *self.client.lock() = None;
+            *self.session.lock() = None;
         }
         Error::Api(redaction::status(ApiError::parse(status.as_u16(), body), self.token()))
     }
@@ -314,6 +378,10 @@ impl Connection {
     }
 }
 
+fn bad(cause: impl Into<String>) -> Error {
+    Error::BadConnection(cause.into())
+}
+
 async fn when_slow<T>(work: impl Future<Output = T>, notice: impl FnOnce()) -> T {
     let mut work = std::pin::pin!(work);
     if let Ok(result) = tokio::time::timeout(SLOW, &mut work).await {
@@ -334,7 +402,11 @@ async fn check_until_up(connection: Weak<Connection>) {
             Err(cause) => {
                 // Also for a new cause: a server that was restarting may come back with an untrusted certificate.
                 if connection.down.send_replace(Some(cause.clone())).as_ref() != Some(&cause) {
-                    tracing::warn!(cluster = connection.name, %cause, "the cluster is down");
+                    if cause.to_string().starts_with(open_files::EXHAUSTED) {
+                        tracing::error!(cluster = connection.name, %cause, "out of open files");
+                    } else {
+                        tracing::warn!(cluster = connection.name, %cause, "the cluster is down");
+                    }
                 }
             }
         }

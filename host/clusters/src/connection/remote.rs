@@ -3,16 +3,16 @@
 //! No message here quotes its input, since any part of it could be a credential.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use kube::Config;
-use kube::config::KubeConfigOptions;
-use serde_json::{Value, json};
+use http::{HeaderName, HeaderValue, Uri};
 
-use super::transport::choose_proxy;
-use crate::{Error, Result};
+use super::bad;
+use super::credentials::{Login, bearer};
+use super::endpoint::{self, Endpoint, host_and_port};
+use super::kubeconfig::{Entry, Kubeconfig};
+use super::tls::{self, Identity};
+use crate::Result;
 
 /// Each would have the host run a program, read a file, or act as someone else.
 const REFUSED_USER_FIELDS: [&str; 11] = [
@@ -44,56 +44,54 @@ pub struct Remote {
     pub proxy_headers: BTreeMap<String, String>,
 }
 
-fn bad(cause: impl Into<String>) -> Error {
-    Error::BadConnection(cause.into())
-}
-
 impl Remote {
     pub fn new(server: &str) -> Result<Self> {
-        let url = server.trim().trim_end_matches('/').parse::<Uri>().ok().filter(|url| {
-            matches!(url.scheme_str(), Some("https" | "http"))
-                && url.host().is_some_and(|host| !host.is_empty())
-                && !server.contains(['@', '?', '#'])
-        });
+        let url = endpoint::server_url(server.trim().trim_end_matches('/')).ok();
+        let url = url.filter(|_| !server.contains(['@', '?', '#']));
         let cause = "the server's address is not a URL such as https://host:6443, with no login, query or fragment";
         Ok(Self { server: url.ok_or_else(|| bad(cause))?, ..Self::default() })
     }
 
     /// The current context, or the only one. The others are not looked at, so they may use anything.
     pub fn from_kubeconfig(bytes: &[u8]) -> Result<Self> {
-        let text = crate::text::decode(bytes).ok_or_else(|| bad("the kubeconfig is not text"))?;
-        let kubeconfig: Value = serde_saphyr::from_str(&text).map_err(|error| {
-            let place = error.location().map(|at| format!(" (line {}, column {})", at.line(), at.column()));
-            bad(format!("the kubeconfig is not valid YAML{}", place.unwrap_or_default()))
-        })?;
-        let context =
-            match (given(&kubeconfig["current-context"]), kubeconfig["contexts"].as_array().map(Vec::as_slice)) {
-                (Some(name), _) => entry(&kubeconfig, "context", name)?,
-                (None, Some([only])) => &only["context"],
-                (None, Some([_, ..])) => return Err(bad("the kubeconfig has several contexts and no current-context")),
-                (None, _) => return Err(bad("it is not a kubeconfig: it has no contexts")),
-            };
-        let cluster = entry(&kubeconfig, "cluster", &context["cluster"])?;
-        let user = given(&context["user"]).map_or(Ok(&Value::Null), |name| entry(&kubeconfig, "user", name))?;
+        let mut kubeconfig = Kubeconfig::default();
+        kubeconfig.add(bytes, Path::new(""))?;
+        let context = match (&kubeconfig.current_context, &Vec::from_iter(kubeconfig.contexts.values())[..]) {
+            (Some(name), _) => kubeconfig.contexts.get(name).ok_or_else(|| unlisted("context"))?,
+            (None, [only]) => only,
+            (None, []) => return Err(bad("it is not a kubeconfig: it has no contexts")),
+            (None, _) => return Err(bad("the kubeconfig has several contexts and no current-context")),
+        };
+        let (cluster, anonymous) = (kubeconfig.cluster_of(context)?, Entry::default());
+        let user = match context.string("user")? {
+            Some(name) => kubeconfig.users.get(name).ok_or_else(|| unlisted("user"))?,
+            None => &anonymous,
+        };
         let mut refused =
             REFUSED_USER_FIELDS.iter().map(|field| (user, *field)).chain([(cluster, "certificate-authority")]);
-        if let Some((_, field)) = refused.find(|(part, field)| given(&part[field]).is_some()) {
+        if let Some((_, field)) = refused.find(|(part, field)| part.get(field).is_some()) {
             return Err(bad(format!(
                 "the kubeconfig uses {field}, but only an inline CA, token and client certificate are accepted"
             )));
         }
 
-        let mut remote = Self::new(string(cluster, "server")?.unwrap_or_default())?;
-        remote.tls_server_name = string(cluster, "tls-server-name")?.map(Into::into);
-        remote.ca = data(cluster, "certificate-authority-data")?;
-        remote.skips_tls_checks = cluster["insecure-skip-tls-verify"] == true;
-        remote.identity = match (data(user, "client-certificate-data")?, data(user, "client-key-data")?) {
+        let mut remote = Self::new(cluster.string("server")?.unwrap_or_default())?;
+        remote.tls_server_name = cluster.string("tls-server-name")?.map(Into::into);
+        remote.ca = cluster.data("certificate-authority-data")?;
+        remote.skips_tls_checks = cluster.flag("insecure-skip-tls-verify")?;
+        remote.identity = match (user.data("client-certificate-data")?, user.data("client-key-data")?) {
             (Some(certificate), Some(key)) => Some((certificate, key)),
-            (None, None) => None,
-            _ => return Err(bad("the kubeconfig needs both client-certificate-data and client-key-data")),
+            (Some(_), None) => {
+                return Err(bad("the kubeconfig needs both client-certificate-data and client-key-data"));
+            }
+            (None, _) => None,
         };
-        string(user, "token")?.map(|token| remote.set_token(token.as_bytes())).transpose()?;
-        string(cluster, "proxy-url")?.map(|proxy| remote.set_proxy(proxy)).transpose()?;
+        if let Some(token) = user.string("token")? {
+            remote.set_token(token.as_bytes())?;
+        }
+        if let Some(proxy) = cluster.string("proxy-url")? {
+            remote.set_proxy(proxy)?;
+        }
         Ok(remote)
     }
 
@@ -107,17 +105,13 @@ impl Remote {
     }
 
     pub fn set_proxy(&mut self, url: &str) -> Result<()> {
-        let url = url.trim().parse::<Uri>().ok();
-        let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https" | "socks5" | "socks5h")));
-        self.proxy = Some(url.ok_or_else(|| bad("the proxy's address is not an http, https or socks5 URL"))?);
+        self.proxy = Some(endpoint::proxy_url(url)?);
         Ok(())
     }
 
     /// The server and any proxy, as `scheme://host:port`, with the port only where it is given.
     pub fn origins(&self) -> impl Iterator<Item = String> {
-        std::iter::once(&self.server).chain(&self.proxy).map(|url| {
-            format!("{}://{}", url.scheme_str().unwrap_or_default(), host_and_port(url)).to_ascii_lowercase()
-        })
+        std::iter::once(&self.server).chain(&self.proxy).map(|url| endpoint::origin(url).to_ascii_lowercase())
     }
 
     /// Whether someone on the way could read the credentials.
@@ -133,68 +127,34 @@ impl Remote {
         host_and_port(&self.server)
     }
 
-    pub(super) async fn load(&self) -> Result<(Config, HeaderMap)> {
-        let encoded = |pem: Option<&Vec<u8>>| pem.map(|pem| STANDARD.encode(pem));
-        let cluster = json!({
-            "server": self.server.to_string(),
-            "tls-server-name": self.tls_server_name,
-            "insecure-skip-tls-verify": self.skips_tls_checks,
-            "certificate-authority-data": encoded(self.ca.as_ref().filter(|_| !self.skips_tls_checks)),
-        });
-        let user = json!({
-            "token": self.token,
-            "client-certificate-data": encoded(self.identity.as_ref().map(|(certificate, _)| certificate)),
-            "client-key-data": encoded(self.identity.as_ref().map(|(_, key)| key)),
-        });
-        let kubeconfig = json!({
-            "clusters": [{"name": "only", "cluster": cluster}],
-            "users": [{"name": "only", "user": user}],
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-            "current-context": "only",
-        });
-        let kubeconfig = serde_json::from_value(kubeconfig).map_err(|_| bad("the credentials are malformed"))?;
-        let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.ok();
-        let mut config = config
-            .filter(|config| config.root_cert.as_ref().is_none_or(|certificates| !certificates.is_empty()))
-            .ok_or_else(|| bad("the CA is not a certificate in PEM form"))?;
-        choose_proxy(&mut config, self.proxy.clone());
+    pub(super) fn load(&self) -> Result<Endpoint> {
+        let mut config = endpoint::config(self.server.clone(), self.proxy.clone())?;
+        config.tls_server_name = self.tls_server_name.clone();
+        config.accept_invalid_certs = self.skips_tls_checks;
+        if !self.skips_tls_checks {
+            config.root_cert = self.ca.as_deref().map(tls::authorities).transpose()?;
+        }
+        let login = Login {
+            authorization: self.token().map(bearer).transpose()?,
+            identity: self
+                .identity
+                .as_ref()
+                .map(|(certificate, key)| Identity::from_pem(certificate, key))
+                .transpose()?,
+            ..Login::default()
+        };
 
         let header = |(name, value): (&String, &String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
         let headers = self.proxy_headers.iter().map(header).collect::<Option<_>>();
-        Ok((config, headers.ok_or_else(|| bad("a proxy header is not a valid HTTP header"))?))
+        let proxy_headers = headers.ok_or_else(|| bad("a proxy header is not a valid HTTP header"))?;
+        Ok(Endpoint { config, context: None, login, proxy_headers })
     }
 }
 
-pub(super) fn host_and_port(url: &Uri) -> String {
-    format!("{}{}", url.host().unwrap_or_default(), url.port().map_or(String::new(), |port| format!(":{port}")))
-}
-
-/// Tools write an unset field as null or as empty.
-fn given(value: &Value) -> Option<&Value> {
-    Some(value).filter(|value| ![Value::Null, json!(""), json!([]), json!({})].contains(value))
-}
-
-fn entry<'a>(kubeconfig: &'a Value, what: &str, name: &Value) -> Result<&'a Value> {
-    let mut entries = kubeconfig[format!("{what}s")].as_array().into_iter().flatten();
-    let found = entries.find(|entry| entry["name"] == *name).map(|entry| &entry[what]);
-    found.ok_or_else(|| bad(format!("the kubeconfig's current context names a {what} that is not among its {what}s")))
-}
-
-fn string<'a>(part: &'a Value, field: &str) -> Result<Option<&'a str>> {
-    let text = given(&part[field])
-        .map(|value| value.as_str().ok_or_else(|| bad(format!("the kubeconfig's {field} is not a string"))));
-    text.transpose()
-}
-
-fn data(part: &Value, field: &str) -> Result<Option<Vec<u8>>> {
-    let decode = |text: &str| {
-        STANDARD
-            .decode(text.split_whitespace().collect::<String>())
-            .map_err(|_| bad(format!("the kubeconfig's {field} is not base64")))
-    };
-    string(part, field)?.map(decode).transpose()
+fn unlisted(what: &str) -> crate::Error {
+    bad(format!("the kubeconfig's current context names a {what} that is not among its {what}s"))
 }
 
 #[cfg(test)]
@@ -227,7 +187,7 @@ users:
             token: Some("hunter2".into()),
             ..Remote::new("https://b.test:6443").unwrap()
         };
-        let json = format!("{:#}", serde_saphyr::from_str::<Value>(KUBECONFIG).unwrap());
+        let json = format!("{:#}", serde_saphyr::from_str::<serde_json::Value>(KUBECONFIG).unwrap());
         let windows = format!("\u{feff}{}", KUBECONFIG.replace('\n', "\r\n"));
         let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let tabbed = json.replace("  ", "\t");

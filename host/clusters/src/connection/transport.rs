@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, Uri};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client as HttpClient;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -13,6 +14,7 @@ use kube::{Client, Config};
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder};
 
+use super::tls::{self, Identity};
 use crate::Egress;
 
 /// The pool also sweeps only this often, so an idle connection may last twice as long.
@@ -20,32 +22,27 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A macro, since each way of dialling has a type of its own and a long list of bounds.
 macro_rules! client_over {
-    ($config:expr, $dialer:expr) => {{
-        let connector = $config.rustls_https_connector_with_connector($dialer)?;
+    ($config:expr, $identity:expr, $dialer:expr) => {{
         let http = HttpClient::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
-            .build(connector);
-        let service = ServiceBuilder::new()
-            .layer($config.base_uri_layer())
-            .option_layer($config.auth_layer()?)
-            .layer($config.extra_headers_layer()?)
-            .map_err(BoxError::from)
-            .service(http);
+            .build(with_tls($config, $identity, $dialer)?);
+        let service = ServiceBuilder::new().layer($config.extra_headers_layer()?).map_err(BoxError::from).service(http);
         Ok(Client::new(service, $config.default_namespace.clone()))
     }};
 }
 
-/// As in client-go, a proxy that is named for a cluster is used whatever `NO_PROXY` says.
-pub(super) fn choose_proxy(config: &mut Config, named: Option<Uri>) {
-    config.proxy_url = named.or(config.proxy_url.take().filter(|_| !super::is_loopback(&config.cluster_url)));
-}
-
-pub(super) fn client(config: &Config, mut proxy_headers: HeaderMap, egress: &Egress) -> Result<Client, BoxError> {
+/// Its requests need a whole URL, and their own `Authorization`.
+pub(super) fn client(
+    config: &Config,
+    identity: Option<&Identity>,
+    mut proxy_headers: HeaderMap,
+    egress: &Egress,
+) -> Result<Client, BoxError> {
     let egress = egress.clone();
     let dialer = tower::service_fn(move |url: Uri| Box::pin(dial(url, egress.clone())));
     let Some(proxy) = config.proxy_url.clone() else {
-        return client_over!(config, dialer);
+        return client_over!(config, identity, dialer);
     };
     let login = login(&proxy);
     if let Some((user, password)) = &login {
@@ -57,6 +54,7 @@ pub(super) fn client(config: &Config, mut proxy_headers: HeaderMap, egress: &Egr
             let socks = SocksV5::new(proxy, dialer);
             client_over!(
                 config,
+                identity,
                 if let Some((user, password)) = login { socks.with_auth(user, password) } else { socks }
             )
         }
@@ -64,8 +62,8 @@ pub(super) fn client(config: &Config, mut proxy_headers: HeaderMap, egress: &Egr
             // As in client-go, a proxy that speaks TLS is checked against the cluster's CA.
             let mut trust = Config::new(proxy.clone());
             (trust.root_cert, trust.accept_invalid_certs) = (config.root_cert.clone(), config.accept_invalid_certs);
-            let tunnel = Tunnel::new(proxy, trust.rustls_https_connector_with_connector(dialer)?);
-            client_over!(config, tunnel.with_headers(proxy_headers))
+            let tunnel = Tunnel::new(proxy, with_tls(&trust, None, dialer)?);
+            client_over!(config, identity, tunnel.with_headers(proxy_headers))
         }
         scheme => {
             Err(format!("the proxy's scheme is {:?}, not http, https or socks5", scheme.unwrap_or_default()).into())
@@ -73,8 +71,18 @@ pub(super) fn client(config: &Config, mut proxy_headers: HeaderMap, egress: &Egr
     }
 }
 
+fn with_tls<D>(config: &Config, identity: Option<&Identity>, dialer: D) -> Result<HttpsConnector<D>, BoxError> {
+    let mut builder =
+        HttpsConnectorBuilder::new().with_tls_config(tls::client_config(config, identity)?).https_or_http();
+    if let Some(name) = &config.tls_server_name {
+        let name = name.clone().try_into().map_err(|_| "the tls-server-name is not a host's name or address")?;
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    Ok(builder.enable_http1().wrap_connector(dialer))
+}
+
 async fn dial(url: Uri, egress: Egress) -> Result<TokioIo<TcpStream>, BoxError> {
-    let stream = TcpStream::connect(egress.resolve(&url).await?.as_slice()).await?;
+    let stream = egress.connect(&url).await?;
     stream.set_nodelay(true)?;
     Ok(TokioIo::new(stream))
 }
@@ -101,8 +109,8 @@ mod tests {
         time::resume();
     }
 
-    async fn ask(client: &Client) {
-        client.request_text(http::Request::new(Vec::new())).await.unwrap();
+    async fn ask(client: &Client, url: &Uri) {
+        client.request_text(http::Request::get(url).body(Vec::new()).unwrap()).await.unwrap();
     }
 
     async fn answer(connection: &mut BufReader<TcpStream>) {
@@ -115,15 +123,15 @@ mod tests {
     async fn an_idle_connection_closes_within_a_minute() {
         let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = Config::new(format!("http://{}", server.local_addr().unwrap()).parse().unwrap());
-        let client = client(&config, HeaderMap::new(), &Egress::unrestricted()).unwrap();
-        let ((), mut connection) = tokio::join!(ask(&client), async {
+        let client = client(&config, None, HeaderMap::new(), &Egress::unrestricted()).unwrap();
+        let ((), mut connection) = tokio::join!(ask(&client, &config.cluster_url), async {
             let mut connection = BufReader::new(server.accept().await.unwrap().0);
             answer(&mut connection).await;
             connection
         });
         // A use just after the pool's sweeps have begun is the worst case.
         skip(1).await;
-        tokio::join!(ask(&client), answer(&mut connection));
+        tokio::join!(ask(&client, &config.cluster_url), answer(&mut connection));
 
         skip(60).await;
         let read = time::timeout(Duration::from_secs(5), connection.read(&mut [0])).await;

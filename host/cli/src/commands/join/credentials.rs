@@ -66,7 +66,7 @@ pub struct Server {
 
 impl Server {
     pub async fn of(target: &Target, url: Option<&http::Uri>) -> Result<Self> {
-        let config = target.source().load().await?;
+        let config = target.source().load().await?.config;
         Ok(Self {
             url: url.unwrap_or(&config.cluster_url).to_string().trim_end_matches('/').into(),
             ca: config.root_cert.iter().flatten().map(|der| pem(der)).collect(),
