@@ -123,9 +123,8 @@ impl Shared {
     }
 
     async fn dial(&self, url: &Uri) -> Result<TcpStream> {
-        let addresses = self.access.egress.resolve(url).await.map_err(|error| anyhow!(error));
-        let connect = async { anyhow::Ok(TcpStream::connect(addresses?.as_slice()).await?) };
-        connect.await.with_context(|| format!("cannot connect to {}", url.host().unwrap_or_default()))
+        let connected = self.access.egress.connect(url).await.map_err(|error| anyhow!(error));
+        connected.with_context(|| format!("cannot connect to {}", url.host().unwrap_or_default()))
     }
 
     /// A connection to the environment's proxy, if it applies, and the header line with its login.

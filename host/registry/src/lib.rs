@@ -3,6 +3,7 @@
 mod artifact;
 mod credentials;
 mod gate;
+mod referrers;
 mod registry;
 mod signature;
 

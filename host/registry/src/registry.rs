@@ -13,8 +13,9 @@ use wasmfleet_clusters::{Egress, with_causes};
 
 use crate::artifact::{self, Descriptor, MANIFEST, Manifest};
 use crate::gate::Gate;
+use crate::referrers::{self, Index, Referrer, SIGSTORE_BUNDLE};
 use crate::signature::Signature;
-use crate::{Credentials, Proof, Reference, digest};
+use crate::{Credentials, Proof, PublicKey, Reference, digest};
 
 /// Images are accepted too, so that the refusal can say what they are.
 const MANIFEST_TYPES: [&str; 4] = [
@@ -23,7 +24,8 @@ const MANIFEST_TYPES: [&str; 4] = [
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
-const SILENCE: Duration = Duration::from_secs(30);
+pub(crate) const USER_AGENT: &str = concat!("wasmfleet/", env!("CARGO_PKG_VERSION"));
+pub(crate) const SILENCE: Duration = Duration::from_secs(30);
 /// The client counts the upload as waiting for the answer.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(1800);
 const LARGEST_SIGNATURE: usize = 64 << 10;
@@ -36,7 +38,7 @@ pub struct Access {
     pub egress: Egress,
     /// `host:port` of those that speak plain HTTP.
     pub plain_http: Vec<String>,
-    certificates: Vec<CertificateDer<'static>>,
+    pub(crate) certificates: Vec<CertificateDer<'static>>,
 }
 
 impl Access {
@@ -75,6 +77,9 @@ pub struct Registry {
     client: Client,
     reference: Reference,
     credentials: Credentials,
+    /// What the registry's token service gave for those, if it has one.
+    token: Option<String>,
+    access: Access,
     gate: Gate,
 }
 
@@ -105,19 +110,17 @@ impl Registry {
             read_timeout: Some(patience),
             https_proxy: Some(gate.url.clone()),
             http_proxy: Some(gate.url.clone()),
-            user_agent: concat!("wasmfleet/", env!("CARGO_PKG_VERSION")),
+            user_agent: USER_AGENT,
             ..Default::default()
         };
         // It reads the system's roots, and panics if there are none.
         let client = tokio::task::spawn_blocking(|| Client::try_from(config))
             .await
             .context("the system has no CA certificates")??;
-        let registry = Self { client, reference: reference.clone(), credentials, gate };
-        registry
-            .client
-            .auth(reference, &registry.credentials, operation)
-            .await
-            .map_err(|error| registry.explain(error))?;
+        let mut registry =
+            Self { client, reference: reference.clone(), credentials, token: None, access: access.clone(), gate };
+        let token = registry.client.auth(reference, &registry.credentials, operation).await;
+        registry.token = token.map_err(|error| registry.explain(error))?;
         Ok(registry)
     }
 
@@ -136,36 +139,50 @@ impl Registry {
         self.blob(&proof.layer()?, largest).await
     }
 
-    pub async fn add_signatures(&self, proof: &mut Proof) -> Result<()> {
-        let digest = proof.manifest_digest();
-        let tag = format!("{}.sig", digest.replace(':', "-"));
-        for layer in self
-            .layers(&Reference::with_tag(self.reference.registry().into(), self.reference.repository().into(), tag))
-            .await?
-        {
+    /// A lookup that fails is an error and not a lack of signatures, unless one by these keys has been found anyway.
+    pub async fn add_signatures(&self, proof: &mut Proof, keys: &[PublicKey]) -> Result<()> {
+        let plain = self.add_plain_signatures(proof).await;
+        let bundles = self.add_bundles(proof).await;
+        if proof.verify(keys).is_ok() { Ok(()) } else { plain.and(bundles) }
+    }
+
+    async fn add_plain_signatures(&self, proof: &mut Proof) -> Result<()> {
+        for layer in self.layers(&self.tag_for(&proof.manifest_digest(), ".sig")).await? {
             if let Some(signature) = layer.annotations.get("dev.cosignproject.cosign/signature") {
                 proof.signatures.push(Signature::plain(&self.blob(&layer, LARGEST_SIGNATURE).await?, signature));
             }
         }
-        // Not filtered by type, which registries without the referrers API get wrong.
-        let referrers = self
-            .client
-            .pull_referrers(&self.reference.clone_with_digest(digest), None)
-            .await
-            .map_err(|error| self.explain(error));
-        let referrers = match referrers {
-            Err(_) if !proof.signatures.is_empty() => return Ok(()),
-            referrers => referrers?.manifests,
-        };
+        Ok(())
+    }
+
+    async fn add_bundles(&self, proof: &mut Proof) -> Result<()> {
+        let mut referrers = self.referrers(&proof.manifest_digest()).await?;
+        // Sorted and not filtered by type, which registries without the referrers API get wrong.
+        referrers.sort_by_key(Referrer::is_bundle);
         for referrer in referrers.into_iter().rev().take(MOST_SIGNATURES) {
             let layers = self.layers(&self.reference.clone_with_digest(referrer.digest)).await?;
-            if let Some(bundle) =
-                layers.iter().find(|layer| layer.media_type.starts_with("application/vnd.dev.sigstore.bundle"))
-            {
+            if let Some(bundle) = layers.iter().find(|layer| layer.media_type.starts_with(SIGSTORE_BUNDLE)) {
                 proof.signatures.extend(Signature::in_bundle(&self.blob(bundle, LARGEST_SIGNATURE).await?));
             }
         }
         Ok(())
+    }
+
+    async fn referrers(&self, digest: &str) -> Result<Vec<Referrer>> {
+        let credentials = self.token.clone().map_or_else(|| self.credentials.clone(), Credentials::Bearer);
+        let subject = self.reference.clone_with_digest(digest.into());
+        let listed = referrers::list(&subject, &credentials, &self.access, &self.gate).await;
+        if let Some(referrers) = listed.map_err(|error| self.explain(error))? {
+            return Ok(referrers);
+        }
+        let Some(index) = self.fetch_manifest(&self.tag_for(digest, "")).await? else { return Ok(Vec::new()) };
+        Ok(serde_json::from_str::<Index>(&index).ok().context("its index of referrers is malformed")?.into_referrers())
+    }
+
+    /// The tag under which something about `digest` is kept.
+    fn tag_for(&self, digest: &str, suffix: &str) -> Reference {
+        let tag = format!("{}{suffix}", digest.replace(':', "-"));
+        Reference::with_tag(self.reference.registry().into(), self.reference.repository().into(), tag)
     }
 
     /// Returns the manifest's digest.
@@ -250,6 +267,7 @@ impl Registry {
             OciDistributionError::RequestError(error) => {
                 self.gate.take_failure().unwrap_or_else(|| with_causes(&error.without_url()))
             }
+            OciDistributionError::GenericError(Some(cause)) => cause,
             other => with_causes(&other),
         };
         anyhow!("{}", &cause[..cause.floor_char_boundary(LONGEST_CAUSE)])

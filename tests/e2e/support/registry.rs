@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Request, Response, header};
+use http::{Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
@@ -52,12 +52,14 @@ impl Registry {
 pub const LOGIN: &str = "dXNlcjpwYXNzd29yZA==";
 
 type Damage = Option<fn(&mut Vec<u8>)>;
+type Answers = Option<Arc<dyn Fn(&Uri) -> Option<Response<Full<Bytes>>> + Send + Sync>>;
 
 pub struct Front {
     pub address: String,
     pub ca_file: String,
     /// Done to each blob that is downloaded.
     pub damage: Arc<Mutex<Damage>>,
+    answers: Arc<Mutex<Answers>>,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -73,13 +75,17 @@ impl Front {
             (tokio_rustls::TlsAcceptor::from(Arc::new(tls.unwrap())), TcpListener::bind("127.0.0.1:0").await.unwrap());
         let (address, damage) = (listener.local_addr().unwrap().to_string(), Arc::<Mutex<Damage>>::default());
         let (behind, current) = (registry.address.clone(), damage.clone());
+        let answers = Arc::<Mutex<Answers>>::default();
+        let own = answers.clone();
         let server = tokio::spawn(async move {
             let mut connections = tokio::task::JoinSet::new();
             loop {
                 let (accepting, behind, current) =
                     (acceptor.accept(listener.accept().await.unwrap().0), behind.clone(), current.clone());
-                let service =
-                    hyper::service::service_fn(move |request| forward(behind.clone(), *current.lock(), request));
+                let own = own.clone();
+                let service = hyper::service::service_fn(move |request| {
+                    forward(behind.clone(), *current.lock(), own.lock().clone(), request)
+                });
                 connections.spawn(async {
                     hyper::server::conn::http1::Builder::new()
                         .serve_connection(TokioIo::new(accepting.await.ok()?), service)
@@ -92,18 +98,32 @@ impl Front {
             address,
             ca_file: file(&format!("{name}-ca.pem"), issued.cert.pem()),
             damage,
+            answers,
             _server: AbortOnDropHandle::new(server),
         }
     }
+
+    /// From now on, the registry is asked only where `answer` gives none.
+    pub fn answer(&self, answer: impl Fn(&Uri) -> Option<Response<Full<Bytes>>> + Send + Sync + 'static) {
+        *self.answers.lock() = Some(Arc::new(answer));
+    }
 }
 
-async fn forward(behind: String, damage: Damage, request: Request<Incoming>) -> hyper::Result<Response<Full<Bytes>>> {
+async fn forward(
+    behind: String,
+    damage: Damage,
+    answers: Answers,
+    request: Request<Incoming>,
+) -> hyper::Result<Response<Full<Bytes>>> {
     if request.headers().get(header::AUTHORIZATION).is_none_or(|given| *given != format!("Basic {LOGIN}")) {
         return Ok(Response::builder()
             .status(401)
             .header(header::WWW_AUTHENTICATE, "Basic realm=\"tests\"")
             .body(Full::default())
             .unwrap());
+    }
+    if let Some(answer) = answers.and_then(|answer| answer(request.uri())) {
+        return Ok(answer);
     }
     let damage = damage.filter(|_| request.method() == "GET" && request.uri().path().contains("/blobs/"));
     let (mut sender, connection) =

@@ -3,6 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use bytes::Bytes;
+use http::Response;
+use http_body_util::Full;
 use serde_json::{Value, json};
 
 use crate::support::host::{file, tool, wasmfleet_with_docker};
@@ -205,6 +208,76 @@ async fn only_allowed_sources_that_cosign_has_signed_with_a_known_key_run() {
         stage.until_module("Ready=True", "").await;
     }
     assert_refused(&stage, from(&registry.reference("team/unsigned:1")), "is not signed").await;
+}
+
+fn answer(status: u16, body: &Value) -> Response<Full<Bytes>> {
+    Response::builder().status(status).body(body.to_string().into()).unwrap()
+}
+
+fn failure(status: u16, code: &str) -> Response<Full<Bytes>> {
+    answer(status, &json!({"errors": [{"code": code, "message": code}]}))
+}
+
+#[tokio::test]
+async fn a_signature_is_found_however_referrers_are_listed_and_a_failed_lookup_is_not_called_unsigned() {
+    let registry = Registry::start("referrers").await;
+    let (front, manifest) =
+        (Front::of(&registry, "referrers").await, registry.push(&guest("puppet"), "puppet:1").await);
+    for command in [
+        "generate-key-pair --output-key-prefix=referrers",
+        "signing-config create --out=referrers-signing.json",
+        "trusted-root create --out=referrers-root.json",
+        &format!(
+            "sign --yes --allow-http-registry --trusted-root=referrers-root.json --signing-config=referrers-signing.json \
+             --key=referrers.key {}@{manifest}",
+            registry.reference("puppet")
+        ),
+    ] {
+        tool("cosign", &command.split(' ').collect::<Vec<_>>()).await.unwrap();
+    }
+    // This registry has no referrers API, so cosign has kept the list under a tag.
+    let tag = manifest.replace(':', "-");
+    let listed = tool("crane", &["manifest", &registry.reference(&format!("puppet:{tag}"))]).await.unwrap();
+    let listed: Value = serde_json::from_str(&listed).unwrap();
+
+    let key = format!("--verify-key={}", scratch("files").join("referrers.pub").display());
+    let ca = format!("--registry-ca={}", front.ca_file);
+    let stage = Stage::empty("referrers", &[LOOPBACK, &ca, &key, "--namespace=referrers"]).await;
+    // The closer entry is outdated, so the wildcard's is needed.
+    let auths =
+        json!({&front.address: {"auth": "dXNlcjp3cm9uZw=="}, front.address.replace("127.", "*."): {"auth": LOGIN}});
+    let config = json!({"stringData": {".dockerconfigjson": json!({"auths": auths}).to_string()}});
+    stage.kube.create(SECRET, &stage.key("login"), config).await;
+    // Each revision looks the signature up anew.
+    let revision = |name: &str| {
+        let oci = json!({"reference": format!("{}/puppet:1", front.address), "pullSecret": "login"});
+        json!({"source": {"oci": oci}, "config": {"namespace": "referrers", "tag": name}})
+    };
+
+    let busy_tag = tag.clone();
+    front.answer(move |url| url.path().ends_with(&busy_tag).then(|| failure(429, "TOOMANYREQUESTS")));
+    stage.add_module("referrers", stage.puppet_spec(revision("busy"))).await;
+    stage.until_module("Ready=False", "cannot look up its signatures").await;
+    front.answer(|url| url.path().contains("/referrers/").then(|| failure(503, "UNAVAILABLE")));
+    stage.edit(revision("unavailable")).await;
+    stage.until_module("Ready=False", "the referrers API answers 503").await;
+
+    for status in [400, 406] {
+        front.answer(move |url| url.path().contains("/referrers/").then(|| failure(status, "UNSUPPORTED")));
+        stage.edit(revision(&status.to_string())).await;
+        stage.until_module("Ready=True", "").await;
+    }
+    front.answer(move |url| match (url.path().contains("/referrers/"), url.query()) {
+        (true, None) => {
+            let mut first = answer(200, &json!({"schemaVersion": 2, "manifests": []}));
+            first.headers_mut().insert("link", format!("<{}?page=2>; rel=\"next\"", url.path()).parse().unwrap());
+            Some(first)
+        }
+        (true, Some(_)) => Some(answer(200, &listed)),
+        (false, _) => url.path().ends_with(&tag).then(|| failure(404, "MANIFEST_UNKNOWN")),
+    });
+    stage.edit(revision("pages")).await;
+    stage.until_module("Ready=True", "").await;
 }
 
 #[tokio::test]
