@@ -72,6 +72,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Some watches do not work."
+      - alert: WasmfleetCachesOutOfDate
+        expr: >-
+          sum by (job, namespace, cluster) (increase(wasmfleet_relists_total{reason!="expired"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The watches of a cluster ({{ $labels.cluster }}) keep missing changes."
       - alert: WasmfleetQueueBacklog
         expr: >-
           histogram_quantile(0.9, sum by (job, namespace, module, le) (rate(workqueue_queue_duration_seconds_bucket{module!=""}[5m]))) > 30

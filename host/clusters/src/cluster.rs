@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Connection;
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const WATCHES_PER_QUOTA: usize = 4096;
+/// Watches that ask for a discovery tend to do so together.
+const DISCOVERY_DELAY: Duration = Duration::from_secs(1);
 
 /// Bounds the watches and remote connections that one module can open. Each is charged to whoever opened it.
 #[derive(Clone)]
@@ -59,12 +61,14 @@ pub struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(connection: Arc<Connection>, waiting_passes: usize, settings: Arc<Settings>) -> Arc<Self> {
+        let discovery = Discovery::new(connection.clone(), settings.request_timeout);
+        let wanted = discovery.wanted.clone();
         Arc::new_cyclic(|cluster| Self {
-            discovery: Discovery::new(connection.clone(), settings.request_timeout),
+            discovery,
             watches: Mutex::default(),
             waiting_passes: Arc::new(Semaphore::new(waiting_passes)),
             _upkeep: [
-                AbortOnDropHandle::new(tokio::spawn(rediscover(cluster.clone(), settings.clone()))),
+                AbortOnDropHandle::new(tokio::spawn(rediscover(cluster.clone(), wanted, settings.clone()))),
                 AbortOnDropHandle::new(tokio::spawn(close_idle_watches(cluster.clone(), settings.clone()))),
             ],
             connection,
@@ -80,6 +84,10 @@ impl Cluster {
     /// `local`, its name from `--cluster`, or `remote`.
     pub fn label(&self) -> &str {
         &self.connection.label
+    }
+
+    pub fn is_from_secret(&self) -> bool {
+        self.label() == crate::registry::REMOTE
     }
 
     pub fn is_down(&self) -> bool {
@@ -121,7 +129,14 @@ impl Cluster {
         let first_look = self.discovery.current().await;
         self.discovery.changed.listen(reads, self.clone())?;
         first_look?;
-        self.discovery.current().await
+        let (catalog, unlisted) = self.discovery.complete(self.discovery.current().await?, |_| true).await?;
+        Ok(unlisted.failing_in(catalog))
+    }
+
+    /// Whether the latest discovery has `kind`, with no request. The reader is woken when the kinds change.
+    pub fn lists(self: &Arc<Self>, kind: &Kind, reads: &Reads) -> Result<bool> {
+        self.discovery.changed.listen(reads, self.clone())?;
+        Ok(self.discovery.known(kind).is_some())
     }
 
     /// How the cluster serves `kind`. If it does not, or cannot say, the reader is woken when that changes.
@@ -140,7 +155,11 @@ impl Cluster {
     /// As [`Self::resolve`], from a discovery that starts now.
     pub async fn resolve_afresh(&self, kind: &Kind) -> Result<Arc<Resource>> {
         let catalog = self.discovery.refresh().await?;
-        if catalog.failed_groups.contains(kind.group()) {
+        if let Some(resource) = catalog.resources.get(kind) {
+            return Ok(resource.clone());
+        }
+        let (catalog, unlisted) = self.discovery.complete(catalog, |unlisted| unlisted.includes(kind)).await?;
+        if catalog.failed_groups.contains(kind.group()) || unlisted.includes(kind) {
             return Err(Error::NotSynced(format!("the API group {} of {} does not answer", kind.group(), self.name())));
         }
         let unknown = || Error::UnknownKind(format!("{} does not serve {kind}", self.name()));
@@ -170,6 +189,8 @@ impl Cluster {
             resource: resource.clone(),
             scope: scope.clone(),
             cache: cache.clone(),
+            discovery_wanted: self.discovery.wanted.clone(),
+            progress: Mutex::default(),
         };
         let task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
         let watch = Watch { cache: cache.clone(), last_used: Instant::now(), _task: task, _charge: charge };
@@ -209,12 +230,14 @@ impl Cluster {
     }
 }
 
-async fn rediscover(cluster: Weak<Cluster>, settings: Arc<Settings>) {
+async fn rediscover(cluster: Weak<Cluster>, wanted: Arc<Notify>, settings: Arc<Settings>) {
     loop {
-        tokio::time::sleep(settings.discovery_period).await;
+        if tokio::time::timeout(settings.discovery_period, wanted.notified()).await.is_ok() {
+            tokio::time::sleep(DISCOVERY_DELAY).await;
+        }
         // A cluster that is only ever probed is not asked for its kinds.
         if let Some(cluster) = cluster.upgrade().filter(|cluster| cluster.discovery.has_run())
-            && let Err(cause) = cluster.discovery.refresh().await
+            && let Err(cause) = cluster.discovery.keep_up().await
         {
             tracing::debug!(cluster = cluster.name(), %cause, "discovery failed");
         }

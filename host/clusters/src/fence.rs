@@ -1,7 +1,7 @@
 //! Keeps a host from writing unless it leads.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -28,27 +28,61 @@ impl Fence {
         self.0.iter().for_each(|held| *held.lock() = term);
     }
 
-    /// How long a write that starts now may take, which is `wanted` at most.
-    pub(crate) fn admit(&self, wanted: Duration) -> Result<Duration> {
-        let (Some(held), now) = (&self.0, Instant::now()) else { return Ok(wanted) };
-        let term = held.lock().filter(|term| now < term.open_until);
-        term.map(|term| wanted.min(term.ends - now))
-            .ok_or_else(|| Error::Unreachable("this host is not the leader".into()))
+    /// Fails unless a write may start now.
+    pub(crate) fn admit(&self) -> Result<()> {
+        let Some(held) = &self.0 else { return Ok(()) };
+        match *held.lock() {
+            Some(term) if Instant::now() < term.open_until => Ok(()),
+            _ => Err(not_leading()),
+        }
     }
+
+    /// Runs a write for as long as the term lasts, with its renewals.
+    pub(crate) async fn within_term<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(held) = &self.0 else { return write.await };
+        let mut write = std::pin::pin!(write);
+        loop {
+            let term = held.lock().filter(|term| Instant::now() < term.ends).ok_or_else(not_leading)?;
+            if let Ok(result) = tokio::time::timeout_at(term.ends.into(), &mut write).await {
+                return result;
+            }
+        }
+    }
+}
+
+fn not_leading() -> Error {
+    Error::Unreachable("this host is not the leader".into())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
-    fn a_write_starts_only_within_the_term_and_gets_no_time_past_its_end() {
+    fn a_write_starts_only_while_the_term_is_open() {
         let (fence, now, hour) = (Fence::closed(), Instant::now(), Duration::from_secs(3600));
-        assert!(fence.admit(hour).is_err());
+        assert!(fence.admit().is_err());
         fence.set(Some(Term { open_until: now + hour / 4, ends: now + hour / 2 }));
-        assert!(fence.admit(hour).unwrap() <= hour / 2);
+        assert!(fence.admit().is_ok());
         fence.set(Some(Term { open_until: now, ends: now + hour }));
-        assert!(fence.admit(hour).is_err());
-        assert_eq!(Fence::default().admit(hour), Ok(hour));
+        assert!(fence.admit().is_err());
+        assert_eq!(Fence::default().admit(), Ok(()));
+    }
+
+    #[tokio::test]
+    async fn a_write_outlasts_a_term_that_is_renewed_and_ends_with_one_that_is_not() {
+        let (fence, short) = (Fence::closed(), Duration::from_millis(500));
+        let lasting = |time| Some(Term { open_until: Instant::now(), ends: Instant::now() + time });
+        fence.set(lasting(short));
+        let renewing = async {
+            fence.set(lasting(1000 * short));
+            tokio::time::sleep(2 * short).await;
+            Ok(())
+        };
+        assert_eq!(fence.within_term(renewing).await, Ok(()));
+        fence.set(lasting(short));
+        assert_eq!(fence.within_term(std::future::pending::<Result<()>>()).await, Err(not_leading()));
     }
 }

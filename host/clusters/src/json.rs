@@ -97,6 +97,7 @@ impl Drop for Node {
         let mut shared = SHARED.lock();
         if shared.get(&self.hash).is_some_and(|node| node.strong_count() == 0) {
             shared.remove(&self.hash);
+            crate::shrink(&mut shared);
         }
     }
 }

@@ -40,7 +40,7 @@ impl Lease {
     }
 
     async fn api(&self) -> Result<Objects> {
-        self.cluster.objects("coordination.k8s.io/v1", "Lease", Some(&self.namespace)).await
+        Ok(self.cluster.objects("coordination.k8s.io/v1", "Lease", Some(&self.namespace)).await?.unfenced())
     }
 
     /// Takes or renews it. False means that another holds it.

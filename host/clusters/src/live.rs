@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::{HeaderValue, header};
 use serde::Deserialize;
 
 use crate::connection::{Connection, Request};
@@ -11,6 +13,7 @@ use crate::resource::with_query;
 use crate::{Cluster, Error, Object, ObjectKey, Resource, Result};
 
 const PAGE_SIZE: &str = "500";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -26,38 +29,72 @@ struct Page<'a> {
     items: Option<Vec<Members<'a>>>,
 }
 
+impl<'a> Page<'a> {
+    fn parse(body: &'a [u8]) -> Result<Self> {
+        serde_json::from_slice(body).map_err(|error| Error::malformed("list", &error))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    Whole,
+    /// Items need only have their metadata. A server that cannot leave out the rest sends it.
+    Metadata,
+}
+
 pub(crate) struct Listing<'a> {
     pub path: String,
     pub labels: Option<&'a str>,
     pub fields: Option<&'a str>,
+    pub form: Form,
     pub request_timeout: Duration,
 }
 
 impl Listing<'_> {
-    /// Hands every item of a consistent list to `each`, page by page, and returns the list's `resourceVersion`.
-    pub async fn run(
+    /// Every item of a consistent list, converted page by page, and the list's `resourceVersion`.
+    pub async fn run<T>(
         &self,
         connection: &Arc<Connection>,
-        mut each: impl FnMut(&Members) -> Result<()>,
-    ) -> Result<String> {
-        let mut next = String::new();
+        convert: impl Fn(&Members) -> Result<T>,
+    ) -> Result<(Vec<T>, String)> {
+        let (mut items, mut next, mut limit) = (Vec::new(), String::new(), Some(PAGE_SIZE));
         loop {
-            let query = [
-                ("limit", Some(PAGE_SIZE)),
-                ("continue", Some(next.as_str())),
-                ("labelSelector", self.labels),
-                ("fieldSelector", self.fields),
-            ];
-            let response =
-                connection.call(Request::get(with_query(&self.path, query), 4 * self.request_timeout)).await?;
-            let page: Page =
-                serde_json::from_slice(response.body()).map_err(|error| Error::malformed("list", &error))?;
-            page.items.unwrap_or_default().iter().try_for_each(&mut each)?;
+            let body = match self.page(connection, limit, &next).await {
+                // The first page's version has been compacted, and another paged list would take as long.
+                Err(error) if error.code() == Some(410) && !next.is_empty() && limit.is_some() => {
+                    (items, next, limit) = (Vec::new(), String::new(), None);
+                    continue;
+                }
+                body => body?,
+            };
+            let page = Page::parse(&body)?;
+            for item in page.items.iter().flatten() {
+                items.push(convert(item)?);
+            }
             next = page.metadata.r#continue;
             if next.is_empty() {
-                return Ok(page.metadata.resource_version);
+                return Ok((items, page.metadata.resource_version));
             }
         }
+    }
+
+    /// The `resourceVersion` that a list would have now.
+    pub async fn version(&self, connection: &Arc<Connection>) -> Result<String> {
+        Ok(Page::parse(&self.page(connection, Some("1"), "").await?)?.metadata.resource_version)
+    }
+
+    async fn page(&self, connection: &Arc<Connection>, limit: Option<&str>, next: &str) -> Result<Bytes> {
+        let query = [
+            ("limit", limit),
+            ("continue", Some(next)),
+            ("labelSelector", self.labels),
+            ("fieldSelector", self.fields),
+        ];
+        let mut request = Request::get(with_query(&self.path, query), 4 * self.request_timeout);
+        if self.form == Form::Metadata {
+            request.headers.insert(header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        }
+        Ok(connection.call(request).await?.into_body())
     }
 }
 
@@ -95,12 +132,12 @@ impl Cluster {
         fields: Option<&str>,
     ) -> Result<Vec<Object>> {
         let path = resource.path(namespace, None, None)?;
-        let listing = Listing { path, labels: Some(labels), fields, request_timeout: self.settings.request_timeout };
-        let mut objects = Vec::new();
-        let keep = |item: &Members| Object::whole(item, &resource.kind).map(|object| objects.push(object));
-        if let Err(error) = listing.run(&self.connection, keep).await {
-            return Err(self.explain(resource, error).await);
-        }
+        let request_timeout = self.settings.request_timeout;
+        let listing = Listing { path, labels: Some(labels), fields, form: Form::Whole, request_timeout };
+        let mut objects = match listing.run(&self.connection, |item| Object::whole(item, &resource.kind)).await {
+            Ok((objects, _)) => objects,
+            Err(error) => return Err(self.explain(resource, error).await),
+        };
         objects.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(objects)
     }
@@ -124,7 +161,7 @@ impl Cluster {
     }
 }
 
-fn names_an_object(details: Option<&str>) -> bool {
+pub(crate) fn names_an_object(details: Option<&str>) -> bool {
     let details = details.and_then(|details| serde_json::from_str::<serde_json::Value>(details).ok());
     details.is_some_and(|details| details["name"].is_string())
 }

@@ -160,7 +160,7 @@ impl Object {
             return true;
         }
         match (self.version, next.version) {
-            (Some(old), Some(new)) if paths.is_whole() => old != new,
+            (Some(old), Some(new)) if paths.is_whole() && old != new => true,
             _ => self.select(paths) != next.select(paths),
         }
     }

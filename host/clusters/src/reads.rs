@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use crate::cache::Sources;
 use crate::doubts::Doubts;
 use crate::{Change, Error, Interest, Paths, Result, Watched};
 
@@ -73,11 +74,12 @@ pub struct Reads {
     waker: Waker,
     held: Mutex<HashMap<ReadId, (Awaited, Subscription)>>,
     pub(crate) doubts: Doubts,
+    pub(crate) sources: Sources,
 }
 
 impl Reads {
     pub fn new(waker: Waker) -> Self {
-        Self { waker, held: Mutex::default(), doubts: Doubts::default() }
+        Self { waker, held: Mutex::default(), doubts: Doubts::default(), sources: Sources::default() }
     }
 
     pub(crate) fn waker(&self) -> &Waker {
@@ -143,9 +145,14 @@ impl Signal {
         listeners.lock().insert(id, reads.waker.clone());
         let end = move || {
             listeners.lock().remove(&id);
+            crate::shrink(&mut listeners.lock());
             drop(kept);
         };
         reads.hold(self.id, Awaited::Signal(self.event.clone()), Subscription::ended_by(end))
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        !self.listeners.lock().is_empty()
     }
 
     pub fn firings(&self) -> u64 {

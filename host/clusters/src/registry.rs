@@ -13,6 +13,8 @@ use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Settings, 
 
 /// How messages name the host's own cluster.
 pub const LOCAL: &str = "the local cluster";
+/// The label of every cluster from a Secret.
+pub(crate) const REMOTE: &str = "remote";
 const WAITING_PASSES: usize = 64;
 /// Every pass needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
 const LOCAL_WAITING_PASSES: usize = 16;
@@ -92,7 +94,7 @@ impl Clusters {
         let (charge, name) = (quota.charge()?, format!("the cluster at {}", remote.address()));
         let cluster = open(
             name,
-            "remote",
+            REMOTE,
             Source::Remote(Box::new(remote.clone())),
             self.settings.egress.clone(),
             WAITING_PASSES,

@@ -5,7 +5,8 @@ use crate::{Egress, Fence, Traffic};
 /// What all of a host's clusters share.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The longest wait for the answer to one request. A page of a list gets four times as long.
+    /// The longest wait for the answer to one request. A write gets two and a half times as long, and a page of a
+    /// list four times.
     pub request_timeout: Duration,
     /// How long a cached read waits for its watch to fill.
     pub sync_timeout: Duration,

@@ -209,7 +209,9 @@ impl Cluster {
     ///
     /// A replace that equals the cached object is not sent. The cache may lag, so `reads` is woken if it did.
     pub async fn write(&self, write: &Write, reads: Option<&Reads>) -> Result<Written> {
-        let request = write.request(self.settings.request_timeout)?;
+        // A write may have to wait for a webhook, for up to 30 s. A Lease, which is not fenced, cannot afford that.
+        let timeout = self.settings.request_timeout.mul_f64(if write.is_fenced { 2.5 } else { 1.0 });
+        let request = write.request(timeout)?;
         let kind = &write.resource.kind;
         let cached = write.key().and_then(|key| {
             let cache = self.caches_covering(kind, &key).into_iter().find(|cache| cache.check().is_ok())?;
@@ -224,7 +226,10 @@ impl Cluster {
             return Ok(Written { object: Some(held.to_json()), changed: false, mark: None });
         }
 
-        let answer = self.connection.call(request).await;
+        let answer = match request.is_fenced {
+            true => self.settings.fence.within_term(self.connection.call(request)).await,
+            false => self.connection.call(request).await,
+        };
         let is_unclear = answer.as_ref().err().is_none_or(Error::is_outage);
         let before = cached.and_then(|(held, _)| held.mark());
         let error = match answer.and_then(|response| self.absorb(write, response.body(), before, reads)) {

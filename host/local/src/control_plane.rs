@@ -18,6 +18,7 @@ const LONGEST_START: Duration = Duration::from_secs(180);
 /// of the machine could reach.
 const ETCD_CLIENTS: &str = "etcd:1";
 const ETCD_PEERS: &str = "etcd:2";
+const ETCD_DATA: &str = "etcd-data";
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -55,14 +56,37 @@ impl ControlPlane {
         for user in User::ALL {
             write_private(&plane.kubeconfig(user), &credentials::kubeconfig(&plane.dir, name, &plane.server(), user)?)?;
         }
-        for socket in [ETCD_CLIENTS, ETCD_PEERS].map(|name| plane.dir.join(name)).iter().filter(|path| path.exists()) {
-            fs::remove_file(socket)?;
-        }
-        plane.spawn(&tools.etcd, &etcd_flags())?;
-        // The API server would wait a second before it dialled again.
-        plane.until("etcd", async |plane| plane.dir.join(ETCD_CLIENTS).exists()).await?;
+        plane.start_etcd(tools).await?;
         plane.start_api_server(tools).await?;
         Ok(plane)
+    }
+
+    /// Kills etcd under the API server, and returns when that is ready again.
+    pub async fn restart_etcd(&mut self, tools: &Tools) -> Result<()> {
+        let name = self.name_of(&tools.etcd);
+        self.processes.retain(|process| process.name() != name);
+        self.start_etcd(tools).await?;
+        self.until_ready().await
+    }
+
+    /// Kills all its processes, lets `change` work on etcd's data folder, and starts them again at the same address.
+    pub async fn restart_with(&mut self, tools: &Tools, change: impl AsyncFnOnce(&Path)) -> Result<()> {
+        let controllers = self.name_of(&tools.controller_manager);
+        let had_controllers = self.processes.iter().any(|process| process.name() == controllers);
+        self.processes.clear();
+        change(&self.dir.join(ETCD_DATA)).await;
+        self.start_etcd(tools).await?;
+        self.start_api_server(tools).await?;
+        if had_controllers { self.start_controllers(tools) } else { Ok(()) }
+    }
+
+    async fn start_etcd(&mut self, tools: &Tools) -> Result<()> {
+        for socket in [ETCD_CLIENTS, ETCD_PEERS].map(|name| self.dir.join(name)).iter().filter(|path| path.exists()) {
+            fs::remove_file(socket)?;
+        }
+        self.spawn(&tools.etcd, &etcd_flags())?;
+        // The API server would wait a second before it dialled again.
+        self.until("etcd", async |plane| plane.dir.join(ETCD_CLIENTS).exists()).await
     }
 
     /// Kills the API server, and returns when another is ready at the same address.
@@ -74,6 +98,10 @@ impl ControlPlane {
 
     async fn start_api_server(&mut self, tools: &Tools) -> Result<()> {
         self.spawn(&tools.api_server, &self.api_server_flags()?)?;
+        self.until_ready().await
+    }
+
+    async fn until_ready(&mut self) -> Result<()> {
         let client = self.client(User::Admin).await?;
         let ready = async |_: &Self| {
             let readyz = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
@@ -208,7 +236,7 @@ impl ControlPlane {
 
 fn etcd_flags() -> Vec<String> {
     vec![
-        "--data-dir=etcd-data".into(),
+        format!("--data-dir={ETCD_DATA}"),
         format!("--listen-client-urls=unix://{ETCD_CLIENTS}"),
         format!("--advertise-client-urls=unix://{ETCD_CLIENTS}"),
         format!("--listen-peer-urls=unix://{ETCD_PEERS}"),

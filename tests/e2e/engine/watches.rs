@@ -1,24 +1,26 @@
 //! Watches and connections that break.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
+use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::support::host::file;
 use crate::support::kube::*;
 use crate::support::proxy::{Fault, Proxy, Seen};
 use crate::support::stage::{Stage, config_maps_in, plane};
-use crate::support::{assert_contains, until};
+use crate::support::{assert_contains, assert_has, until};
 
 /// A puppet that may also list the Secrets of its namespace.
-async fn with_secrets(name: &'static str, flags: &[&str]) -> Stage {
+pub async fn with_secrets(name: &'static str, flags: &[&str]) -> Stage {
     let stage = Stage::empty(name, flags).await;
     let secrets = json!({"apiGroups": [""], "resources": ["secrets"], "namespaces": [name], "verbs": ["list"]});
     stage.add_puppet(name, json!({"permissions": [stage.own_config_maps(), secrets]})).await;
     stage
 }
 
-fn list_secrets() -> Value {
+pub fn list_secrets() -> Value {
     json!([{"list": {"kind": "Secret"}}])
 }
 
@@ -194,4 +196,55 @@ async fn a_watch_that_is_refused_is_tried_again_ever_more_slowly_and_recovers_un
     drop(refusals);
     stage.kube.create(SECRET, "refused-watch/later", json!({})).await;
     stage.until_answers("reader", json!([["later"]])).await;
+}
+
+#[tokio::test]
+async fn a_cache_serves_on_while_its_watch_is_throttled_and_deletes_only_once_it_has_caught_up() {
+    let stage = with_secrets("told-to-wait", &[]).await;
+    stage.script_with("polls", list_secrets(), json!({"again": "20ms"})).await;
+    stage.put("victim", json!({})).await;
+    stage.until_answers("polls", json!([[]])).await;
+
+    let throttled = stage.proxy.disturb_watches("secrets", Fault::Refuse(429)).await;
+    stage.kube.create(SECRET, "told-to-wait/later", json!({})).await;
+    stage.script("cleans", json!([list_secrets()[0], {"delete": {"name": "victim"}}])).await;
+    stage.until_said("cleans", json!({"at": "begin"})).await;
+    let is_watch = |seen: &Seen| seen.watches("secrets");
+    stage.proxy.until_seen(stage.proxy.count(is_watch) + 1, is_watch).await;
+    drop(throttled);
+    stage.until_answers("polls", json!([["later"]])).await;
+    assert!(stage.answers("polls").iter().all(|answers| answers[0].is_array()), "{:?}", stage.answers("polls"));
+    stage.kube.until_gone(CONFIG_MAP, "told-to-wait/victim").await;
+    assert_has(&stage.answers("cleans")[0], json!([[], {"case": "not-synced"}]));
+    assert_eq!(stage.proxy.count(|seen| seen.lists("secrets")), 1);
+}
+
+#[tokio::test]
+async fn renewals_are_spread_out() {
+    let stage = Stage::new("jitter").await;
+    let is_watch = |seen: &Seen| seen.watches("");
+    // Twelve draws from sixteen values.
+    while stage.proxy.count(is_watch) < 12 {
+        let before = stage.proxy.count(is_watch);
+        let cut = stage.proxy.cut("");
+        stage.proxy.until_seen(before + cut.max(1), is_watch).await;
+    }
+    let timeout = |seen: &Seen| seen.query.split_once("timeoutSeconds=").unwrap().1[..2].parse::<u64>().unwrap();
+    let timeouts: BTreeSet<_> = stage.proxy.matching(is_watch).iter().map(timeout).collect();
+    assert!(timeouts.len() > 1 && timeouts.iter().all(|seconds| (45..=60).contains(seconds)), "{timeouts:?}");
+}
+
+#[tokio::test]
+async fn a_list_whose_pages_expire_is_made_in_one_piece() {
+    let stage = with_secrets("compacted", &[]).await;
+    // One on each page is marked.
+    let labels = |n| if n % 519 == 0 { json!({"marked": ""}) } else { json!({}) };
+    let secret = async |n| {
+        stage.kube.create(SECRET, &format!("compacted/s{n:03}"), json!({"metadata": {"labels": labels(n)}})).await
+    };
+    futures::stream::iter(0..520).for_each_concurrent(20, async |n| drop(secret(n).await)).await;
+    let compacted = stage.proxy.inject(Fault::Refuse(410), |seen| seen.query.contains("continue="));
+    stage.script("reader", json!([{"list": {"kind": "Secret", "selector": "marked"}}])).await;
+    stage.until_answers("reader", json!([["s000", "s519"]])).await;
+    assert!(compacted.has_struck());
 }

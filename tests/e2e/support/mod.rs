@@ -1,6 +1,7 @@
 pub mod admission;
 pub mod application;
 pub mod credentials;
+pub mod etcd;
 pub mod fleet;
 pub mod host;
 pub mod kube;

@@ -32,6 +32,8 @@ pub struct Seen {
     pub path: String,
     pub query: String,
     pub body: Bytes,
+    /// Whether it asks for nothing but the objects' metadata.
+    pub is_for_metadata: bool,
 }
 
 impl Seen {
@@ -41,7 +43,12 @@ impl Seen {
     }
 
     pub fn lists(&self, plural: &str) -> bool {
-        self.path.ends_with(plural) && self.query.contains("limit=")
+        self.path.ends_with(plural) && self.query.contains("limit=") && !self.is_for_metadata
+    }
+
+    /// Whether it is the host's check that a watch is current.
+    pub fn checks(&self, plural: &str) -> bool {
+        self.path.ends_with(plural) && self.is_for_metadata
     }
 
     pub fn writes(&self, path_end: &str) -> bool {
@@ -90,6 +97,10 @@ pub enum Fault {
     TimeOutLate,
     /// Answers as a server does whose backend for this API group has gone.
     FailGroup(&'static str),
+    /// Leaves this API group out of discovery, as a server does that has only just started.
+    HideGroup(&'static str),
+    /// Answers 200 with this body.
+    Answer(&'static str),
 }
 
 struct Rule {
@@ -104,6 +115,7 @@ impl Rule {
         let is_concerned = match self.fault {
             Fault::LoseReply | Fault::TimeOutLate => seen.method != Method::GET,
             Fault::FailGroup(group) => seen.path == "/apis" || seen.path.starts_with(&format!("/apis/{group}/")),
+            Fault::HideGroup(_) => seen.path == "/apis",
             _ => true,
         };
         is_concerned && (self.applies)(seen)
@@ -244,6 +256,10 @@ async fn forward(
         path: head.uri.path().into(),
         query: head.uri.query().unwrap_or_default().into(),
         body: body.clone(),
+        is_for_metadata: head
+            .headers
+            .get(http::header::ACCEPT)
+            .is_some_and(|accept| accept.to_str().unwrap().contains("PartialObjectMetadata")),
     };
     let cut = CancellationToken::new();
     let while_open = cut.clone().drop_guard();
@@ -280,7 +296,8 @@ async fn forward(
             return Ok(Response::new(Full::from(format!("{event}\n")).boxed_unsync()));
         }
         Some((Fault::FailGroup(_), _)) if seen.path != "/apis" => return Ok(refusal(503, "service unavailable")),
-        Some((Fault::FailGroup(_), _)) => drop(head.headers.remove(http::header::IF_NONE_MATCH)),
+        Some((Fault::Answer(body), _)) => return Ok(Response::new(Full::from(*body).boxed_unsync())),
+        Some((Fault::FailGroup(_) | Fault::HideGroup(_), _)) => drop(head.headers.remove(http::header::IF_NONE_MATCH)),
         Some((Fault::LoseReply | Fault::TimeOutLate, _)) | None => {}
     }
     head.headers.remove(http::header::HOST);
@@ -300,6 +317,11 @@ async fn forward(
         }
         Some((Fault::FailGroup(group), _)) if head.status.is_success() => {
             Ok(with_stale_group(&body.collect_bytes().await?, group))
+        }
+        Some((Fault::HideGroup(group), _)) if head.status.is_success() => {
+            let mut discovery: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap();
+            discovery["items"].as_array_mut().unwrap().retain(|listed| listed["metadata"]["name"] != group);
+            Ok(Response::new(Full::from(discovery.to_string()).boxed_unsync()))
         }
         _ => Ok(Response::from_parts(head, relay(body, lag, cut, while_open))),
     }

@@ -75,8 +75,13 @@ impl Tripwire {
 #[tokio::test]
 async fn a_write_that_lands_after_its_sender_has_gone_is_counted_and_trips() {
     let (wire, sent) = (Arc::new(Tripwire::new(true)), Arc::new(tokio::sync::Notify::new()));
-    let write =
-        Seen { method: http::Method::POST, path: "/api/v1/pods".into(), query: String::new(), body: "{}".into() };
+    let write = Seen {
+        method: http::Method::POST,
+        path: "/api/v1/pods".into(),
+        query: String::new(),
+        body: "{}".into(),
+        is_for_metadata: false,
+    };
     let ((land, landing), sending) = (tokio::sync::oneshot::channel(), sent.clone());
     let send = async move {
         sending.notify_one();

@@ -1,5 +1,6 @@
 //! The cache of one watch. One lock covers its objects and its readers, so a read and its registration are atomic.
 
+mod freshness;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
+use tokio::time::Instant;
 
+use self::freshness::Freshness;
+pub(crate) use self::freshness::Sources;
 use self::store::Store;
 use self::tracker::Tracker;
 use crate::reads::{Signal, unique_id};
@@ -71,7 +75,20 @@ pub struct Change {
 pub(crate) enum State {
     Filling,
     Synced,
+    /// The watch was interrupted. Reads are answered until the deadline, but no deletion rests on them.
+    Resuming {
+        until: Instant,
+        cause: Error,
+    },
+    /// It has turned out to be wrong, for this reason, and is being listed again.
+    Stale(String),
     Broken(Error),
+}
+
+impl State {
+    fn is_filling(&self) -> bool {
+        matches!(self, Self::Filling | Self::Stale(_))
+    }
 }
 
 /// Hears of each change, and whether it is merely the first sight of an object that was there already.
@@ -102,6 +119,7 @@ pub struct Cache {
     contents: Mutex<Contents>,
     state: watch::Sender<State>,
     recovered: Signal,
+    pub(crate) freshness: Freshness,
 }
 
 impl Cache {
@@ -113,6 +131,7 @@ impl Cache {
             gate: Arc::default(),
             contents: Mutex::default(),
             state: watch::Sender::new(State::Filling),
+            freshness: Freshness::default(),
         })
     }
 
@@ -132,7 +151,7 @@ impl Cache {
             (namespace.is_none() || namespace.as_deref() == object.key.namespace())
                 && name.as_ref().is_none_or(|name| name == object.key.name())
         });
-        let held = self.contents.lock().store.find(&Target::Many { namespace: None, selector: Selector::default() });
+        let held = self.objects();
         self.check().is_ok()
             && held
                 .iter()
@@ -140,18 +159,38 @@ impl Cache {
                 .eq(in_scope.map(|object| (&object.uid, object.version)))
     }
 
+    /// All that it holds, synced or not.
+    pub fn objects(&self) -> Vec<Arc<Object>> {
+        self.contents.lock().store.find(&Target::Many { namespace: None, selector: Selector::default() })
+    }
+
     /// The number of its objects, and the bytes of their JSON.
     pub fn size(&self) -> (usize, usize) {
         self.contents.lock().store.size()
     }
 
-    /// Fails unless the cache is complete and its watch is open.
+    /// Fails unless the cache is complete and its watch is open or has only just been interrupted.
     pub fn check(&self) -> Result<()> {
         match &*self.state.borrow() {
             State::Synced => Ok(()),
             State::Filling => Err(Error::NotSynced(format!("{} is not listed yet", self.subject))),
-            State::Broken(cause) => Err(Error::NotSynced(format!("cannot watch {}: {cause}", self.subject))),
+            State::Stale(cause) => {
+                Err(Error::NotSynced(format!("the cache of {} is out of date: {cause}", self.subject)))
+            }
+            State::Resuming { until, .. } if Instant::now() < *until => Ok(()),
+            State::Resuming { cause, .. } | State::Broken(cause) => {
+                Err(Error::NotSynced(format!("cannot watch {}: {cause}", self.subject)))
+            }
         }
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        *self.state.borrow() == State::Synced
+    }
+
+    /// Whether it has turned out to be wrong, and is being listed again.
+    pub fn is_stale(&self) -> bool {
+        matches!(*self.state.borrow(), State::Stale(_))
     }
 
     /// Whether the watch is broken because the server does not know its path.
@@ -160,23 +199,26 @@ impl Cache {
     }
 
     pub fn is_filling(&self) -> bool {
-        *self.state.borrow() == State::Filling
+        self.state.borrow().is_filling()
     }
 
     /// Waits, for `longest` at most, while the cache is being filled. A broken watch is not waited for.
     pub async fn settle(&self, longest: Duration) {
         let mut state = self.state.subscribe();
-        let _timed_out = tokio::time::timeout(longest, state.wait_for(|state| *state != State::Filling)).await.is_err();
+        let _timed_out = tokio::time::timeout(longest, state.wait_for(|state| !state.is_filling())).await.is_err();
     }
 
     /// The target's objects, in key order. With `wake_on`, the reader is woken when this answer would change.
     /// If there is no answer, it is woken when there is one.
     pub fn read(self: &Arc<Self>, target: Target, wake_on: Option<Paths>, reads: &Reads) -> Result<Vec<Arc<Object>>> {
+        // Before the state is looked at, so that an epoch which ends meanwhile is the one that counts.
+        let epoch = self.freshness.epoch();
         if self.check().is_err() {
             // Listening comes before the second look, so a recovery between the two is not missed.
             self.recovered.listen(reads, self.clone())?;
             self.check()?;
         }
+        reads.sources.note(self, epoch);
         let mut contents = self.contents.lock();
         let objects = contents.store.find(&target);
         if let Some(wake_on) = wake_on {
@@ -227,6 +269,9 @@ impl Cache {
 
     /// Returns whether the state changed.
     pub(crate) fn set_state(&self, state: State) -> bool {
+        if state != State::Synced {
+            self.freshness.doubt();
+        }
         let changed = self.state.send_replace(state.clone()) != state;
         if changed && state == State::Synced {
             self.recovered.fire();
@@ -234,11 +279,22 @@ impl Cache {
         changed
     }
 
+    /// A cache that was current serves on for `grace`, however often it is interrupted again meanwhile.
+    pub(crate) fn interrupt(&self, cause: Error, grace: Duration) {
+        let state = match &*self.state.borrow() {
+            State::Synced => State::Resuming { until: Instant::now() + grace, cause },
+            State::Resuming { until, .. } => State::Resuming { until: *until, cause },
+            _ => State::Broken(cause),
+        };
+        self.set_state(state);
+    }
+
     pub(crate) fn begin_list(&self) {
         // A watch that is known to be broken stays so until it works, and readers go on failing at once.
         if self.check().is_ok() {
             self.set_state(State::Filling);
         }
+        self.freshness.disown_reads();
         self.contents.lock().store.begin_list();
     }
 

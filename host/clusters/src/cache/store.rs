@@ -64,6 +64,7 @@ impl Store {
             if let Some(&written) = self.ahead.get(&key) {
                 if version >= written {
                     self.ahead.remove(&key);
+                    crate::shrink(&mut self.ahead);
                 }
                 if version <= written {
                     return None;
@@ -130,6 +131,7 @@ impl Store {
                 && index.get_mut(value).is_some_and(|keys| keys.remove(&key) && keys.is_empty())
             {
                 index.remove(value);
+                crate::shrink(index);
             }
             if let Some(value) = new.as_ref().and_then(|new| new.label(label)) {
                 index.entry(value.into()).or_default().insert(key.clone());

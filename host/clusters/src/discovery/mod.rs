@@ -1,5 +1,7 @@
 //! Which kinds a cluster serves, from the aggregated discovery documents.
 
+mod unlisted;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +10,9 @@ use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use tokio::sync::Notify;
 
+use self::unlisted::Confirmation;
 use crate::connection::{Connection, Request};
 use crate::reads::Signal;
 use crate::{Error, Kind, Resource, Result};
@@ -16,11 +20,13 @@ use crate::{Error, Kind, Resource, Result};
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
     pub resources: BTreeMap<Kind, Arc<Resource>>,
     /// Groups that did not answer. What they serve is unknown, so none of it is listed.
     pub failed_groups: BTreeSet<String>,
+    /// Every group that the documents name, also those with no kinds.
+    groups: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -70,6 +76,7 @@ impl Catalog {
         let document: Document =
             serde_json::from_slice(document).map_err(|error| Error::malformed("discovery document", &error))?;
         for Group { metadata: GroupName { name: group }, versions } in document.items {
+            self.groups.insert(group.clone());
             if versions.iter().any(|version| version.freshness.as_deref() == Some("Stale")) {
                 self.failed_groups.insert(group);
                 continue;
@@ -111,13 +118,27 @@ pub(crate) struct Discovery {
     /// The last catalog that was fetched, and whether the latest refresh confirmed it.
     known: Mutex<Option<(Arc<Catalog>, bool)>>,
     fetched: tokio::sync::Mutex<Fetched>,
+    confirmation: tokio::sync::Mutex<Confirmation>,
+    /// The names that the CRDs of kinds would have which have left the catalog, until those are looked up.
+    vanished: Mutex<BTreeSet<String>>,
     pub changed: Signal,
+    /// Asks for a refresh ahead of the schedule.
+    pub wanted: Arc<Notify>,
 }
 
 impl Discovery {
     pub fn new(connection: Arc<Connection>, timeout: Duration) -> Self {
         let changed = Signal::new(format!("the kinds of {} change", connection.name));
-        Self { connection, timeout, known: Mutex::default(), fetched: Default::default(), changed }
+        Self {
+            connection,
+            timeout,
+            known: Mutex::default(),
+            fetched: Default::default(),
+            confirmation: Default::default(),
+            vanished: Mutex::default(),
+            changed,
+            wanted: Arc::default(),
+        }
     }
 
     pub fn has_run(&self) -> bool {
@@ -147,19 +168,22 @@ impl Discovery {
             return result.clone();
         }
         let began = Instant::now();
-        let result = self.fetch(&mut fetched).await.map(Arc::new);
-        fetched.last = Some((began, result.clone()));
+        let mut result = self.fetch(&mut fetched).await.map(Arc::new);
 
         let mut known = self.known.lock();
-        match (&result, &mut *known) {
-            (Ok(new), Some((old, true))) if new == old => {}
-            (Ok(new), _) => {
+        match (&mut result, &mut *known) {
+            (Ok(new), Some((old, true))) if new == old => *new = old.clone(),
+            (Ok(new), old) => {
+                if let Some((old, _)) = old {
+                    self.vanished.lock().extend(unlisted::vanished(old, new));
+                }
                 *known = Some((new.clone(), true));
                 self.changed.fire();
             }
             (Err(_), Some((_, confirmed))) => *confirmed = false,
             (Err(_), None) => {}
         }
+        fetched.last = Some((began, result.clone()));
         result
     }
 
