@@ -4,7 +4,8 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use wasmtime::Engine;
+use parking_lot::Mutex;
+use wasmtime::{Engine, EngineWeak};
 
 /// The longest that a guest keeps a thread to itself.
 const TICK: Duration = Duration::from_millis(5);
@@ -12,6 +13,7 @@ const TICK: Duration = Duration::from_millis(5);
 /// Ticks only while a call is under way, so that an idle host sleeps.
 pub(crate) struct Ticker {
     calls: Option<Arc<()>>,
+    engines: Arc<Mutex<Vec<EngineWeak>>>,
     thread: Thread,
 }
 
@@ -20,11 +22,18 @@ pub(crate) struct Ticking {
 }
 
 impl Ticker {
-    pub fn start(engines: Vec<Engine>) -> std::io::Result<Self> {
-        let calls = Arc::new(());
-        let watched = Arc::downgrade(&calls);
-        let thread = thread::Builder::new().name("epoch".into()).spawn(move || tick(&engines, &watched))?;
-        Ok(Self { calls: Some(calls), thread: thread.thread().clone() })
+    pub fn start() -> std::io::Result<Self> {
+        let (calls, engines) = (Arc::new(()), Arc::<Mutex<Vec<EngineWeak>>>::default());
+        let (watched, ticked) = (Arc::downgrade(&calls), engines.clone());
+        let thread = thread::Builder::new().name("epoch".into()).spawn(move || tick(&ticked, &watched))?;
+        Ok(Self { calls: Some(calls), engines, thread: thread.thread().clone() })
+    }
+
+    /// Each is ticked for as long as anything else keeps it.
+    pub fn add(&self, new: &[Engine]) {
+        let mut engines = self.engines.lock();
+        engines.retain(|engine| engine.upgrade().is_some());
+        engines.extend(new.iter().map(Engine::weak));
     }
 
     pub fn keep_ticking(&self) -> Ticking {
@@ -41,14 +50,16 @@ impl Drop for Ticker {
     }
 }
 
-fn tick(engines: &[Engine], calls: &Weak<()>) {
+fn tick(engines: &Mutex<Vec<EngineWeak>>, calls: &Weak<()>) {
     loop {
         match calls.strong_count() {
             0 => return,
             1 => thread::park(),
             _ => {
                 thread::sleep(TICK);
-                engines.iter().for_each(Engine::increment_epoch);
+                for engine in engines.lock().iter().filter_map(EngineWeak::upgrade) {
+                    engine.increment_epoch();
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! One loaded component, and a call into a fresh instance of it.
 
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use tokio::sync::SemaphorePermit;
@@ -9,10 +10,12 @@ use wasmtime::{Store, Trap};
 use wasmtime_wasi::{WasiCtxView, WasiView};
 
 use crate::abi::{Failure, Request, Review, Success, Verdict};
+use crate::blocking::Blocking;
 use crate::epoch::Ticker;
 use crate::limits::{Budget, NoRoom, OverLimit, SharedMemory};
 use crate::linked::{Linked, Loaded};
 use crate::output::shorten;
+use crate::renewal::Current;
 use crate::wasi::Wasi;
 use crate::{Host, Limits, sizes};
 
@@ -83,24 +86,30 @@ impl Calls {
 
 #[derive(Clone)]
 pub struct Guest {
-    pub(crate) loaded: Arc<Loaded>,
+    pub(crate) current: Arc<Current>,
     pub(crate) ticker: Arc<Ticker>,
     pub(crate) memory: Arc<SharedMemory>,
     pub digest: String,
 }
 
 impl Guest {
+    /// A call keeps this to its end, even if the component moves to a new pool meanwhile.
+    fn loaded(&self) -> Arc<Loaded> {
+        self.current.lock().clone()
+    }
+
     pub fn reconciles(&self) -> bool {
-        self.loaded.usual.reconciler.is_some()
+        self.loaded().usual.reconciler.is_some()
     }
 
     pub fn reviews(&self) -> bool {
-        self.loaded.usual.reviewer.is_some()
+        self.loaded().usual.reviewer.is_some()
     }
 
     /// The names of its imports and of its exports.
     pub fn interfaces(&self) -> (Vec<String>, Vec<String>) {
-        let code = &self.loaded.usual.code;
+        let loaded = self.loaded();
+        let code = &loaded.usual.code;
         let (component, engine) = (code.component().component_type(), code.engine());
         (
             component.imports(engine).map(|(name, _)| name.into()).collect(),
@@ -114,8 +123,10 @@ impl Guest {
         limits: Limits,
         config: &str,
     ) -> Result<Result<String, String>, Stopped> {
-        let ((linked, mut call), config) = (Call::begin(self, host.clone(), limits).await?, config.to_owned());
-        let answer = within(limits.timeout, &*host, async {
+        let config = config.to_owned();
+        let loaded = self.loaded();
+        let (linked, mut call) = Call::begin(self, &loaded, host.clone(), limits).await?;
+        let answer = within(limits.timeout, &*host, call.blocking.clone(), async {
             let instance = linked.code.instantiate_async(&mut call.store).await?;
             linked.module.load(&mut call.store, &instance)?.call_describe(&mut call.store, &config).await
         });
@@ -129,8 +140,9 @@ impl Guest {
         limits: Limits,
         request: &Request,
     ) -> Result<Result<Success, Failure>, Stopped> {
-        let (linked, mut call) = Call::begin(self, host.clone(), limits).await?;
-        let answer = within(limits.timeout, &*host, async {
+        let loaded = self.loaded();
+        let (linked, mut call) = Call::begin(self, &loaded, host.clone(), limits).await?;
+        let answer = within(limits.timeout, &*host, call.blocking.clone(), async {
             let Some(export) = &linked.reconciler else { wasmtime::bail!("it exports no reconciler") };
             let instance = linked.code.instantiate_async(&mut call.store).await?;
             export.load(&mut call.store, &instance)?.call_reconcile(&mut call.store, request).await
@@ -145,8 +157,9 @@ impl Guest {
         limits: Limits,
         request: &Review,
     ) -> Result<Result<Verdict, String>, Stopped> {
-        let (linked, mut call) = Call::begin(self, host.clone(), limits).await?;
-        let answer = within(limits.timeout, &*host, async {
+        let loaded = self.loaded();
+        let (linked, mut call) = Call::begin(self, &loaded, host.clone(), limits).await?;
+        let answer = within(limits.timeout, &*host, call.blocking.clone(), async {
             let Some(export) = &linked.reviewer else { wasmtime::bail!("it exports no reviewer") };
             let instance = linked.code.instantiate_async(&mut call.store).await?;
             export.load(&mut call.store, &instance)?.call_review(&mut call.store, request).await
@@ -157,12 +170,24 @@ impl Guest {
 }
 
 /// None if time runs out.
-async fn within<T>(limit: Duration, host: &dyn Host, call: impl Future<Output = T>) -> Option<T> {
+async fn within<T>(
+    limit: Duration,
+    host: &dyn Host,
+    blocking: Arc<Blocking>,
+    call: impl Future<Output = T>,
+) -> Option<T> {
     let (began, mut call) = (Instant::now(), std::pin::pin!(call));
+    let time_left = || (limit + host.excused_time()).checked_sub(began.elapsed());
+    let mut call = std::future::poll_fn(|context| {
+        // A timeout polls once more before it gives up, which would let the guest start another long instruction.
+        if blocking.is_large() && time_left().is_none() {
+            return Poll::Ready(None);
+        }
+        blocking.run(|| call.as_mut().poll(context)).map(Some)
+    });
     loop {
-        let left = (limit + host.excused_time()).checked_sub(began.elapsed())?;
-        if let Ok(answer) = tokio::time::timeout(left, &mut call).await {
-            return Some(answer);
+        if let Ok(answer) = tokio::time::timeout(time_left()?, &mut call).await {
+            return answer;
         }
     }
 }
@@ -172,16 +197,23 @@ struct Call<'a> {
     /// After the store, which has to give its memory back first.
     _place: Option<SemaphorePermit<'a>>,
     limits: Limits,
+    blocking: Arc<Blocking>,
     _ticking: crate::epoch::Ticking,
 }
 
 impl<'a> Call<'a> {
-    async fn begin(guest: &'a Guest, host: Arc<dyn Host>, limits: Limits) -> Result<(&'a Linked, Self), Stopped> {
+    async fn begin(
+        guest: &Guest,
+        loaded: &'a Loaded,
+        host: Arc<dyn Host>,
+        limits: Limits,
+    ) -> Result<(&'a Linked, Self), Stopped> {
         let no_room = |cause| Stopped::NoRoom(format!("has no room for another instance: {cause:#}"));
-        let (linked, place) = guest.loaded.place().await.map_err(no_room)?;
+        let (linked, place) = loaded.place().await.map_err(no_room)?;
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MOST_WASI_RESOURCES);
-        let (wasi, budget) = (Wasi::new(&*host), Budget::new(limits, guest.memory.clone()));
+        let blocking = Arc::new(Blocking::new(linked.code.engine().clone()));
+        let (wasi, budget) = (Wasi::new(&*host), Budget::new(limits, guest.memory.clone(), blocking.clone()));
 
         let mut store =
             Store::new(linked.code.engine(), State { host, calls: Calls::default(), budget, wasi, resources });
@@ -190,11 +222,16 @@ impl<'a> Call<'a> {
         // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
-        Ok((linked, Self { store, _place: place, limits, _ticking: guest.ticker.keep_ticking() }))
+        Ok((linked, Self { store, _place: place, limits, blocking, _ticking: guest.ticker.keep_ticking() }))
     }
 
     /// `answer` is None if time ran out.
-    fn finish<T>(mut self, answer: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
+    fn finish<T>(self, answer: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
+        // Freeing a large memory takes long too.
+        self.blocking.clone().run(|| self.into_result(answer))
+    }
+
+    fn into_result<T>(mut self, answer: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
         let State { host, calls, budget, wasi, .. } = self.store.data_mut();
         wasi.flush_lines();
         host.used_memory(budget.used);

@@ -3,7 +3,8 @@
 //! This crate knows no Kubernetes client: whatever a guest asks for goes to a [`Host`].
 
 mod adapter;
-mod code_cache;
+mod blocking;
+mod cache_folder;
 mod compile;
 mod epoch;
 mod guest;
@@ -11,8 +12,10 @@ mod host;
 mod limits;
 mod linked;
 mod machine;
+mod native;
 mod output;
 mod pool;
+mod renewal;
 mod sizes;
 mod wasi;
 
@@ -24,7 +27,7 @@ use std::sync::{Arc, Weak};
 use wasmtime::{Config, Engine};
 
 pub use crate::adapter::abi;
-use crate::code_cache::CodeCache;
+pub use crate::cache_folder::{CacheFolder, DEFAULT_CACHE_BYTES};
 use crate::compile::Compiler;
 pub use crate::compile::{COMPILE_COMMAND, compile_stdin};
 use crate::epoch::Ticker;
@@ -32,8 +35,10 @@ pub use crate::guest::{Guest, Stopped};
 pub use crate::host::{Host, async_trait};
 pub use crate::limits::Limits;
 use crate::limits::SharedMemory;
-use crate::linked::{Engines, Loaded};
 pub use crate::machine::{Machine, cgroup_memory};
+use crate::native::allocator;
+use crate::native::code_cache::{self, CodeCache};
+use crate::renewal::Renewal;
 pub use crate::sizes::{Pauses, measure_json};
 
 /// The largest component that is loaded.
@@ -78,8 +83,8 @@ pub fn precompile(wasm: &[u8], dir: &Path) -> wasmtime::Result<()> {
 }
 
 pub struct Sandbox {
-    engines: Arc<Engines>,
-    cache: Arc<CodeCache>,
+    renewal: Renewal,
+    cache: CodeCache,
     compiler: Compiler,
     ticker: Arc<Ticker>,
     memory: Arc<SharedMemory>,
@@ -90,17 +95,18 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// `compiler` is a program that calls [`compile_stdin`] when its one argument is [`COMPILE_COMMAND`].
-    /// Whoever can write to `cache_dir` can run native code in this process.
-    pub fn new(compiler: PathBuf, cache_dir: PathBuf, machine: Machine) -> wasmtime::Result<Self> {
-        let engines = Arc::new(Engines::new(&machine)?);
+    pub fn new(compiler: PathBuf, cache: CacheFolder, machine: Machine) -> wasmtime::Result<Self> {
+        allocator::fix_thresholds();
+        let ticker = Arc::new(Ticker::start()?);
+        let renewal = Renewal::new(machine.clone(), ticker.clone())?;
         Ok(Self {
             compiler: Compiler::new(compiler, &machine),
             memory: Arc::new(SharedMemory::new(machine.memory_for_guests())),
-            cache: Arc::new(CodeCache::new(engines.all(), cache_dir, machine.precompiled)),
+            cache: CodeCache::new(&renewal.engines().all()[0], cache, machine.precompiled),
             loading: Default::default(),
             compilations: AtomicU64::new(0),
-            ticker: Arc::new(Ticker::start(engines.all())?),
-            engines,
+            ticker,
+            renewal,
         })
     }
 
@@ -109,16 +115,30 @@ impl Sandbox {
         check_header(wasm)?;
         let digest = digest(wasm);
         let _alone = self.lock_for(&digest).lock_owned().await;
-        let component = match self.cache.load(&digest).await {
+        let mut engines = self.renewal.engines();
+        let component = match self.cache.load(&digest, engines.all()).await {
             Some(component) => component,
             None => {
+                // Compiling can take minutes, and must not keep a pool alive that is replaced meanwhile.
+                drop(engines);
                 self.compilations.fetch_add(1, Ordering::Relaxed);
-                self.cache.admit(&digest, self.compiler.compile(wasm).await?).await?
+                let code = self.compiler.compile(wasm).await?;
+                engines = self.renewal.engines();
+                self.cache.admit(&digest, code, engines.all()).await?
             }
         };
-        let loaded = Loaded::new(&component, self.engines.clone());
-        let loaded = Arc::new(loaded.map_err(|error| LoadError::OtherWorld(format!("{error:#}")))?);
-        Ok(Guest { loaded, ticker: self.ticker.clone(), memory: self.memory.clone(), digest })
+        let current =
+            self.renewal.keep(&component, engines).map_err(|error| LoadError::OtherWorld(format!("{error:#}")))?;
+        Ok(Guest { current, ticker: self.ticker.clone(), memory: self.memory.clone(), digest })
+    }
+
+    /// Gives the system back what the process's allocator holds free, and the pool's memory once three calls of this in
+    /// a row have found a burst to be over. It is meant to be called at a steady pace, and it blocks.
+    pub fn release_idle_memory(&self) {
+        if let Err(cause) = self.renewal.end_period() {
+            tracing::warn!(cause = format!("{cause:#}"), "cannot free the pool of instances");
+        }
+        allocator::trim();
     }
 
     /// Whether so many calls are under way that more had better wait.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use wasmtime::{ResourceLimiter, Result};
 
+use crate::blocking::Blocking;
+
 const TABLE_ELEMENT_BYTES: usize = size_of::<usize>();
 /// Each memory reserves gigabytes of address space, whatever its size.
 const MOST_MEMORIES: usize = 8;
@@ -56,16 +58,17 @@ pub(crate) struct Budget {
     limit: usize,
     pub used: usize,
     shared: Arc<SharedMemory>,
+    blocking: Arc<Blocking>,
 }
 
 impl Budget {
-    pub fn new(limits: Limits, shared: Arc<SharedMemory>) -> Self {
-        Self { limit: limits.memory, used: 0, shared }
+    pub fn new(limits: Limits, shared: Arc<SharedMemory>, blocking: Arc<Blocking>) -> Self {
+        Self { limit: limits.memory, used: 0, shared, blocking }
     }
 
     /// With the same limit and shared memory, and nothing spent.
     pub fn another(&self) -> Self {
-        Self { limit: self.limit, used: 0, shared: self.shared.clone() }
+        Self { limit: self.limit, used: 0, shared: self.shared.clone(), blocking: self.blocking.clone() }
     }
 
     /// An error traps. A mere refusal would leave the guest to abort with no word of the cause.
@@ -93,7 +96,9 @@ impl Drop for Budget {
 
 impl ResourceLimiter for Budget {
     fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
-        self.spend(desired.saturating_sub(current))
+        self.spend(desired.saturating_sub(current))?;
+        self.blocking.note_memory(self.used);
+        Ok(true)
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {

@@ -6,14 +6,15 @@ use tokio::sync::{OnceCell, SemaphorePermit};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Engine, Result};
 
+use crate::Machine;
 use crate::adapter::{self, module, reconciler, reviewer};
 use crate::guest::State;
+use crate::native::code_cache;
 use crate::pool::Pool;
-use crate::{Machine, code_cache};
 
 /// An engine allocates in one way only, so there are two. They run the same native code.
 pub(crate) struct Engines {
-    pool: Option<Pool>,
+    pub pool: Option<Pool>,
     on_demand: Linker<State>,
 }
 
@@ -56,7 +57,7 @@ pub(crate) struct Loaded {
     pub usual: Linked,
     /// For calls that find the pool full. It doubles the code in memory, so it is made only when one does.
     overflow: OnceCell<Linked>,
-    engines: Arc<Engines>,
+    pub engines: Arc<Engines>,
 }
 
 impl Loaded {
@@ -68,11 +69,12 @@ impl Loaded {
     pub async fn place(&self) -> Result<(&Linked, Option<SemaphorePermit<'_>>)> {
         let component = self.usual.code.component();
         let Some(pool) = self.engines.pool_of(component) else { return Ok((&self.usual, None)) };
-        if let Ok(place) = pool.places.try_acquire() {
+        if let Some(place) = pool.try_place() {
             return Ok((&self.usual, Some(place)));
         }
         let (component, engines) = (component.clone(), self.engines.clone());
-        let link = move || Linked::new(&code_cache::copy(&component, engines.on_demand.engine())?, &engines);
+        let on_demand = [engines.on_demand.engine().clone()];
+        let link = move || Linked::new(&code_cache::copy(&component, &on_demand)?, &engines);
         Ok((self.overflow.get_or_try_init(async || tokio::task::spawn_blocking(link).await?).await?, None))
     }
 }

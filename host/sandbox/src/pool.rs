@@ -2,7 +2,9 @@
 //!
 //! The pool limits no guest. A component that does not fit it, and a call that finds it full, get memory of their own.
 
-use tokio::sync::Semaphore;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
@@ -15,13 +17,20 @@ const TABLES_IN_A_PLACE: u32 = 4;
 /// Of the pages that a call has written, so many bytes are restored by copying. The rest go back to the kernel.
 const KEPT_BYTES: usize = 1 << 20;
 const KEPT_TABLE_BYTES: usize = 64 << 10;
+/// So much of a stack is wiped by writing zeros. The rest goes back to the kernel.
+const KEPT_STACK_BYTES: usize = 128 << 10;
+/// Less than this is not worth copying every component to a new pool.
+const NEGLIGIBLE_BYTES: usize = 4 << 20;
 /// With more modules than this taking turns, a place has to change its code.
 const IDLE_PLACES: u32 = 16;
 
 pub(crate) struct Pool {
     pub linker: Linker<State>,
     /// Each is enough for any component that the engine has accepted.
-    pub places: Semaphore,
+    places: Semaphore,
+    size: usize,
+    /// The most places in use since [`Self::take_peak`]. It is one more than the size if a call found none.
+    peak: AtomicUsize,
 }
 
 impl Pool {
@@ -45,13 +54,41 @@ impl Pool {
             .max_tables_per_module(TABLES_IN_A_PLACE)
             .table_elements(MOST_TABLE_ELEMENTS)
             .table_keep_resident(KEPT_TABLE_BYTES)
+            .async_stack_keep_resident(KEPT_STACK_BYTES)
             .max_unused_warm_slots(IDLE_PLACES);
         // Only from Linux 6.7 on can the kernel tell which pages were written.
         let mut scanning = plain.clone();
         scanning.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(KEPT_BYTES);
-        let link = |pool| adapter::linker(&Engine::new(crate::config().allocation_strategy(pool))?);
+        // Only a fault in the compiler could let a guest read what another left on the stack. This is a second defence.
+        let link =
+            |pool| adapter::linker(&Engine::new(crate::config().async_stack_zeroing(true).allocation_strategy(pool))?);
         let linker = link(scanning).or_else(|_| link(plain));
         let linker = linker.inspect_err(|cause| tracing::warn!(cause = format!("{cause:#}"), "instances have no pool"));
-        Some(Self { linker: linker.ok()?, places: Semaphore::new(places as usize) })
+        let size = places as usize;
+        Some(Self { linker: linker.ok()?, places: Semaphore::new(size), size, peak: AtomicUsize::new(0) })
+    }
+
+    pub fn try_place(&self) -> Option<SemaphorePermit<'_>> {
+        let place = self.places.try_acquire().ok();
+        let wanted = if place.is_some() { self.in_use() } else { self.size + 1 };
+        self.peak.fetch_max(wanted, Ordering::Relaxed);
+        place
+    }
+
+    pub fn take_peak(&self) -> usize {
+        self.peak.swap(self.in_use(), Ordering::Relaxed)
+    }
+
+    /// Whether a new pool would save memory. If this one has been full, code has been copied for the further calls.
+    pub fn is_worth_replacing(&self, highest_peak: usize) -> bool {
+        let idle_bytes = self.linker.engine().pooling_allocator_metrics().map_or(0, |pool| {
+            let stacks = pool.unused_stack_bytes_resident().unwrap_or(0);
+            pool.unused_memory_bytes_resident() + pool.unused_table_bytes_resident() + stacks
+        });
+        highest_peak > self.size || idle_bytes > NEGLIGIBLE_BYTES
+    }
+
+    fn in_use(&self) -> usize {
+        self.size - self.places.available_permits()
     }
 }

@@ -150,13 +150,15 @@ impl Rogue {
     /// Less what a host sends by itself.
     pub fn sent_since(&self, before: usize) -> Vec<Seen> {
         let own = ["api", "apis", "version", "modules/status", "selfsubjectaccessreviews", "selfsubjectreviews"];
-        let reads = |seen: &Seen, plural: &str| seen.watches(plural) || seen.lists(plural);
+        let reads = |seen: &Seen, plural: &str| seen.watches(plural) || seen.lists(plural) || seen.checks(plural);
         let is_own = |seen: &Seen| {
             own.contains(&seen.resource().as_str())
                 || seen.path.contains("/codechunks/sha256-")
                 || String::from_utf8_lossy(&seen.body).contains(r#""reason":"PolicyDenied""#)
                 || seen.method == "PATCH" && seen.resource() == "events"
-                || ["modules", "inquiries", "codechunks"].iter().any(|plural| reads(seen, plural))
+                || ["modules", "inquiries", "codechunks", "customresourcedefinitions", "apiservices"]
+                    .iter()
+                    .any(|plural| reads(seen, plural))
                 || reads(seen, &format!("/{}/configmaps", self.name))
         };
         self.proxy.seen().split_off(before).into_iter().filter(|seen| !is_own(seen)).collect()

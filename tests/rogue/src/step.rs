@@ -98,6 +98,14 @@ fn call(step: &Value, namespace: &str, round: u64) -> Vec<Result<String, Error>>
         "eat" => loop {
             black_box(vec![1u8; 1 << 20]).leak();
         },
+        // Each is one instruction, however many the bytes are.
+        "fill" => {
+            let mut bytes = black_box(vec![1u8; step["bytes"].as_u64().unwrap_or_default() as usize]);
+            while step["forever"] == true {
+                black_box(&mut bytes).fill(2);
+            }
+            Ok(black_box(bytes).len().to_string())
+        }
         "trap" => {
             report::log(report::Level::Error, &text, &[]);
             std::process::abort()

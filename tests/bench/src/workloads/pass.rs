@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use wasmfleet_sandbox::abi::{self, Error};
-use wasmfleet_sandbox::{Guest, Host, Limits, Machine, Sandbox, async_trait};
+use wasmfleet_sandbox::{CacheFolder, Guest, Host, Limits, Machine, Sandbox, async_trait};
 
 use super::deployments::{self, DEPLOYMENTS, NAMESPACE};
 use super::in_turn;
@@ -32,7 +32,7 @@ enum Code {
 
 pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     let object = stored_deployment(lab).await?;
-    let sandbox = Sandbox::new(lab.host.clone(), lab.compile_cache(), Machine::default());
+    let sandbox = Sandbox::new(lab.host.clone(), CacheFolder::at(lab.compile_cache()), Machine::default());
     let sandbox = sandbox.map_err(|error| anyhow!("{error:#}"))?;
     let mut guests = vec![sandbox.load(&lab.guest("bench-edit")?).await?];
     for language in ["go", "python", "js"] {
