@@ -1,9 +1,9 @@
 //! Kubernetes Events, posted in the background, with repeats merged into one object.
 
 use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -11,13 +11,15 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use wasmfleet_clusters::{Cluster, Error, Result};
+use wasmfleet_clusters::{Cluster, Error, Result, shrink};
 
 use super::rate::Rate;
 use super::{is_plain, one_line, shorten};
 use crate::api::timestamp;
 
 const REMEMBERED: usize = 4096;
+/// An API server keeps an Event for this long by default, so a later repeat would find nothing to add to.
+const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
 const MOST_UNSENT: usize = 1024;
 const LONGEST_REFERENCE: usize = 2048;
 /// Leaves room for the suffix within the 253 characters of a name.
@@ -102,7 +104,7 @@ struct Series {
 
 /// One module's allowance: in all, for each subject, and of Events that wait to be sent.
 pub(crate) struct EventLimits {
-    rates: Mutex<(Rate, HashMap<Reference, Rate>)>,
+    rates: Mutex<(Rate, HashMap<Fingerprint, Rate>)>,
     unsent: Arc<Semaphore>,
     warnings: Mutex<Rate>,
 }
@@ -120,24 +122,36 @@ impl Default for EventLimits {
 impl EventLimits {
     fn admit(&self, subject: &Reference) -> bool {
         let (now, (overall, by_subject)) = (Instant::now(), &mut *self.rates.lock());
-        remembered(by_subject, subject.clone(), || Rate::new(25, 1.0 / 60.0)).admit(now) && overall.admit(now)
+        remembered(by_subject, fingerprint(subject), || Rate::new(25, 1.0 / 60.0)).admit(now) && overall.admit(now)
     }
 }
 
+/// It stands for kilobytes of a guest's text. The hash has a secret key, so no guest can bring about a collision.
+type Fingerprint = u64;
+
+fn fingerprint(value: impl Hash) -> Fingerprint {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(value)
+}
+
 /// Forgetting only means that a repeat starts a new Event, so a full map is simply emptied.
-fn remembered<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: K, new: impl FnOnce() -> V) -> &mut V {
+fn remembered<V>(map: &mut HashMap<Fingerprint, V>, key: Fingerprint, new: impl FnOnce() -> V) -> &mut V {
     if map.len() >= REMEMBERED && !map.contains_key(&key) {
         map.clear();
     }
     map.entry(key).or_insert_with(new)
 }
 
-/// By cluster. The lock of a series keeps its Events in order.
-type SeriesByEvent = HashMap<(String, Event), Arc<tokio::sync::Mutex<Series>>>;
+struct Posted {
+    /// Its lock keeps the Events in order.
+    series: Arc<tokio::sync::Mutex<Series>>,
+    last: Instant,
+}
 
 #[derive(Default)]
 pub(crate) struct Events {
-    series: Mutex<SeriesByEvent>,
+    /// By cluster and Event.
+    posted: Mutex<HashMap<Fingerprint, Posted>>,
     tasks: TaskTracker,
 }
 
@@ -150,7 +164,7 @@ impl Events {
             }
             return;
         };
-        let series = remembered(&mut self.series.lock(), (cluster.name().into(), event.clone()), Arc::default).clone();
+        let series = self.series(cluster.name(), &event, Instant::now());
         let send = async move {
             if let Err(cause) = event.send(&cluster, &mut *series.lock().await).await {
                 tracing::warn!(reason = event.reason, cause = cause.to_string(), "cannot post an Event");
@@ -160,8 +174,40 @@ impl Events {
         self.tasks.spawn(send.in_current_span());
     }
 
+    fn series(&self, cluster: &str, event: &Event, now: Instant) -> Arc<tokio::sync::Mutex<Series>> {
+        let mut posted = self.posted.lock();
+        let new = || Posted { series: Arc::default(), last: now };
+        let posted = remembered(&mut posted, fingerprint((cluster, event)), new);
+        posted.last = now;
+        posted.series.clone()
+    }
+
+    pub fn expire(&self, now: Instant) {
+        let mut posted = self.posted.lock();
+        posted.retain(|_, posted| now < posted.last + EVENT_LIFETIME);
+        shrink(&mut posted);
+    }
+
     pub async fn flush(&self) {
         self.tasks.close();
         self.tasks.wait().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_remembered_until_an_hour_after_its_last_repeat() {
+        let (events, start) = (Events::default(), Instant::now());
+        let subject = json!({"apiVersion": "v1", "kind": "Pod", "name": "web"}).to_string();
+        let event = |message| Event::new(&subject, false, "Reason", message, "test").unwrap();
+        events.series("local", &event("once"), start);
+        let first = events.series("local", &event("twice"), start);
+        events.series("local", &event("twice"), start + EVENT_LIFETIME / 2);
+        events.expire(start + EVENT_LIFETIME);
+        assert_eq!(events.posted.lock().len(), 1);
+        assert!(Arc::ptr_eq(&first, &events.series("local", &event("twice"), start + EVENT_LIFETIME)));
     }
 }

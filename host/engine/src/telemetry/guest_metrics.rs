@@ -1,16 +1,19 @@
 //! The metrics that guests declare. They are served under their exact names.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts};
 use serde::{Deserialize, Serialize};
+use wasmfleet_clusters::ObjectKey;
 
+use super::guest_series::{Labels, ModuleId, SeriesIndex};
 use super::metrics::HOST_PREFIXES;
 use crate::primary::Key;
 
@@ -86,43 +89,103 @@ impl Metric {
     }
 }
 
+impl AsRef<ObjectKey> for Key {
+    fn as_ref(&self) -> &ObjectKey {
+        &self.object
+    }
+}
+
 struct Family {
     declaration: Metric,
     values: Values,
-    /// Each series, with the key that last set it.
-    series: Mutex<HashMap<Vec<String>, Option<Key>>>,
+    /// Values are added and removed under its lock.
+    series: Mutex<SeriesIndex<Key>>,
     scraped_bytes: AtomicUsize,
+}
+
+impl Family {
+    fn new(metric: &Metric) -> Result<Self> {
+        Ok(Self {
+            declaration: metric.clone(),
+            values: metric.values()?,
+            series: Mutex::new(SeriesIndex::new(metric.r#type == MetricType::Gauge)),
+            scraped_bytes: 0.into(),
+        })
+    }
+
+    /// Removes the values of the series that `choose` takes out of the index.
+    fn remove(&self, choose: impl FnOnce(&mut SeriesIndex<Key>) -> Vec<Labels>) {
+        let mut series = self.series.lock();
+        for labels in choose(&mut series) {
+            let _always_there = match &self.values {
+                Values::Counter(values) => values.remove_label_values(&labels),
+                Values::Gauge(values) => values.remove_label_values(&labels),
+                Values::Histogram(values) => values.remove_label_values(&labels),
+            };
+            self.scraped_bytes.fetch_sub(self.declaration.scraped_bytes(&labels), Ordering::Relaxed);
+        }
+    }
+}
+
+/// One Module's part in a family. Its series go with the last of its revisions that declares the metric.
+struct Share {
+    module: String,
+    id: ModuleId,
+    family: Arc<Family>,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.family.remove(|series| series.forget_module(self.id));
+    }
 }
 
 /// Revisions that declare a metric alike share it, so it counts on across a swap.
 #[derive(Default)]
-pub(crate) struct MetricFamilies(Mutex<Vec<Weak<Family>>>);
+pub(crate) struct MetricFamilies {
+    shares: Mutex<Vec<Weak<Share>>>,
+    next_id: AtomicU64,
+}
 
 impl MetricFamilies {
-    pub fn declare(&self, metrics: &[Metric]) -> Result<GuestMetrics> {
-        let mut families = self.0.lock();
-        families.retain(|family| family.strong_count() > 0);
-        let mut declare = |metric: &Metric| {
-            if let Some(shared) = families.iter().filter_map(Weak::upgrade).find(|family| family.declaration == *metric)
-            {
-                return Ok(shared);
+    pub fn declare(&self, module: &str, metrics: &[Metric]) -> Result<GuestMetrics> {
+        let mut shares = self.shares.lock();
+        shares.retain(|share| share.strong_count() > 0);
+        let mut declared = Vec::new();
+        for metric in metrics {
+            let alike: Vec<_> =
+                shares.iter().filter_map(Weak::upgrade).filter(|share| share.family.declaration == *metric).collect();
+            if let Some(own) = alike.iter().find(|share| share.module == module) {
+                declared.push(own.clone());
+                continue;
             }
-            let family = Arc::new(Family {
-                declaration: metric.clone(),
-                values: metric.values()?,
-                series: Mutex::default(),
-                scraped_bytes: 0.into(),
-            });
-            families.push(Arc::downgrade(&family));
-            Ok(family)
-        };
-        metrics.iter().map(&mut declare).collect::<Result<_>>().map(GuestMetrics)
+            let family = match alike.first() {
+                Some(other) => other.family.clone(),
+                None => Arc::new(Family::new(metric)?),
+            };
+            let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+            let share = Arc::new(Share { module: module.into(), id, family });
+            shares.push(Arc::downgrade(&share));
+            declared.push(share);
+        }
+        Ok(GuestMetrics(declared))
+    }
+
+    /// The oldest first, and each once for every Module that declares it.
+    fn families(&self) -> Vec<Arc<Family>> {
+        self.shares.lock().iter().filter_map(Weak::upgrade).map(|share| share.family.clone()).collect()
+    }
+
+    pub fn expire(&self, now: Instant) {
+        for family in self.families() {
+            family.remove(|series| series.expire(now));
+        }
     }
 
     /// Of two declarations under one name the older is served, since a clash would spoil the whole scrape.
     pub fn gather(&self) -> Vec<MetricFamily> {
         let mut names = HashSet::new();
-        let live = self.0.lock().iter().filter_map(Weak::upgrade).collect::<Vec<_>>();
+        let live = self.families();
         let collected = live.iter().filter(|family| names.insert(&family.declaration.name)).flat_map(|family| {
             match &family.values {
                 Values::Counter(values) => values.collect(),
@@ -136,15 +199,13 @@ impl MetricFamilies {
 }
 
 /// One revision's metrics.
-pub(crate) struct GuestMetrics(Vec<Arc<Family>>);
+pub(crate) struct GuestMetrics(Vec<Arc<Share>>);
 
 impl GuestMetrics {
     pub fn measure(&self, key: Option<&Key>, name: &str, labels: &[String], value: f64) -> Result<()> {
-        let family = self
-            .0
-            .iter()
-            .find(|family| family.declaration.name == name)
-            .with_context(|| format!("{name} is not declared"))?;
+        let share = self.0.iter().find(|share| share.family.declaration.name == name);
+        let share = share.with_context(|| format!("{name} is not declared"))?;
+        let (family, now) = (&share.family, Instant::now());
         ensure!(
             labels.len() == family.declaration.labels.len(),
             "{name} has the labels {:?}",
@@ -159,14 +220,21 @@ impl GuestMetrics {
             "{name} cannot take {value}"
         );
         let mut series = family.series.lock();
-        if !series.contains_key(labels) {
-            ensure!(series.len() < MOST_SERIES, "{name} has {MOST_SERIES} series already");
+        while !series.contains(labels) {
             ensure!(labels.iter().all(|label| super::is_plain(label)), "a label of {name} holds a control character");
-            let used: usize = self.0.iter().map(|family| family.scraped_bytes.load(Ordering::Relaxed)).sum();
-            ensure!(used < MOST_SCRAPED_BYTES, "the module's metrics fill {} MiB already", MOST_SCRAPED_BYTES >> 20);
-            family.scraped_bytes.fetch_add(family.declaration.scraped_bytes(labels), Ordering::Relaxed);
+            // Making room takes the locks of other families, so this one's is let go of meanwhile.
+            if series.len() >= MOST_SERIES {
+                let has_room = MutexGuard::unlocked(&mut series, || replace_one(std::slice::from_ref(share), now));
+                ensure!(has_room, "{name} has {MOST_SERIES} series already");
+            } else if self.scraped_bytes() >= MOST_SCRAPED_BYTES {
+                let has_room = MutexGuard::unlocked(&mut series, || replace_one(&self.0, now));
+                ensure!(has_room, "the module's metrics fill {} MiB already", MOST_SCRAPED_BYTES >> 20);
+            } else {
+                family.scraped_bytes.fetch_add(family.declaration.scraped_bytes(labels), Ordering::Relaxed);
+                break;
+            }
         }
-        series.insert(labels.to_vec(), key.cloned());
+        series.note_use(labels, share.id, key, now);
         match &family.values {
             Values::Counter(values) => values.get_metric_with_label_values(labels)?.inc_by(value),
             Values::Gauge(values) => values.get_metric_with_label_values(labels)?.set(value),
@@ -175,18 +243,26 @@ impl GuestMetrics {
         Ok(())
     }
 
-    /// Removes the gauges that `key` set.
+    fn scraped_bytes(&self) -> usize {
+        self.0.iter().map(|share| share.family.scraped_bytes.load(Ordering::Relaxed)).sum()
+    }
+
+    /// The gauges that `key` set go at once. Its other series stay until they expire, or their room is needed.
     pub fn forget(&self, key: &Key) {
-        for family in &self.0 {
-            if let Values::Gauge(values) = &family.values {
-                family.series.lock().retain(|labels, owner| {
-                    let goes = owner.as_ref() == Some(key) && values.remove_label_values(labels).is_ok();
-                    if goes {
-                        family.scraped_bytes.fetch_sub(family.declaration.scraped_bytes(labels), Ordering::Relaxed);
-                    }
-                    !goes
-                });
-            }
+        let now = Instant::now();
+        for share in &self.0 {
+            share.family.remove(|series| series.forget_key(share.id, key, now));
         }
     }
+}
+
+/// Removes the series that would be missed least, and says whether there was one that may go.
+fn replace_one(shares: &[Arc<Share>], now: Instant) -> bool {
+    let candidates = shares.iter().filter_map(|share| {
+        let (reason, labels) = share.family.series.lock().most_replaceable(now)?;
+        Some((reason, labels, &share.family))
+    });
+    let Some((_, labels, family)) = candidates.min_by_key(|(reason, ..)| *reason) else { return false };
+    family.remove(|series| series.remove(&labels));
+    true
 }

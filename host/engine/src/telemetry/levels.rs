@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
 use tracing::Level;
+use wasmfleet_clusters::shrink;
 
 use super::rate::Rate;
 use crate::api::LogLevel;
@@ -40,7 +41,31 @@ impl LogLevels {
         self.complaints.lock().entry(module.into()).or_insert_with(Rate::of_log_lines).admit(Instant::now())
     }
 
+    /// Not when a Module stops, since a review of its may still end and complain after that.
+    pub(crate) fn expire(&self, now: Instant) {
+        let mut complaints = self.complaints.lock();
+        complaints.retain(|_, rate| !rate.is_full(now));
+        shrink(&mut complaints);
+    }
+
     pub fn most_verbose(&self) -> Option<Level> {
         self.levels.read().values().max().copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_module_is_remembered_only_until_its_allowance_is_whole_again() {
+        let (levels, start) = (LogLevels::default(), Instant::now());
+        while levels.admit_complaint("noisy") {}
+        levels.expire(start);
+        assert_eq!(levels.complaints.lock().len(), 1);
+        levels.expire(Instant::now() + Duration::from_secs(11));
+        assert_eq!(levels.complaints.lock().len(), 0);
     }
 }

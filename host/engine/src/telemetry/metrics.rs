@@ -15,9 +15,10 @@ use wasmfleet_sandbox::Stopped;
 use super::pass_metrics::{PassSeries, QueueSeries, seconds};
 use super::scraped::Scraped;
 use super::{MetricFamilies, PassMeter};
-use crate::api::{Attachment, Status, Truth};
+use crate::api::{ADMISSION, Attachment, Status, Truth};
 use crate::description::Controller;
 use crate::engine::Shared;
+use crate::policy::Policies;
 
 /// No guest may declare a metric with one of these beginnings.
 pub(super) const HOST_PREFIXES: [&str; 6] =
@@ -52,18 +53,21 @@ pub(super) fn registered<C: Collector + Clone + 'static>(registry: &Registry, co
     registry.register(Box::new(collector.clone())).map(|()| collector)
 }
 
-/// Removes the series of one Module, but for those that are to stay.
-pub(super) fn forget_unless<B: MetricVecBuilder>(
-    series: &MetricVec<B>,
-    module: &str,
-    stays: impl Fn(&HashMap<&str, &str>) -> bool,
-) {
+/// A series' label values, by the labels' names.
+type Labels<'a> = HashMap<&'a str, &'a str>;
+
+fn retain<B: MetricVecBuilder>(series: &MetricVec<B>, stays: impl Fn(&Labels) -> bool) {
     for metric in series.collect().iter().flat_map(|family| family.get_metric()) {
-        let labels: HashMap<_, _> = metric.get_label().iter().map(|label| (label.name(), label.value())).collect();
-        if labels.get("module") == Some(&module) && !stays(&labels) {
+        let labels: Labels = metric.get_label().iter().map(|label| (label.name(), label.value())).collect();
+        if !stays(&labels) {
             let _gone_already = series.remove(&labels);
         }
     }
+}
+
+/// Removes the series of one Module, but for those that are to stay.
+fn forget_unless<B: MetricVecBuilder>(series: &MetricVec<B>, module: &str, stays: impl Fn(&Labels) -> bool) {
+    retain(series, |labels| labels.get("module") != Some(&module) || stays(labels));
 }
 
 pub(super) fn forget<B: MetricVecBuilder>(all: &[&MetricVec<B>], module: &str) {
@@ -170,11 +174,7 @@ impl Metrics {
             aliases.insert(alias.prefix.clone(), Arc::downgrade(&series));
             passes.push((series, vec![alias.controller.clone()]));
         }
-        Ok(PassMeter {
-            passes,
-            queues: self.queues.clone(),
-            queue: [module, &controller.name, &controller.name].map(Into::into),
-        })
+        Ok(PassMeter::new(passes, self.queues.clone(), [module, &controller.name, &controller.name].map(Into::into)))
     }
 
     /// Starts the Module's counters at zero, so that a first event shows as a rise.
@@ -258,6 +258,26 @@ impl Metrics {
         forget(&[&self.review_seconds, &self.webhook_seconds, &self.memory], module);
         self.passes.forget(module);
         self.queues.forget(module);
+    }
+
+    /// Removes the series of policies that are no longer attached, and those that a review brought back by ending
+    /// after its Module had stopped.
+    pub fn forget_detached(&self, policies: &Policies) {
+        let is_attached = |point: &str, module: &str, fits: &dyn Fn(&Attachment) -> bool| {
+            let chain = policies.at(point, None).ok().flatten().unwrap_or_default();
+            chain.links.iter().any(|link| link.module == module && fits(&link.attachment))
+        };
+        let has_policy =
+            |labels: &Labels| is_attached(labels["point"], labels["module"], &|policy| policy.name == labels["policy"]);
+        let has_webhook = |labels: &Labels| {
+            let module = labels["module"];
+            is_attached(ADMISSION, module, &|policy| policy.webhook_name(module) == labels["webhook"])
+        };
+        retain(&self.reviews, has_policy);
+        retain(&self.review_seconds, has_policy);
+        retain(&self.webhooks, has_webhook);
+        retain(&self.webhook_seconds, has_webhook);
+        retain(&self.memory, |labels| policies.knows(labels["module"]));
     }
 
     /// In the Prometheus text format.

@@ -2,6 +2,7 @@
 
 mod events;
 mod guest_metrics;
+mod guest_series;
 mod levels;
 mod log;
 mod metrics;

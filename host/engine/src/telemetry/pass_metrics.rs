@@ -1,9 +1,11 @@
 //! controller-runtime's series about passes: under its prefix, and under those that controllers ask for.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, Result};
@@ -45,6 +47,8 @@ pub(super) struct PassSeries {
     seconds: HistogramVec,
     active: IntGaugeVec,
     most_active: IntGaugeVec,
+    /// How many loaded revisions have a controller with these labels.
+    users: Mutex<HashMap<Vec<String>, usize>>,
 }
 
 impl PassSeries {
@@ -68,6 +72,7 @@ impl PassSeries {
                 options("max_concurrent_reconciles", "Passes that may execute at once."),
                 labels,
             )?,
+            users: Mutex::default(),
         })
     }
 
@@ -88,6 +93,19 @@ impl PassSeries {
         forget(&[&self.total, &self.errors, &self.terminal, &self.panics], module);
         forget(&[&self.active, &self.most_active], module);
         forget(&[&self.seconds], module);
+    }
+
+    fn remove(&self, labels: &[String]) {
+        for result in RESULTS {
+            let _never_used = self.total.remove_label_values(&with_result(labels, result));
+        }
+        for counter in [&self.errors, &self.terminal, &self.panics] {
+            let _never_used = counter.remove_label_values(labels);
+        }
+        for gauge in [&self.active, &self.most_active] {
+            let _never_used = gauge.remove_label_values(labels);
+        }
+        let _never_used = self.seconds.remove_label_values(labels);
     }
 }
 
@@ -118,16 +136,51 @@ impl QueueSeries {
         forget(&[&self.adds, &self.retries], module);
         forget(&[&self.waiting, &self.working], module);
     }
+
+    fn remove(&self, labels: &[String]) {
+        for counter in [&self.adds, &self.retries] {
+            let _never_used = counter.remove_label_values(labels);
+        }
+        for histogram in [&self.waiting, &self.working] {
+            let _never_used = histogram.remove_label_values(labels);
+        }
+    }
 }
 
-/// One controller's series under each of its names.
+/// One controller's series under each of its names. They go with the last revision that has the controller.
 pub(crate) struct PassMeter {
-    pub(super) passes: Vec<(Arc<PassSeries>, Vec<String>)>,
-    pub(super) queues: QueueSeries,
-    pub(super) queue: [String; 3],
+    /// The first has the Module's name and the controller's, and a further one is an alias.
+    passes: Vec<(Arc<PassSeries>, Vec<String>)>,
+    queues: QueueSeries,
+    queue: [String; 3],
+}
+
+impl Drop for PassMeter {
+    fn drop(&mut self) {
+        for (index, (series, labels)) in self.passes.iter().enumerate() {
+            // Held to the end, so that a revision which is loaded meanwhile does not lose its series.
+            let mut users = series.users.lock();
+            let Some(count) = users.get_mut(labels) else { continue };
+            *count -= 1;
+            if *count == 0 {
+                users.remove(labels);
+                series.remove(labels);
+                if index == 0 {
+                    self.queues.remove(&self.queue);
+                }
+            }
+        }
+    }
 }
 
 impl PassMeter {
+    pub(super) fn new(passes: Vec<(Arc<PassSeries>, Vec<String>)>, queues: QueueSeries, queue: [String; 3]) -> Self {
+        for (series, labels) in &passes {
+            *series.users.lock().entry(labels.clone()).or_default() += 1;
+        }
+        Self { passes, queues, queue }
+    }
+
     /// Starts the series at zero, so that a first failure shows as a rise.
     pub fn serve(&self, concurrency: usize) {
         for (series, labels) in &self.passes {

@@ -17,9 +17,17 @@ impl Rate {
         Self::new(1000, 100.0)
     }
 
+    /// Whether it is as good as a new one, so that it need not be kept.
+    pub fn is_full(&self, now: Instant) -> bool {
+        self.tokens_at(now) >= self.burst
+    }
+
+    fn tokens_at(&self, now: Instant) -> f64 {
+        self.burst.min(self.tokens + now.saturating_duration_since(self.filled).as_secs_f64() * self.per_second)
+    }
+
     pub fn admit(&mut self, now: Instant) -> bool {
-        self.tokens =
-            self.burst.min(self.tokens + now.saturating_duration_since(self.filled).as_secs_f64() * self.per_second);
+        self.tokens = self.tokens_at(now);
         self.filled = now;
         let admitted = self.tokens >= 1.0;
         if admitted {

@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use prometheus::core::Collector;
 use prometheus::{Counter, Gauge, GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
+use wasmfleet_clusters::Relist;
 
 use super::metrics::registered;
 use super::pass_metrics::{QUEUE_LABELS, QueueSeries};
@@ -23,6 +24,8 @@ pub(super) struct Scraped {
     clusters_down: IntGaugeVec,
     watches: IntGauge,
     broken_watches: IntGauge,
+    stale_watches: IntGaugeVec,
+    relists: IntCounterVec,
     objects: IntGauge,
     bytes: IntGauge,
     connections: IntGauge,
@@ -49,6 +52,10 @@ impl Scraped {
             "rest_client_requests_total",
             "Requests to API servers. The host is local, a cluster's name, or remote.",
         );
+        let relists = Opts::new(
+            "wasmfleet_relists_total",
+            "Caches that were listed again. The reason is expired, went_back or missed_change.",
+        );
         Ok(Self {
             depth: gauges("workqueue_depth", "Keys that wait for a pass.", &QUEUE_LABELS)?,
             unfinished: seconds(
@@ -62,6 +69,12 @@ impl Scraped {
             clusters_down: gauges("wasmfleet_clusters_down", "Those of them that do not answer.", &["cluster"])?,
             watches: gauge("wasmfleet_watches", "Open watches.")?,
             broken_watches: gauge("wasmfleet_broken_watches", "Those of them that do not work.")?,
+            stale_watches: gauges(
+                "wasmfleet_stale_watches",
+                "Watches whose cache has turned out to be wrong, and is being listed again.",
+                &["cluster"],
+            )?,
+            relists: registered(registry, IntCounterVec::new(relists, &["cluster", "reason"]))?,
             objects: gauge("wasmfleet_cached_objects", "Objects in the cache.")?,
             bytes: gauge("wasmfleet_cached_bytes", "Their JSON, before equal parts are shared.")?,
             connections: gauge("wasmfleet_remote_connections", "Open connections made from Secrets.")?,
@@ -121,10 +134,17 @@ impl Scraped {
     fn clusters(&self, host: &Shared) {
         self.clusters.reset();
         self.clusters_down.reset();
+        self.stale_watches.reset();
         let mut caches = Vec::new();
         for cluster in host.clusters.all() {
             self.clusters.with_label_values(&[cluster.label()]).inc();
             self.clusters_down.with_label_values(&[cluster.label()]).add(cluster.is_down().into());
+            let stale = cluster.caches().iter().filter(|cache| cache.is_stale()).count();
+            self.stale_watches.with_label_values(&[cluster.label()]).add(stale as i64);
+            for reason in Relist::ALL {
+                // An alert on an increase needs the series to be there beforehand.
+                self.relists.with_label_values(&[cluster.label(), reason.label()]);
+            }
             caches.extend(cluster.caches());
         }
         let sizes: Vec<_> = caches.iter().map(|cache| cache.size()).collect();
@@ -134,7 +154,11 @@ impl Scraped {
         self.objects.set(sizes.iter().map(|(objects, _)| *objects as i64).sum());
         self.bytes.set(sizes.iter().map(|(_, bytes)| *bytes as i64).sum());
         self.connections.set(host.clusters.remote_count() as i64);
-        for ((cluster, method, status), count) in host.clusters.settings().traffic.take() {
+        let counts = host.clusters.settings().traffic.take();
+        for ((cluster, reason), count) in counts.relists {
+            self.relists.with_label_values(&[&*cluster, reason.label()]).inc_by(count);
+        }
+        for ((cluster, method, status), count) in counts.requests {
             let code = status.map_or("<error>".into(), |status| status.to_string());
             self.requests.with_label_values(&[&*cluster, method.as_str(), &code]).inc_by(count);
         }
