@@ -94,7 +94,7 @@ func (a API[T]) DryRun() API[T] {
 }
 
 // Quiet keeps creates and replaces from waking the key, so a pass that has nothing more to do is not followed by
-// another. Any later change of the object still wakes it.
+// another. Any later change of the object still wakes it. A dry run wakes nothing, so it ignores this.
 func (a API[T]) Quiet() API[T] {
 	a.quiet = true
 	return a

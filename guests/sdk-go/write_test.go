@@ -98,3 +98,7 @@ func TestAWriteIsQuietOnlyWhenAsked(t *testing.T) {
 	equal(t, widgets.Quiet().Batch().Create(object).operation.Options, `{"quiet":true}`)
 	equal(t, widgets.Batch().Create(object).operation.Options, "")
 }
+
+func TestADryRunIgnoresQuiet(t *testing.T) {
+	equal(t, widgets.Quiet().DryRun().Batch().MergePatch("a", "{}").operation.Options, `{"dryRun":true}`)
+}

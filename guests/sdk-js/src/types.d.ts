@@ -83,7 +83,7 @@ export interface WriteOptions {
   fieldManager?: string;
   /** The server checks the write and stores nothing. */
   dryRun?: boolean;
-  /** This create or replace does not wake the key. Any later change of the object still does. */
+  /** This create or replace does not wake the key. Any later change of the object still does. A dry run ignores it. */
   quiet?: boolean;
   /** A field that the kind does not have fails the write. Otherwise the server drops it. */
   strict?: boolean;

@@ -89,6 +89,12 @@ test("finalizers are patched under the resourceVersion, and only when they chang
   );
 });
 
+test("a dry run ignores quiet", () => {
+  const sent = answerWrites(ok(stored()));
+  api.mergePatch("a", {}, { dryRun: true, quiet: true });
+  assert.equal(sent[0].options, '{"dryRun":true}');
+});
+
 test("a write is quiet only when asked", () => {
   const sent = answerWrites(ok(stored()), ok(stored()));
   api.create(stored(), { quiet: true });

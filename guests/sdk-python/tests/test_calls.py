@@ -41,6 +41,10 @@ class CallsTest(unittest.TestCase):
         PODS.create(pod())
         self.assertIsNone(self.sent().options)
 
+    def test_a_dry_run_ignores_quiet(self) -> None:
+        PODS.merge_patch("a", {}, dry_run=True, quiet=True)
+        self.assertEqual(self.sent().options, '{"dryRun":true}')
+
     def test_some_fields_cannot_replace_the_whole(self) -> None:
         self.host.find.return_value = [json.dumps(pod())]
         with self.assertRaisesRegex(ValueError, "would erase"):

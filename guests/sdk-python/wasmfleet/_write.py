@@ -86,6 +86,7 @@ class Writer(ABC, Generic[R]):
     """Every write also takes `subresource`, `dry_run`, and the `fields` of the stored object to return.
 
     A create or a replace with `quiet` does not wake the key. Any later change of the object still does.
+    A dry run wakes nothing, so `quiet` is ignored there.
     With `strict`, a field that the kind does not have fails the write. Otherwise the server drops it.
     """
 
@@ -160,7 +161,8 @@ class Writer(ABC, Generic[R]):
         # A deletion follows its object. For the others, the host refuses one that names another namespace than ours.
         ours, its = self._target.namespace, metadata.get("namespace")
         namespace = (its or ours if isinstance(change, Deletion) else ours or its) or None
-        name, options = metadata.get("name") or None, dump_options(dryRun=dry_run, quiet=quiet, strict=strict)
+        name = metadata.get("name") or None
+        options = dump_options(dryRun=dry_run, quiet=quiet and not dry_run, strict=strict)
         return self._finish(Write(Operation(self._target, namespace, name, change, subresource, fields, options)))
 
 

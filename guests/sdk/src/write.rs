@@ -144,7 +144,7 @@ impl<K> Write<K> {
     }
 
     /// This create or replace does not wake the key, so a pass that has nothing more to do is not followed by another.
-    /// Any later change of the object still wakes it.
+    /// Any later change of the object still wakes it. A dry run wakes nothing, so it ignores this.
     pub fn quiet(self) -> Self {
         self.with_option("quiet")
     }
@@ -156,10 +156,15 @@ impl<K> Write<K> {
 
     fn with_option(self, name: &str) -> Self {
         self.with(|operation| {
-            let others = operation.options.as_deref().map_or("}".into(), |given| given.replacen('{', ",", 1));
-            if !others.contains(name) {
-                operation.options = Some(format!(r#"{{"{name}":true{others}"#));
+            let given = operation.options.take().unwrap_or_default();
+            let is_asked = |option: &str| option == name || given.contains(option);
+            let mut options = String::new();
+            for option in ["dryRun", "quiet", "strict"] {
+                if is_asked(option) && !(option == "quiet" && is_asked("dryRun")) {
+                    options += &format!(r#","{option}":true"#);
+                }
             }
+            operation.options = Some(options.replacen(',', "{", 1) + "}");
         })
     }
 
@@ -224,4 +229,18 @@ pub fn submit_stored<K: DeserializeOwned>(writes: impl IntoIterator<Item = Write
         decode(&written.object.ok_or_else(|| Error::new("the write removed the object"))?)
     };
     prepared.into_iter().map(answer).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dry_run_ignores_quiet_in_either_order() {
+        let patch = || Api::untyped("v1", "Pod").merge_patch("a", &Value::Null);
+        let options = |write: Write<Value>| write.operation.unwrap().options.unwrap();
+        assert_eq!(options(patch().quiet().dry_run()), r#"{"dryRun":true}"#);
+        assert_eq!(options(patch().dry_run().strict().quiet()), r#"{"dryRun":true,"strict":true}"#);
+        assert_eq!(options(patch().strict().quiet().quiet()), r#"{"quiet":true,"strict":true}"#);
+    }
 }
