@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, ensure};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
-use wasmfleet_clusters::Kind;
+use wasmfleet_clusters::{Kind, yaml};
 use wasmfleet_sandbox::{Guest, Limits};
 
 use crate::api::Attachment;
@@ -72,8 +72,10 @@ fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Val
     let (mut crds, mut bytes) = (Vec::new(), 0);
     for entry in Vec::<Value>::deserialize(deserializer)? {
         match entry {
-            Value::String(yaml) => {
-                let documents = serde_saphyr::from_multiple::<Value>(&yaml).map_err(serde::de::Error::custom)?;
+            Value::String(text) => {
+                // To rename a property `y` to `true`, as kubectl would, prunes that field from stored objects.
+                let documents = yaml::parse(&text, yaml::Keys::AsWritten).map_err(serde::de::Error::custom)?;
+                let documents: Vec<_> = documents.into_iter().map(|document| document.value).collect();
                 bytes += documents.iter().map(|document| document.to_string().len()).sum::<usize>();
                 if bytes > LARGEST_CRDS {
                     return Err(serde::de::Error::custom(format!("they come to more than {LARGEST_CRDS} bytes")));
@@ -205,6 +207,12 @@ mod tests {
             let error = format!("{:#}", Description::parse(&with_controller(extra).to_string()).unwrap_err());
             assert!(error.contains(cause), "{error}");
         }
+    }
+
+    #[test]
+    fn a_carried_crd_has_kubectls_values_and_keeps_the_names_of_its_properties() {
+        let crds = objects_or_yaml(json!(["properties: {y: {default: 0400}}\n---\n"])).unwrap();
+        assert_eq!(crds, [json!({"properties": {"y": {"default": 256}}})]);
     }
 
     /// The fields that serde names when it meets an unknown one.

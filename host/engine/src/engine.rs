@@ -1,13 +1,16 @@
 //! The host as a whole: start-up, one supervisor for each Module, and the drain.
 
 use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,11 +19,13 @@ use wasmfleet_sandbox::Sandbox;
 
 use crate::admission::Admission;
 use crate::api::{self, Identity, Module, RevisionSpec};
+use crate::housekeeping::keep_house;
 use crate::journal::answer_inquiries;
 use crate::lifecycle::authorization::own_identity;
 use crate::lifecycle::{collect_unused_code, crds, supervise};
 use crate::policy::Policies;
 use crate::runner::Services;
+use crate::server_version;
 use crate::telemetry::{Events, Metrics, Spans};
 use crate::{Election, LogLevels, PresetModule, SourcePolicy, Tracing, WebhookOptions};
 
@@ -73,8 +78,9 @@ pub(crate) struct Shared {
     pub starting: Mutex<HashSet<String>>,
     pub leading: watch::Sender<bool>,
     pub spans: Option<Spans>,
+    has_panicked: AtomicBool,
     account: OnceLock<Identity>,
-    modules: OnceLock<Arc<Cache>>,
+    pub modules: OnceLock<Arc<Cache>>,
 }
 
 impl Shared {
@@ -97,8 +103,28 @@ impl Shared {
             shutdown,
             running: Mutex::default(),
             starting: Mutex::default(),
+            has_panicked: AtomicBool::new(false),
             account: OnceLock::new(),
             modules: OnceLock::new(),
+        }))
+    }
+
+    /// Drains the host, and has it exit with an error.
+    pub fn stop_after_panic(&self) {
+        tracing::error!("the host has panicked, and stops");
+        self.has_panicked.store(true, Ordering::Release);
+        self.shutdown.cancel();
+    }
+
+    /// For a task without which the host would only seem to work.
+    pub fn spawn_vital<T>(self: &Arc<Self>, task: impl Future<Output = T> + Send + 'static) -> AbortOnDropHandle<()> {
+        let host = Arc::downgrade(self);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            if AssertUnwindSafe(task).catch_unwind().await.is_err()
+                && let Some(host) = host.upgrade()
+            {
+                host.stop_after_panic();
+            }
         }))
     }
 
@@ -148,18 +174,29 @@ impl Engine {
         Ok(Self { host: Shared::new(clusters, sandbox, options, shutdown)?, has_seen_modules: AtomicBool::new(false) })
     }
 
-    /// Ready means that the host sees its Modules, and has tried to load those that the API server will call it for.
-    /// A broken module or another cluster has no say in it.
-    pub fn readiness(&self) -> Result<()> {
+    /// Ready means that the host sees its Modules, has tried to load those that the API server will call it for, and
+    /// knows of no cache that is out of date. A broken module, or another cluster that is down, has no say in it.
+    ///
+    /// A stale cache of a cluster from a Secret is only returned as a note, or whoever runs that cluster could take
+    /// this host's webhooks out of service.
+    pub fn readiness(&self) -> Result<Vec<String>> {
         ensure!(!self.host.shutdown.is_cancelled(), "shutting down");
         let modules = self.host.modules.get().filter(|_| self.has_seen_modules.load(Ordering::Acquire));
         modules.context("the Modules are not being watched yet; the log says why")?.check()?;
-        self.host
-            .starting
-            .lock()
-            .iter()
-            .next()
-            .map_or(Ok(()), |name| Err(anyhow::anyhow!("the policies of {name} are being loaded")))
+        if let Some(name) = self.host.starting.lock().iter().next() {
+            bail!("the policies of {name} are being loaded");
+        }
+        let mut notes = Vec::new();
+        for cluster in self.host.clusters.all() {
+            let stale =
+                cluster.caches().into_iter().filter(|cache| cache.is_stale()).find_map(|cache| cache.check().err());
+            match stale {
+                Some(cause) if cluster.is_from_secret() => notes.push(cause.to_string()),
+                Some(cause) => return Err(cause.into()),
+                None => {}
+            }
+        }
+        Ok(notes)
     }
 
     pub fn metrics(&self) -> Result<String> {
@@ -167,54 +204,73 @@ impl Engine {
     }
 
     /// Runs until the shutdown, and returns when the passes, writes and Events under way have ended.
-    /// An API server that is down is waited for. Only a preset that cannot work is an error.
+    /// An API server that is down is waited for. One that is too old, a preset that cannot work and a panic are errors.
     pub async fn run(&self) -> Result<()> {
         let Some((modules, presets)) = self.host.shutdown.run_until_cancelled(self.start()).await.transpose()? else {
             return Ok(());
         };
-        if self.host.options.election.is_none() {
-            return self.supervise_all(modules).await;
-        }
         // A task of its own, so that nothing else that the host does delays a renewal.
         let (host, drained) = (self.host.clone(), CancellationToken::new());
         let until = drained.clone();
-        let taking_part = tokio::spawn(async move { Election::take_part(&host, until).await });
-        let result = tokio::select! {
-            result = self.supervise_all(modules) => result,
-            never = self.keep_presets(&presets) => match never {},
-        };
+        let taking_part = self.host.spawn_vital(async move { Election::take_part(&host, until).await });
+        let presets_due = Notify::new();
+        tokio::select! {
+            () = self.supervise_all(modules) => {}
+            never = self.keep_own_crds(&presets_due) => match never {},
+            never = self.keep_presets(&presets, &presets_due) => match never {},
+        }
         drained.cancel();
-        result.and(taking_part.await.context("the election failed"))
+        taking_part.await.context("the election failed")?;
+        ensure!(!self.host.has_panicked.load(Ordering::Acquire), "the host has panicked; the log says where");
+        Ok(())
     }
 
-    /// Once in each term.
-    async fn keep_presets(&self, presets: &[RevisionSpec]) -> std::convert::Infallible {
+    /// The presets are due once in each term, and when they may have gone with their CRD.
+    async fn keep_own_crds(&self, presets_due: &Notify) -> Infallible {
         let mut leading = self.host.leading.subscribe();
         loop {
             let _never_closed = leading.wait_for(|leads| *leads).await.is_ok();
-            for failures in 1.. {
-                let Err(error) = self.ensure_presets(presets).await else { break };
-                tracing::error!(cause = format!("{error:#}"), "cannot keep the presets yet");
-                START_BACKOFF.wait(failures).await;
-                let _never_closed = leading.wait_for(|leads| *leads).await.is_ok();
+            // With no election, the start has seen to them.
+            if self.host.options.election.is_some() {
+                presets_due.notify_one();
             }
-            let _never_closed = leading.wait_for(|leads| !*leads).await.is_ok();
+            loop {
+                tokio::select! {
+                    _ = leading.changed() => break,
+                    () = crds::until_own_restored(self.host.clusters.local()) => presets_due.notify_one(),
+                }
+            }
         }
     }
 
-    async fn supervise_all(&self, modules: Arc<Cache>) -> Result<()> {
+    async fn keep_presets(&self, presets: &[RevisionSpec], due: &Notify) -> Infallible {
+        loop {
+            due.notified().await;
+            let mut failures = 0;
+            while self.host.is_leading()
+                && let Err(error) = self.ensure_presets(presets).await
+            {
+                tracing::error!(cause = format!("{error:#}"), "cannot keep the presets yet");
+                failures += 1;
+                START_BACKOFF.wait(failures).await;
+            }
+        }
+    }
+
+    async fn supervise_all(&self, modules: Arc<Cache>) {
         let (sender, mut changes) = mpsc::unbounded_channel();
         let _subscription = self.host.modules.get_or_init(|| modules).follow(move |change, _| {
             let _stopped = sender.send((change.key.name().to_owned(), change.new.clone()));
         });
-        let _collector = AbortOnDropHandle::new(tokio::spawn(collect_unused_code(self.host.clone())));
-        let _answerer = AbortOnDropHandle::new(tokio::spawn(answer_inquiries(self.host.clone())));
+        let _collector = self.host.spawn_vital(collect_unused_code(self.host.clone()));
+        let _answerer = self.host.spawn_vital(answer_inquiries(self.host.clone()));
+        let _housekeeper = self.host.spawn_vital(keep_house(self.host.clone()));
         let mut batch = Vec::new();
         self.has_seen_modules.store(changes.is_empty(), Ordering::Release);
 
         let (mut latest, mut supervisors) = (HashMap::<String, ModuleSender>::new(), JoinSet::new());
         let start = |supervisors: &mut JoinSet<String>, name: String, sender: &ModuleSender| {
-            supervisors.spawn(futures::FutureExt::map(supervise(self.host.clone(), sender.subscribe()), |()| name));
+            supervisors.spawn(supervise(self.host.clone(), sender.subscribe()).map(|()| name));
         };
         loop {
             tokio::select! {
@@ -222,7 +278,7 @@ impl Engine {
                 () = self.host.shutdown.cancelled() => break,
                 // A Module that was made again waits for its predecessor's drain, so that no key runs in both.
                 Some(ended) = supervisors.join_next() => {
-                    let name = ended.context("a module's supervisor failed")?;
+                    let Ok(name) = ended else { break self.host.stop_after_panic() };
                     self.host.starting.lock().remove(&name);
                     match latest.get(&name).filter(|sender| sender.borrow().is_some()) {
                         Some(sender) => start(&mut supervisors, name, sender),
@@ -247,27 +303,33 @@ impl Engine {
                 }
             }
         }
-        supervisors.join_all().await;
+        while let Some(ended) = supervisors.join_next().await {
+            if ended.is_err() {
+                self.host.stop_after_panic();
+            }
+        }
         self.host.events.flush().await;
         if let Some(spans) = &self.host.spans {
             spans.flush().await;
         }
-        Ok(())
     }
 
     /// The Module if it is this host's to run. The outer None means that there is no news.
     fn declare(&self, name: &str, object: Option<Arc<Object>>) -> Option<Option<Arc<Module>>> {
-        let Some(object) =
-            object.filter(|object| !object.deleting && self.host.options.module_selector.matches(object))
-        else {
-            self.host.policies.forget(name);
+        let Some(object) = object.filter(|object| !object.deleting) else {
+            self.host.policies.leave(name, Vec::new());
             return Some(None);
         };
-        let module = serde_json::from_str::<Module>(&object.to_json())
-            .inspect_err(
-                |cause| tracing::error!(module = name, %cause, "cannot read the Module, so it runs on as it was"),
-            )
+        let module = Module::read(&object.to_json())
+            .inspect_err(|cause| {
+                tracing::error!(module = name, cause, "cannot read the Module, so it runs on as it was")
+            })
             .ok()?;
+        if !self.host.options.module_selector.matches(&object) {
+            let is_stranded = module.status.host.as_ref().is_some_and(|holder| holder.name == self.host.options.name);
+            self.host.policies.leave(name, if is_stranded { module.host_bound_policies() } else { Vec::new() });
+            return Some(None);
+        }
         self.host.policies.declare(&module);
         Some(Some(Arc::new(module)))
     }
@@ -280,6 +342,7 @@ impl Engine {
         loop {
             let cause = match self.prepare_cluster(&presets).await {
                 Ok(modules) => return Ok((modules, presets)),
+                Err(error) if error.is::<server_version::TooOld>() => return Err(error),
                 Err(error) => format!("{error:#}"),
             };
             if cause != reported {
@@ -306,6 +369,7 @@ impl Engine {
 
     async fn prepare_cluster(&self, presets: &[RevisionSpec]) -> Result<Arc<Cache>> {
         let cluster = self.host.clusters.local();
+        server_version::check(cluster, self.host.clusters.settings().request_timeout).await?;
         crds::install_own(cluster).await?;
         // Only for `deploy` to offer RBAC with and for webhooks to lapse, so a server that will not say is no obstacle.
         if let Ok(identity) = own_identity(cluster).await {

@@ -9,7 +9,9 @@ mod dice;
 mod difference;
 mod election;
 mod engine;
+mod failpoint;
 mod grant;
+mod housekeeping;
 mod journal;
 mod lifecycle;
 mod mask;
@@ -23,6 +25,7 @@ mod queue;
 pub mod recording;
 pub mod rig;
 mod runner;
+mod server_version;
 mod telemetry;
 
 pub use admission::WebhookOptions;

@@ -138,7 +138,19 @@ impl Primary {
     }
 
     pub fn covers(&self, key: &Key) -> bool {
-        self.id == key.controller && (self.namespace.is_none() || self.namespace.as_deref() == key.object.namespace())
+        self.id.name == key.controller.name && self.covers_object_of(key)
+    }
+
+    /// Whether it watches the key's object, under whatever name.
+    pub fn covers_object_of(&self, key: &Key) -> bool {
+        let (own, other) = (&self.id, &key.controller);
+        (&own.cluster, &own.group, &own.kind) == (&other.cluster, &other.group, &other.kind)
+            && (self.namespace.is_none() || self.namespace.as_deref() == key.object.namespace())
+    }
+
+    /// Whether its kind is on another cluster than the host's, and that is down.
+    pub fn is_cut_off(&self, services: &Services) -> bool {
+        self.id.cluster.is_some() && self.cluster(services).is_ok_and(|cluster| cluster.is_down())
     }
 
     pub fn attachment(&self) -> Attachment {
@@ -153,6 +165,7 @@ impl Primary {
     pub fn check(&self) -> Result<(), Option<String>> {
         let failure = match self.attachment() {
             Attachment::Failed(error) => Err(error),
+            Attachment::Attached(cache, _) if cache.is_stale() => cache.check(),
             Attachment::Attached(cache, _) if !cache.is_filling() && self.is_followed.load(Ordering::Acquire) => {
                 cache.check()
             }
@@ -163,7 +176,7 @@ impl Primary {
 
     /// Feeds the inbox until the handle is dropped. The kind need not be served yet, nor the cluster be up.
     pub fn follow(self: Arc<Self>, revision: Arc<Revision>, services: Arc<Services>) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(tokio::spawn(async move {
+        services.host.clone().spawn_vital(async move {
             let mut failures = 0;
             let _subscription = loop {
                 match self.attach(&revision, &services).await {
@@ -178,8 +191,8 @@ impl Primary {
                 failures += 1;
                 ATTACH_BACKOFF.wait(failures).await;
             };
-            std::future::pending().await
-        }))
+            std::future::pending::<()>().await
+        })
     }
 
     async fn attach(self: &Arc<Self>, revision: &Arc<Revision>, services: &Services) -> Result<Subscription, Error> {

@@ -203,7 +203,10 @@ async fn more_passes_than_may_wait_for_a_hanging_cluster_delay_no_other_key() {
     let patch = json!([{"patch": {"kubeconfig": "access", "name": "far", "body": {}}}]);
     stage.script("first", patch.clone()).await;
     stage.until_answers("first", json!(["done"])).await;
-    stage.edit(json!({"suspend": true, "limits": {"timeout": "100s"}})).await;
+    // On probation the writes would wait for their rehearsals, and never be sent.
+    stage.edit(json!({"limits": {"timeout": "100s"}, "probation": {"period": "1ms"}})).await;
+    stage.until_module("Proven=True", "").await;
+    stage.edit(json!({"suspend": true})).await;
     stage.until_module("Ready=False/Suspended", "").await;
     for index in 0..120 {
         stage.script(&format!("stuck-{index}"), patch.clone()).await;

@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::support::fleet::HUB_MODULES;
+use crate::support::host::Host;
 use crate::support::kube::*;
 use crate::support::stage::Stage;
+use crate::support::{condition, control_plane, until};
 
 /// Swaps in a puppet that carries a CRD with these fields, and returns the fields that the cluster then has.
 async fn carry(stage: &Stage, policy: &str, fields: &[&str]) -> Vec<String> {
@@ -55,4 +58,46 @@ async fn a_module_cannot_change_the_crd_that_another_installed() {
     let config = json!({"namespace": "owned", "crd": widget_crd("owned.test", &["a"]).to_string()});
     stage.add_puppet("owned-first", json!({"config": config})).await;
     assert_eq!(carry(&stage, "Create", &["a", "b"]).await, ["a"]);
+}
+
+#[tokio::test]
+async fn an_update_keeps_the_conversion_that_the_cluster_has() {
+    let stage = Stage::new("converted").await;
+    let mut crd = widget_crd("converted.test", &["a"]);
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}});
+    crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    stage.kube.create_crd(&crd).await;
+    assert_eq!(carry(&stage, "Adopt", &["a", "b"]).await, ["a", "b"]);
+    assert_eq!(stage.kube.get(CRD, "widgets.converted.test").await["spec"]["conversion"], crd["spec"]["conversion"]);
+}
+
+#[tokio::test]
+async fn a_carried_crd_that_is_deleted_is_put_back() {
+    let stage = Stage::empty("put-back", &["--discovery-period=1s"]).await;
+    stage.add_puppet("put-back", json!({})).await;
+    carry(&stage, "Create", &["a"]).await;
+    for _ in 0..2 {
+        until_made_anew(&stage.kube, "widgets.put-back.test").await;
+    }
+}
+
+#[tokio::test]
+async fn the_crd_of_modules_is_put_back_with_the_presets() {
+    let plane = control_plane("own-crds", 0).await;
+    let kube = Kube::of(&plane).await;
+    let host = Host::start("own-crds", &kube.host_kubeconfig, &["--preset=hub"]).ready().await;
+    let uid = kube.until_condition(MODULE, "work-propagation", "Ready=True").await["metadata"]["uid"].take();
+    until_made_anew(&kube, "modules.wasmfleet.dev").await;
+    let modules = async || kube.try_list(MODULE, None, "").await.unwrap_or_default().len();
+    until("the presets", modules, |count| *count == HUB_MODULES.len()).await;
+    assert_ne!(kube.until_condition(MODULE, "work-propagation", "Ready=True").await["metadata"]["uid"], uid);
+    host.ready().await;
+}
+
+async fn until_made_anew(kube: &Kube, name: &str) {
+    let uid = kube.uid(CRD, name).await;
+    kube.delete(CRD, name).await;
+    let is_new =
+        |crd: &Value| crd["metadata"]["uid"] != uid && condition(&crd["status"], "Established")["status"] == "True";
+    until(&format!("a new CRD {name}"), async || kube.get(CRD, name).await, is_new).await;
 }

@@ -34,7 +34,8 @@ async fn whatever_is_not_granted_is_denied_and_never_sent() {
 
     let mut sent = stage.proxy.seen().split_off(requests_before);
     sent.retain(|seen| {
-        seen.path.starts_with("/api/v1/") && !seen.watches("denied/configmaps") || seen.path == "/readyz"
+        let is_own = seen.watches("denied/configmaps") || seen.checks("denied/configmaps");
+        seen.path.starts_with("/api/v1/") && !is_own || seen.path == "/readyz"
     });
     assert!(sent.is_empty(), "{sent:?}");
 }

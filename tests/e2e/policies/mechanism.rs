@@ -6,17 +6,17 @@ use crate::support::kube::*;
 use crate::support::stage::{Stage, config_maps_in};
 use crate::support::{assert_contains, until};
 
-const POINT: &str = "puppet/words";
+pub const POINT: &str = "puppet/words";
 
 /// The key `asks` consults the point about the words "as it was".
-async fn asking(name: &'static str) -> Stage {
+pub async fn asking(name: &'static str) -> Stage {
     let stage = Stage::with_spec(name, json!({"permissions": [config_maps_in(name), {"points": [POINT]}]})).await;
     stage.script("asks", json!([{"consult": POINT}])).await;
     stage.until_answers("asks", json!(["as it was"])).await;
     stage
 }
 
-async fn until_error(stage: &Stage, key: &str, case: &str, cause: &str) {
+pub async fn until_error(stage: &Stage, key: &str, case: &str, cause: &str) {
     let fits = |answer: &Value| answer["case"] == case && answer["error"].to_string().contains(cause);
     until(cause, async || stage.answers(key).pop().unwrap_or_default()[0].take(), fits).await;
 }

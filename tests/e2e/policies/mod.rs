@@ -3,3 +3,4 @@ mod examples;
 mod fleet_admission;
 mod mechanism;
 mod placements;
+mod presence;

@@ -1,4 +1,7 @@
+mod deleting;
 mod distribution;
 mod endurance;
 mod preview;
+mod proving;
 mod rollback;
+mod verdicts;

@@ -128,3 +128,21 @@ async fn a_rehearsal_shares_its_clock_and_randomness_sees_its_own_writes_and_kee
     assert_contains(stage.kube.wasmfleet(&["promote", "rehearsed"]).await.unwrap_err(), "events");
     stage.kube.wasmfleet(&["promote", "rehearsed", "--yes"]).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_probe_that_only_the_candidate_makes_is_listed() {
+    let stage = Stage::empty("probing", &[]).await;
+    let permissions = json!([stage.own_config_maps(), {"nonResourceURLs": ["/*"], "verbs": ["get"]}]);
+    let probing = |paths: &[&str]| {
+        let steps: Value = paths.iter().map(|path| json!({"probe": path})).collect();
+        json!({"permissions": permissions, "config": {"namespace": "probing", "onPass": steps}})
+    };
+    stage.add_puppet("probing", probing(&["/livez"])).await;
+    stage.script("key", json!([])).await;
+    stage.until_answers("key", json!([])).await;
+    stage.edit(json!({"candidate": stage.puppet_spec(probing(&["/livez", "/healthz"]))})).await;
+    stage.until_module("Previewed=True", "").await;
+    let listed = json!([{"key": "puppet probing/key", "object": "the probe of /healthz on the local cluster"}]);
+    assert_has(&diff(&stage.kube, "probing").await["differences"], listed);
+    stage.kube.wasmfleet(&["diff", "probing", "--exit-code"]).await.unwrap_err();
+}

@@ -7,14 +7,15 @@ use crate::support::proxy::Fault;
 use crate::support::stage::Stage;
 use crate::support::{assert_contains, assert_has, condition, until};
 
-async fn with_key(name: &'static str) -> Stage {
+pub async fn with_key(name: &'static str) -> Stage {
     let stage = Stage::new(name).await;
     stage.script("key", json!([])).await;
     stage.until_answers("key", json!([])).await;
+    stage.until_module("Proven=True", "").await;
     stage
 }
 
-fn revision(tag: &str, steps: Value) -> Value {
+pub fn revision(tag: &str, steps: Value) -> Value {
     json!({"config": {"tag": tag, "onPass": steps}})
 }
 

@@ -53,11 +53,7 @@ impl Webhooks {
             earlier.any(|attachment| attachment.point == ADMISSION) || module.status.condition(api::ATTACHED).is_some();
         let keeper =
             Arc::new(Keeper { host, module: module.name().into(), owner: module.as_owner(), synced: Mutex::default() });
-        Self {
-            task: AbortOnDropHandle::new(tokio::spawn(keeper.clone().run(may_have_some, in_charge.clone()))),
-            keeper,
-            in_charge,
-        }
+        Self { task: keeper.host.spawn_vital(keeper.clone().run(may_have_some, in_charge.clone())), keeper, in_charge }
     }
 
     /// None while there is work under way.

@@ -64,10 +64,10 @@ impl Endpoint {
             };
             let (sender, certificate) = watch::channel(None);
             let tasks = [
-                tokio::spawn(certificate::keep(host.clone(), name, sender)),
-                tokio::spawn(server::serve(host.clone(), listener, certificate.clone())),
+                host.spawn_vital(certificate::keep(host.clone(), name, sender)),
+                host.spawn_vital(server::serve(host.clone(), listener, certificate.clone())),
             ];
-            Ok(Self { address, certificate, _tasks: tasks.map(AbortOnDropHandle::new) })
+            Ok(Self { address, certificate, _tasks: tasks })
         };
         host.admission.0.get_or_try_init(start).await
     }

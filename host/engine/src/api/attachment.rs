@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub const ADMISSION: &str = "admission";
 pub const WRITE: &str = "write";
 
+const LONGEST_NAME: usize = 63;
+const LONGEST_POINT: usize = 128;
 const DEFAULT_ORDER: u16 = 100;
 const DEFAULT_TIMEOUT_SECONDS: u8 = 5;
 
@@ -111,6 +113,12 @@ impl Attachment {
         let Match { rules, modules, namespace_selector, object_selector, .. } = &self.r#match;
         let (point, is_admission, is_write) = (&self.point, self.point == ADMISSION, self.point == WRITE);
         ensure!(!self.name.is_empty() && !point.is_empty(), "it needs a name and a point");
+        ensure!(
+            self.name.chars().count() <= LONGEST_NAME && point.chars().count() <= LONGEST_POINT,
+            "its name may have {LONGEST_NAME} characters, and its point {LONGEST_POINT}"
+        );
+        let is_blank = self.webhook.name.iter().chain(&self.webhook.configuration).any(String::is_empty);
+        ensure!(!is_blank, "webhook.name or webhook.configuration is empty; leave it out for the default");
         ensure!(
             is_admission || is_write || point.contains('/'),
             "there is no point {point:?}: the host opens admission and write, and a controller's is named like fleet/clusters"

@@ -13,6 +13,7 @@ const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 1 << 20..=4 << 30;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_CONCURRENCY: usize = 16;
+const MAX_CONCURRENCY: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +40,10 @@ impl Limits {
         let timeout = self.timeout.as_deref().map(parse_duration).transpose().context("limits.timeout")?;
         let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
         ensure!(!timeout.is_zero() && timeout <= LONGEST_TIMEOUT, "limits.timeout must be above zero and 1h at most");
+        ensure!(
+            (1..=MAX_CONCURRENCY).contains(&self.concurrency()),
+            "limits.concurrency must be 1 to {MAX_CONCURRENCY}"
+        );
         Ok(wasmfleet_sandbox::Limits { memory: memory.unwrap_or(DEFAULT_MEMORY), timeout })
     }
 }
@@ -83,7 +88,13 @@ mod tests {
 
     #[test]
     fn a_limit_that_no_pass_could_meet_is_refused_by_name() {
-        for (field, value) in [("memory", json!(256)), ("memory", json!("9Gi")), ("timeout", json!("0s"))] {
+        for (field, value) in [
+            ("memory", json!(256)),
+            ("memory", json!("9Gi")),
+            ("timeout", json!("0s")),
+            ("concurrency", json!(0)),
+            ("concurrency", json!(1025)),
+        ] {
             assert!(format!("{:#}", limits(json!({field: value})).unwrap_err()).contains(field));
         }
     }

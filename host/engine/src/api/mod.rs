@@ -4,6 +4,7 @@ mod attachment;
 mod inquiry;
 mod limits;
 mod preview;
+mod salvage;
 mod status;
 #[path = "../../../../guests/sdk/src/units.rs"]
 mod units;
@@ -52,6 +53,11 @@ impl Module {
         version(self).zip(version(other)).is_some_and(|(own, other)| own < other)
     }
 
+    /// Its attachments at points that only the modules of its own host consult.
+    pub(crate) fn host_bound_policies(&self) -> Vec<Attachment> {
+        self.spec.revision.policies.iter().filter(|attachment| attachment.point != ADMISSION).cloned().collect()
+    }
+
     /// Whether the status is about the spec as it is now.
     pub fn is_observed(&self) -> bool {
         Some(self.status.observed_generation) == self.metadata.generation
@@ -75,6 +81,9 @@ pub struct Spec {
     pub recording: Option<RecordingSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_level: Option<LogLevel>,
+    /// Why this is only a part of what the Module says. Such a spec is never loaded.
+    #[serde(skip)]
+    pub unreadable: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +104,7 @@ impl Spec {
             candidate: None,
             recording: None,
             log_level: None,
+            unreadable: None,
         }
     }
 }

@@ -70,6 +70,9 @@ pub const AUTHORIZED: &str = "Authorized";
 pub const PROVEN: &str = "Proven";
 /// The reason of `Proven` until then.
 pub const ON_PROBATION: &str = "OnProbation";
+pub const PENDING: &str = "Pending";
+/// Only there on probation: every key has had a pass, and none has done worse than under the last good revision.
+pub const TRIED: &str = "Tried";
 /// Every point that a policy is attached to is open, and the webhooks are registered.
 pub const ATTACHED: &str = "Attached";
 /// Only there, and false, while a second host selects the Module.
@@ -110,6 +113,8 @@ pub struct Revisions {
     pub active: Option<Record>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_good: Option<Record>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good_is: Option<LastGoodIs>,
     /// What the active revision has used of its budget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletions_on_probation: Option<u64>,
@@ -118,6 +123,15 @@ pub struct Revisions {
     /// The latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Past>,
+}
+
+/// Why `lastGood` cannot be taken at its word. It ends when a revision passes its probation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LastGoodIs {
+    /// It is the first revision, which was replaced before it had passed.
+    Unproven,
+    /// There was one, whose record this host could not read.
+    Unreadable,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

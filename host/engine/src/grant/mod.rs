@@ -2,6 +2,7 @@
 
 mod action;
 mod connection;
+mod namespaces;
 mod rule;
 
 use std::collections::BTreeSet;

@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
+use super::namespaces::check_namespaces;
 use super::{Action, Place};
 use crate::api;
 
@@ -79,6 +80,9 @@ impl Rule {
             self.cluster.is_none() || self.connection.is_none(),
             "a rule names a cluster or a connection, not both"
         );
+        let is_blank = self.cluster.iter().chain(&self.connection).any(String::is_empty);
+        ensure!(!is_blank, "its cluster or connection is empty; leave it out to mean the host's own cluster");
+        check_namespaces(&self.namespaces)?;
         let subjects =
             [&self.resources, &self.non_resource_urls, &self.points].iter().filter(|list| !list.is_empty()).count();
         ensure!(subjects == 1, "a rule needs exactly one of resources, nonResourceURLs and points");

@@ -37,9 +37,10 @@ impl Claim {
         }
     }
 
-    /// For the holder's status. A rival that has stopped asking is dropped.
-    pub fn answer(&self, patience: Duration, now: Instant) -> Option<Rival> {
-        let asking = self.seen.as_ref().filter(|(_, since)| now - *since < 2 * patience);
+    /// For the holder's status. A rival that has stopped asking is dropped, as is the holder's own question from
+    /// before it took the Module.
+    pub fn answer(&self, own_name: &str, patience: Duration, now: Instant) -> Option<Rival> {
+        let asking = self.seen.as_ref().filter(|(rival, since)| rival.name != own_name && now - *since < 2 * patience);
         asking.map(|(rival, _)| Rival { answered: true, ..rival.clone() })
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Write};
+use tokio::sync::Notify;
+use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Reads, Write};
 
 use super::compatibility::incompatibility;
 use crate::api::CrdPolicy;
@@ -26,6 +27,9 @@ const THE_HOST: &str = "(host)";
 const REVISION: &str = "wasmfleet.dev/crd-revision";
 const SERVED_BACKOFF: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(1) };
 const SERVED_TRIES: u32 = 30;
+const RESTORE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
+/// Never a reason to refuse: an installed CRD that the carried one would break stays.
+const LENIENT: Installing = Installing { policy: CrdPolicy::Create, may_be_older: true, dry_run: false };
 
 /// How to go about a revision's CRDs.
 #[derive(Clone, Copy)]
@@ -37,11 +41,49 @@ pub(crate) struct Installing {
     pub dry_run: bool,
 }
 
+fn own() -> Result<Vec<Value>> {
+    Ok(OWN.iter().map(|yaml| serde_saphyr::from_str(yaml)).collect::<Result<_, _>>()?)
+}
+
 /// Installs the kinds of the group `wasmfleet.dev`.
 pub(crate) async fn install_own(cluster: &Arc<Cluster>) -> Result<()> {
-    let crds = OWN.iter().map(|yaml| serde_saphyr::from_str(yaml)).collect::<Result<Vec<Value>, _>>()?;
-    install(cluster, THE_HOST, &crds, Installing { policy: CrdPolicy::Create, may_be_older: true, dry_run: false })
-        .await
+    install(cluster, THE_HOST, &own()?, LENIENT).await
+}
+
+/// As [`until_restored`], for the host's own.
+pub(crate) async fn until_own_restored(cluster: &Arc<Cluster>) {
+    until_restored(cluster, THE_HOST, &own().unwrap_or_default()).await;
+}
+
+/// Returns once one of these CRDs has been deleted and it has put that back.
+pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried: &[Value]) {
+    let (changed, mut failures, mut was_missing) = (Arc::new(Notify::new()), 0, false);
+    loop {
+        let notify = changed.clone();
+        let reads = Reads::new(Arc::new(move |_| notify.notify_one()));
+        let is_listed = |crd: &Value| served_kinds(crd).iter().any(|kind| cluster.lists(kind, &reads) == Ok(true));
+        let restore = async {
+            let mut missing = Vec::new();
+            for crd in carried {
+                if !is_listed(crd) && !is_served(cluster, crd).await? {
+                    missing.push(crd.clone());
+                }
+            }
+            was_missing |= !missing.is_empty();
+            install(cluster, module, &missing, LENIENT).await
+        };
+        match restore.await {
+            Ok(()) if was_missing && carried.iter().all(is_listed) => return,
+            Ok(()) => changed.notified().await,
+            Err(cause) => {
+                if failures == 0 && was_missing {
+                    tracing::error!(module, cause = format!("{cause:#}"), "cannot put back a CRD yet");
+                }
+                failures += 1;
+                RESTORE_BACKOFF.wait(failures).await;
+            }
+        }
+    }
 }
 
 pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Value], how: Installing) -> Result<()> {
@@ -111,12 +153,25 @@ async fn plan(
         tracing::warn!(crd = name(carried), loss, "the carried CRD would be a downgrade, so the installed one stays");
         return Ok(None);
     }
-    live["spec"] = carried["spec"].clone();
+    live["spec"] = with_conversion_of(&live["spec"], carried["spec"].clone());
     for (key, value) in carried["metadata"]["annotations"].as_object().into_iter().flatten() {
         annotate(&mut live, key, value.clone())?;
     }
     mark(&mut live)?;
     Ok(Some(crds.write(Some(name(carried)), Mutation::Replace(live.to_string()))))
+}
+
+/// A conversion webhook, and its CA bundle above all, is usually filled in for each cluster by someone else.
+fn with_conversion_of(live: &Value, mut carried: Value) -> Value {
+    let bundle = live.pointer("/conversion/webhook/clientConfig/caBundle");
+    if carried["conversion"].is_null() && live["conversion"].is_object() {
+        carried["conversion"] = live["conversion"].clone();
+    } else if let (Some(bundle), Some(Value::Object(config))) =
+        (bundle, carried.pointer_mut("/conversion/webhook/clientConfig"))
+    {
+        config.entry("caBundle").or_insert(bundle.clone());
+    }
+    carried
 }
 
 async fn send(crds: &Objects, write: Write) -> Result<(), Error> {
@@ -178,4 +233,18 @@ fn is_numbered_lower(live: &Value, carried: &Value) -> bool {
     let number =
         |crd: &Value| crd["metadata"]["annotations"][REVISION].as_str().and_then(|text| text.parse::<u64>().ok());
     number(carried).is_some() && number(carried) < number(live)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_update_keeps_the_conversion_unless_it_has_its_own_and_then_keeps_the_bundle() {
+        let spec = |config| json!({"conversion": {"strategy": "Webhook", "webhook": {"clientConfig": config}}});
+        let (live, none) = (spec(json!({"url": "a", "caBundle": "ca"})), json!({"conversion": {"strategy": "None"}}));
+        assert_eq!(with_conversion_of(&live, json!({})), live);
+        assert_eq!(with_conversion_of(&live, spec(json!({"url": "b"}))), spec(json!({"url": "b", "caBundle": "ca"})));
+        assert_eq!(with_conversion_of(&live, none.clone()), none);
+    }
 }

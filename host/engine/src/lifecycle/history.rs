@@ -1,12 +1,25 @@
 //! Which revision is active, which was last good, and which came before. A pure state machine, kept in the status.
 
-use crate::api::{Outcome, Past, Probation, Record, Rejection, RevisionSpec, Revisions, Source, Spec};
+use std::time::Duration;
+
+use crate::api::{LastGoodIs, Outcome, Past, Probation, Record, Rejection, RevisionSpec, Revisions, Source, Spec};
 
 const HISTORY: usize = 5;
 
 impl Revisions {
     pub fn is_on_probation(&self) -> bool {
         self.active.as_ref().is_some_and(|active| !self.is_good(active))
+    }
+
+    /// Whether no revision has served before the active one.
+    pub(super) fn is_first(&self) -> bool {
+        self.last_good.is_none() && self.last_good_is.is_none()
+    }
+
+    /// A first revision has nothing to be compared with, so unless it has a budget it only waits for its keys.
+    pub fn probation_period(&self, terms: &Probation) -> anyhow::Result<Duration> {
+        let has_no_period = self.is_first() && terms.max_deletions.is_none();
+        if has_no_period { Ok(Duration::ZERO) } else { terms.period() }
     }
 
     fn is_good(&self, record: &Record) -> bool {
@@ -32,7 +45,7 @@ impl Revisions {
     }
 
     /// The spec's own revision serves.
-    pub(super) fn activate(&mut self, mut new: Record, terms: &Probation) {
+    pub(super) fn activate(&mut self, mut new: Record) {
         self.rejected = None;
         // A builtin's code changes with the host, and its earlier code is nowhere to go back to.
         let is_upgrade =
@@ -41,23 +54,35 @@ impl Revisions {
             Some(old) if old.id == new.id => new.since = old.since,
             Some(old) => {
                 let outcome = if self.is_good(&old) { Outcome::Good } else { Outcome::Unproven };
-                self.last_good.get_or_insert_with(|| Record { within: None, ..old.clone() });
+                if self.last_good.is_none() {
+                    self.last_good = Some(Record { within: None, ..old.clone() });
+                    self.last_good_is = Some(LastGoodIs::Unproven);
+                }
                 self.deletions_on_probation = None;
                 self.remember(old, outcome, String::new());
             }
             None => {}
         }
         self.history.retain(|past| past.record.id != new.id);
-        let has_nothing_to_prove =
-            self.last_good.as_ref().map_or(terms.max_deletions.is_none(), |good| good.id == new.id || is_upgrade(good));
+        let is_back = self.last_good.as_ref().is_some_and(|good| good.id == new.id || is_upgrade(good));
         self.active = Some(new);
-        if has_nothing_to_prove {
-            self.confirm();
+        if is_back {
+            self.resume_last_good();
+        }
+    }
+
+    /// The last good revision is active again. One that never passed is a first revision once more.
+    fn resume_last_good(&mut self) {
+        let is_unproven = self.last_good_is == Some(LastGoodIs::Unproven);
+        self.confirm();
+        if is_unproven {
+            self.last_good = None;
         }
     }
 
     pub(super) fn confirm(&mut self) {
-        (self.last_good, self.deletions_on_probation) = (self.active.clone(), None);
+        self.last_good = self.active.clone().map(|active| Record { within: None, ..active });
+        (self.last_good_is, self.deletions_on_probation) = (None, None);
     }
 
     pub(super) fn roll_back(&mut self, to: Option<Record>, terms: &Probation, message: &str) {
@@ -67,8 +92,8 @@ impl Revisions {
             self.rejected = Some(Rejection { record, probation: terms.clone(), message: message.into() });
         }
         self.history.retain(|past| self.active.as_ref().is_none_or(|active| active.id != past.record.id));
-        if let Some(active) = &self.active {
-            self.last_good = Some(Record { within: None, ..active.clone() });
+        if self.active.is_some() {
+            self.resume_last_good();
         }
     }
 
@@ -106,22 +131,38 @@ mod tests {
     #[test]
     fn only_a_revision_that_has_passed_is_gone_back_to() {
         let (mut revisions, terms) = (Revisions::default(), Probation::default());
-        ["a", "b", "c"].into_iter().for_each(|id| revisions.activate(record(id), &terms));
+        revisions.activate(record("a"));
+        revisions.confirm();
+        ["b", "c"].into_iter().for_each(|id| revisions.activate(record(id)));
         assert_eq!(summary(&revisions), "c a b:Unproven a:Good");
         revisions.roll_back(revisions.fallback_for(&record("c").revision).cloned(), &terms, "no");
         assert_eq!(summary(&revisions), "a a c:RolledBack b:Unproven");
-        revisions.activate(record("d"), &terms);
+        revisions.activate(record("d"));
         assert!(revisions.is_on_probation() && revisions.rejected.is_none());
         revisions.confirm();
         assert_eq!(summary(&revisions), "d d a:Good c:RolledBack b:Unproven");
     }
 
     #[test]
-    fn a_first_revision_is_on_probation_only_for_a_budget_and_then_has_nothing_behind_it() {
+    fn a_first_revision_that_never_passed_is_on_probation_again_after_a_revert_or_a_rollback() {
+        let mut revisions = Revisions::default();
+        ["a", "b"].into_iter().for_each(|id| revisions.activate(record(id)));
+        assert_eq!(summary(&revisions), "b a a:Unproven");
+        let (mut reverted, mut rolled_back) = (revisions.clone(), revisions);
+        reverted.activate(record("a"));
+        rolled_back.roll_back(Some(record("a")), &Probation::default(), "no");
+        assert_eq!([&reverted, &rolled_back].map(summary), ["a - b:Unproven", "a - b:RolledBack"]);
+        assert!(reverted.is_first() && rolled_back.is_first());
+    }
+
+    #[test]
+    fn a_first_revision_has_a_period_only_for_a_budget_and_has_nothing_behind_it() {
         let (mut revisions, terms) =
             (Revisions::default(), Probation { max_deletions: Some(0), ..Probation::default() });
-        revisions.activate(record("a"), &terms);
+        revisions.activate(record("a"));
         assert!(revisions.is_on_probation());
+        let periods = [&Probation::default(), &terms].map(|terms| revisions.probation_period(terms).unwrap().as_secs());
+        assert_eq!(periods, [0, 300]);
         revisions.roll_back(None, &terms, "no");
         assert_eq!(summary(&revisions), "- - a:RolledBack");
     }

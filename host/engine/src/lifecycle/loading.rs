@@ -10,7 +10,8 @@ use super::crds::Installing;
 use super::revision::{LoadFailure, Revision, lasting, passing};
 use super::source::Known;
 use super::standby::Pair;
-use crate::api::{Bound, CrdPolicy, ROLLED_BACK, Record, Revisions, Source, Spec};
+use super::trial::Fallback;
+use crate::api::{Bound, CrdPolicy, ROLLED_BACK, Record, RevisionSpec, Revisions, Source, Spec};
 use crate::engine::Shared;
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(30) };
@@ -44,7 +45,7 @@ impl<T: Send + 'static> Loading<T> {
 
 pub(super) enum Attempt {
     /// The spec's own revision, and what it would fall back to.
-    Loaded(Arc<Revision>, Option<Arc<Revision>>),
+    Loaded(Arc<Revision>, Option<Fallback>),
     /// With the revision that was active before a restart, and its own fallback.
     Failed(LoadFailure, Option<Pair>),
 }
@@ -109,6 +110,9 @@ impl Loader {
 
     async fn load_own(&self) -> Result<Arc<Revision>, LoadFailure> {
         let spec = &self.spec.revision;
+        if let Some(message) = self.spec.unreadable.clone() {
+            return Err(LoadFailure { reason: "Unreadable", message, may_pass: false });
+        }
         self.spec.probation.period().map_err(lasting("InvalidSpec"))?;
         // A host with newer builtins gives one that failed another chance.
         let has_new_code = |record: &Record| match &spec.source {
@@ -143,7 +147,7 @@ impl Loader {
         Ok(())
     }
 
-    fn installing(&self, spec: &crate::api::RevisionSpec) -> Installing {
+    fn installing(&self, spec: &RevisionSpec) -> Installing {
         let has_served = self.revisions.records().any(|record| record.revision == *spec);
         Installing {
             policy: self.spec.crds,
@@ -158,16 +162,30 @@ impl Loader {
     }
 
     /// It is loaded now, so that going back takes no time and cannot fail.
-    async fn fallback_for(&self, revision: &Revision) -> Option<Arc<Revision>> {
+    async fn fallback_for(&self, revision: &Revision) -> Option<Fallback> {
         let record = self.revisions.fallback_for(&revision.spec)?;
         let bound =
             Bound { connections: revision.spec.connections.clone(), permissions: revision.spec.permissions.clone() };
-        let mut loaded = self.load_again(record, Some(bound.clone())).await;
+        let mut record = record.clone();
+        // A builtin's code has changed with the host, and the old permissions may be too few for it.
+        if matches!(record.revision.source, Source::Builtin(_))
+            && record.revision.source == revision.spec.source
+            && record.digest != revision.guest.digest
+        {
+            record.revision = with_grant_of(record.revision, &revision.spec);
+        }
+        let load = async || {
+            let bounded = self.load_again(&record, Some(bound.clone())).await?;
+            let known = Known { records: vec![record.clone()], guests: vec![bounded.guest.clone()] };
+            let original = Revision::load(&self.host, &self.name, &record.revision, None, NO_CRDS, &known).await?;
+            Ok::<_, LoadFailure>(Fallback { bounded, original })
+        };
+        let mut loaded = load().await;
         // Not for ever, or code that is lost for good would keep the new revision from serving.
         for failures in 1..=FALLBACK_RETRIES {
             if loaded.as_ref().is_err_and(|failure| failure.may_pass) {
                 BACKOFF.wait(failures).await;
-                loaded = self.load_again(record, Some(bound.clone())).await;
+                loaded = load().await;
             }
         }
         loaded
@@ -180,4 +198,14 @@ impl Loader {
             })
             .ok()
     }
+}
+
+/// The old spec, with the permissions and connections that only the new one has.
+fn with_grant_of(mut old: RevisionSpec, new: &RevisionSpec) -> RevisionSpec {
+    let permissions: Vec<_> = new.permissions.iter().filter(|rule| !rule.is_covered_by(&old.permissions)).collect();
+    let is_new = |name: &String| old.connections.iter().all(|connection| connection.name != *name);
+    let connections: Vec<_> = new.connections.iter().filter(|connection| is_new(&connection.name)).collect();
+    old.permissions.extend(permissions.into_iter().cloned());
+    old.connections.extend(connections.into_iter().cloned());
+    old
 }

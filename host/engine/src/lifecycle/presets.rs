@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use wasmfleet_clusters::{Cluster, Error, Objects};
 
@@ -51,15 +52,17 @@ impl PresetModule {
 
     /// Creates the Module, or brings one that nobody has edited up to date with this binary and its flags.
     pub(crate) async fn ensure(&self, modules: &Objects, revision: &RevisionSpec) -> Result<()> {
-        let Some(mut live) = modules.get::<Value>(&self.name).await? else {
+        let Some(live) = modules.get::<Box<RawValue>>(&self.name).await? else {
             let metadata = json!({"name": self.name, "labels": {PRESET_LABEL: self.preset}, "annotations": {WRITTEN: hash(revision)}});
             modules.create_if_absent(&json!({"metadata": metadata, "spec": revision})).await?;
             return Ok(());
         };
-        let spec = Module::deserialize(&live)?.spec;
-        if live["metadata"]["annotations"][WRITTEN] != hash(&spec.revision) {
+        let Module { metadata, spec, .. } = Module::read(live.get()).map_err(anyhow::Error::msg)?;
+        let written = metadata.annotations.unwrap_or_default().remove(WRITTEN);
+        if spec.unreadable.is_some() || written != Some(hash(&spec.revision)) {
             tracing::info!(module = self.name, "the Module is not as a preset left it, so it stays as it is");
         } else if spec.revision != *revision {
+            let mut live: Value = serde_json::from_str(live.get())?;
             live["spec"] = json!(Spec { revision: revision.clone(), ..spec });
             live["metadata"]["annotations"][WRITTEN] = json!(hash(revision));
             modules.replace(&live).await?;

@@ -79,7 +79,7 @@ impl Revision {
             .map(Filter::new)
             .collect::<Result<_, _>>()
             .map_err(lasting("DescribeFailed"))?;
-        let metrics = host.metrics.guests.declare(&description.metrics).map_err(lasting("DescribeFailed"))?;
+        let metrics = host.metrics.guests.declare(module, &description.metrics).map_err(lasting("DescribeFailed"))?;
         let meters = description.controllers.iter().map(|controller| Ok(host.metrics.meter(module, controller)?));
         let meters = meters.collect::<anyhow::Result<_>>().map_err(lasting("DescribeFailed"))?;
         description.check_attachments(&spec.policies).map_err(lasting("UnknownPolicy"))?;

@@ -143,26 +143,43 @@ async fn kept(host: &Shared, pin: &Pin, known: &Known) -> Result<Guest> {
 
 async fn pull(host: &Shared, reference: &Reference, pull_secret: Option<&str>) -> Result<(Proof, Vec<u8>)> {
     let SourcePolicy { keys, registries, .. } = &host.options.sources;
-    let credentials = match pull_secret {
+    let logins = match pull_secret {
         Some(name) => credentials(host, name, reference)
             .await
             .with_context(|| format!("the pull Secret {}/{name}", host.options.namespace))?,
-        None => Credentials::Anonymous,
+        None => vec![Credentials::Anonymous],
     };
-    let registry = Registry::to_pull(reference, credentials, registries).await?;
-    let mut proof = registry.manifest().await?;
+    let (registry, mut proof) = resolve(reference, logins, registries).await?;
     if !keys.is_empty() {
-        registry.add_signatures(&mut proof).await.context("cannot look up its signatures")?;
+        registry.add_signatures(&mut proof, keys).await.context("cannot look up its signatures")?;
     }
     proof.verify(keys)?;
     let wasm = registry.code(&proof, LARGEST_COMPONENT).await?;
     Ok((proof, wasm))
 }
 
-async fn credentials(host: &Shared, name: &str, reference: &Reference) -> Result<Credentials> {
+/// Tries each login in turn, as a kubelet does. If none works, the first one's failure is reported.
+async fn resolve(reference: &Reference, logins: Vec<Credentials>, access: &Access) -> Result<(Registry, Proof)> {
+    let mut first_failure = None;
+    for login in logins {
+        let attempt = async {
+            let registry = Registry::to_pull(reference, login, access).await?;
+            let proof = registry.manifest().await?;
+            anyhow::Ok((registry, proof))
+        };
+        match attempt.await {
+            Ok(resolved) => return Ok(resolved),
+            Err(failure) => first_failure = first_failure.or(Some(failure)),
+        }
+    }
+    Err(first_failure.context("there is no login to try")?)
+}
+
+async fn credentials(host: &Shared, name: &str, reference: &Reference) -> Result<Vec<Credentials>> {
     let secrets = host.clusters.local().objects("v1", "Secret", Some(&host.options.namespace)).await?;
     let secret: Value = secrets.get(name).await?.context("it does not exist")?;
-    let config = secret["data"][".dockerconfigjson"].as_str().context("it has no key .dockerconfigjson")?;
+    let config = secret["data"][".dockerconfigjson"].as_str().or(secret["data"][".dockercfg"].as_str());
+    let config = config.context("it has no key .dockerconfigjson")?;
     wasmfleet_registry::from_docker_config(&STANDARD.decode(config)?, reference)
 }
 

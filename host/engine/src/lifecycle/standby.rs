@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::loading::{Loader, Loading};
 use super::revision::{LoadFailure, Revision};
+use super::trial::Fallback;
 use super::{Trial, source};
 use crate::api::{Record, RevisionSpec, Source};
 use crate::runner::Runner;
 
 /// The active revision, and what it would fall back to.
-pub(super) type Pair = (Arc<Revision>, Option<Arc<Revision>>);
+pub(super) type Pair = (Arc<Revision>, Option<Fallback>);
 
 pub(super) struct Standby {
     following: Option<Record>,
@@ -50,8 +51,7 @@ impl Standby {
     /// With a trial of its own, for the reviews that it answers.
     pub fn serve(&self, Loader { spec, revisions, .. }: &Loader, runner: &mut Runner) {
         for (revision, fallback) in self.loaded.iter().cloned() {
-            runner
-                .serve(revision, revisions.is_on_probation().then(|| Trial::new(fallback, spec.probation.clone(), 0)));
+            runner.serve(revision, Trial::of(revisions, fallback, &spec.probation));
         }
     }
 

@@ -1,11 +1,12 @@
 //! A Module's status, from what the host knows of it. The same facts give the same status, so a sound one is quiet.
 
+use super::assessment::Assessment;
 use super::authorization::Verdict;
 use super::candidate::Previewed;
 use super::revision::LoadFailure;
 use crate::api::{
     self, ATTACHED, AUTHORIZED, Condition, EXCLUSIVE, Module, PASSING, PREVIEWED, PROVEN, READY, Revisions, Rival,
-    SUSPENDED, SYNCED, Status, Truth,
+    SUSPENDED, SYNCED, Status, TRIED, Truth,
 };
 use crate::runner::{Runner, Serving, Trouble};
 use crate::telemetry;
@@ -32,11 +33,13 @@ pub(super) struct Facts<'a> {
     /// None until they are registered as they should be.
     pub webhooks: Option<Result<(), String>>,
     pub rival: Option<Rival>,
+    /// The latest of the serving revision, if it has been on probation in this host's time.
+    pub assessment: Option<&'a Assessment>,
 }
 
 pub(super) fn compute(
     module: &Module,
-    Facts { progress, revisions, runner, authorization, preview, webhooks, rival }: Facts,
+    Facts { progress, revisions, runner, authorization, preview, webhooks, rival, assessment }: Facts,
 ) -> Status {
     let (before, generation, serving) =
         (&module.status, module.metadata.generation.unwrap_or_default(), runner.serving());
@@ -55,7 +58,7 @@ pub(super) fn compute(
         let id = |revisions: &Revisions| revisions.active.as_ref().map(|active| active.id.clone());
         let swapped = id(&before.revisions) != id(revisions);
         // What was found for the previous revision says nothing about this one.
-        let or_pending = |finding: Finding| finding.or(swapped.then(|| (Truth::Unknown, "Pending", String::new())));
+        let or_pending = |finding: Finding| finding.or(swapped.then(|| (Truth::Unknown, api::PENDING, String::new())));
         let ledger = runner.services.ledger.lock();
         let shown = |trap: api::LastTrap| api::LastTrap { message: telemetry::message(&trap.message), ..trap };
         status.last_trap = ledger.last_trap.clone().map(shown).or(status.last_trap);
@@ -63,18 +66,20 @@ pub(super) fn compute(
             (SYNCED, or_pending(synced(serving))),
             (PASSING, Some(passing(ledger.worst()))),
             (AUTHORIZED, or_pending(authorized(&authorization))),
-            (PROVEN, Some(proven(module, revisions))),
+            (PROVEN, Some(proven(module, revisions, assessment, swapped))),
         ]);
     } else if matches!(progress, Progress::Failed(_)) {
         status
             .conditions
             .retain(|condition| [READY, ATTACHED, PREVIEWED, EXCLUSIVE].contains(&condition.r#type.as_str()));
     }
+    let is_on_probation = serving.is_some() && revisions.is_on_probation();
     let has_policies = !module.spec.revision.policies.is_empty()
         || serving.is_some_and(|serving| !serving.revision.spec.policies.is_empty());
     for (name, finding) in [
         (ATTACHED, has_policies.then(|| attached(module, runner, webhooks))),
         (PREVIEWED, previewed),
+        (TRIED, is_on_probation.then(|| tried(assessment))),
         (EXCLUSIVE, rival.map(|rival| contested(runner, &rival))),
     ] {
         match finding {
@@ -122,19 +127,39 @@ fn synced(serving: &Serving) -> Finding {
     }
 }
 
-fn proven(module: &Module, revisions: &Revisions) -> (Truth, &'static str, String) {
+fn proven(
+    module: &Module,
+    revisions: &Revisions,
+    assessment: Option<&Assessment>,
+    swapped: bool,
+) -> (Truth, &'static str, String) {
     // Or a pipeline that waits for this would take the old revision's word for the new one's.
-    if revisions.active.as_ref().is_none_or(|active| active.revision != module.spec.revision) {
+    if module.spec.unreadable.is_some()
+        || revisions.active.as_ref().is_none_or(|active| active.revision != module.spec.revision)
+    {
         return (Truth::False, "NotActive", String::new());
     } else if !revisions.is_on_probation() {
-        return (Truth::True, "LastGood", String::new());
+        let said = module.status.condition(PROVEN).filter(|proven| proven.status == Truth::True && !swapped);
+        let untried = match assessment {
+            Some(Assessment::Clear { untried, .. }) => untried.clone(),
+            _ => said.map(|proven| proven.message.clone()),
+        };
+        return (Truth::True, "LastGood", untried.unwrap_or_default());
     }
-    let period = humantime::format_duration(module.spec.probation.period().unwrap_or_default());
-    (
-        Truth::Unknown,
-        api::ON_PROBATION,
-        format!("it becomes the last good revision after {period} and a pass over every key"),
-    )
+    let period = revisions.probation_period(&module.spec.probation).unwrap_or_default();
+    let wait = if period.is_zero() { String::new() } else { format!("{} and ", humantime::format_duration(period)) };
+    (Truth::Unknown, api::ON_PROBATION, format!("it becomes the last good revision after {wait}a pass over every key"))
+}
+
+fn tried(assessment: Option<&Assessment>) -> (Truth, &'static str, String) {
+    match assessment {
+        None | Some(Assessment::Sweeping) => (Truth::Unknown, "Sweeping", String::new()),
+        Some(Assessment::Blocked(cause)) => (Truth::False, "NotProvable", cause.clone()),
+        Some(Assessment::Clear { untried, is_final: false }) => {
+            (Truth::Unknown, "Outage", untried.clone().unwrap_or_default())
+        }
+        Some(Assessment::Clear { untried, .. }) => (Truth::True, "NoWorse", untried.clone().unwrap_or_default()),
+    }
 }
 
 fn attached(module: &Module, runner: &Runner, webhooks: Option<Result<(), String>>) -> (Truth, &'static str, String) {

@@ -1,14 +1,14 @@
 //! Follows one Module: loads what its spec asks for, swaps when that has worked, goes back if it fails, and reports.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::Mutation;
 
+use super::assessment::Assessment;
 use super::authorization::{Verdict, review_until_allowed};
 use super::candidate::Candidate;
 use super::charge::{self, Charge};
@@ -17,9 +17,10 @@ use super::revision::{LoadFailure, Revision};
 use super::source::Known;
 use super::standby::{Pair, Standby};
 use super::status::{self, Facts, Progress};
-use super::trial::{Conviction, Trial};
+use super::trial::{Conviction, Fallback, Trial};
+use super::{crds, probation};
 use crate::admission::Webhooks;
-use crate::api::{self, Module, READY, ROLLED_BACK, Revisions, Truth};
+use crate::api::{self, CrdPolicy, Module, READY, ROLLED_BACK, Revisions, Truth};
 use crate::engine::Shared;
 use crate::runner::Runner;
 use crate::telemetry::{Event, shorten};
@@ -34,7 +35,39 @@ pub(crate) type Latest = watch::Receiver<Option<Arc<Module>>>;
 /// Runs the Module that `latest` holds now, until that very object is gone or the host stops. Returns after the drain.
 pub(crate) async fn supervise(host: Arc<Shared>, mut latest: Latest) {
     let Some(first) = latest.borrow_and_update().clone() else { return };
-    let (mut supervisor, mut leading) = (Supervisor::new(first.clone(), host.clone()), host.leading.subscribe());
+    let mut supervisor = Supervisor::new(first.clone(), host.clone());
+    let has_panicked = AssertUnwindSafe(follow(&mut supervisor, &mut latest)).catch_unwind().await.is_err();
+    if has_panicked {
+        host.stop_after_panic();
+    }
+    // What a supervisor knew when it panicked is not to be written down.
+    let is_in_charge = supervisor.is_in_charge() && !has_panicked;
+    supervisor.candidate = Candidate::new(&first);
+    host.policies.shadow(first.name(), None);
+    if !host.shutdown.is_cancelled() {
+        host.policies.serve(first.name(), None);
+        if is_in_charge {
+            supervisor.webhooks.withdraw().await;
+        }
+    }
+    supervisor.crd_keeper = None;
+    supervisor.runner.drain().await;
+    if is_in_charge {
+        let _or_given_up = tokio::time::timeout(LAST_REPORT, supervisor.hand_over()).await;
+    }
+    host.running.lock().remove(first.name());
+    host.options.log_levels.set(first.name(), None);
+    if is_in_charge && !host.shutdown.is_cancelled() && host.still_has(&first) && !host.policies.knows(first.name()) {
+        charge::release(&host, &first).await;
+    }
+    host.metrics.forget_module(first.name());
+    tracing::info!(module = first.name(), "the module has stopped");
+}
+
+/// Returns when the Module is no longer this host's, or the host stops.
+async fn follow(supervisor: &mut Supervisor, latest: &mut Latest) {
+    let (host, first) = (supervisor.host.clone(), supervisor.module.clone());
+    let mut leading = host.leading.subscribe();
     host.shutdown.run_until_cancelled(supervisor.review_charge()).await;
     loop {
         let trial = supervisor.trial();
@@ -53,7 +86,9 @@ pub(crate) async fn supervise(host: Arc<Shared>, mut latest: Latest) {
             changed = latest.changed() => {
                 let current = latest.borrow_and_update().clone();
                 let Some(module) = current.filter(|module| changed.is_ok() && module.metadata.uid == first.metadata.uid) else { break };
+                // The watch lags behind a live read, or else etcd has been restored. Only another read can tell.
                 if module.is_older_than(&supervisor.module) {
+                    supervisor.must_read = true;
                     continue;
                 }
                 let is_own_echo = module.metadata.generation == supervisor.module.metadata.generation && module.status == supervisor.written;
@@ -67,26 +102,6 @@ pub(crate) async fn supervise(host: Arc<Shared>, mut latest: Latest) {
         }
         host.shutdown.run_until_cancelled(supervisor.report()).await;
     }
-    let is_in_charge = supervisor.is_in_charge();
-    supervisor.candidate = Candidate::new(&first);
-    host.policies.shadow(first.name(), None);
-    if !host.shutdown.is_cancelled() {
-        host.policies.serve(first.name(), None);
-        if is_in_charge {
-            supervisor.webhooks.withdraw().await;
-        }
-    }
-    supervisor.runner.drain().await;
-    if is_in_charge {
-        let _or_given_up = tokio::time::timeout(LAST_REPORT, supervisor.hand_over()).await;
-    }
-    host.running.lock().remove(first.name());
-    host.options.log_levels.set(first.name(), None);
-    if is_in_charge && !host.shutdown.is_cancelled() && host.still_has(&first) {
-        charge::release(&host, &first).await;
-    }
-    host.metrics.forget_module(first.name());
-    tracing::info!(module = first.name(), "the module has stopped");
 }
 
 struct Supervisor {
@@ -108,6 +123,11 @@ struct Supervisor {
     authorization: (watch::Receiver<Verdict>, Option<AbortOnDropHandle<()>>),
     written: api::Status,
     status_error: Option<String>,
+    /// `module` may be from a history that is no more.
+    must_read: bool,
+    assessment: Option<Assessment>,
+    /// With the revision whose CRDs it puts back.
+    crd_keeper: Option<(String, AbortOnDropHandle<()>)>,
 }
 
 impl Supervisor {
@@ -128,6 +148,9 @@ impl Supervisor {
             authorization: (watch::channel(None).1, None),
             written: module.status.clone(),
             status_error: None,
+            must_read: false,
+            assessment: None,
+            crd_keeper: None,
             host,
             module,
         };
@@ -204,8 +227,7 @@ impl Supervisor {
             && let Ok(Some(live)) = charge::read(&self.host, &self.module).await
         {
             let status = api::Status { revisions: self.revisions.clone(), ..live.status.clone() };
-            let replace = Mutation::Replace(json!({"metadata": live.metadata, "status": status}).to_string());
-            if let Err(cause) = charge::write_status(&self.host, &live, replace).await {
+            if let Err(cause) = charge::write_status(&self.host, &live, charge::status_update(&live, &status)).await {
                 tracing::warn!(module = live.name(), %cause, "cannot write the Module's last status");
             }
         }
@@ -259,8 +281,8 @@ impl Supervisor {
         let loaded = serving
             .iter()
             .map(|serving| serving.revision.clone())
-            .chain(self.trial().and_then(|trial| trial.fallback.clone()))
-            .chain(self.standby.loaded.iter().filter_map(|(_, fallback)| fallback.clone()));
+            .chain(self.trial().and_then(|trial| Some(trial.fallback.clone()?.bounded)))
+            .chain(self.standby.loaded.iter().filter_map(|(_, fallback)| Some(fallback.clone()?.bounded)));
         let guests = loaded
             .chain(candidate.map(|(revision, _)| revision.clone()))
             .map(|revision| revision.guest.clone())
@@ -292,8 +314,8 @@ impl Supervisor {
             return;
         }
         self.trial().iter().for_each(|trial| trial.set_terms(spec.probation.clone()));
-        if (&before.spec.revision, before.spec.crds, &before.spec.probation)
-            != (&spec.revision, spec.crds, &spec.probation)
+        if (&before.spec.revision, before.spec.crds, &before.spec.probation, &before.spec.unreadable)
+            != (&spec.revision, spec.crds, &spec.probation, &spec.unreadable)
         {
             (self.progress, self.failures) = (Progress::Loading, 0);
             self.loading = Loading::start(0, self.loader().run());
@@ -309,7 +331,7 @@ impl Supervisor {
         match attempt {
             Attempt::Loaded(revision, fallback) => {
                 self.progress = Progress::Loaded;
-                self.revisions.activate(revision.record(), &self.module.spec.probation);
+                self.revisions.activate(revision.record());
                 self.swap_to(revision, fallback);
             }
             Attempt::Failed(failure, active) => {
@@ -330,7 +352,7 @@ impl Supervisor {
         }
     }
 
-    fn swap_to(&mut self, revision: Arc<Revision>, fallback: Option<Arc<Revision>>) {
+    fn swap_to(&mut self, revision: Arc<Revision>, fallback: Option<Fallback>) {
         let gains_fallback = fallback.is_some() && self.trial().is_some_and(|trial| trial.fallback.is_none());
         if !self.runner.is_standing_by()
             && !gains_fallback
@@ -350,14 +372,19 @@ impl Supervisor {
         let (sender, verdict) = watch::channel(None);
         let review = tokio::spawn(review_until_allowed(self.host.clone(), revision.clone(), sender));
         self.authorization = (verdict, Some(AbortOnDropHandle::new(review)));
-        let (terms, deletions) =
-            (self.module.spec.probation.clone(), self.revisions.deletions_on_probation.unwrap_or(0));
-        self.runner.take_up(revision, self.revisions.is_on_probation().then(|| Trial::new(fallback, terms, deletions)));
+        self.assessment = None;
+        let trial = Trial::of(&self.revisions, fallback, &self.module.spec.probation);
+        if let Some(trial) = &trial {
+            let inherited = self.trial().map(|earlier| earlier.earlier_keys()).filter(|keys| !keys.is_empty());
+            trial.set_earlier_keys(inherited.unwrap_or_else(|| self.runner.services.inbox.keys()));
+        }
+        self.runner.take_up(revision, trial);
         self.host.metrics.count_swap(self.module.name(), is_swap);
     }
 
     fn roll_back(&mut self, Conviction { reason, message }: &Conviction) {
-        let (name, fallback) = (self.module.name().to_owned(), self.trial().and_then(|trial| trial.fallback.clone()));
+        let name = self.module.name().to_owned();
+        let fallback = self.trial().and_then(|trial| Some(trial.fallback.clone()?.bounded));
         let failed = self.revisions.active.as_ref().map_or("", |active| &active.id);
         let message = format!(
             "revision {failed} was {}: {message}",
@@ -386,19 +413,21 @@ impl Supervisor {
         }
     }
 
-    /// A revision is good once its time is up and every key has had its turn.
+    /// A revision is good once its time is up, and it has done no worse than the last good one on every key.
     fn advance_probation(&mut self) {
         let (Some(trial), Some(serving), Some(active)) = (self.trial(), self.runner.serving(), &self.revisions.active)
         else {
             return;
         };
-        let age = humantime::parse_rfc3339(&active.since).ok().and_then(|since| since.elapsed().ok());
-        let is_due =
-            self.module.spec.probation.period().is_ok_and(|period| age >= Some(period)) && !self.module.spec.suspend;
-        if is_due
-            && serving.primaries.iter().all(|primary| primary.check().is_ok())
-            && trial.pass(&self.runner.services.inbox.keys())
-        {
+        let age = humantime::parse_rfc3339(&active.since).ok().map(|since| since.elapsed().unwrap_or_default());
+        let period = self.revisions.probation_period(&self.module.spec.probation);
+        let is_due = period.is_ok_and(|period| age >= Some(period)) && !self.module.spec.suspend;
+        let assessment = probation::assess(&trial, &serving, &self.runner.services, is_due);
+        // Every new key and every conflict would otherwise have the status written twice.
+        if assessment != Assessment::Sweeping || !matches!(self.assessment, Some(Assessment::Clear { .. })) {
+            self.assessment = Some(assessment);
+        }
+        if !trial.is_open() {
             tracing::info!(module = self.module.name(), revision = active.id, "the revision has passed its probation");
             self.revisions.confirm();
             // One that is still loading would fall back to the revision before this.
@@ -408,8 +437,39 @@ impl Supervisor {
         }
     }
 
+    /// Only the leader puts back CRDs, and only those of the revision that it runs.
+    fn keep_crds(&mut self) {
+        let spec = &self.module.spec;
+        let is_wanted =
+            self.is_in_charge() && spec.crds != CrdPolicy::Skip && !spec.suspend && spec.unreadable.is_none();
+        let Some(revision) = self.runner.serving().filter(|_| is_wanted).map(|serving| serving.revision.clone()) else {
+            self.crd_keeper = None;
+            return;
+        };
+        if self.crd_keeper.as_ref().is_none_or(|(id, _)| *id != revision.id) {
+            let (id, name) = (revision.id.clone(), self.module.name().to_owned());
+            let cluster = self.host.clusters.local().clone();
+            let keep = async move {
+                loop {
+                    crds::until_restored(&cluster, &name, &revision.description.crds).await;
+                }
+            };
+            self.crd_keeper = Some((id, self.host.spawn_vital::<()>(keep)));
+        }
+    }
+
     async fn report(&mut self) {
+        crate::failpoint::reach("supervisor");
+        if self.must_read
+            && let Ok(live) = charge::read(&self.host, &self.module).await
+        {
+            self.must_read = false;
+            if let Some(live) = live {
+                self.want(Arc::new(live));
+            }
+        }
         self.review_charge().await;
+        self.keep_crds();
         let is_starting =
             if self.is_in_charge() { matches!(self.progress, Progress::Loading) } else { self.standby.is_starting() };
         if !is_starting && self.webhooks.state().is_some() {
@@ -437,6 +497,7 @@ impl Supervisor {
             runner: &self.runner,
             authorization,
             rival: self.charge.rival(&self.host),
+            assessment: self.assessment.as_ref(),
         };
         let status = status::compute(&module, facts);
         let ready =
@@ -445,8 +506,7 @@ impl Supervisor {
         if status == module.status {
             return;
         }
-        let object = json!({"metadata": module.metadata, "status": status});
-        let write = charge::write_status(&self.host, &module, Mutation::Replace(object.to_string()));
+        let write = charge::write_status(&self.host, &module, charge::status_update(&module, &status));
         // After a conflict or a deletion, the watch brings the news.
         let error =
             write.await.err().filter(|error| !matches!(error.code(), Some(404 | 409))).map(|error| error.to_string());

@@ -4,15 +4,18 @@ mod access;
 mod allowance;
 mod consult;
 pub(crate) mod convert;
+mod deletions;
 mod describing;
 mod read;
 mod sharing;
 mod write;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use futures::FutureExt;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmfleet_clusters::{Error, Object};
@@ -42,6 +45,12 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
+    /// The panic's own message is in the log.
+    pub fn host_panic() -> Self {
+        let message = "the host has panicked in this pass, which is a bug of its own".into();
+        Self::Failed(abi::Failure { message, terminal: false, within_ms: None, options: None })
+    }
+
     pub fn failure(&self) -> Option<String> {
         match self {
             Self::Succeeded(_) => None,
@@ -58,6 +67,10 @@ pub(crate) struct Ended {
     pub met_outage: bool,
     /// A server or a policy turned a write down.
     pub met_refusal: bool,
+    /// It asked for something that it is not granted.
+    pub met_denial: bool,
+    /// Why a deletion has to wait for a comparison with the last good revision.
+    pub held_deletion: Option<String>,
 }
 
 /// What a `reconcile` is about.
@@ -78,24 +91,33 @@ pub(crate) struct Pass {
     consulted: Consulted,
     met_outage: AtomicBool,
     met_refusal: AtomicBool,
+    met_denial: AtomicBool,
 }
 
 impl Pass {
-    fn new(access: Access, origin: Option<Origin>, posts_events: bool, slot: OwnedSemaphorePermit) -> Arc<Self> {
+    fn new(
+        access: Access,
+        origin: Option<Origin>,
+        posts_events: bool,
+        slot: OwnedSemaphorePermit,
+        writes: Writes,
+    ) -> Arc<Self> {
         Arc::new(Self {
             posts_events: posts_events && access.rehearsal.is_none(),
             access,
             origin: origin.map(Arc::new),
             slot: Slot::new(slot),
-            writes: Writes::default(),
+            writes,
             consulted: Consulted::default(),
             met_outage: AtomicBool::new(false),
             met_refusal: AtomicBool::new(false),
+            met_denial: AtomicBool::new(false),
         })
     }
 
     /// Returns only when every write that was sent has ended.
     pub async fn reconcile(access: Access, origin: Origin, memo: Option<String>, slot: OwnedSemaphorePermit) -> Ended {
+        let writes = Writes::new(access.trial.as_ref().and_then(|_| memo.clone()));
         let request = abi::Request {
             controller: origin.key.controller.name.clone(),
             namespace: origin.key.object.namespace().map(Into::into),
@@ -105,18 +127,23 @@ impl Pass {
             memo,
             options: None,
         };
-        let pass = Self::new(access, Some(origin), true, slot);
+        let pass = Self::new(access, Some(origin), true, slot, writes);
         let Access { services, revision, .. } = &pass.access;
         let witness = Witness::of(&pass.access, pass.clone());
         let host = witness.clone().map_or(pass.clone() as Arc<dyn Host>, |witness| witness);
-        let answer = in_turns(&services.cpu_turns, revision.guest.reconcile(host, revision.limits, &request)).await;
+        let call = in_turns(&services.cpu_turns, revision.guest.reconcile(host, revision.limits, &request));
+        // Caught here, so that the key stays busy until the writes that it has sent have ended.
+        let answer = AssertUnwindSafe(call).catch_unwind().await;
         pass.slot.release();
         let ended = Ended {
             met_outage: pass.met_outage.load(Ordering::Relaxed)
-                || answer.as_ref().is_err_and(Stopped::may_be_blameless),
+                || matches!(&answer, Ok(Err(stopped)) if stopped.may_be_blameless()),
             met_refusal: pass.met_refusal.load(Ordering::Relaxed),
-            outcome: answer.map_or_else(Outcome::Stopped, checked),
+            met_denial: pass.met_denial.load(Ordering::Relaxed),
+            outcome: answer
+                .map_or_else(|_| Outcome::host_panic(), |answer| answer.map_or_else(Outcome::Stopped, checked)),
             own_writes: pass.writes.settled().await,
+            held_deletion: pass.writes.guard().held(),
         };
         if let Some(witness) = witness {
             witness.reconciled(request, &ended.outcome);
@@ -126,8 +153,12 @@ impl Pass {
 
     /// A `reconcile` for an `access` with a rehearsal. It takes none of the Module's places.
     pub async fn rehearse(access: Access, origin: Origin) -> Ended {
+        Self::rehearse_with(access, origin, None).await
+    }
+
+    pub async fn rehearse_with(access: Access, origin: Origin, memo: Option<String>) -> Ended {
         let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().expect("it is new");
-        Self::reconcile(access, origin, None, slot).await
+        Self::reconcile(access, origin, memo, slot).await
     }
 
     /// The verdict or why there is none, and whether an outage was met.
@@ -139,7 +170,7 @@ impl Pass {
         key: String,
     ) -> (Result<abi::Verdict, String>, bool) {
         // A webhook is registered as having no side effects, since a request may be a dry run.
-        let pass = Self::new(access, None, request.point != ADMISSION, slot);
+        let pass = Self::new(access, None, request.point != ADMISSION, slot, Writes::default());
         let Access { services, revision, .. } = &pass.access;
         let witness = Witness::of(&pass.access, pass.clone());
         let host = witness.clone().map_or(pass.clone() as Arc<dyn Host>, |witness| witness);
@@ -162,6 +193,7 @@ impl Pass {
         // A rehearsal meets missing objects and conflicts too, so those say nothing of the server's rules.
         let is_refusal = matches!(error, Error::Api(_) | Error::Refused(_)) && !matches!(error.code(), Some(404 | 409));
         self.met_refusal.fetch_or(is_refusal, Ordering::Relaxed);
+        self.met_denial.fetch_or(matches!(error, Error::Denied(_)), Ordering::Relaxed);
         convert::to_guest(error)
     }
 
@@ -229,6 +261,7 @@ pub(crate) fn now_ms() -> u64 {
 #[async_trait]
 impl Host for Pass {
     async fn get(&self, query: abi::Query, name: String) -> Result<Option<String>, abi::Error> {
+        crate::failpoint::reach("host-call");
         self.read_one(&query, &name).await.map_err(|error| self.for_guest(error))
     }
 
@@ -289,7 +322,7 @@ impl Host for Pass {
     }
 
     fn excused_time(&self) -> Duration {
-        self.slot.time_queued()
+        self.slot.time_queued() + self.writes.guard().time_taken()
     }
 
     fn now(&self) -> u64 {

@@ -115,10 +115,15 @@ impl Pass {
         }
         let probe =
             Box::pin(self.over_network(&cluster, cluster.probe(path, Duration::from_millis(timeout_ms.into()))));
-        let (status, body) = match &self.access.rehearsal {
-            Some(rehearsal) => rehearsal.probe(format!("{} {path}", cluster.name()), probe).await,
+        let url = || format!("{path} on {}", cluster.name());
+        let answer = match &self.access.rehearsal {
+            Some(rehearsal) => rehearsal.probe(url(), probe).await,
             None => probe.await,
-        }?;
+        };
+        if self.access.trial.as_ref().is_some_and(|trial| trial.is_open()) {
+            self.writes.guard().note_probe(url(), &answer);
+        }
+        let (status, body) = answer?;
         if self.access.rehearsal.is_some() {
             self.access.allowance.keep(1, body.len());
         }

@@ -13,6 +13,7 @@ use tracing::Instrument;
 use wasmfleet_clusters::{Change, Cluster, Error, Mutation, Object, Paths, Result, Write, Written};
 use wasmfleet_sandbox::{Pauses, abi};
 
+use super::deletions::DeletionGuard;
 use super::{Access, Origin, Pass, consult, convert, options};
 use crate::grant::Action;
 use crate::preview::Rehearsal;
@@ -43,9 +44,19 @@ struct Results {
     made: Mutex<OwnWrites>,
     /// Of the objects that the current `submit` will return.
     bytes: AtomicUsize,
+    guard: DeletionGuard,
 }
 
 impl Writes {
+    /// `memo` is for rehearsing the pass on probation.
+    pub fn new(memo: Option<String>) -> Self {
+        Self { results: Arc::new(Results { guard: DeletionGuard::new(memo), ..Results::default() }), ..Self::default() }
+    }
+
+    pub(super) fn guard(&self) -> &DeletionGuard {
+        &self.results.guard
+    }
+
     /// Drops the writes that have not been sent, and waits for the others.
     pub async fn settled(&self) -> OwnWrites {
         self.in_flight.lock().values().for_each(|places| places.close());
@@ -145,14 +156,26 @@ async fn write(
         Write { resource, namespace, name, subresource, field_manager, mutation, dry_run, strict, is_fenced: true };
     consult::about_write(access, origin, place, &write, verbs).await?;
     let is_deletion = matches!(write.mutation, Mutation::Delete(_)) && !dry_run;
-    access.trial.iter().try_for_each(|trial| trial.admit(is_deletion.then_some(&write)))?;
+    // A test of a guest makes the caches lag on purpose.
+    if is_deletion && access.rehearsal.is_none() && access.services.meddler.get().is_none() {
+        let timeout = access.services.host.clusters.settings().sync_timeout;
+        access.reads.confirm_current(timeout).await?;
+    }
+    let trial = access.trial.as_ref().filter(|trial| trial.is_open());
+    if let Some(trial) = trial {
+        Box::pin(results.guard.admit(access, trial, origin, &cluster, &write)).await?;
+    }
     let cached = || cluster.peek(&write.resource.kind, &write.key()?).flatten();
     let old = cached();
     let written = match (&access.rehearsal, access.services.meddler.get()) {
         (Some(rehearsal), _) => Box::pin(rehearse(access, rehearsal, &cluster, &write)).await,
         (None, Some(meddler)) => Box::pin(meddler.write(&cluster, &write, access, origin)).await,
         (None, None) => cluster.write(&write, Some(&access.reads)).await,
-    }?;
+    };
+    if let (Err(error), Some(_)) = (&written, trial) {
+        results.guard.note_refusal(&cluster, &write, error);
+    }
+    let written = written?;
     let stored = || Object::parse_whole(written.object.as_ref()?, &write.resource.kind).ok().map(Arc::new);
     let is_known = old.is_some() || matches!(write.mutation, Mutation::Create(_));
     let new = (written.changed && is_known).then(|| cached().or_else(stored)).flatten();

@@ -116,8 +116,8 @@ impl Reviewer {
         let Some(trial) = self.trial.clone().filter(|trial| trial.is_open()) else { return };
         let subject = format!("{} {}", attachment.name, question.subject);
         let Verdict::Failed { cause, by_outage: false } = verdict.clone() else { return trial.acquit(&subject) };
-        let Some(fallback) = trial.fallback.clone().filter(|old| old.description.policies.contains(&attachment.name))
-        else {
+        let last_good = trial.fallback.as_ref().map(|fallback| fallback.original.clone());
+        let Some(fallback) = last_good.filter(|old| old.description.policies.contains(&attachment.name)) else {
             return;
         };
         let (old, new, attachment, question, object) = (

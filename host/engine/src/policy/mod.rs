@@ -36,8 +36,19 @@ pub(crate) struct Chain {
     pub shadows: Vec<Arc<Shadow>>,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Selection {
+    Selected,
+    /// This host ran it and no longer selects it, and no other has taken it. That may be a slip in a label.
+    Stranded,
+    /// The entry stays while its revision serves, since the Module may be back before its supervisor has noticed.
+    #[default]
+    Gone,
+}
+
 #[derive(Default)]
 struct Entry {
+    selection: Selection,
     in_spec: Vec<Attachment>,
     /// Those of the revision that served before this host started.
     in_status: Vec<Attachment>,
@@ -54,6 +65,10 @@ impl Entry {
             attachment: attachment.clone(),
             reviewer,
         };
+        if self.selection != Selection::Selected {
+            let why = "this host no longer selects its Module, and no other has taken that";
+            return self.in_spec.iter().map(|attachment| link(attachment, Err(why))).collect();
+        }
         let (held, reviewer) = match &self.reviewer {
             Some(reviewer) if self.suspended => (&reviewer.revision.spec.policies, Err("its Module is suspended")),
             Some(reviewer) => (&reviewer.revision.spec.policies, Ok(reviewer.clone())),
@@ -87,39 +102,56 @@ impl Policies {
         let in_status =
             module.status.revisions.active.iter().flat_map(|active| active.revision.policies.clone()).collect();
         self.edit(module.name(), |entry| {
-            let entry = entry.get_or_insert_default();
             let declared = (module.spec.revision.policies.clone(), in_status, module.spec.suspend);
-            let changed = (&entry.in_spec, entry.suspended) != (&declared.0, declared.2)
+            let changed = (entry.selection, &entry.in_spec, entry.suspended)
+                != (Selection::Selected, &declared.0, declared.2)
                 || (entry.reviewer.is_none() && entry.in_status != declared.1);
+            entry.selection = Selection::Selected;
             (entry.in_spec, entry.in_status, entry.suspended) = declared;
             changed
         });
     }
 
     pub fn knows(&self, module: &str) -> bool {
-        self.0.lock().modules.contains_key(module)
+        self.0.lock().modules.get(module).is_some_and(|entry| entry.selection == Selection::Selected)
     }
 
-    pub fn forget(&self, module: &str) {
-        self.edit(module, |entry| entry.take().is_some());
+    /// The Module is not this host's to run. `held` attachments fail until it is declared again, or left without them.
+    pub fn leave(&self, module: &str, held: Vec<Attachment>) {
+        let selection = if held.is_empty() { Selection::Gone } else { Selection::Stranded };
+        self.edit(module, |entry| {
+            let changed = (entry.selection, &entry.in_spec) != (selection, &held);
+            (entry.selection, entry.in_spec) = (selection, held);
+            changed
+        });
     }
 
     pub fn serve(&self, module: &str, reviewer: Option<Reviewer>) {
-        self.edit(module, |entry| entry.as_mut().map(|entry| entry.reviewer = reviewer).is_some());
+        self.edit(module, |entry| {
+            entry.reviewer = reviewer;
+            true
+        });
     }
 
     pub fn shadow(&self, module: &str, shadow: Option<Arc<Shadow>>) {
-        self.edit(module, |entry| entry.as_mut().map(|entry| entry.shadow = shadow).is_some());
+        self.edit(module, |entry| {
+            entry.shadow = shadow;
+            true
+        });
     }
 
     /// If `edit` reports a change, those who consulted one of the Module's points are woken.
-    fn edit(&self, module: &str, edit: impl FnOnce(&mut Option<Entry>) -> bool) {
+    fn edit(&self, module: &str, edit: impl FnOnce(&mut Entry) -> bool) {
         let mut state = self.0.lock();
-        let mut entry = state.modules.remove(module);
-        let mut points: Vec<_> = entry.iter().flat_map(|entry| entry.points(module)).collect();
+        // Guests name the points, so those that nobody waits for must not pile up.
+        state.changed.retain(|_, signal| signal.has_listeners());
+        let mut entry = state.modules.remove(module).unwrap_or_default();
+        let mut points = entry.points(module);
         let changed = edit(&mut entry);
-        points.extend(entry.iter().flat_map(|entry| entry.points(module)));
-        state.modules.extend(entry.map(|entry| (module.to_owned(), entry)));
+        points.extend(entry.points(module));
+        if entry.selection != Selection::Gone || entry.reviewer.is_some() || entry.shadow.is_some() {
+            state.modules.insert(module.to_owned(), entry);
+        }
         for point in points.into_iter().filter(|_| changed) {
             let mut links: Vec<_> = state
                 .modules

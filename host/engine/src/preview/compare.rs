@@ -50,6 +50,7 @@ pub(super) fn passes(key: &str, tape: &Tape, rehearsals: &[Arc<Rehearsal>; 2], f
         let object = format!("{} {object_key} on {}", collection.kind, collection.cluster);
         differences.push(Difference { key: key.into(), action, object, diff: diff(&mask, active, candidate) });
     }
+    differences.extend(new_probes(key, rehearsals));
     Finding { covered: true, differences, failure: failure.map(|message| mask.text(&message)) }
 }
 
@@ -87,7 +88,19 @@ pub(super) fn verdicts(
             });
         }
     }
+    finding.differences.extend(new_probes(key, rehearsals));
     finding
+}
+
+/// A probe is sent even in a preview, so one that only the candidate makes is an effect of its own.
+fn new_probes(key: &str, [active, candidate]: &[Arc<Rehearsal>; 2]) -> Vec<Difference> {
+    let listed = |probe: &String| Difference {
+        key: key.into(),
+        action: Action::Change,
+        object: format!("the probe of {probe}"),
+        diff: format!("+GET {probe}\n"),
+    };
+    candidate.probed.lock().difference(&active.probed.lock()).map(listed).collect()
 }
 
 /// Without what only says how many writes it took.

@@ -3,6 +3,7 @@
 mod compare;
 mod findings;
 mod rehearsal;
+mod rerun;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use wasmfleet_clusters::{Reads, Target};
 
 use self::compare::Finding;
 use self::findings::Findings;
-pub(crate) use self::rehearsal::{Collection, Rehearsal, Tape};
+pub(crate) use self::rehearsal::{Answers, Collection, ObjectId, Rehearsal, Tape};
+pub(crate) use self::rerun::Rerun;
 use crate::api::{Attachment, Report};
 use crate::lifecycle::Revision;
 use crate::pass::{Access, Origin, Pass};

@@ -1,13 +1,14 @@
 //! A call that changes nothing. Calls on one tape get the same reads, time and random bytes; each sees its own writes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use wasmfleet_clusters::{Cluster, Kind, Object, ObjectKey, Result, Target, Write, Written};
+use wasmfleet_clusters::{Cluster, Error, Kind, Mutation, Object, ObjectKey, Result, Target, Write, Written};
 
 use crate::dice::{Dice, Seed};
 use crate::pass::now_ms;
@@ -27,24 +28,66 @@ impl Collection {
 }
 
 type Objects = Vec<Arc<Object>>;
-pub(super) type States = BTreeMap<(Collection, ObjectKey), Option<Arc<Object>>>;
+pub(crate) type ObjectId = (Collection, ObjectKey);
+pub(super) type States = BTreeMap<ObjectId, Option<Arc<Object>>>;
+/// An object, its subresource, and a way of writing it.
+type WriteId = (ObjectId, Option<String>, Discriminant<Mutation>);
+
+/// A status and a body.
+type ProbeAnswer = Result<(u16, String)>;
+
+/// Further probes are sent again by a rehearsal.
+const MAX_KNOWN_PROBES: usize = 64;
+
+/// What servers have told a real pass, so that a rehearsal of that pass is told the same.
+#[derive(Clone, Default)]
+pub(crate) struct Answers {
+    /// The writes that were turned down for what they asked.
+    refusals: HashMap<WriteId, Error>,
+    probes: HashMap<String, ProbeAnswer>,
+}
+
+impl Answers {
+    pub fn note_refusal(&mut self, cluster: &Cluster, write: &Write, error: &Error) {
+        if matches!(error.code(), Some(400 | 403 | 422)) {
+            self.refusals.extend(write_id(cluster, write).map(|id| (id, error.clone())));
+        }
+    }
+
+    pub fn note_probe(&mut self, url: String, answer: &ProbeAnswer) {
+        if self.probes.len() < MAX_KNOWN_PROBES {
+            self.probes.insert(url, answer.clone());
+        }
+    }
+}
+
+fn write_id(cluster: &Cluster, write: &Write) -> Option<WriteId> {
+    let object = (Collection::new(cluster, &write.resource.kind), write.key()?);
+    Some((object, write.subresource.clone(), discriminant(&write.mutation)))
+}
 
 pub(crate) struct Tape {
     now_ms: u64,
     seed: Seed,
     reads: Mutex<HashMap<(Collection, String), Result<Objects>>>,
-    probes: Mutex<HashMap<String, Result<(u16, String)>>>,
+    probes: Mutex<HashMap<String, ProbeAnswer>>,
     /// Each object as it was first seen, which is what a write starts from.
     pub(super) seen: Mutex<States>,
+    refusals: HashMap<WriteId, Error>,
 }
 
 impl Tape {
     pub fn new() -> Arc<Self> {
+        Self::with(Answers::default())
+    }
+
+    pub fn with(Answers { refusals, probes }: Answers) -> Arc<Self> {
         Arc::new(Self {
+            refusals,
             now_ms: now_ms(),
             seed: Dice::new_seed(),
             reads: Mutex::default(),
-            probes: Mutex::default(),
+            probes: Mutex::new(probes),
             seen: Mutex::default(),
         })
     }
@@ -59,12 +102,23 @@ pub(crate) struct Rehearsal {
     pub(super) written: Mutex<States>,
     /// A digest of each write that was asked for.
     asked: Mutex<BTreeSet<[u8; 32]>>,
+    /// The objects that it has deleted or tried to, and whether each was there and not yet terminating.
+    deletions: Mutex<BTreeMap<ObjectId, bool>>,
+    /// Each as a path and its cluster.
+    pub(super) probed: Mutex<BTreeSet<String>>,
     pub dice: Dice,
 }
 
 impl Rehearsal {
     pub fn new(tape: Arc<Tape>) -> Arc<Self> {
-        Arc::new(Self { dice: Dice::new(tape.seed), tape, written: Mutex::default(), asked: Mutex::default() })
+        Arc::new(Self {
+            dice: Dice::new(tape.seed),
+            tape,
+            written: Mutex::default(),
+            asked: Mutex::default(),
+            deletions: Mutex::default(),
+            probed: Mutex::default(),
+        })
     }
 
     pub fn now_ms(&self) -> u64 {
@@ -74,6 +128,25 @@ impl Rehearsal {
     /// Whether the other has asked for every write that this one has.
     pub fn writes_nothing_beyond(&self, other: &Self) -> bool {
         self.asked.lock().is_subset(&other.asked.lock())
+    }
+
+    /// The number of different writes that it has asked for.
+    pub fn writes(&self) -> usize {
+        self.asked.lock().len()
+    }
+
+    /// The object as its writes have left it. None if it has written none.
+    pub fn as_written(&self, id: &ObjectId) -> Option<Option<Arc<Object>>> {
+        self.written.lock().get(id).cloned()
+    }
+
+    /// The objects that it has deleted, and those that it would have if they had not gone already.
+    pub fn deletions(&self) -> (BTreeSet<ObjectId>, BTreeSet<ObjectId>) {
+        let deletions = self.deletions.lock();
+        let those = |wanted| {
+            deletions.iter().filter(|(_, was_there)| **was_there == wanted).map(|(id, _)| id.clone()).collect()
+        };
+        (those(true), those(false))
     }
 
     /// `query` tells this read from every other of its collection. `read` only runs if the tape has no answer to it.
@@ -103,11 +176,8 @@ impl Rehearsal {
         Ok(objects.into_values().flatten().collect())
     }
 
-    pub async fn probe(
-        &self,
-        url: String,
-        probe: impl Future<Output = Result<(u16, String)>>,
-    ) -> Result<(u16, String)> {
+    pub async fn probe(&self, url: String, probe: impl Future<Output = ProbeAnswer>) -> ProbeAnswer {
+        self.probed.lock().insert(url.clone());
         let known = self.tape.probes.lock().get(&url).cloned();
         let answer = match known {
             Some(answer) => answer,
@@ -119,6 +189,9 @@ impl Rehearsal {
 
     pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Written> {
         self.asked.lock().insert(Sha256::digest(format!("{} {write:?}", cluster.name())).into());
+        if let Some(refusal) = write_id(cluster, write).and_then(|id| self.tape.refusals.get(&id)) {
+            return Err(refusal.clone());
+        }
         let collection = Collection::new(cluster, &write.resource.kind);
         let name = write.name.clone().map_or_else(|| self.generate_name(write), Ok)?;
         let id = (collection, ObjectKey::new(write.namespace.as_deref(), &name));
@@ -134,12 +207,19 @@ impl Rehearsal {
                 .map(|text| Object::parse_whole(&text, &write.resource.kind).map(Arc::new))
                 .transpose()?,
         };
-        self.tape.saw(&id.0, &id.1, current.clone());
+        let original = self.tape.saw(&id.0, &id.1, current.clone());
+        let is_deletion = matches!(write.mutation, Mutation::Delete(_)) && !write.dry_run;
+        if is_deletion && original.is_none_or(|object| object.deleting) {
+            self.deletions.lock().insert(id.clone(), false);
+        }
 
         let now = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(self.now_ms())).to_string();
         let next = write.simulate(current.as_deref(), &name, &now)?.map(Arc::new);
         let changed =
             !write.dry_run && current.map(|object| object.version) != next.as_ref().map(|object| object.version);
+        if is_deletion {
+            self.deletions.lock().entry(id.clone()).or_insert(true);
+        }
         if !write.dry_run {
             self.written.lock().insert(id, next.clone());
         }

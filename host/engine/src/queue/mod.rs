@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use wasmfleet_clusters::Backoff;
+use wasmfleet_clusters::{Backoff, shrink};
 
 /// So many passes in a row may be woken by nothing but their own writes before the key is slowed.
 const FREE_SELF_WAKES: u32 = 16;
@@ -166,6 +166,7 @@ impl<K: Clone + Eq + Hash> Queue<K> {
             (None, _, Some(wait)) => self.set_timer(key, now + wait),
             (None, _, None) if ending.last => {
                 self.entries.remove(key);
+                shrink(&mut self.entries);
                 return Fate::Forgotten;
             }
             (None, _, None) => self.set(key, State::Idle),

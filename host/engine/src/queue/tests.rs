@@ -110,3 +110,15 @@ fn quiet_writes_alone_bring_no_further_pass() {
     assert!(!runs_again(&[Some(1)]));
     assert_eq!([Some(2), Some(3), None].map(|other| runs_again(&[Some(1), other])), [true; 3]);
 }
+
+#[test]
+fn a_queue_whose_keys_have_gone_gives_up_their_room() {
+    let (mut queue, now) = (Queue::new(), Instant::now());
+    for key in 0..10_000 {
+        queue.wake(&key, Priority::Change, None);
+    }
+    while let Some((key, _)) = queue.start(now) {
+        queue.finish(&key, &Ending { last: true, ..Ending::default() }, now);
+    }
+    assert!(queue.entries.capacity() < 1000, "{}", queue.entries.capacity());
+}

@@ -106,6 +106,7 @@ impl Inbox {
         let mut waiting = self.waiting.lock();
         let (key, priority) = waiting.queue.start(self.now())?;
         let causes = waiting.causes.remove(&key).unwrap_or_default();
+        wasmfleet_clusters::shrink(&mut waiting.causes);
         let waited = waiting.queue.waited(&key);
         Some((key, Woken { priority, causes, waited }))
     }

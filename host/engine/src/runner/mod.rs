@@ -101,7 +101,7 @@ pub(crate) struct Runner {
     followers: Vec<AbortOnDropHandle<()>>,
     passes: TaskTracker,
     stop: CancellationToken,
-    dispatcher: AbortOnDropHandle<Option<()>>,
+    dispatcher: AbortOnDropHandle<()>,
 }
 
 impl Runner {
@@ -112,7 +112,7 @@ impl Runner {
         let (mode, passes) = (watch::Sender::default(), TaskTracker::new());
         let dispatch =
             stop.clone().run_until_cancelled_owned(dispatch(services.clone(), mode.subscribe(), passes.clone()));
-        let dispatcher = AbortOnDropHandle::new(tokio::spawn(dispatch));
+        let dispatcher = services.host.spawn_vital(dispatch);
         Self { services, mode, followers: Vec::new(), passes, stop, dispatcher }
     }
 

@@ -2,13 +2,15 @@
 
 mod probation;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
-use wasmfleet_clusters::{Reads, Target};
+use wasmfleet_clusters::{Backoff, Reads, Target};
 use wasmfleet_sandbox::abi::Failure;
 
 use super::ledger::Record;
@@ -21,6 +23,7 @@ use crate::telemetry::shorten;
 
 /// Conflicts are routine and mend themselves, so a failure is only news once it repeats.
 const FAILURES_WORTH_REPORTING: u32 = 4;
+const PANIC_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(300) };
 const WAIT_RANGE: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(366 * 24 * 3600));
 
 pub(super) enum Manner {
@@ -43,7 +46,8 @@ pub(super) async fn take(services: Arc<Services>, serving: Arc<Serving>, key: Ke
         record: Record { reads, memo: None, failures: 0, strikes: 0, baseline },
         earlier,
     };
-    let (ending, trouble) = turn.run(manner).instrument(span.clone()).await;
+    let verdict = AssertUnwindSafe(turn.run(manner).instrument(span.clone())).catch_unwind().await;
+    let (ending, trouble) = verdict.unwrap_or_else(|_| turn.after_panic());
     span.in_scope(|| turn.close(&ending, trouble));
 }
 
@@ -74,6 +78,8 @@ impl Turn<'_> {
             self.record.reads.inherit(&recovery);
             return self.postpone();
         };
+        self.record.reads.take_sources_of(&recovery);
+        crate::failpoint::reach("reconcile");
         let (object, filter) = (found.pop(), &revision.filters[primary.index]);
         let is_last = !object.as_ref().is_some_and(|object| filter.selects(object));
         let origin = Origin { key: key.clone(), controller: primary.index, object: object.clone() };
@@ -139,6 +145,16 @@ impl Turn<'_> {
         (Ending::default(), None)
     }
 
+    fn after_panic(&mut self) -> Verdict {
+        self.inherit();
+        self.record.failures = self.record.failures.saturating_add(1);
+        if let Some(trial) = &self.serving.trial {
+            trial.doubt(self.key, false);
+        }
+        let ending = Ending { again_in: Some(PANIC_BACKOFF.after(self.record.failures)), ..Ending::default() };
+        (ending, Outcome::host_panic().failure().map(|message| (Trouble::Failing, message)))
+    }
+
     fn postpone(&mut self) -> Verdict {
         self.inherit();
         (Ending::default(), self.services.ledger.lock().troubled.get(self.key).cloned())
@@ -168,6 +184,7 @@ impl Turn<'_> {
     fn close(self, ending: &Ending, trouble: Option<(Trouble, String)>) {
         let Self { services, key, record, earlier, serving } = self;
         drop(earlier);
+        record.reads.forget_sources();
         // The ledger stays locked until the record is back, since the key's next turn can start at once.
         let mut ledger = services.ledger.lock();
         let fate = services.inbox.finish(key, ending);
@@ -179,6 +196,7 @@ impl Turn<'_> {
         };
         match fate {
             Fate::Forgotten => {
+                wasmfleet_clusters::shrink(&mut ledger.records);
                 serving.trial.iter().for_each(|trial| trial.forget(key));
                 return serving.revision.metrics.forget(key);
             }
