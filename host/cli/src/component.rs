@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use wasmfleet_engine::api::{self, Source};
 use wasmfleet_engine::{Description, describe};
 use wasmfleet_registry::{Registry, parse_reference};
-use wasmfleet_sandbox::{Guest, LARGEST_COMPONENT, Machine, Sandbox};
+use wasmfleet_sandbox::{CacheFolder, Guest, LARGEST_COMPONENT, Machine, Sandbox};
 
 use crate::bundle::BUILTINS;
 use crate::input::Config;
@@ -15,15 +15,18 @@ use crate::project::Project;
 use crate::registries::{self, Registries};
 
 pub fn sandbox() -> Result<Sandbox> {
-    sandbox_on(None, Machine::default())
+    sandbox_on(CacheFolder::at(default_cache_dir()), Machine::default())
 }
 
-pub fn sandbox_on(cache_dir: Option<PathBuf>, machine: Machine) -> Result<Sandbox> {
+pub fn default_cache_dir() -> PathBuf {
+    wasmfleet_local::cache_dir().join("compiled")
+}
+
+pub fn sandbox_on(cache: CacheFolder, machine: Machine) -> Result<Sandbox> {
     // This link keeps working when an upgrade replaces the file.
     let running = Path::new("/proc/self/exe");
     let compiler = if running.exists() { running.into() } else { std::env::current_exe()? };
-    Sandbox::new(compiler, cache_dir.unwrap_or_else(|| wasmfleet_local::cache_dir().join("compiled")), machine)
-        .map_err(|error| anyhow!("{error:#}"))
+    Sandbox::new(compiler, cache, machine).map_err(|error| anyhow!("{error:#}"))
 }
 
 pub struct Component {

@@ -1,30 +1,36 @@
-//! Changing a Module's spec: asking for what it adds, writing it, and waiting for the host's verdict.
+//! Changing a Module's spec: asking for what it adds, writing it, and reporting the result.
 
 use std::io::IsTerminal;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Mutation, Objects};
-use wasmfleet_engine::api::{
-    ATTACHED, Module, PREVIEWED, READY, RevisionSpec, SOURCE_UNAVAILABLE, SUSPENDED, Spec, Truth,
-};
+use wasmfleet_engine::api::{Module, RevisionSpec, Spec};
 
 use crate::output::{self, printable};
-use crate::{commands, input};
+use crate::verdict::{self, Goal};
+use crate::{commands, input, permissions};
 
 #[derive(clap::Args)]
 pub struct Editing {
     /// Grant what the revision adds without asking
     #[arg(short, long)]
     pub yes: bool,
-    /// How long to wait for the host's verdict
+    /// Wait until the revision is Proven, and not just until it has had a pass over every key
+    #[arg(long)]
+    pub wait: bool,
+    /// How long to wait for the host's verdict. With --wait, the probation's period comes on top
     #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
     pub timeout: Duration,
 }
 
 impl Editing {
+    pub fn goal(&self) -> Goal {
+        if self.wait { Goal::Proven } else { Goal::Tried }
+    }
+
     pub fn ask(&self, name: &str, additions: &[String]) -> Result<()> {
         if self.yes || additions.is_empty() {
             return Ok(());
@@ -49,9 +55,10 @@ impl Editing {
 
     /// All the steps, for a revision whose code is in place.
     pub async fn switch(&self, modules: &Objects, module: &Module, spec: &Spec) -> Result<()> {
+        permissions::warn_of_withdrawn(&module.spec.revision, &spec.revision);
         self.ask(module.name(), &additions(Some(&module.spec.revision), &spec.revision))?;
         let written = write(modules, module, spec, &Value::Null).await?;
-        report(&Module::deserialize(verdict(modules, &written, READY, self.timeout).await?)?)
+        report(&Module::deserialize(verdict::wait(modules, &written, self.goal(), self.timeout).await?)?)
     }
 }
 
@@ -104,41 +111,6 @@ pub async fn write(modules: &Objects, existing: &Module, spec: &Spec, metadata: 
     }
 }
 
-/// The Module, once `condition` holds for the spec that was written.
-pub async fn verdict(modules: &Objects, written: &Module, condition: &str, timeout: Duration) -> Result<Value> {
-    let (name, began) = (written.name(), Instant::now());
-    let subject = if condition == PREVIEWED { "candidate" } else { "revision" };
-    loop {
-        let object: Value =
-            modules.get(name).await?.with_context(|| format!("the Module {name} was deleted meanwhile"))?;
-        let module = Module::deserialize(&object)?;
-        let (now, wanted) = (&module.spec, &written.spec);
-        ensure!(
-            (&now.revision, &now.candidate) == (&wanted.revision, &wanted.candidate),
-            "someone else changed the Module {name} meanwhile"
-        );
-        let unattached = module.status.condition(ATTACHED).filter(|attached| attached.status != Truth::True);
-        let waiting_for = match module.status.condition(condition).filter(|_| module.is_observed()) {
-            Some(found) if found.status == Truth::True || found.reason == SUSPENDED => match unattached {
-                Some(attached) if attached.status == Truth::False => {
-                    bail!("the Module {name} is loaded, but not attached: {}", attached.message)
-                }
-                Some(attached) => attached.message.as_str(),
-                None => return Ok(object),
-            },
-            // The code was missing before this upload, and the host has yet to look again.
-            Some(found) if found.status == Truth::Unknown || found.reason == SOURCE_UNAVAILABLE => &found.message,
-            Some(found) => bail!("the host refused the {subject} of {name}: {}", found.message),
-            None => "no host has seen it; is one running, and does its --module-selector match?",
-        };
-        ensure!(
-            began.elapsed() < timeout,
-            "the Module {name} is written, but has no verdict after {timeout:?}: {waiting_for}"
-        );
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
 pub fn report(module: &Module) -> Result<()> {
     let revisions = &module.status.revisions;
     let state = match module.spec.suspend {
@@ -152,6 +124,7 @@ pub fn report(module: &Module) -> Result<()> {
         revisions.active.as_ref().map_or("", |active| &active.id)
     ))?;
     if !module.spec.suspend {
+        commands::status::untried(module).iter().for_each(|note| eprintln!("warning: {}", printable(note)));
         commands::status::notes(module).iter().for_each(|note| eprintln!("warning: {}", printable(note)));
     }
     Ok(())

@@ -43,6 +43,13 @@ impl Row {
             .join("/")
     }
 
+    /// A condition with no message is passed over here too, as in the text.
+    fn is_sound(&self) -> bool {
+        let mut conditions = self.object["status"]["conditions"].as_array().into_iter().flatten();
+        conditions
+            .all(|condition| condition["status"] == "True" || condition["message"].as_str().is_none_or(str::is_empty))
+    }
+
     /// Conditions that do not hold, and the warnings of those that do or of the object itself.
     fn troubles(&self) -> Vec<String> {
         let mut troubles = Vec::new();
@@ -68,10 +75,17 @@ fn text(cell: &Value) -> String {
     }
 }
 
+pub struct Overview {
+    pub text: String,
+    /// The objects with a condition that does not hold, each as its kind and key.
+    pub unsound: Vec<String>,
+}
+
 /// None if there are no such objects.
-pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<String>> {
+pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<Overview>> {
     let table: Table = cluster.objects(&kind.api_version, &kind.kind, None).await?.table().await?;
     let Some(mut rows) = table.rows.filter(|rows| !rows.is_empty()) else { return Ok(None) };
+    let unsound = rows.iter().filter(|row| !row.is_sound()).map(|row| format!("{} {}", kind.kind, row.key())).collect();
     // Those in trouble come first, so that they are never the ones left out.
     rows.sort_by_cached_key(|row| row.troubles().is_empty());
     let left_out = rows.split_off(rows.len().min(MOST_ROWS)).len();
@@ -89,5 +103,5 @@ pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<String>> {
     let mut lines = vec![output::table(header.collect::<Vec<_>>(), rows.iter().map(cells))];
     lines.extend((left_out > 0).then(|| format!("and {left_out} more")));
     lines.extend(rows.iter().flat_map(Row::troubles).map(|trouble| format!("  {trouble}")));
-    Ok(Some(lines.join("\n")))
+    Ok(Some(Overview { text: lines.join("\n"), unsound }))
 }

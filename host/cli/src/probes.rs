@@ -55,7 +55,9 @@ async fn accept(listener: TcpListener, endpoints: Endpoints, engine: Arc<Engine>
 fn respond(path: &str, endpoints: Endpoints, engine: &Engine) -> Response<String> {
     let answer = match (endpoints, path) {
         (Endpoints::Probes, "/healthz") => Some(Ok("ok\n".into())),
-        (Endpoints::Probes, "/readyz") => Some(engine.readiness().map(|()| "ok\n".into())),
+        (Endpoints::Probes, "/readyz") => Some(
+            engine.readiness().map(|notes| notes.iter().fold("ok\n".into(), |body, note| format!("{body}{note}\n"))),
+        ),
         (Endpoints::Metrics, "/metrics") => Some(engine.metrics()),
         _ => None,
     };

@@ -4,10 +4,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use wasmfleet_engine::api::{self, Action, Counts, PREVIEW_KIND, PREVIEWED, Report};
+use wasmfleet_engine::api::{self, Action, Counts, PREVIEW_KIND, Report};
 
 use crate::output::{self, Format, printable};
 use crate::target::{self, Target};
+use crate::verdict::{self, Goal};
 use crate::{editing, input};
 
 const LIMIT: &str = "A preview sees one pass of each key, and not what would follow from that pass's writes.";
@@ -43,7 +44,7 @@ pub async fn run(args: Args) -> Result<()> {
         module.spec.candidate.is_some(),
         "the Module {name} has no candidate; `wasmfleet deploy --shadow` sets one"
     );
-    let completed = editing::verdict(&modules, &module, PREVIEWED, args.timeout).await;
+    let completed = verdict::wait(&modules, &module, Goal::Previewed, args.timeout).await;
 
     let module = editing::existing(&modules, name).await?;
     let preview = cluster.objects(api::API_VERSION, PREVIEW_KIND, None).await?.get::<Value>(name).await?;

@@ -1,20 +1,24 @@
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
+use anyhow::{Context, Result, ensure};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use wasmfleet_engine::api::{Module, ON_PROBATION, PASSING, READY, Record, SYNCED, Source, Truth};
+use wasmfleet_engine::api::{
+    Condition, Module, ON_PROBATION, PASSING, PROVEN, READY, Record, SYNCED, Source, TRIED, Truth,
+};
 
 use crate::commands::diff;
 use crate::output::{self, Format};
 use crate::overview;
 use crate::target::{self, Target};
 
+const UNSOUND_SHOWN: usize = 10;
 const DIGEST_SHOWN: usize = "sha256:".len() + 12;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   wasmfleet status
+  wasmfleet status --exit-code
   wasmfleet status copier -o yaml")]
 pub struct Args {
     /// Show only this Module, with its history
@@ -22,6 +26,9 @@ pub struct Args {
     /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+    /// Fail if a condition of a Module, or of an object that is shown with it, does not hold
+    #[arg(long)]
+    exit_code: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -29,22 +36,66 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let cluster = args.target.connect();
     let api = target::modules(&cluster).await?;
-    let mut objects: Vec<Value> = match &args.name {
+    let objects: Vec<Box<RawValue>> = match &args.name {
         Some(name) => vec![api.get(name).await?.with_context(|| format!("there is no Module {name}"))?],
         None => api.list().await?,
     };
-    objects
-        .iter_mut()
-        .filter_map(|object| object["metadata"].as_object_mut())
-        .for_each(|metadata| drop(metadata.remove("managedFields")));
-    match (args.output, &args.name) {
-        (Some(format), Some(_)) => return format.print(&objects[0]),
-        (Some(format), None) => return format.print(&json!({"apiVersion": "v1", "kind": "List", "items": objects})),
-        (None, _) if objects.is_empty() => return output::print("There are no Modules. `wasmfleet deploy` adds one."),
-        (None, _) => {}
+    let modules = objects.iter().map(|object| Module::read(object.get())).collect::<Result<Vec<_>, _>>();
+    let modules = modules.map_err(anyhow::Error::msg)?;
+    let named = |module: &Module| Some(format!("Module {} ({})", module.name(), fault(module)?));
+    let mut unsound: Vec<_> = modules.iter().filter_map(named).collect();
+    let mut overviews = String::new();
+    if args.output.is_none() || args.exit_code {
+        let active = modules.iter().flat_map(|module| &module.status.revisions.active);
+        for kind in active.flat_map(|active| &active.overview).collect::<BTreeSet<_>>() {
+            match overview::of(&cluster, kind).await {
+                Ok(Some(overview)) => {
+                    overviews += &format!("\n\n{}", overview.text);
+                    unsound.extend(overview.unsound);
+                }
+                Ok(None) => {}
+                Err(cause) => {
+                    overviews += &format!("\n\n{kind} cannot be shown: {cause}");
+                    unsound.push(kind.to_string());
+                }
+            }
+        }
     }
+    match args.output {
+        Some(format) => format.print(&as_data(&objects, args.name.is_some())?)?,
+        None if modules.is_empty() => output::print("There are no Modules. `wasmfleet deploy` adds one.")?,
+        None => output::print(&(as_text(&modules, args.name.is_some()) + &overviews))?,
+    }
+    let more = if unsound.len() > UNSOUND_SHOWN { ", and more" } else { "" };
+    unsound.truncate(UNSOUND_SHOWN);
+    ensure!(!args.exit_code || unsound.is_empty(), "not as it should be: {}{more}", unsound.join(", "));
+    Ok(())
+}
 
-    let modules = objects.iter().map(Module::deserialize).collect::<Result<Vec<_>, _>>()?;
+/// The first condition that does not hold. A probation that is going well is no fault.
+fn fault(module: &Module) -> Option<String> {
+    if !module.is_observed() {
+        return Some("no host has seen its spec".into());
+    }
+    let holds = |condition: &Condition| match condition.status {
+        Truth::True => true,
+        Truth::Unknown => condition.reason == ON_PROBATION || condition.r#type == TRIED,
+        Truth::False => false,
+    };
+    let broken = module.status.conditions.iter().find(|condition| !holds(condition))?;
+    Some(format!("{} is {:?}", broken.r#type, broken.status))
+}
+
+fn as_data(objects: &[Box<RawValue>], is_single: bool) -> Result<Value> {
+    let mut objects =
+        objects.iter().map(|object| serde_json::from_str(object.get())).collect::<Result<Vec<Value>, _>>()?;
+    for metadata in objects.iter_mut().filter_map(|object| object["metadata"].as_object_mut()) {
+        metadata.remove("managedFields");
+    }
+    Ok(if is_single { objects.remove(0) } else { json!({"apiVersion": "v1", "kind": "List", "items": objects}) })
+}
+
+fn as_text(modules: &[Module], with_history: bool) -> String {
     let mut text = output::table(["NAME", "READY", "SYNCED", "PASSING", "REVISION", "SOURCE"], modules.iter().map(row));
     let notes: Vec<_> = modules
         .iter()
@@ -55,18 +106,10 @@ pub async fn run(args: Args) -> Result<()> {
     if !notes.is_empty() {
         text += &format!("\n\n{}", notes.join("\n"));
     }
-    if args.name.is_some() && !modules[0].status.revisions.history.is_empty() {
+    if with_history && !modules[0].status.revisions.history.is_empty() {
         text += &format!("\n\n{}", history(&modules[0]));
     }
-    let kinds: BTreeSet<_> =
-        modules.iter().flat_map(|module| &module.status.revisions.active).flat_map(|active| &active.overview).collect();
-    for kind in kinds {
-        match overview::of(&cluster, kind).await {
-            Ok(shown) => text.extend(shown.map(|shown| format!("\n\n{shown}"))),
-            Err(cause) => text += &format!("\n\n{kind} cannot be shown: {cause}"),
-        }
-    }
-    output::print(&text)
+    text
 }
 
 fn row(module: &Module) -> [String; 6] {
@@ -118,7 +161,20 @@ fn progress(module: &Module) -> Vec<String> {
     let probation = module.status.conditions.iter().filter(|condition| condition.reason == ON_PROBATION);
     let preview =
         module.status.candidate.iter().map(|candidate| diff::summary(&candidate.record.id, &candidate.counts));
-    probation.map(|condition| format!("on probation; {}", condition.message)).chain(preview).collect()
+    probation
+        .map(|condition| format!("on probation; {}", condition.message))
+        .chain(untried(module))
+        .chain(preview)
+        .collect()
+}
+
+/// What an outage has left out of the probation.
+pub fn untried(module: &Module) -> Option<String> {
+    let holding = [PROVEN, TRIED].into_iter().filter_map(|name| module.status.condition(name));
+    holding
+        .filter(|condition| condition.status == Truth::True)
+        .map(|condition| condition.message.clone())
+        .find(|message| !message.is_empty())
 }
 
 /// Whatever is not as it should be.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Objects};
-use wasmfleet_engine::api::{self, CrdPolicy, Module, PREVIEWED, READY, RevisionSpec, Source, Spec};
+use wasmfleet_engine::api::{self, CrdPolicy, Module, RevisionSpec, Source, Spec};
 use wasmfleet_engine::{Connection, Description};
 
 use crate::commands::diff;
@@ -18,8 +18,10 @@ use crate::editing::{self, Editing};
 use crate::input::{self, Config};
 use crate::module_file::ModuleFile;
 use crate::output::{self, Format, printable};
+use crate::permissions;
 use crate::registries::Registries;
 use crate::target::{self, Target};
+use crate::verdict::{self, Goal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -41,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
     label: Vec<(String, String)>,
     /// Make it the candidate, which is rehearsed beside the active revision and writes nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with = "wait")]
     shadow: bool,
     /// The Secret in the host's namespace to pull with. Without it, an existing Module keeps its own
     #[arg(long, value_name = "NAME")]
@@ -97,6 +99,12 @@ async fn deploy(args: &Args) -> Result<()> {
 
     let before = existing.as_ref().map(|module| &module.spec.revision);
     let (revision, description) = revision(args, &component, file.as_ref(), config, before).await?;
+    if let Some(before) = before {
+        permissions::warn_of_withdrawn(before, &revision);
+    }
+    if modules.is_some() {
+        permissions::warn_of_unserved(&cluster, &revision, &description.crd_names().collect::<Vec<_>>()).await;
+    }
     let mut additions = editing::additions(before, &revision);
     let mut spec = existing.as_ref().map_or_else(|| Spec::of(revision.clone()), |module| module.spec.clone());
     spec = match &file {
@@ -134,8 +142,8 @@ async fn deploy(args: &Args) -> Result<()> {
     if existing.is_none_or(|existing| existing.status.host.is_none()) {
         rbac::offer_once_seen(&cluster, &written, &revision, &args.editing).await?;
     }
-    let object =
-        editing::verdict(&modules, &written, if args.shadow { PREVIEWED } else { READY }, args.editing.timeout).await?;
+    let goal = if args.shadow { Goal::Previewed } else { args.editing.goal() };
+    let object = verdict::wait(&modules, &written, goal, args.editing.timeout).await?;
     let module = Module::deserialize(&object)?;
     match (args.output, module.status.candidate.as_ref().filter(|_| args.shadow)) {
         (Some(format), _) => format.print(&object),

@@ -14,7 +14,7 @@ use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
 use wasmfleet_clusters::{Clusters, Egress, Fence, Selector, Settings, Traffic};
 use wasmfleet_engine::{Engine, LogLevels, Options};
-use wasmfleet_sandbox::{Machine, cgroup_memory};
+use wasmfleet_sandbox::{CacheFolder, DEFAULT_CACHE_BYTES, Machine, cgroup_memory};
 
 use crate::input::{pair, period};
 use crate::logging::Log;
@@ -60,6 +60,9 @@ pub struct Args {
     /// Where compiled code is kept [default: wasmfleet/compiled in the user's cache]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+    /// The size that this folder's compiled code stays under; 0 keeps none [default: 1Gi]
+    #[arg(long, value_name = "SIZE", value_parser = cache_size)]
+    cache_size: Option<u64>,
     /// Native code that `wasmfleet precompile` wrote
     #[arg(long, value_name = "DIR", env = "WASMFLEET_PRECOMPILED", hide_env_values = true)]
     precompiled_dir: Option<PathBuf>,
@@ -83,7 +86,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Timing")]
 struct Timing {
-    /// The longest wait for an API server's answer
+    /// The longest wait for an API server's answer. A page of a list gets four times as long, and a write two and a half unless the server is down
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().request_timeout))]
     request_timeout: Duration,
     /// How long a read waits for its watch to fill
@@ -118,6 +121,12 @@ fn memory(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("expected a size from 64Mi up, such as 1Gi")
 }
 
+/// A size whose unit was forgotten would empty the cache.
+fn cache_size(text: &str) -> Result<u64, &'static str> {
+    let bytes = wasmfleet_engine::api::parse_size(text).ok().filter(|bytes| *bytes == 0 || *bytes >= 1_000_000);
+    bytes.ok_or("expected 0 or a size from 1M up, such as 512Mi")
+}
+
 impl Args {
     pub fn log(&self) -> Log {
         self.telemetry.log()
@@ -132,12 +141,11 @@ pub async fn run(args: Args, log_levels: LogLevels) -> Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), threads, memory = machine.memory, "starting");
     let clusters = clusters(&args).await?;
     let options = options(&args, clusters.settings().traffic.clone(), log_levels)?;
-    let engine = Arc::new(Engine::new(
-        clusters,
-        component::sandbox_on(args.cache_dir.clone(), machine)?,
-        options,
-        shutdown.clone(),
-    )?);
+    let cache = CacheFolder {
+        path: args.cache_dir.clone().unwrap_or_else(component::default_cache_dir),
+        max_bytes: args.cache_size.unwrap_or(DEFAULT_CACHE_BYTES),
+    };
+    let engine = Arc::new(Engine::new(clusters, component::sandbox_on(cache, machine)?, options, shutdown.clone())?);
     probes::serve(&args.health_probe_bind_address, Endpoints::Probes, engine.clone()).await?;
     probes::serve(&args.metrics_bind_address, Endpoints::Metrics, engine.clone()).await?;
 
@@ -145,6 +153,8 @@ pub async fn run(args: Args, log_levels: LogLevels) -> Result<()> {
     tokio::select! {
         result = &mut running => return result,
         () = stop.requested() => shutdown.cancel(),
+        // The host stops by itself after a panic.
+        () = shutdown.cancelled() => {}
     }
     tracing::info!("draining");
     tokio::select! {
@@ -218,4 +228,15 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
         keep_unused_code: args.sources.keep_unused_code,
         webhook: args.webhook.options(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_size_needs_its_unit_unless_it_is_zero() {
+        let sizes = ["0", "500", "500m", "500M"].map(|text| cache_size(text).ok());
+        assert_eq!(sizes, [Some(0), None, None, Some(500_000_000)]);
+    }
 }
