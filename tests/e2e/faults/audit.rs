@@ -46,6 +46,13 @@ impl Period {
         self.skipped.insert(HUB, 0);
     }
 
+    /// For a cluster that has been restored to how it was `then`.
+    pub fn rewind(&mut self, cluster: Name, then: &Observation) {
+        self.uids.retain(|id, _| !id.starts_with(cluster));
+        let restored = then.objects.iter().filter(|(_, found)| found.cluster == cluster);
+        self.uids.extend(restored.map(|(id, found)| (id.clone(), found.uid().into())));
+    }
+
     /// After each edit.
     pub fn note(&mut self, ground: &Ground) {
         let prediction = ground.model.predict();

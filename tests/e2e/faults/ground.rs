@@ -13,6 +13,7 @@ use super::edit::Edit;
 use super::model::{Content, EXPORTS, HUB, MEMBERS, Model, NAMESPACES, Name};
 use super::observation::Observation;
 use crate::support::credentials::Credentials;
+use crate::support::etcd::Snapshot;
 use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, in_member_namespace};
 use crate::support::host::{Host, file, http_get};
 use crate::support::kube::*;
@@ -202,6 +203,18 @@ impl Ground {
 
     pub async fn restart_api_server(&mut self, cluster: &str) {
         self.planes.get_mut(cluster).unwrap().restart_api_server(&tools().await).await.unwrap();
+    }
+
+    pub async fn restart_etcd(&mut self, cluster: &str) {
+        self.planes.get_mut(cluster).unwrap().restart_etcd(&tools().await).await.unwrap();
+    }
+
+    pub async fn snapshot(&self, cluster: &str) -> Snapshot {
+        Snapshot::of(&self.planes[cluster]).await
+    }
+
+    pub async fn restore(&mut self, cluster: &str, snapshot: Snapshot) {
+        snapshot.restore(self.planes.get_mut(cluster).unwrap()).await;
     }
 
     /// False if it has to wait for a deletion.

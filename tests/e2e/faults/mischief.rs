@@ -50,6 +50,17 @@ pub fn edit(rng: &mut Rng, model: &Model, restless: Option<Name>) -> Edit {
     }
 }
 
+/// An edit that a restore of either side can undo, and leave nothing behind of which no record tells.
+pub fn edit_before_a_restore(rng: &mut Rng, model: &Model) -> Edit {
+    loop {
+        match edit(rng, model, None) {
+            edit @ (Edit::Content(..) | Edit::Service(..)) => return edit,
+            edit @ Edit::Slice(slice, Some(_)) if model.slices.contains_key(&slice) => return edit,
+            _ => {}
+        }
+    }
+}
+
 /// A name in a placement or an export that nobody has meant to change.
 pub fn typo(rng: &mut Rng, model: &Model) -> Edit {
     let meant = rng.choice(Edit::with_names(model)).unwrap();

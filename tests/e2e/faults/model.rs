@@ -60,7 +60,7 @@ pub struct Model {
     pub contents: BTreeMap<Content, u16>,
     /// How often each has been deleted and made anew. It is in a Deployment's selector, which cannot be patched.
     pub editions: BTreeMap<Content, u16>,
-    /// What a rebuilt hub was not given again. The members that have it keep it until a user prunes it.
+    /// What a rebuilt hub was not given again, or a restored one lacks. The members that have it keep it until a user prunes it.
     pub forgotten: BTreeMap<Content, u16>,
     /// As they are meant. A mistyped name in a placement or an export must change nothing.
     pub placements: BTreeMap<Name, Placement>,
@@ -103,6 +103,17 @@ impl Model {
         self.placements.iter().for_each(|(name, placement)| self.placed(name, placement, &mut predictor));
         self.exports.iter().for_each(|(name, export)| self.exported(name, export, &mut predictor));
         predictor.0
+    }
+
+    /// Undoes what users have written to the cluster since `then`, of contents, Services and slices.
+    pub fn rewind(&mut self, cluster: Name, then: Self) {
+        if cluster == HUB {
+            self.forgotten = std::mem::replace(&mut self.contents, then.contents);
+            self.forgotten.retain(|content, _| !self.contents.contains_key(content));
+            self.services = then.services;
+        } else {
+            self.slices.extend(then.slices.into_iter().filter(|(slice, _)| slice.member == cluster));
+        }
     }
 
     fn users_own(&self, all: &mut Predictor) {

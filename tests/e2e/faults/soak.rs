@@ -9,11 +9,13 @@ use super::audit::Period;
 use super::edit::{CONTENT_KINDS, Edit};
 use super::ground::{Agent, Ground};
 use super::mischief::{self, CONTENTS, Disturbance, PLACEMENTS, SERVICES, pick};
-use super::model::{Content, Export, MEMBERS, NAMESPACES, Name, Placement, Slice, Standing};
+use super::model::{Content, Export, HUB, MEMBERS, NAMESPACES, Name, Placement, Slice, Standing};
 use super::observation::Observation;
 use crate::support::until;
 
 const STEPS_IN_A_ROUND: usize = 80;
+const STEPS_AROUND_A_RESTORE: usize = 12;
+const ROUNDS_FOR_A_RESTORE: usize = 3;
 const FAULTS_IN_A_STEP: usize = 2;
 const FAULTS_AT_ONCE: usize = 6;
 /// With fewer, the first half is all warming up.
@@ -27,6 +29,8 @@ enum Upheaval {
     KillOnAMember,
     ChangeOfLeader,
     RestartOfAnApiServer,
+    RestartOfTheHubsEtcd,
+    RestartOfAMembersEtcd,
     Typo,
     Remake,
 }
@@ -68,6 +72,7 @@ impl Soak {
         let mut upheavals = [Swap, Swap, Swap, Swap, KillOnTheHub, KillOnAMember, ChangeOfLeader, RestartOfAnApiServer]
             .map(Some)
             .to_vec();
+        upheavals.extend([Some(RestartOfTheHubsEtcd), Some(RestartOfAMembersEtcd)]);
         upheavals.extend([[Some(Typo); 6], [Some(Remake); 6]].concat());
         upheavals.resize(STEPS_IN_A_ROUND, None);
         self.rng.shuffle(&mut upheavals);
@@ -126,12 +131,53 @@ impl Soak {
         self.lift_all_but(0);
         let settled = self.ground.settle().await;
         say(format_args!("{} objects kept through the rebuild", period.end(&self.ground, &settled)));
+        self.prune_forgotten(settled).await;
+    }
 
+    /// Takes a snapshot of the cluster's etcd, goes on working, and restores it under the running hosts.
+    async fn restore(&mut self, cluster: Name, then: Observation) -> Observation {
+        let (snapshot, model_then) = (self.ground.snapshot(cluster).await, self.ground.model.clone());
+        let mut period = Period::begin(&self.ground, &then);
+        for (_, module) in Ground::modules().filter(|(own, _)| *own == cluster) {
+            self.ground.swap(cluster, module).await;
+        }
+        for _ in 0..STEPS_AROUND_A_RESTORE {
+            let edit = mischief::edit_before_a_restore(&mut self.rng, &self.ground.model);
+            say(format_args!("{edit:?}"));
+            self.ground.edit(edit).await;
+            period.note(&self.ground);
+        }
+        let settled = self.ground.settle().await;
+        period.end(&self.ground, &settled);
+
+        say(format_args!("the etcd of {cluster} is restored"));
+        self.ground.model.rewind(cluster, model_then);
+        let mut period = Period::begin(&self.ground, &settled);
+        period.rewind(cluster, &then);
+        self.ground.restore(cluster, snapshot).await;
+        *self
+            .faults
+            .entry(format!("restore of {}", if cluster == HUB { "the hub" } else { "a member" }))
+            .or_default() += 1;
+        for _ in 0..STEPS_AROUND_A_RESTORE {
+            self.disturb();
+            self.let_writes_pass().await;
+            self.lift_all_but(FAULTS_AT_ONCE - FAULTS_IN_A_STEP);
+        }
+        self.lift_all_but(0);
+        let settled = self.ground.settle().await;
+        say(format_args!("{} objects kept through the restore", period.end(&self.ground, &settled)));
+        self.prune_forgotten(settled).await
+    }
+
+    async fn prune_forgotten(&mut self, settled: Observation) -> Observation {
         let mut period = Period::begin(&self.ground, &settled);
         self.ground.model.forgotten.clear();
         period.note(&self.ground);
         self.ground.prune_inherited().await;
-        period.end(&self.ground, &self.ground.settle().await);
+        let settled = self.ground.settle().await;
+        period.end(&self.ground, &settled);
+        settled
     }
 
     /// Steps go by the hosts' own pace. The hub's Leases see to it that there is one, even with every link cut.
@@ -166,6 +212,8 @@ impl Soak {
             Upheaval::KillOnAMember => agents[2].replace().await,
             Upheaval::ChangeOfLeader => self.depose(&agents).await,
             Upheaval::RestartOfAnApiServer => self.ground.restart_api_server(cluster).await,
+            Upheaval::RestartOfTheHubsEtcd => self.ground.restart_etcd(HUB).await,
+            Upheaval::RestartOfAMembersEtcd => self.ground.restart_etcd(pick(&mut self.rng, &MEMBERS)).await,
             Upheaval::Typo => {
                 let typo = mischief::typo(&mut self.rng, &self.ground.model);
                 say(format_args!("{typo:?}"));
@@ -208,12 +256,15 @@ impl Soak {
         [agents[0].footprint().await, agents[agents.len() - 1].footprint().await]
     }
 
-    /// A burst leaves connections that are kept for up to a minute. Those go by themselves, and a leak does not.
+    /// A burst leaves connections and memory that are kept for up to a minute. Those go by themselves, and a leak
+    /// does not.
     async fn footprints_after(&self, earlier: &[Footprints]) -> Footprints {
         let Some(early) = earlier.get(..ROUNDS_TO_LEVEL_OFF / 2) else { return self.footprints().await };
-        let is_level =
-            |now: &Footprints| (0..2).all(|host| now[host][DESCRIPTORS] <= ceiling(early, host, DESCRIPTORS));
-        until(&format!("descriptors as few as in {early:?}"), async || self.footprints().await, is_level).await
+        let is_level = |now: &Footprints| {
+            let mut figures = (0..2).flat_map(|host| [(host, MEGABYTES), (host, DESCRIPTORS)]);
+            figures.all(|(host, figure)| now[host][figure] <= ceiling(early, host, figure))
+        };
+        until(&format!("footprints as small as in {early:?}"), async || self.footprints().await, is_level).await
     }
 
     async fn run_every_key_again(&self) {
@@ -227,6 +278,7 @@ impl Soak {
 }
 
 type Footprints = [[usize; 3]; 2];
+const MEGABYTES: usize = 0;
 const DESCRIPTORS: usize = 1;
 
 fn peak(rounds: &[Footprints], host: usize, figure: usize) -> usize {
@@ -279,6 +331,11 @@ async fn under_random_edits_and_faults_nothing_wanted_is_lost_and_the_fleet_sett
         footprints.push(soak.footprints_after(&footprints).await);
         let (round, struck, footprint) = (footprints.len(), soak.faults.values().sum::<usize>(), footprints.last());
         say(format_args!("round {round}: {struck} faults so far, {checked} objects kept, footprints {footprint:?}"));
+        if round % ROUNDS_FOR_A_RESTORE == 1 {
+            for cluster in [HUB, pick(&mut soak.rng, &MEMBERS)] {
+                settled = soak.restore(cluster, settled).await;
+            }
+        }
         if struck as u64 >= faults {
             break;
         }
