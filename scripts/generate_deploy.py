@@ -71,7 +71,7 @@ def module_crd() -> str:
 
 def manifests(chart: Path, role: str) -> str:
     values = f"role={role}" + (f",member.name={STAND_IN}" if role == "member" else "")
-    flags = ("--namespace=wasmfleet-system", "--kube-version=1.27.0", f"--set={values}")
+    flags = ("--namespace=wasmfleet-system", "--kube-version=1.28.0", f"--set={values}")
     text = output("helm", "template", "wasmfleet", chart, *flags).replace(STAND_IN, MEMBER_NAME)
     for helms in (r"# Source: .*", r" +app.kubernetes.io/managed-by: Helm", r"  annotations:\n.*/rendered: .*", ""):
         text = re.sub(rf"^{helms}\n", "", text, flags=re.MULTILINE)

@@ -4,5 +4,5 @@ description: A Kubernetes operator whose controllers are sandboxed, hot-swappabl
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: '>=1.27.0-0'
+kubeVersion: '>=1.28.0-0'
 keywords: [operator, webassembly, multi-cluster]

@@ -78,7 +78,7 @@ spec:
                     Remote clusters that the host may reach for the module, with credentials from Secrets that the
                     module never sees. Of several that fit, the first counts.
                   type: array
-                  maxItems: 32
+                  maxItems: 256
                   items:
                     type: object
                     required: [name, keys, servers]
@@ -102,7 +102,7 @@ spec:
                 permissions: &permissions
                   description: All that the module may do. A rule names resources, non-resource URLs or points.
                   type: array
-                  maxItems: 256
+                  maxItems: 4096
                   items:
                     type: object
                     properties:
@@ -242,7 +242,10 @@ spec:
                       description: Keys that may fail where the last good revision succeeds. The default is 0.
                       type: integer
                       minimum: 0
-                    maxDeletions: {description: Delete requests that it may send. The default is any number., type: integer, minimum: 0}
+                    maxDeletions:
+                      description: Deletions that it may make and the last good revision would not. The default is 0, and any number for a first revision.
+                      type: integer
+                      minimum: 0
                 logLevel:
                   description: For the lines of this Module and its guest. The default is the host's --log-level.
                   type: string
@@ -317,6 +320,9 @@ spec:
                   type: object
                   required: *recorded
                   properties: *record
+                lastGoodIs:
+                  description: Unproven if lastGood is a first revision that never passed, Unreadable if its record was not understood.
+                  type: string
                 deletionsOnProbation: {description: What the active revision has used of probation.maxDeletions., type: integer}
                 rejected:
                   description: The revision that was rolled back. It is not tried again until it, or the probation, is edited.

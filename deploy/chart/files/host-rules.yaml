@@ -6,7 +6,9 @@ always:
   - {apiGroups: [wasmfleet.dev], resources: [previews], verbs: [create, patch, delete]}
   - {apiGroups: [wasmfleet.dev], resources: [inquiries], verbs: [list, watch, delete]}
   - {apiGroups: [wasmfleet.dev], resources: [inquiries/status], verbs: [patch]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, create]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, create]}
+  # With the CRDs, these confirm that a kind which discovery leaves out has really gone.
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
   # For a Module with a policy at any point, it looks for webhooks that an earlier revision left.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]

@@ -52,6 +52,10 @@ spec:
             - --leader-election-namespace={{ $leases.namespace }}
             - --leader-lease-duration={{ .Values.leaderElection.leaseDuration }}
             - --cache-dir=/var/cache/wasmfleet/compiled
+            {{- /* To Kubernetes, a limit of zero is no limit. */}}
+            {{- if regexMatch "^[0.]*[1-9]" (toString .Values.cache.sizeLimit) }}
+            - --cache-size={{ .Values.cache.sizeLimit }}
+            {{- end }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
             - --webhook-bind-address=:{{ .Values.webhook.port }}

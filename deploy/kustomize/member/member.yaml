@@ -43,7 +43,8 @@ rules:
   - {"apiGroups":["wasmfleet.dev"],"resources":["previews"],"verbs":["create","patch","delete"]}
   - {"apiGroups":["wasmfleet.dev"],"resources":["inquiries"],"verbs":["list","watch","delete"]}
   - {"apiGroups":["wasmfleet.dev"],"resources":["inquiries/status"],"verbs":["patch"]}
-  - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get","create"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","create"]}
+  - {"apiGroups":["apiregistration.k8s.io"],"resources":["apiservices"],"verbs":["list"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingwebhookconfigurations","mutatingwebhookconfigurations"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resources":["nodes"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resourceNames":["kube-system"],"resources":["namespaces"],"verbs":["get","list","watch"]}
@@ -232,6 +233,7 @@ spec:
             - --leader-election-namespace=kube-system
             - --leader-lease-duration=15s
             - --cache-dir=/var/cache/wasmfleet/compiled
+            - --cache-size=2Gi
             - --log-level=info
             - --log-format=text
             - --webhook-bind-address=:9443

@@ -120,7 +120,8 @@ async fn a_namespace_stays_while_another_work_has_objects_in_it() {
 async fn the_appliers_config_releases_all_data() {
     let fleet = Exclusive::new("unsentimental").await;
     let Exclusive { hub, member, .. } = &fleet;
-    member.patch(MODULE, "work-applier", json!({"spec": {"config": {"deleteData": true}}})).await;
+    let spec = json!({"config": {"deleteData": true}, "probation": {"maxDeletions": 50}});
+    member.patch(MODULE, "work-applier", json!({"spec": spec})).await;
     member.until_condition(MODULE, "work-applier", "Ready=True").await;
     hub.create_application("unsentimental").await;
     hub.place_namespace("unsentimental", &["solo"]).await;

@@ -105,16 +105,20 @@ async fn a_leader_drains_before_it_lets_go_and_the_standby_goes_on_at_once_with_
 async fn a_probation_goes_on_under_the_next_leader_with_what_it_spent_in_the_drain() {
     let mut stage = led("handed-on", &[]).await;
     let (next, proxy) = standby(&stage, &[]).await;
-    stage.edit(json!({"config": {"tag": "new"}, "probation": {"maxDeletions": 1}})).await;
+    let steps = json!([{"probe": "/livez"}, {"delete": {"name": "out"}}]);
+    stage.edit(json!({"config": {"tag": "new", "onPass": steps}, "probation": {"maxDeletions": 1}})).await;
     let on_probation = stage.until_module("Proven=Unknown/OnProbation", "").await;
     // The standby hears of no status from here on.
     let _deaf = proxy.disturb_watches("modules", Fault::Silence).await;
     let hold = stage.proxy.inject(Fault::Hold, |seen| seen.path == "/livez");
-    stage.script("key", json!([{"probe": "/livez"}, {"delete": {"name": "out"}}])).await;
+    stage.script("key", json!([])).await;
     stage.proxy.until_seen(1, |seen| seen.path == "/livez").await;
     stage.host.terminate();
     stage.host.until_logged("draining").await;
     drop(hold);
+    stage.kube.until_gone(CONFIG_MAP, "handed-on/out").await;
+    stage.put("out", json!({})).await;
+    stage.put("key", json!({"data": {"woken": "again"}})).await;
     next.until_logged("would exceed its budget of 1 deletions").await;
     let rolled_back = stage.until_module("Ready=False/RolledBack", "budget of 1").await;
     assert_eq!(rolled_back["status"]["active"]["id"], on_probation["status"]["lastGood"]["id"]);

@@ -81,6 +81,22 @@ async fn bad_values_are_refused_with_their_name() {
 }
 
 #[tokio::test]
+async fn the_host_is_told_the_size_of_the_volume_for_its_compile_cache() {
+    for (limit, flag) in [(json!("300Mi"), "--cache-size=300Mi"), (json!(3_000_000_000u64), "--cache-size=3e+09")] {
+        assert_contains(render(&json!({"cache": {"sizeLimit": limit}}).to_string()).await.unwrap(), flag);
+        assert!(wasmfleet_engine::api::parse_size(flag.split_once('=').unwrap().1).is_ok(), "{flag}");
+    }
+    assert!(!render(r#"{"cache": {"sizeLimit": "0"}}"#).await.unwrap().contains("--cache-size"));
+}
+
+#[tokio::test]
+async fn the_chart_refuses_a_kubernetes_that_would_drop_the_match_conditions_of_webhooks() {
+    let render_for = async |version| tool("helm", &["template", &chart(), "--kube-version", version]).await;
+    assert_contains(render_for("1.27.16").await.unwrap_err(), ">=1.28.0");
+    render_for("1.28.0-eks-1").await.unwrap();
+}
+
+#[tokio::test]
 async fn the_optional_objects_are_accepted_and_lead_to_the_hosts_pods() {
     let planes = Planes::take().await;
     let (kube, release) = (&planes.member, Release::at(&planes.member, "wasmfleet"));

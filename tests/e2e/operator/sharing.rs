@@ -37,3 +37,17 @@ async fn of_two_hosts_that_select_one_module_only_one_runs_it_and_both_say_so() 
     let status = json!({"status": {"rival": Value::Null, "host": {"name": "in wasmfleet-system for test=contested"}}});
     stage.kube.until(MODULE, "contested", status).await;
 }
+
+#[tokio::test]
+async fn a_host_that_comes_back_under_another_name_is_not_its_own_rival() {
+    let mut stage = Stage::new("newly-elected").await;
+    stage.flags.extend(["--leader-elect".into(), "--leader-election-id=renamed".into()]);
+    stage.restart(&[]).await;
+    let name = "with the Lease wasmfleet-system/renamed";
+    stage.kube.until(MODULE, "newly-elected", json!({"status": {"host": {"name": name}}})).await;
+    stage.edit(json!({"config": {"tag": "later"}})).await;
+    stage.until_module("Ready=True", "").await;
+    let statuses = stage.proxy.matching(|seen| seen.writes("/newly-elected/status"));
+    assert!(!statuses.is_empty());
+    assert!(statuses.iter().all(|seen| !String::from_utf8_lossy(&seen.body).contains("SelectedTwice")));
+}

@@ -92,6 +92,7 @@ async fn a_stored_fleet_is_taken_up_whole_and_carries_on() {
         }
         for host in [&hosts.0, &hosts.1] {
             assert!(!host.log().contains("not as a preset left it"), "a preset takes its own Module for an edited one");
+            assert!(!host.log().contains("no rollback"), "the upgraded Module has nothing to be compared with");
         }
 
         // Only the stored records tell which field and which object are now to go.

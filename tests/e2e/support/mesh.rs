@@ -18,7 +18,11 @@ pub const GRACE_SECONDS: i64 = 12;
 /// The tests keep their tokens in namespaces of their own, and their proxies speak plain HTTP.
 pub async fn allow_any_secret(hub: &Kube) {
     let connection = json!({"name": "members", "keys": ["token", "caBundle"], "servers": ["*"], "allowInsecure": true});
-    hub.patch(MODULE, "multi-cluster-service", json!({"spec": {"connections": [connection]}})).await;
+    // On probation it could delete nothing behind a proxy, since the preset's revision cannot reach that.
+    let spec = json!({"connections": [connection], "probation": {"period": "1ms"}});
+    hub.patch(MODULE, "multi-cluster-service", json!({"spec": spec})).await;
+    hub.until_condition(MODULE, "multi-cluster-service", "Proven=True").await;
+    hub.patch(MODULE, "multi-cluster-service", json!({"spec": {"probation": null}})).await;
 }
 
 async fn started() -> &'static (Vec<ControlPlane>, RwLock<Host>) {
