@@ -64,7 +64,7 @@ pub(crate) fn apply_operations(target: &mut Value, patch: Value) -> Result<(), S
     Ok(())
 }
 
-fn depth(value: &Value) -> usize {
+pub(crate) fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),

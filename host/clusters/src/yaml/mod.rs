@@ -13,6 +13,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, Event, Marker, Parser, ScalarStyle, StrInput};
 
+use crate::patch;
+
 const MAX_DEPTH: usize = 100;
 /// The memory that the values of one text may take, with every alias expanded.
 const MAX_BYTES: usize = 64 << 20;
@@ -143,7 +145,7 @@ impl<'a> Reader<'a> {
             Event::Alias(id) => {
                 let anchored =
                     self.anchors.get(&id).ok_or_else(|| Error::at(place, "an alias is inside its anchor"))?;
-                if depth + height(&anchored.node.value) > MAX_DEPTH {
+                if depth + patch::depth(&anchored.node.value) > MAX_DEPTH {
                     return Err(too_deep());
                 }
                 let node = anchored.node.clone();
@@ -227,12 +229,4 @@ fn merge(source: Node, members: &mut Map<String, Value>, lines: &mut Lines) -> R
         lines.parts.extend(map_lines.parts.clone());
     }
     Ok(())
-}
-
-fn height(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(height).max().unwrap_or(0),
-        Value::Object(members) => 1 + members.values().map(height).max().unwrap_or(0),
-        _ => 0,
-    }
 }
