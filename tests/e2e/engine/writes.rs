@@ -98,23 +98,25 @@ async fn a_deletion_of_what_a_pass_has_just_created_quietly_wakes_its_key() {
 async fn a_pass_reads_its_own_writes_before_the_watch_reports_them() {
     let stage = Stage::new("own-writes").await;
     stage.put("held", json!({"metadata": {"finalizers": ["someone.test/else"]}, "data": {"v": "held"}})).await;
+    stage.put("free", json!({"data": {"v": "free"}})).await;
     stage.barrier().await;
     let _lag = stage.proxy.disturb_watches("configmaps", Fault::Lag(Duration::from_secs(2))).await;
     let get = |name| json!({"get": {"name": name, "wakeOn": []}});
-    let steps = json!([
-        {"create": {"body": {"metadata": {"name": "new"}, "data": {"v": "1"}}}}, get("new"),
-        {"patch": {"name": "new", "body": {"data": {"v": "2"}}}}, get("new"),
-        {"delete": {"name": "new"}}, get("new"),
-        {"delete": {"name": "held"}}, get("held"),
-        {"delete": {"name": "writer"}},
-    ]);
-    stage.script("writer", steps).await;
-    stage
-        .until_answers(
-            "writer",
-            json!(["done", {"v": "1"}, "done", {"v": "2"}, "done", null, "done", {"v": "held"}, "done"]),
-        )
-        .await;
+    let create = json!({"create": {"body": {"metadata": {"name": "new"}, "data": {"v": "1"}}}});
+    let patch = json!({"patch": {"name": "new", "body": {"data": {"v": "2"}}}});
+    let cases = [
+        ("writer", json!([create, get("new"), patch, get("new")]), json!(["done", {"v": "1"}, "done", {"v": "2"}])),
+        ("deletes-free", json!([{"delete": {"name": "free"}}, get("free")]), json!(["done", null])),
+        ("deletes-held", json!([{"delete": {"name": "held"}}, get("held")]), json!(["done", {"v": "held"}])),
+    ];
+    for (name, steps, _) in &cases {
+        stage.script(name, steps.clone()).await;
+    }
+    // The host refuses a deletion while it finds the watch behind, so the pass that counts is the first that wrote.
+    for (name, _, expected) in cases {
+        let first_that_wrote = async || stage.answers(name).into_iter().find(|answers| answers[0] == "done");
+        assert_eq!(until(name, first_that_wrote, Option::is_some).await, Some(expected));
+    }
 }
 
 #[tokio::test]

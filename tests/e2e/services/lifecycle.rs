@@ -202,6 +202,7 @@ async fn a_converged_system_writes_nothing_when_every_controller_runs_again() {
     ] {
         mesh.hub.until_condition(KARMADA_WORK, &mesh.work(work).await, condition).await;
     }
+    mesh.hub.until_condition(MCS, &mesh.key, "ServiceApplied=True").await;
     mesh.host.stop().await;
     let planes = [mesh.hub.clone(), mesh.members[0].clone(), mesh.members[1].clone()];
     let is_ours = |line: &String| {
