@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::mechanism::{POINT, asking, until_error};
 use crate::support::kube::*;
+use crate::support::proxy::Fault;
 use crate::support::stage::{Stage, config_maps_in, start_plane};
 use crate::support::{assert_contains, assert_has, until};
 
@@ -52,12 +53,16 @@ async fn a_module_that_is_deselected_and_put_back_at_once_serves() {
     let stage = asking("flicker").await;
     stage.add_policy("flicker-p", json!({"append": " and checked"}), json!({"point": POINT})).await;
     stage.until_answers("asks", json!(["as it was and checked"])).await;
-    // A host that is frozen meanwhile gets both changes together.
-    stage.host.signal("STOP");
+    // While its status write hangs, the supervisor does not see the Module leave.
+    let held = stage.proxy.inject(Fault::Hold, |seen| seen.writes("/flicker-p/status"));
+    stage.kube.patch(MODULE, "flicker-p", json!({"spec": {"logLevel": "Info"}})).await;
+    until("the status write", async || held.has_struck(), |has_struck| *has_struck).await;
     for label in ["elsewhere", "flicker"] {
+        let before = stage.answers("asks").pop();
         select(&stage, "flicker-p", label).await;
+        until("another answer", async || stage.answers("asks").pop(), |latest| *latest != before).await;
     }
-    stage.host.signal("CONT");
+    drop(held);
     stage.edit(json!({"config": {"tag": "after"}})).await;
     stage.until_said("asks", json!({"tag": "after", "answers": ["as it was and checked"]})).await;
 }
