@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::host::Host;
 use crate::support::kube::*;
 use crate::support::proxy::{Fault, Proxy, Seen};
-use crate::support::stage::{Stage, plane};
+use crate::support::stage::{Stage, plane, start_plane};
 use crate::support::{PATIENCE, assert_contains, until};
 
 async fn with_widgets(name: &'static str) -> (Stage, Kind) {
@@ -44,6 +44,30 @@ async fn a_kind_that_discovery_leaves_out_has_gone_only_if_its_crd_has() {
     until_unknown(&stage).await;
 
     stage.kube.delete(CRD, "widgets.unlisted.test").await;
+    stage.until_answers("polls", json!([{"case": "unknown-kind"}])).await;
+}
+
+#[tokio::test]
+async fn a_group_that_discovery_leaves_out_has_gone_only_if_its_api_service_has() {
+    // An APIService that does not answer would hold up every namespace's deletion on a shared plane.
+    let plane = start_plane("aggregated").await;
+    let (kube, name) = (Kube::of(&plane).await, "v1.aggregated.test");
+    // The Service does not exist, so the API server has nothing to dial.
+    let service = json!({"namespace": "default", "name": "absent"});
+    let spec = json!({"group": "aggregated.test", "version": "v1", "service": service,
+        "groupPriorityMinimum": 1, "versionPriority": 1});
+    kube.create(API_SERVICE, name, json!({"spec": spec})).await;
+    let mut stage = Stage::on(kube, "aggregated", &["--discovery-period=1s"]).await;
+    let _starting = stage.proxy.inject(Fault::HideGroup("aggregated.test"), |_| true);
+    stage.restart(&[]).await;
+    let widgets = json!({"apiGroups": ["aggregated.test"], "resources": ["widgets"], "verbs": ["list"]});
+    stage.add_puppet("aggregated", json!({"permissions": [stage.own_config_maps(), widgets]})).await;
+    let list = json!([{"list": {"apiVersion": "aggregated.test/v1", "kind": "Widget"}}]);
+    stage.script_with("polls", list, json!({"again": "20ms"})).await;
+    let answers = until("two answers", async || stage.answers("polls"), |answers| answers.len() >= 2).await;
+    assert!(answers.iter().all(|answers| answers[0]["case"] == "not-synced"), "{answers:?}");
+
+    stage.kube.delete(API_SERVICE, name).await;
     stage.until_answers("polls", json!([{"case": "unknown-kind"}])).await;
 }
 

@@ -149,7 +149,6 @@ async fn an_object_is_not_dropped_on_the_word_of_a_lagging_cache() {
 
 #[tokio::test]
 async fn nothing_is_pruned_because_its_api_group_does_not_answer_not_even_on_a_rejoin() {
-    const API_SERVICE: Kind = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices");
     const WIDGET: Kind = Kind("mute.test/v1", "Widget", "widgets");
     let mut fleet = Exclusive::new("mute").await;
     let (hub, member) = (&fleet.hub.clone(), &fleet.member.clone());

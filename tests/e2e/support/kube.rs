@@ -12,6 +12,7 @@ use super::{condition, has, items, repository, until};
 #[derive(Clone, Copy, Debug)]
 pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
 
+pub const API_SERVICE: Kind = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices");
 pub const APPLIED_WORK: Kind = Kind("multicluster.x-k8s.io/v1alpha1", "AppliedWork", "appliedworks");
 pub const AUTOSCALER: Kind = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers");
 pub const CLAIM: Kind = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
