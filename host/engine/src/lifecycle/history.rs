@@ -156,6 +156,19 @@ mod tests {
     }
 
     #[test]
+    fn a_builtin_whose_code_alone_is_new_is_good_at_once_and_is_what_a_rollback_returns_to() {
+        let builtin = |id| Record { revision: RevisionSpec::of(Source::Builtin("bundled".into())), ..record(id) };
+        let mut revisions = Revisions::default();
+        revisions.activate(builtin("old"));
+        revisions.confirm();
+        revisions.activate(builtin("new"));
+        assert_eq!(summary(&revisions), "new new old:Good");
+        revisions.activate(record("own"));
+        revisions.roll_back(revisions.fallback_for(&record("own").revision).cloned(), &Probation::default(), "no");
+        assert_eq!(summary(&revisions), "new new own:RolledBack old:Good");
+    }
+
+    #[test]
     fn a_first_revision_has_a_period_only_for_a_budget_and_has_nothing_behind_it() {
         let (mut revisions, terms) =
             (Revisions::default(), Probation { max_deletions: Some(0), ..Probation::default() });
