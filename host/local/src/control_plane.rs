@@ -63,21 +63,41 @@ impl ControlPlane {
 
     /// Kills etcd under the API server, and returns when that is ready again.
     pub async fn restart_etcd(&mut self, tools: &Tools) -> Result<()> {
-        let name = self.name_of(&tools.etcd);
-        self.processes.retain(|process| process.name() != name);
-        self.start_etcd(tools).await?;
-        self.until_ready().await
+        self.without_controllers(tools, async |plane| {
+            plane.kill(&tools.etcd);
+            plane.start_etcd(tools).await?;
+            plane.until_ready().await
+        })
+        .await
     }
 
     /// Kills all its processes, lets `change` work on etcd's data folder, and starts them again at the same address.
     pub async fn restart_with(&mut self, tools: &Tools, change: impl AsyncFnOnce(&Path)) -> Result<()> {
-        let controllers = self.name_of(&tools.controller_manager);
-        let had_controllers = self.processes.iter().any(|process| process.name() == controllers);
-        self.processes.clear();
-        change(&self.dir.join(ETCD_DATA)).await;
-        self.start_etcd(tools).await?;
-        self.start_api_server(tools).await?;
+        self.without_controllers(tools, async |plane| {
+            plane.processes.clear();
+            change(&plane.dir.join(ETCD_DATA)).await;
+            plane.start_etcd(tools).await?;
+            plane.start_api_server(tools).await
+        })
+        .await
+    }
+
+    /// A controller manager that is still starting exits if its API server fails, and nothing would start it again.
+    async fn without_controllers(
+        &mut self,
+        tools: &Tools,
+        restart: impl AsyncFnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let had_controllers = self.kill(&tools.controller_manager);
+        restart(self).await?;
         if had_controllers { self.start_controllers(tools) } else { Ok(()) }
+    }
+
+    /// Returns whether the program had been started.
+    fn kill(&mut self, program: &Path) -> bool {
+        let (name, before) = (self.name_of(program), self.processes.len());
+        self.processes.retain(|process| process.name() != name);
+        self.processes.len() < before
     }
 
     async fn start_etcd(&mut self, tools: &Tools) -> Result<()> {
@@ -91,9 +111,11 @@ impl ControlPlane {
 
     /// Kills the API server, and returns when another is ready at the same address.
     pub async fn restart_api_server(&mut self, tools: &Tools) -> Result<()> {
-        let name = self.name_of(&tools.api_server);
-        self.processes.retain(|process| process.name() != name);
-        self.start_api_server(tools).await
+        self.without_controllers(tools, async |plane| {
+            plane.kill(&tools.api_server);
+            plane.start_api_server(tools).await
+        })
+        .await
     }
 
     async fn start_api_server(&mut self, tools: &Tools) -> Result<()> {
