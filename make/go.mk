@@ -1,5 +1,5 @@
 STATICCHECK := v0.7.0
-GO_SDK := guests/sdk-go
+GO_SDK := guests/sdks/go
 GO_TEMPLATES := guests/examples/go-controller guests/examples/go-policy
 GO_GUESTS := $(GO_TEMPLATES) tests/conformance/go tests/bench/guests/edit-go
 GO_LINTER := $(TOOLS)/staticcheck-$(STATICCHECK)/staticcheck

@@ -1,7 +1,7 @@
 NODE := nodejs=22.22.3
 JS_LINTERS := make/js-linters
 JS_TOOLS := $(TOOLS)/js-linters
-JS_SDK := guests/sdk-js
+JS_SDK := guests/sdks/js
 JS_TEMPLATES := guests/examples/js-controller guests/examples/js-policy
 JS_GUESTS := $(JS_TEMPLATES) tests/conformance/js tests/bench/guests/edit-js
 
@@ -10,7 +10,7 @@ export PATH := $(PATH):$(TOOLS)/node/bin
 
 # npm writes into a project, so the work is done on copies, each named after its folder, in a scratch folder in $(1).
 js_copies = scratch=$$(mktemp -d $(1)/js.XXXXXX) && trap 'rm -rf "$$scratch"' EXIT && \
-	cp -RL $(JS_SDK) $(JS_GUESTS) "$$scratch" && cd "$$scratch" && \
+	cp -RL $(JS_SDK) "$$scratch/sdk-js" && cp -RL $(JS_GUESTS) "$$scratch" && cd "$$scratch" && \
 	for guest in $(notdir $(JS_GUESTS)); do (cd $$guest && npm install --offline --silent) || exit; done
 
 .PHONY: lint-js unit-js node js-linters
@@ -26,7 +26,7 @@ lint-js: js-linters
 unit-js: node
 	mkdir -p $(CACHE)
 	$(call js_copies,$(CACHE)) && rm -r */sdk/tests && \
-	for project in $(notdir $(JS_SDK) $(JS_TEMPLATES)); do (cd $$project && node --test) || exit; done
+	for project in sdk-js $(notdir $(JS_TEMPLATES)); do (cd $$project && node --test) || exit; done
 
 node:
 	@command -v node >/dev/null && command -v npm >/dev/null || python3 scripts/install_tools.py $(TOOLS)/node $(NODE)

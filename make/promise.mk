@@ -22,7 +22,7 @@ lint-promise: lint-go js-linters python-tools
 	check_js() { $(JS_TOOLS)/node_modules/.bin/tsc -p .; }; \
 	set -x; for release in $(RELEASES); do \
 		copy=$$scratch/$${release##*/}; cp -R $(CURDIR)/$$release $$copy; cd $$copy; \
-		for language in go python js; do cp -RL $(CURDIR)/guests/sdk-$$language sdk/$$language/sdk; done; \
+		for language in go python js; do cp -RL $(CURDIR)/guests/sdks/$$language sdk/$$language/sdk; done; \
 		$$componentize --quiet --wit-path wit --world controller-and-policy bindings bindings; \
 		(cd sdk/js; npm install --offline --silent); \
 		$(JS_TOOLS)/node_modules/.bin/eslint --config sdk/js/sdk/tests/eslint.config.js */js/guest.js; \

@@ -1,4 +1,4 @@
-PYTHON_SDK := guests/sdk-python
+PYTHON_SDK := guests/sdks/python
 PYTHON_TEMPLATES := guests/examples/python-controller guests/examples/python-policy
 PYTHON_GUESTS := $(PYTHON_TEMPLATES) tests/conformance/python tests/bench/guests/edit-python
 

@@ -5,6 +5,7 @@ pub mod annotations;
 pub mod go_json;
 pub mod hub;
 mod id;
+pub mod images;
 pub mod jobs;
 pub mod json;
 pub mod member;

@@ -23,7 +23,7 @@ async fn run_in(project: &Project, program: impl AsRef<Path>, arguments: &[&str]
 
 /// Returns the components' files. The compilers are those that today's SDKs install.
 async fn build(project: &Project, language: &str) -> &'static [&'static str] {
-    let sdk = repository().join(format!("guests/sdk-{language}")).display().to_string();
+    let sdk = repository().join(format!("guests/sdks/{language}")).display().to_string();
     match language {
         "rust" => return &["controller.wasm", "policy.wasm"],
         "go" => drop(project.succeeds(&["build"]).await),

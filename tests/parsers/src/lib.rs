@@ -12,14 +12,6 @@ pub mod recordings;
 pub mod selectors;
 pub mod three_way;
 
-// A guest is no library, so its files are compiled in here. They find each other at the root.
-#[path = "../../../guests/work-propagation/src/config.rs"]
-pub mod config;
-#[path = "../../../guests/work-propagation/src/exclusions.rs"]
-pub mod exclusions;
-#[path = "../../../guests/examples/policies/src/images.rs"]
-pub mod images;
-
 use fastrand::Rng;
 
 pub struct Parser {

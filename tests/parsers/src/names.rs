@@ -1,8 +1,8 @@
 //! The patterns of `skippedPropagatingAPIs`, and the names of images.
 
 use fastrand::Rng;
+use fleet_rules::hub::exclusions::{ApiPattern, Exclusions};
 
-use crate::exclusions::{ApiPattern, Exclusions};
 use crate::inputs::{mistyped, pick, regex};
 
 pub fn api_pattern(rng: &mut Rng) -> String {
@@ -51,7 +51,7 @@ pub fn image(rng: &mut Rng) -> String {
 }
 
 pub fn check_image(text: &str) -> bool {
-    let (registry, rest) = crate::images::split(text);
+    let (registry, rest) = fleet_rules::images::split(text);
     // A repository is in lower case, so Docker and containerd take this for a host. oci-client does not.
     if let Some((host, path)) = text.split_once('/').filter(|(host, _)| host.contains(char::is_uppercase)) {
         assert_eq!((registry, rest.as_str()), (host, path));

@@ -1,7 +1,6 @@
 //! Six policies, each in a file of its own. One is on, and asks for what it needs, when the config has its section.
 
 mod default_labels;
-mod images;
 mod overrides;
 mod pick;
 mod protect;

@@ -1,12 +1,11 @@
 //! Gives members, by their labels, another image registry or replica count.
 
+use fleet_rules::images;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::points::{FLEET_MANIFESTS, Placing};
 use wasmfleet_sdk::{Attachment, Context, Error, Module, Policy, Result, Review, Selector, Verdict};
-
-use crate::images;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

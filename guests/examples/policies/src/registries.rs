@@ -1,11 +1,10 @@
 //! Admits only images from the allowed registries.
 
+use fleet_rules::images;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::Value;
 use wasmfleet_sdk::points::{ADMISSION, Admission};
 use wasmfleet_sdk::{Attachment, Module, Policy, Review, Verdict};
-
-use crate::images;
 
 const WRITES: &[&str] = &["create", "update"];
 

@@ -18,7 +18,7 @@ pub fn files(language: Language, is_policy: bool, name: &str) -> Vec<(PathBuf, V
         let text = str::from_utf8(bytes).ok().filter(|_| !path.starts_with("sdk"));
         let text = text.map(|text| match path.to_str() {
             // In this repository it is a member of the workspace, and so has a name of its own.
-            Some("Cargo.toml") => text.replace(&template, name).replace("../../sdk", "sdk") + "\n[workspace]\n",
+            Some("Cargo.toml") => text.replace(&template, name).replace("../../sdks/rust", "sdk") + "\n[workspace]\n",
             _ => text.replace(PLACEHOLDER, name),
         });
         Some((path.to_owned(), text.map_or(bytes.to_vec(), String::into_bytes)))

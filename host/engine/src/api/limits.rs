@@ -5,8 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use super::units;
+use wasmfleet_units as units;
 
 const DEFAULT_MEMORY: usize = 256 << 20;
 const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 1 << 20..=4 << 30;

@@ -6,8 +6,6 @@ mod limits;
 mod preview;
 mod salvage;
 mod status;
-#[path = "../../../../guests/sdk/src/units.rs"]
-mod units;
 
 use std::time::{Duration, SystemTime};
 

@@ -10,9 +10,14 @@ use super::schema::{Author, changes};
 use crate::lifecycle::compatibility::incompatibility;
 
 fn current() -> Vec<Value> {
-    let owners = entries(&repository().join("guests")).into_iter().chain([repository().join("host/engine")]);
-    let folders = owners.map(|owner| owner.join("crds")).filter(|folder| folder.is_dir());
-    folders.flat_map(|folder| entries(&folder)).map(|file| document(&file)).collect()
+    ["guests", "host"].iter().flat_map(|folder| crds_below(&repository().join(folder))).collect()
+}
+
+fn crds_below(folder: &Path) -> Vec<Value> {
+    if folder.ends_with("crds") {
+        return entries(folder).iter().map(|file| document(file)).collect();
+    }
+    entries(folder).iter().filter(|path| path.is_dir()).flat_map(|path| crds_below(path)).collect()
 }
 
 fn frozen(release: &Path) -> Vec<Value> {
