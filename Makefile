@@ -2,7 +2,8 @@
 # dist/ and `make install`.
 CACHE := $(abspath $(or $(WASMFLEET_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wasmfleet))
 TOOLS := $(CACHE)/tools
-RUST := rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
+WASM := wasm32-unknown-unknown
+RUST := rust=1.96.0 rust-std-$(WASM)=1.96.0
 LINTERS := ruff=0.16.9 mypy=2.3.0 shellcheck=0.11.0
 TEST_TOOLS := go-nocgo=1.26.3 kubernetes-helm=4.2.0 oras=1.2.3 cosign=3.0.4 crane=0.21.6
 
@@ -20,13 +21,16 @@ export GOCACHE := $(CACHE)/go-build
 unexport GOROOT
 export WASMFLEET_CACHE := $(CACHE)
 export CARGO_TARGET_DIR := $(CACHE)/target
-export WASMFLEET_GUESTS := $(CARGO_TARGET_DIR)/wasm32-unknown-unknown/guest
+export WASMFLEET_GUESTS := $(CARGO_TARGET_DIR)/$(WASM)/guest
 export WASMFLEET_BUILTINS := $(BUILTINS)
 CARGO := $(TOOLS)/rust/bin/cargo
+# Panic messages name source files, whose paths would tell of the builder's machine and its registry.
+REMAP_PATHS = $(shell printf '"--remap-path-prefix=%s=crates",' "$${CARGO_HOME:-$$HOME/.cargo}"/registry/src/*)
+BUILD_GUESTS = $(CARGO) build --locked --profile guest --target $(WASM) --config 'target.$(WASM).rustflags=[$(REMAP_PATHS)]'
 # Most end-to-end tests wait for a server, so more of them than there are cores run well together.
 TEST_THREADS ?= 6
 
-.PHONY: demo test lint fmt unit e2e build guests dist languages install shell rust control-plane linters test-tools
+.PHONY: demo test lint fmt unit e2e build guests builtins crates dist languages install shell rust control-plane linters test-tools
 .NOTPARALLEL:
 
 demo: build control-plane
@@ -59,10 +63,17 @@ e2e: build control-plane test-tools
 build: guests
 	$(CARGO) build --locked --workspace --all-targets
 
-guests: rust
-	$(CARGO) build --locked --profile guest --target wasm32-unknown-unknown $(addprefix -p ,$(GUESTS))
+guests: crates
+	$(BUILD_GUESTS) $(addprefix -p ,$(GUESTS))
 
-dist: guests
+builtins: crates
+	$(BUILD_GUESTS) $(addprefix -p ,$(BUILTINS))
+
+# REMAP_PATHS needs the folders that this makes.
+crates: rust
+	@$(CARGO) fetch --locked --quiet --target $(WASM)
+
+dist: builtins
 	$(CARGO) build --locked --release -p wasmfleet
 	mkdir -p dist
 	install -m 755 $(CARGO_TARGET_DIR)/release/wasmfleet dist/wasmfleet

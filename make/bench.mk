@@ -1,4 +1,4 @@
-# See docs/performance.md.
+# See docs/reference/performance.md.
 BENCH := $(CACHE)/bench
 BASELINE := tests/bench/baseline
 RUNS ?= 5

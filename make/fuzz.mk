@@ -1,4 +1,4 @@
-# See docs/parsers.md, and tests/fuzz/Cargo.toml for why it is built in two steps.
+# See docs/contributing/parsers.md, and tests/fuzz/Cargo.toml for why it is built in two steps.
 FUZZ_SECONDS ?= 60
 FUZZ_CRATE := --manifest-path tests/fuzz/Cargo.toml
 FUZZ_DIR := $(CACHE)/fuzz

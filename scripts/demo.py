@@ -16,7 +16,7 @@ from pathlib import Path
 SAMPLES = Path(__file__).resolve().parent.parent / "deploy" / "samples"
 MEMBERS = ("member-1", "member-2")
 PLACER = "work-propagation"
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 class DemoError(Exception):
@@ -51,10 +51,10 @@ def step(title: str) -> None:
 
 
 def wait_until(what: str, holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not holds():
         if time.monotonic() > deadline:
-            raise DemoError(f"after {PATIENCE_SECONDS} s, still waiting for {what}")
+            raise DemoError(f"after {TIMEOUT_SECONDS} s, still waiting for {what}")
         time.sleep(0.2)
 
 
@@ -63,7 +63,7 @@ def place(fleet: Fleet) -> None:
     fleet.show("kubectl", "get", "memberclusters")
     for sample in ("guestbook.yaml", "placement.yaml"):
         fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / sample))
-    fleet.show("kubectl", "wait", "crp/guestbook", "--for=condition=Applied", f"--timeout={PATIENCE_SECONDS}s")
+    fleet.show("kubectl", "wait", "crp/guestbook", "--for=condition=Applied", f"--timeout={TIMEOUT_SECONDS}s")
     step("It is on both members (they have no kubelet, so its Pods stay Pending)")
     for member in MEMBERS:
         fleet.show("kubectl", "--context", member, "-n", "guestbook", "get", "deploy/web", "svc/web", "cm/settings")
@@ -71,8 +71,8 @@ def place(fleet: Fleet) -> None:
 
 def share(fleet: Fleet) -> None:
     step("Share a Service from member-1 with member-2")
-    patience = f"--timeout={PATIENCE_SECONDS}s"
-    fleet.show("kubectl", "wait", "clusters.cluster.karmada.io", "--all", "--for=condition=Ready", patience)
+    timeout = f"--timeout={TIMEOUT_SECONDS}s"
+    fleet.show("kubectl", "wait", "clusters.cluster.karmada.io", "--all", "--for=condition=Ready", timeout)
     fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "multi-cluster-service.yaml"))
     wait_until("the Service", lambda: all(fleet.on_members(".metadata.uid", "-n", "shop", "service", "orders")))
     print("No Pod runs here, so member-1 gets its endpoints from a file.")
@@ -82,7 +82,7 @@ def share(fleet: Fleet) -> None:
     fleet.show("kubectl", "--context", "member-2", "get", *imported)
 
     step("The hub probes each member as a ServiceCluster")
-    fleet.show("kubectl", "-n", "fleet-system", "wait", "serviceclusters", "--all", "--for=condition=Ready", patience)
+    fleet.show("kubectl", "-n", "fleet-system", "wait", "serviceclusters", "--all", "--for=condition=Ready", timeout)
     fleet.show("kubectl", "-n", "fleet-system", "get", "serviceclusters")
 
 
@@ -123,7 +123,7 @@ def promote(fleet: Fleet) -> None:
     if fleet.on_members(".metadata.uid", *settings) != uids:
         raise DemoError("the swap recreated an object on a member")
     print(f"The ConfigMap changed {changes} times during the swap. Both members have the last, in the same object.")
-    fleet.show("kubectl", "wait", "module", PLACER, "--for=condition=Proven", f"--timeout={PATIENCE_SECONDS}s")
+    fleet.show("kubectl", "wait", "module", PLACER, "--for=condition=Proven", f"--timeout={TIMEOUT_SECONDS}s")
 
 
 def roll_back(fleet: Fleet, guests: Path, folder: Path) -> None:

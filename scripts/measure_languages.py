@@ -1,4 +1,4 @@
-"""Print each language's figures for docs/writing-a-guest.md: measure_languages.py WASMFLEET
+"""Print each language's figures for docs/guides/writing-a-guest.md: measure_languages.py WASMFLEET
 
 It takes the controller template through `new`, `build` and `deploy` on a local cluster.
 """
@@ -27,7 +27,7 @@ def timed(*command: str | Path, cwd: Path, env: dict[str, str] | None = None) ->
 
 
 def settled_totals(metrics: str, module: str, at_least: float) -> tuple[float, float]:
-    """The seconds and the number of the module's passes, once there are enough and no more come."""
+    """The seconds and the number of the module's reconciles, once there are enough and no more come."""
     before = (-1.0, -1.0)
     while True:
         with urllib.request.urlopen(metrics) as response:
@@ -40,8 +40,8 @@ def settled_totals(metrics: str, module: str, at_least: float) -> tuple[float, f
         time.sleep(1)
 
 
-def cost_of_a_pass(project: Path, metrics: str) -> float:
-    """A swap gives each key one pass, which reads its copy and finds nothing to write."""
+def cost_of_a_reconcile(project: Path, metrics: str) -> float:
+    """A swap gives each key one reconcile, which reads its copy and finds nothing to write."""
     name, labels = project.name, {"example.wasmfleet.dev/copy": ""}
     sources = [
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": f"c{key}", "labels": labels}, "data": {"a": "b"}}
@@ -67,7 +67,7 @@ def row(wasmfleet: Path, language: str, folder: Path, metrics: str) -> str:
     later = timed(wasmfleet, "build", cwd=project, env=fresh)
     compiling = timed(wasmfleet, "inspect", ".", cwd=project)
     timed(wasmfleet, "deploy", "--yes", cwd=project)
-    size, cost = (project / "module.wasm").stat().st_size / 1e6, cost_of_a_pass(project, metrics) * 1000
+    size, cost = (project / "module.wasm").stat().st_size / 1e6, cost_of_a_reconcile(project, metrics) * 1000
     times = f"{first:.0f} s | {later:.1f} s | {compiling:.1f} s | {cost:.2f} ms"
     return f"| {LANGUAGES[language]} | {size:.1f} MB | {times} |"
 
@@ -83,7 +83,7 @@ def main(wasmfleet: Path) -> None:
             rows = [row(wasmfleet, language, Path(folder), metrics) for language in LANGUAGES]
         finally:
             fleet.terminate()
-    print("| Language | `module.wasm` | First build | After an edit | Compiling in the host | A pass |")
+    print("| Language | `module.wasm` | First build | After an edit | Compiling in the host | A reconcile |")
     print("|---|---|---|---|---|---|", *rows, sep="\n")
 
 

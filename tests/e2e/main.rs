@@ -4,6 +4,7 @@
 
 mod authoring;
 mod commands;
+mod compat;
 mod engine;
 mod faults;
 mod fleet;
@@ -11,7 +12,6 @@ mod guards;
 mod operator;
 mod parsers;
 mod policies;
-mod promise;
 mod service_clusters;
 mod services;
 mod support;

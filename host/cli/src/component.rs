@@ -10,7 +10,7 @@ use wasmfleet_registry::{Registry, parse_reference};
 use wasmfleet_sandbox::{CacheFolder, Guest, LARGEST_COMPONENT, Machine, Sandbox};
 
 use crate::bundle::BUILTINS;
-use crate::input::Config;
+use crate::config::Config;
 use crate::project::Project;
 use crate::registries::{self, Registries};
 
@@ -86,7 +86,7 @@ impl Component {
 
     /// Compiles it and has it check `config`, as a host would.
     pub async fn describe(&self, config: &Config, limits: &api::Limits) -> Result<Description> {
-        let description = describe(&self.load().await?, &config.values, limits.per_pass()?).await;
+        let description = describe(&self.load().await?, &config.values, limits.per_call()?).await;
         description.map_err(|error| config.blame(error.context(self.label.clone())))
     }
 }

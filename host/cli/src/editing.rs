@@ -8,17 +8,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Mutation, Objects};
 use wasmfleet_engine::api::{Module, RevisionSpec, Spec};
+use wasmfleet_engine::member_patch;
 
 use crate::output::{self, printable};
 use crate::verdict::{self, Goal};
-use crate::{commands, input, permissions};
+use crate::{input, module_notes, permissions};
 
 #[derive(clap::Args)]
 pub struct Editing {
     /// Grant what the revision adds without asking
     #[arg(short, long)]
     pub yes: bool,
-    /// Wait until the revision is Proven, and not just until it has had a pass over every key
+    /// Wait until the revision is Proven, and not just until it has had a reconcile of every key
     #[arg(long)]
     pub wait: bool,
     /// How long to wait for the host's verdict. With --wait, the probation's period comes on top
@@ -81,24 +82,16 @@ pub fn additions(before: Option<&RevisionSpec>, after: &RevisionSpec) -> Vec<Str
 /// The host's status writes must not get in the way, and another user's edit must not be lost: hence a patch that
 /// tests the generation. It sets only the fields that differ, and adds the labels and annotations in `metadata`.
 pub async fn write(modules: &Objects, existing: &Module, spec: &Spec, metadata: &Value) -> Result<Module> {
-    let (name, before, after) = (existing.name(), json!(existing.spec), json!(spec));
-    let fields = |spec: &Value| spec.as_object().cloned().unwrap_or_default().into_iter();
+    let name = existing.name();
     let mut patch = vec![json!({"op": "test", "path": "/metadata/generation", "value": existing.metadata.generation})];
-    let set = fields(&after).filter(|(field, value)| before[field] != *value);
-    patch.extend(set.map(|(field, value)| json!({"op": "add", "path": format!("/spec/{field}"), "value": value})));
-    patch.extend(
-        fields(&before)
-            .filter(|(field, _)| after[field].is_null())
-            .map(|(field, _)| json!({"op": "remove", "path": format!("/spec/{field}")})),
-    );
+    patch.extend(member_patch("/spec", &json!(existing.spec), &json!(spec)));
     for (field, held) in [("labels", &existing.metadata.labels), ("annotations", &existing.metadata.annotations)] {
         let (held, added) = (json!(held), &metadata[field]);
         let mut merged = held.clone();
         json_patch::merge(&mut merged, added);
-        patch.extend(
-            (!added.is_null() && merged != held)
-                .then(|| json!({"op": "add", "path": format!("/metadata/{field}"), "value": merged})),
-        );
+        if !added.is_null() && merged != held {
+            patch.push(json!({"op": "add", "path": format!("/metadata/{field}"), "value": merged}));
+        }
     }
     match modules.send(modules.write(Some(name), Mutation::JsonPatch(Value::from(patch).to_string()))).await {
         Err(error)
@@ -124,8 +117,9 @@ pub fn report(module: &Module) -> Result<()> {
         revisions.active.as_ref().map_or("", |active| &active.id)
     ))?;
     if !module.spec.suspend {
-        commands::status::untried(module).iter().for_each(|note| eprintln!("warning: {}", printable(note)));
-        commands::status::notes(module).iter().for_each(|note| eprintln!("warning: {}", printable(note)));
+        for note in module_notes::untried(module).into_iter().chain(module_notes::notes(module)) {
+            eprintln!("warning: {}", printable(&note));
+        }
     }
     Ok(())
 }

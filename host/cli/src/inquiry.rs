@@ -14,7 +14,7 @@ use wasmfleet_engine::api::{API_VERSION, INQUIRY_KIND, InquirySpec, InquiryStatu
 
 use crate::target;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub async fn ask<T: DeserializeOwned>(cluster: &Arc<Cluster>, spec: InquirySpec) -> Result<T> {
     // One who may ask need not be allowed to read Modules.
@@ -58,7 +58,7 @@ async fn ask_for_part(inquiries: &Objects, spec: &InquirySpec) -> Result<Inquiry
                 return Ok(serde_json::from_value(inquiry["status"].take())?);
             }
             ensure!(
-                began.elapsed() < PATIENCE,
+                began.elapsed() < TIMEOUT,
                 "no host answers for {}; is one running it, and may it watch inquiries.wasmfleet.dev?",
                 spec.module
             );

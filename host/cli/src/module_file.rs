@@ -12,8 +12,8 @@ use wasmfleet_engine::api::{
 };
 use wasmfleet_engine::{Connection, Description, Rule};
 
+use crate::config::Config;
 use crate::document::Document;
-use crate::input::Config;
 use crate::output::printable;
 
 const NAMES: [&str; 3] = ["module.yaml", "module.yml", "module.json"];
@@ -127,7 +127,7 @@ impl ModuleFile {
         for (attachment, place) in spec.policies.iter().flatten().zip(at.at("policies").items()) {
             check(place, attachment.validate())?;
         }
-        check(at.at("limits"), spec.limits.iter().try_for_each(|limits| limits.per_pass().map(drop)))?;
+        check(at.at("limits"), spec.limits.iter().try_for_each(|limits| limits.per_call().map(drop)))?;
         check(at.at("probation"), spec.probation.iter().try_for_each(|probation| probation.period().map(drop)))?;
         check(at.at("recording"), spec.recording.iter().try_for_each(|recording| recording.max_bytes().map(drop)))?;
         Ok(Self { metadata, config: Config::of(&at.at("config"))?, spec, document })

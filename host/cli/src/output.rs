@@ -2,8 +2,12 @@
 
 use std::io::{ErrorKind, Write};
 
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 use anyhow::Result;
+use comfy_table::{Table, presets};
 use serde::Serialize;
+use wasmfleet_engine::one_line;
 pub use wasmfleet_engine::printable;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -27,13 +31,23 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// As [`print`], with the lines of a diff coloured.
-pub fn print_coloured(text: &str) -> Result<()> {
-    let paint = |line: &str| match line.chars().next() {
-        Some('+') => format!("\x1b[32m{line}\x1b[0m\n"),
-        Some('-') => format!("\x1b[31m{line}\x1b[0m\n"),
-        Some('@') => format!("\x1b[36m{line}\x1b[0m\n"),
-        Some(' ') | None => format!("{line}\n"),
-        Some(_) => format!("\x1b[1m{line}\x1b[0m\n"),
+pub fn print_diff(text: &str, choice: clap::ColorChoice) -> Result<()> {
+    let is_coloured = match choice {
+        clap::ColorChoice::Auto => AutoStream::choice(&std::io::stdout()) != ColorChoice::Never,
+        choice => choice == clap::ColorChoice::Always,
+    };
+    if !is_coloured {
+        return print(text);
+    }
+    let paint = |line: &str| {
+        let style = match line.chars().next() {
+            Some('+') => AnsiColor::Green.on_default(),
+            Some('-') => AnsiColor::Red.on_default(),
+            Some('@') => AnsiColor::Cyan.on_default(),
+            Some(' ') | None => Style::new(),
+            Some(_) => Style::new().bold(),
+        };
+        format!("{style}{line}{style:#}\n")
     };
     write(&printable(text).lines().map(paint).collect::<String>())
 }
@@ -46,23 +60,25 @@ pub fn write(text: &str) -> Result<()> {
     }
 }
 
-/// Every row has as many cells as the header.
+/// In kubectl's style. A cell stays on its line, whatever it holds.
 pub fn table<R: IntoIterator<Item = String>>(
     header: impl IntoIterator<Item: Into<String>>,
     rows: impl IntoIterator<Item = R>,
 ) -> String {
-    let header: Vec<_> = header.into_iter().map(Into::into).collect();
-    let rows: Vec<Vec<_>> = std::iter::once(header).chain(rows.into_iter().map(Vec::from_iter)).collect();
-    let widths: Vec<_> = (0..rows[0].len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:width$}   "))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.into_iter().map(|name| one_line(&name.into())));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| one_line(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 3));
+    }
+    table.trim_fmt()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn columns_line_up_with_wide_characters_and_no_cell_starts_a_line() {
+        let table = super::table(["NAME", "READY"], [["日本語".into(), "a\nb".into()], ["x".into(), String::new()]]);
+        assert_eq!(table, "NAME     READY\n日本語   a\\nb\nx");
+    }
 }

@@ -9,7 +9,7 @@ use wasmfleet_clusters::{Cluster, Kind};
 
 use crate::output;
 
-const MOST_ROWS: usize = 30;
+const MAX_ROWS: usize = 30;
 /// What follows this in the message of a condition that holds is shown.
 const WARNING: &str = "Warning: ";
 /// For a kind that has no conditions.
@@ -88,7 +88,7 @@ pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<Overview>>
     let unsound = rows.iter().filter(|row| !row.is_sound()).map(|row| format!("{} {}", kind.kind, row.key())).collect();
     // Those in trouble come first, so that they are never the ones left out.
     rows.sort_by_cached_key(|row| row.troubles().is_empty());
-    let left_out = rows.split_off(rows.len().min(MOST_ROWS)).len();
+    let left_out = rows.split_off(rows.len().min(MAX_ROWS)).len();
 
     // The first column is the name, which the kind and the key replace.
     let shown: Vec<_> =

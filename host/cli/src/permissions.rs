@@ -21,7 +21,7 @@ pub fn warn_of_withdrawn(before: &RevisionSpec, after: &RevisionSpec) {
 
 /// Only the host's own cluster is looked at, since the command has no way to the others.
 pub async fn warn_of_unserved(cluster: &Arc<Cluster>, revision: &RevisionSpec, carried_crds: &[&str]) {
-    let Ok(catalog) = cluster.discover(&Reads::new(Arc::new(|_| {}))).await else { return };
+    let Ok(catalog) = cluster.discover(&Reads::untracked()).await else { return };
     for name in unserved(&revision.permissions, &catalog).iter().filter(|name| !carried_crds.contains(&name.as_str())) {
         eprintln!("warning: a permission names {}, which this cluster does not serve", printable(name));
     }

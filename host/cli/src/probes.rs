@@ -1,15 +1,14 @@
 //! The HTTP endpoints of `wasmfleet run`.
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use http::{Response, StatusCode, header};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use http::{Response, StatusCode};
 use wasmfleet_engine::Engine;
+use wasmfleet_engine::http::{Handler, Request, bind, response};
+
+/// The version is that of the Prometheus text format.
+const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Endpoints {
@@ -21,55 +20,34 @@ pub enum Endpoints {
 /// means every interface.
 pub async fn serve(address: &str, endpoints: Endpoints, engine: Arc<Engine>) -> Result<()> {
     let what = if endpoints == Endpoints::Probes { "health-probe" } else { "metrics" };
-    let candidates = match address {
-        "0" => return Ok(()),
-        _ if address.starts_with(':') => vec![format!("[::]{address}"), format!("0.0.0.0{address}")],
-        _ => vec![address.to_owned()],
-    };
-    let mut bound = Err(std::io::ErrorKind::InvalidInput.into());
-    for candidate in candidates {
-        bound = if bound.is_ok() { bound } else { TcpListener::bind(candidate).await };
+    if address == "0" {
+        return Ok(());
     }
-    let listener = bound
+    let listener = bind(address)
+        .await
         .with_context(|| format!("cannot listen on {address}; set --{what}-bind-address, or turn it off with 0"))?;
     tracing::info!(address = %listener.local_addr()?, "serving the {what} endpoint");
-    tokio::spawn(accept(listener, endpoints, engine));
+    tokio::spawn(wasmfleet_engine::http::serve(listener, Routes { endpoints, engine }));
     Ok(())
 }
 
-async fn accept(listener: TcpListener, endpoints: Endpoints, engine: Arc<Engine>) {
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors, most likely, which spinning would not mend.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let engine = engine.clone();
-        let service = hyper::service::service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), endpoints, &engine)))
-        });
-        tokio::spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
-    }
+struct Routes {
+    endpoints: Endpoints,
+    engine: Arc<Engine>,
 }
 
-fn respond(path: &str, endpoints: Endpoints, engine: &Engine) -> Response<String> {
-    let answer = match (endpoints, path) {
-        (Endpoints::Probes, "/healthz") => Some(Ok("ok\n".into())),
-        (Endpoints::Probes, "/readyz") => Some(
-            engine.readiness().map(|notes| notes.iter().fold("ok\n".into(), |body, note| format!("{body}{note}\n"))),
-        ),
-        (Endpoints::Metrics, "/metrics") => Some(engine.metrics()),
-        _ => None,
-    };
-    let (status, body) = match answer {
-        Some(Ok(body)) => (StatusCode::OK, body),
-        Some(Err(cause)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause:#}\n")),
-        None => (StatusCode::NOT_FOUND, "not found\n".into()),
-    };
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
-    response
+impl Handler for Routes {
+    async fn respond(&self, request: Request) -> Response<String> {
+        let with_notes = |notes: Vec<String>| notes.iter().fold("ok\n".to_owned(), |body, note| body + note + "\n");
+        let answer = match (self.endpoints, request.uri().path()) {
+            (Endpoints::Probes, "/healthz") => Ok("ok\n".into()),
+            (Endpoints::Probes, "/readyz") => self.engine.readiness().map(with_notes),
+            (Endpoints::Metrics, "/metrics") => self.engine.metrics(),
+            _ => return response(StatusCode::NOT_FOUND, TEXT, "not found\n".into()),
+        };
+        match answer {
+            Ok(body) => response(StatusCode::OK, TEXT, body),
+            Err(cause) => response(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{cause:#}\n")),
+        }
+    }
 }

@@ -10,13 +10,13 @@ use wasmfleet_engine::api::{
     ATTACHED, Module, PENDING, PREVIEWED, PROVEN, READY, ROLLED_BACK, SOURCE_UNAVAILABLE, SUSPENDED, TRIED, Truth,
 };
 
-/// How long keys may fail before the first sweep counts as failed. New RBAC, for one, takes a moment to apply.
+/// How long keys may fail before the first resync counts as failed. New RBAC, for one, takes a moment to apply.
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
     Previewed,
-    /// The revision serves, and has had a pass over every key.
+    /// The revision serves, and has had a reconcile of every key.
     Tried,
     Proven,
 }
@@ -25,7 +25,7 @@ pub enum Goal {
 enum Progress {
     Done,
     Waiting(String),
-    /// It may yet mend.
+    /// It may yet recover.
     Failing(String),
     Failed(String),
 }
@@ -69,7 +69,7 @@ fn progress(module: &Module, goal: Goal) -> Progress {
         _ if module.spec.suspend => Progress::Done,
         (_, Some(tried)) if tried.status == Truth::False => Progress::Failing(tried.message.clone()),
         (_, Some(tried)) if tried.status == Truth::Unknown && tried.message.is_empty() => {
-            Progress::Waiting("not every key has had a pass".into())
+            Progress::Waiting("not every key has had a reconcile".into())
         }
         (_, Some(tried)) if tried.status == Truth::Unknown => Progress::Waiting(tried.message.clone()),
         (Goal::Proven, _) => {

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Connection;
@@ -30,7 +31,7 @@ impl Default for WatchQuota {
 }
 
 impl WatchQuota {
-    pub(crate) fn charge(&self) -> Result<OwnedSemaphorePermit> {
+    pub(crate) fn acquire(&self) -> Result<OwnedSemaphorePermit> {
         let over = |_| Error::Invalid(format!("a module may open {WATCHES_PER_QUOTA} watches and connections at most"));
         self.0.clone().try_acquire_owned().map_err(over)
     }
@@ -40,7 +41,7 @@ struct Watch {
     cache: Arc<Cache>,
     last_used: Instant,
     _task: AbortOnDropHandle<()>,
-    _charge: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Watch {
@@ -55,18 +56,18 @@ pub struct Cluster {
     pub(crate) settings: Arc<Settings>,
     discovery: Discovery,
     watches: Mutex<HashMap<(Kind, Scope), Watch>>,
-    waiting_passes: Arc<Semaphore>,
+    waiting_calls: Arc<Semaphore>,
     _upkeep: [AbortOnDropHandle<()>; 2],
 }
 
 impl Cluster {
-    pub(crate) fn new(connection: Arc<Connection>, waiting_passes: usize, settings: Arc<Settings>) -> Arc<Self> {
+    pub(crate) fn new(connection: Arc<Connection>, waiting_calls: usize, settings: Arc<Settings>) -> Arc<Self> {
         let discovery = Discovery::new(connection.clone(), settings.request_timeout);
         let wanted = discovery.wanted.clone();
         Arc::new_cyclic(|cluster| Self {
             discovery,
             watches: Mutex::default(),
-            waiting_passes: Arc::new(Semaphore::new(waiting_passes)),
+            waiting_calls: Arc::new(Semaphore::new(waiting_calls)),
             _upkeep: [
                 AbortOnDropHandle::new(tokio::spawn(rediscover(cluster.clone(), wanted, settings.clone()))),
                 AbortOnDropHandle::new(tokio::spawn(close_idle_watches(cluster.clone(), settings.clone()))),
@@ -94,20 +95,20 @@ impl Cluster {
         self.connection.is_down()
     }
 
-    /// A place among the passes that may wait for this cluster without counting as executing.
+    /// A place among the reconciles that may wait for this cluster without counting as executing.
     pub fn try_wait_aside(&self) -> Option<OwnedSemaphorePermit> {
-        self.waiting_passes.clone().try_acquire_owned().ok()
+        self.waiting_calls.clone().try_acquire_owned().ok()
     }
 
-    /// Returns once the cluster has stopped answering. From then on no more passes come to wait for it than have a place.
+    /// Returns once the cluster has stopped answering. From then on no more reconciles come to wait for it than have a place.
     pub async fn stalled(&self) {
         self.connection.stalled().await;
     }
 
-    /// Makes a call to this cluster. If it fails in a way that passes by itself, the reader is woken when it has.
+    /// Makes a call to this cluster. If it fails in a way that passes by itself, the reader is triggered when it has.
     pub async fn attempt<T>(self: &Arc<Self>, reads: &Reads, call: impl Future<Output = Result<T>>) -> Result<T> {
         let recoveries = self.connection.recovered.firings();
-        let result = match self.connection.is_stalled() && self.waiting_passes.available_permits() == 0 {
+        let result = match self.connection.is_stalled() && self.waiting_calls.available_permits() == 0 {
             true => Err(Error::Unreachable(format!("{} does not answer, and too many calls wait for it", self.name()))),
             false => call.await,
         };
@@ -115,7 +116,7 @@ impl Cluster {
             Err(Error::Unreachable(_) | Error::BadConnection(_)) => {
                 self.connection.recovered.listen(reads, self.clone())?;
                 if self.connection.recovered.firings() != recoveries {
-                    reads.waker()(&self.connection.recovered.cause());
+                    reads.trigger()(&self.connection.recovered.cause());
                 }
             }
             Err(Error::UnknownKind(_)) => self.discovery.changed.listen(reads, self.clone())?,
@@ -124,7 +125,7 @@ impl Cluster {
         result
     }
 
-    /// The kinds that the cluster serves. The reader is woken when they change.
+    /// The kinds that the cluster serves. The reader is triggered when they change.
     pub async fn discover(self: &Arc<Self>, reads: &Reads) -> Result<Arc<Catalog>> {
         let first_look = self.discovery.current().await;
         self.discovery.changed.listen(reads, self.clone())?;
@@ -133,13 +134,13 @@ impl Cluster {
         Ok(unlisted.failing_in(catalog))
     }
 
-    /// Whether the latest discovery has `kind`, with no request. The reader is woken when the kinds change.
+    /// Whether the latest discovery has `kind`, with no request. The reader is triggered when the kinds change.
     pub fn lists(self: &Arc<Self>, kind: &Kind, reads: &Reads) -> Result<bool> {
         self.discovery.changed.listen(reads, self.clone())?;
         Ok(self.discovery.known(kind).is_some())
     }
 
-    /// How the cluster serves `kind`. If it does not, or cannot say, the reader is woken when that changes.
+    /// How the cluster serves `kind`. If it does not, or cannot say, the reader is triggered when that changes.
     pub async fn resolve(self: &Arc<Self>, kind: &Kind, reads: Option<&Reads>) -> Result<Arc<Resource>> {
         if let Some(resource) = self.discovery.known(kind) {
             return Ok(resource);
@@ -180,7 +181,7 @@ impl Cluster {
         if !["list", "watch"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)) {
             return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
         }
-        let charge = quota.charge()?;
+        let permit = quota.acquire()?;
         let cache =
             Cache::new(Watched { kind: resource.kind.clone(), scope: scope.clone(), cluster: self.name().into() });
         let watcher = Watcher {
@@ -193,7 +194,7 @@ impl Cluster {
             progress: Mutex::default(),
         };
         let task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
-        let watch = Watch { cache: cache.clone(), last_used: Instant::now(), _task: task, _charge: charge };
+        let watch = Watch { cache: cache.clone(), last_used: Instant::now(), _task: task, _permit: permit };
         watches.insert((resource.kind.clone(), scope), watch);
         Ok(cache)
     }

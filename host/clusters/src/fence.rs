@@ -1,17 +1,17 @@
 //! Keeps a host from writing unless it leads.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Term {
     /// The last moment at which a write may start.
     pub open_until: Instant,
-    /// The first at which another host could hold the Lease.
+    /// The first moment at which another host could hold the Lease.
     pub ends: Instant,
 }
 
@@ -25,7 +25,9 @@ impl Fence {
     }
 
     pub fn set(&self, term: Option<Term>) {
-        self.0.iter().for_each(|held| *held.lock() = term);
+        if let Some(held) = &self.0 {
+            *held.lock() = term;
+        }
     }
 
     /// Fails unless a write may start now.
@@ -43,7 +45,7 @@ impl Fence {
         let mut write = std::pin::pin!(write);
         loop {
             let term = held.lock().filter(|term| Instant::now() < term.ends).ok_or_else(not_leading)?;
-            if let Ok(result) = tokio::time::timeout_at(term.ends.into(), &mut write).await {
+            if let Ok(result) = tokio::time::timeout_at(term.ends, &mut write).await {
                 return result;
             }
         }
@@ -71,18 +73,18 @@ mod tests {
         assert_eq!(Fence::default().admit(), Ok(()));
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn a_write_outlasts_a_term_that_is_renewed_and_ends_with_one_that_is_not() {
         let (fence, short) = (Fence::closed(), Duration::from_millis(500));
-        let lasting = |time| Some(Term { open_until: Instant::now(), ends: Instant::now() + time });
-        fence.set(lasting(short));
+        let ending_in = |time| Some(Term { open_until: Instant::now(), ends: Instant::now() + time });
+        fence.set(ending_in(short));
         let renewing = async {
-            fence.set(lasting(1000 * short));
+            fence.set(ending_in(1000 * short));
             tokio::time::sleep(2 * short).await;
             Ok(())
         };
         assert_eq!(fence.within_term(renewing).await, Ok(()));
-        fence.set(lasting(short));
+        fence.set(ending_in(short));
         assert_eq!(fence.within_term(std::future::pending::<Result<()>>()).await, Err(not_leading()));
     }
 }

@@ -7,8 +7,8 @@ use json_patch::{AddOperation, CopyOperation, MoveOperation, PatchOperation, Rep
 use serde_json::{Map, Value};
 
 /// The API server's own bounds. Each copy may double an object.
-const MOST_OPERATIONS: usize = 10_000;
-const MOST_COPIED_BYTES: usize = 3 << 20;
+const MAX_OPERATIONS: usize = 10_000;
+const MAX_COPIED_BYTES: usize = 3 << 20;
 /// What serde_json reads. Far deeper values overflow the stack when they are printed or dropped.
 const DEEPEST: usize = 127;
 
@@ -18,8 +18,8 @@ const REMOVALS: &str = "$deleteFromPrimitiveList/";
 /// After an error, `target` may be half patched.
 pub(crate) fn apply_operations(target: &mut Value, patch: Value) -> Result<(), String> {
     let operations: Vec<PatchOperation> = serde_json::from_value(patch).map_err(|error| error.to_string())?;
-    if operations.len() > MOST_OPERATIONS {
-        return Err(format!("a JSON patch may have {MOST_OPERATIONS} operations at most"));
+    if operations.len() > MAX_OPERATIONS {
+        return Err(format!("a JSON patch may have {MAX_OPERATIONS} operations at most"));
     }
     let mut copied = 0;
     for operation in operations {
@@ -32,8 +32,8 @@ pub(crate) fn apply_operations(target: &mut Value, patch: Value) -> Result<(), S
             PatchOperation::Move(MoveOperation { from, path }) if path.count() > from.count() => carried(from.as_str()),
             _ => None,
         };
-        if copied > MOST_COPIED_BYTES {
-            return Err(format!("a JSON patch may copy {MOST_COPIED_BYTES} bytes at most"));
+        if copied > MAX_COPIED_BYTES {
+            return Err(format!("a JSON patch may copy {MAX_COPIED_BYTES} bytes at most"));
         }
         if placed.is_some_and(|value| operation.path().count() + depth(value) > DEEPEST) {
             return Err(format!("an object may be {DEEPEST} levels deep at most"));

@@ -1,4 +1,4 @@
-//! Sets of JSON pointers, which say what a read returns and what wakes it.
+//! Sets of JSON pointers, which say what a read returns and what triggers it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
@@ -18,13 +18,13 @@ const IDENTITY: [&str; 7] = [
     "/metadata/resourceVersion",
     "/metadata/deletionTimestamp",
 ];
-const MOST_PATHS: usize = 64;
+const MAX_PATHS: usize = 64;
 const LONGEST_PATH: usize = 512;
 const DEEPEST_PATH: usize = 32;
-const MOST_REMEMBERED: usize = 128;
+const MAX_REMEMBERED: usize = 128;
 const LONGEST_REMEMBERED: usize = 256;
 
-/// Code names the same few paths in every pass. Each tracked read would otherwise parse and hold a tree of its own.
+/// Code names the same few paths in every reconcile. Each tracked read would otherwise parse and hold a tree of its own.
 type Remembered = LazyLock<Mutex<HashMap<Vec<String>, Paths>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,15 +64,15 @@ impl Paths {
         if let Some(paths) = known.get(pointers) {
             return Ok(paths.clone());
         }
-        if known.len() >= MOST_REMEMBERED {
+        if known.len() >= MAX_REMEMBERED {
             known.clear();
         }
         Self::from_pointers(pointers, more).inspect(|paths| drop(known.insert(pointers.into(), paths.clone())))
     }
 
     fn from_pointers(pointers: &[String], more: &[&str]) -> Result<Self> {
-        if pointers.len() > MOST_PATHS {
-            return Err(Error::Invalid(format!("a read may name {MOST_PATHS} field paths at most")));
+        if pointers.len() > MAX_PATHS {
+            return Err(Error::Invalid(format!("a read may name {MAX_PATHS} field paths at most")));
         }
         let mut root = Branch::default();
         for pointer in pointers.iter().map(String::as_str).chain(more.iter().copied()) {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use crate::cache::Sources;
-use crate::doubts::Doubts;
+use crate::unknown_writes::UnknownWrites;
 use crate::{Change, Error, Interest, Paths, Result, Watched};
 
-const MOST_TRACKED_READS: usize = 20_000;
+const MAX_TRACKED_READS: usize = 20_000;
 
-/// Why a reader is woken.
+/// Why a reader is triggered.
 #[derive(Clone)]
 pub enum Cause {
     /// With the paths that the reader asked about.
@@ -35,7 +36,7 @@ pub(crate) fn mark_of_removal(state: u64) -> u64 {
 }
 
 /// It runs under the lock of a cache, so it must be quick and must neither read nor drop a [`Subscription`].
-pub type Waker = Arc<dyn Fn(&Cause) + Send + Sync>;
+pub type Trigger = Arc<dyn Fn(&Cause) + Send + Sync>;
 
 pub(crate) fn unique_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -69,29 +70,40 @@ pub enum Awaited {
     Signal(Arc<str>),
 }
 
-/// The tracked reads of one pass. Its waker is called whenever the answer to one of them would change.
+/// The tracked reads of one reconcile. Its trigger is called whenever the answer to one of them would change.
 pub struct Reads {
-    waker: Waker,
+    trigger: Trigger,
     held: Mutex<HashMap<ReadId, (Awaited, Subscription)>>,
-    pub(crate) doubts: Doubts,
+    pub(crate) unknown_writes: UnknownWrites,
     pub(crate) sources: Sources,
 }
 
 impl Reads {
-    pub fn new(waker: Waker) -> Self {
-        Self { waker, held: Mutex::default(), doubts: Doubts::default(), sources: Sources::default() }
+    pub fn new(trigger: Trigger) -> Self {
+        Self { trigger, held: Mutex::default(), unknown_writes: UnknownWrites::default(), sources: Sources::default() }
     }
 
-    pub(crate) fn waker(&self) -> &Waker {
-        &self.waker
+    /// For a reader that has no use for news of a change.
+    pub fn untracked() -> Self {
+        Self::new(Arc::new(|_| {}))
+    }
+
+    /// For a loop that waits on `changed`, and then reads again.
+    pub fn notifying(changed: &Arc<Notify>) -> Self {
+        let changed = changed.clone();
+        Self::new(Arc::new(move |_| changed.notify_one()))
+    }
+
+    pub(crate) fn trigger(&self) -> &Trigger {
+        &self.trigger
     }
 
     /// Must not be called under the lock of a cache, since it may end a subscription.
     pub(crate) fn hold(&self, source: u64, awaited: Awaited, subscription: Subscription) -> Result<()> {
         let id = (source, if let Awaited::Change(_, interest) = &awaited { Some(interest.clone()) } else { None });
         let mut held = self.held.lock();
-        if held.len() >= MOST_TRACKED_READS && !held.contains_key(&id) {
-            return Err(Error::Invalid(format!("a pass may track {MOST_TRACKED_READS} reads at most; list instead")));
+        if held.len() >= MAX_TRACKED_READS && !held.contains_key(&id) {
+            return Err(Error::Invalid(format!("a reconcile may track {MAX_TRACKED_READS} reads at most; list instead")));
         }
         held.insert(id, (awaited, subscription));
         Ok(())
@@ -105,16 +117,16 @@ impl Reads {
         self.held.lock().values().map(|(awaited, _)| awaited.clone()).collect()
     }
 
-    /// Keeps listening for the writes of earlier passes that got no clear answer.
-    pub fn inherit_doubts(&self, earlier: &Self) {
-        self.doubts.inherit(&earlier.doubts);
+    /// Keeps listening for the writes of earlier reconciles that got no clear answer.
+    pub fn inherit_unknown_writes(&self, earlier: &Self) {
+        self.unknown_writes.inherit(&earlier.unknown_writes);
     }
 
-    /// Takes over the reads of an earlier pass, as far as there is room for them.
+    /// Takes over the reads of an earlier reconcile, as far as there is room for them.
     pub fn inherit(&self, earlier: &Self) {
         let earlier = std::mem::take(&mut *earlier.held.lock());
         let mut held = self.held.lock();
-        let room = (2 * MOST_TRACKED_READS).saturating_sub(held.len());
+        let room = (2 * MAX_TRACKED_READS).saturating_sub(held.len());
         for (id, subscription) in earlier.into_iter().take(room) {
             held.entry(id).or_insert(subscription);
         }
@@ -125,7 +137,7 @@ impl Reads {
 pub struct Signal {
     id: u64,
     event: Arc<str>,
-    listeners: Arc<Mutex<HashMap<u64, Waker>>>,
+    listeners: Arc<Mutex<HashMap<u64, Trigger>>>,
     firings: AtomicU64,
 }
 
@@ -142,7 +154,7 @@ impl Signal {
     /// `kept` lives as long as the subscription.
     pub fn listen(&self, reads: &Reads, kept: impl Send + Sync + 'static) -> Result<()> {
         let (id, listeners) = (unique_id(), self.listeners.clone());
-        listeners.lock().insert(id, reads.waker.clone());
+        listeners.lock().insert(id, reads.trigger.clone());
         let end = move || {
             listeners.lock().remove(&id);
             crate::shrink(&mut listeners.lock());
@@ -161,6 +173,6 @@ impl Signal {
 
     pub fn fire(&self) {
         self.firings.fetch_add(1, Ordering::SeqCst);
-        self.listeners.lock().values().for_each(|wake| wake(&self.cause()));
+        self.listeners.lock().values().for_each(|trigger| trigger(&self.cause()));
     }
 }

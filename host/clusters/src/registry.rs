@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::{Connection, Source};
@@ -15,14 +15,14 @@ use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Settings, 
 pub const LOCAL: &str = "the local cluster";
 /// The label of every cluster from a Secret.
 pub(crate) const REMOTE: &str = "remote";
-const WAITING_PASSES: usize = 64;
-/// Every pass needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
-const LOCAL_WAITING_PASSES: usize = 16;
+const WAITING_RECONCILES: usize = 64;
+/// Every reconcile needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
+const LOCAL_WAITING_RECONCILES: usize = 16;
 
 struct Open {
     cluster: Arc<Cluster>,
     last_used: Instant,
-    _charge: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 type Remotes = Arc<Mutex<HashMap<Remote, Open>>>;
@@ -40,10 +40,10 @@ fn open(
     label: &str,
     source: Source,
     egress: Egress,
-    waiting_passes: usize,
+    waiting_calls: usize,
     settings: &Arc<Settings>,
 ) -> Arc<Cluster> {
-    Cluster::new(Connection::new(name, label, source, egress, settings.clone()), waiting_passes, settings.clone())
+    Cluster::new(Connection::new(name, label, source, egress, settings.clone()), waiting_calls, settings.clone())
 }
 
 impl Clusters {
@@ -53,7 +53,7 @@ impl Clusters {
         let named = named.into_iter().map(|(name, source)| {
             let egress = settings.egress.and_loopback();
             let cluster =
-                open(format!("cluster {name}"), &name, Source::File(source), egress, WAITING_PASSES, &settings);
+                open(format!("cluster {name}"), &name, Source::File(source), egress, WAITING_RECONCILES, &settings);
             (name, cluster)
         });
         Self {
@@ -63,7 +63,7 @@ impl Clusters {
                 "local",
                 Source::File(local),
                 Egress::unrestricted(),
-                LOCAL_WAITING_PASSES,
+                LOCAL_WAITING_RECONCILES,
                 &settings,
             ),
             _upkeep: AbortOnDropHandle::new(tokio::spawn(close_unused(remotes.clone(), settings.clone()))),
@@ -91,16 +91,16 @@ impl Clusters {
             open.last_used = Instant::now();
             return Ok(open.cluster.clone());
         }
-        let (charge, name) = (quota.charge()?, format!("the cluster at {}", remote.address()));
+        let (permit, name) = (quota.acquire()?, format!("the cluster at {}", remote.address()));
         let cluster = open(
             name,
             REMOTE,
             Source::Remote(Box::new(remote.clone())),
             self.settings.egress.clone(),
-            WAITING_PASSES,
+            WAITING_RECONCILES,
             &self.settings,
         );
-        remotes.insert(remote, Open { cluster: cluster.clone(), last_used: Instant::now(), _charge: charge });
+        remotes.insert(remote, Open { cluster: cluster.clone(), last_used: Instant::now(), _permit: permit });
         Ok(cluster)
     }
 
@@ -121,7 +121,7 @@ impl Clusters {
 async fn close_unused(remotes: Remotes, settings: Arc<Settings>) {
     loop {
         tokio::time::sleep(settings.watch_linger / 4).await;
-        // Each watch has a linger of its own, and a pass or a reader that waits for recovery holds the cluster.
+        // Each watch has a linger of its own, and a reconcile or a reader that waits for recovery holds the cluster.
         remotes.lock().retain(|_, Open { cluster, last_used, .. }| {
             last_used.elapsed() < settings.watch_linger
                 || Arc::strong_count(cluster) > 1

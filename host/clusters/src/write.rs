@@ -56,7 +56,7 @@ pub struct Written {
     /// The object as stored. None if a deletion removed it.
     pub object: Option<String>,
     pub changed: bool,
-    /// Of the change that this write made, as a [`crate::Waker`] hears of it.
+    /// Of the change that this write made, as a [`crate::Trigger`] hears of it.
     pub mark: Option<u64>,
 }
 
@@ -207,7 +207,7 @@ fn valid(body: &str) -> Result<String> {
 impl Cluster {
     /// Sends the write, and shows its result to every cache that covers the object before it returns.
     ///
-    /// A replace that equals the cached object is not sent. The cache may lag, so `reads` is woken if it did.
+    /// A replace that equals the cached object is not sent. The cache may lag, so `reads` is triggered if it did.
     pub async fn write(&self, write: &Write, reads: Option<&Reads>) -> Result<Written> {
         // A write may have to wait for a webhook, for up to 30 s. A Lease, which is not fenced, cannot afford that.
         let timeout = self.settings.request_timeout.mul_f64(if write.is_fenced { 2.5 } else { 1.0 });
@@ -237,19 +237,19 @@ impl Cluster {
             Err(error) => error,
         };
         if let (true, Some(key), Some(reads), false) = (is_unclear, write.key(), reads, write.dry_run) {
-            self.caches_covering(kind, &key).iter().for_each(|cache| cache.doubt(&key, reads));
+            self.caches_covering(kind, &key).iter().for_each(|cache| cache.note_unknown_write(&key, reads));
         }
         Err(self.explain(&write.resource, error).await)
     }
 
-    /// Shows a successful answer to the caches. Only one that reaches them settles a doubt.
+    /// Shows a successful answer to the caches. Only one that reaches them settles a write of unknown outcome.
     fn absorb(&self, write: &Write, answer: &[u8], before: Option<u64>, reads: Option<&Reads>) -> Result<Written> {
         let (kind, text) =
             (&write.resource.kind, str::from_utf8(answer).map_or_else(|_| String::from_utf8_lossy(answer), Into::into));
         let text = text.trim_end();
         let tell = |key: &ObjectKey, news: &dyn Fn(&Cache)| {
             for cache in if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) } {
-                reads.iter().for_each(|reads| cache.settle_doubt(key, reads));
+                reads.iter().for_each(|reads| cache.resolve_unknown_write(key, reads));
                 news(&cache);
             }
         };

@@ -27,7 +27,7 @@ spec:
               required: [module]
               properties:
                 module: {type: string, maxLength: 63}
-                key: {description: Asks for this key's recent passes., type: string, maxLength: 1024}
+                key: {description: Asks for this key's recent reconciles., type: string, maxLength: 1024}
                 showSecrets: {description: The Module must allow it., type: boolean}
                 recording: {description: 'Asks for this recording. With neither, the recordings are listed.', type: string, maxLength: 64}
                 part: {description: Of an answer that is too large for one object., type: integer, minimum: 0}

@@ -1,41 +1,41 @@
-//! Runs Modules: their life cycle, their queues, and the passes in which a guest meets the clusters under its grant.
+//! Runs Modules: their life cycle, their work queues, and the calls in which a guest meets the clusters under its grant.
 //!
-//! Data flows one way: watch, cache, tracking, queue, pass, grant, policies, write, and back to the cache.
+//! The folders are layers. Each imports only those that are listed above it here, and a test enforces that.
+//!
+//! | Layer | Holds |
+//! |---|---|
+//! | `util` | The clock, randomness, rate limits, text, diffs, masking and the HTTP server |
+//! | `api` | The types of the CRDs |
+//! | `grant`, `queue`, `telemetry` | Permission checks, the work queue, and logs, Events, metrics and spans |
+//! | `revision` | A loaded revision as data, and every decision about its probation |
+//! | `context` | What lives as long as the host, and as long as a Module |
+//! | `call` | One guest call: a reconcile or a review, real or as a dry run |
+//! | `controller`, `preview`, `admission` | The three callers of guests |
+//! | `lifecycle` | From a Module object to a revision that serves, and back to its status |
+//! | `engine`, `harness` | The two entry points, for `wasmfleet run` and `wasmfleet test` |
 
 mod admission;
 pub mod api;
-mod description;
-mod dice;
-mod difference;
-mod election;
+mod call;
+mod context;
+mod controller;
 mod engine;
-mod failpoint;
 mod grant;
-mod housekeeping;
-mod journal;
+pub mod harness;
 mod lifecycle;
-mod mask;
-mod pass;
-mod policy;
 mod preview;
-mod primary;
-#[cfg(test)]
-mod promise;
 mod queue;
-pub mod recording;
-pub mod rig;
-mod runner;
-mod server_version;
+mod revision;
 mod telemetry;
+mod util;
 
-pub use admission::WebhookOptions;
-pub use description::{CONFIG_REFUSED, Description, describe};
-pub use difference::{differing_fields, yaml_diff};
-pub use election::Election;
-pub use engine::{Builtin, Engine, Options};
-pub use grant::{Connection, Rule};
-pub use lifecycle::authorization::host_rules;
-pub use lifecycle::presets::PresetModule;
-pub use lifecycle::source::SourcePolicy;
-pub use lifecycle::stored_code::{download, upload};
-pub use telemetry::{LogLevels, Tracing, one_line, printable};
+pub use api::{Connection, Rule};
+pub use call::{CONFIG_REFUSED, describe, recording};
+pub use context::{Builtin, Election, Options, PresetModule, SourcePolicy, WebhookOptions};
+pub use engine::Engine;
+pub use lifecycle::{crd_incompatibility, download, host_rules, upload};
+pub use revision::Description;
+pub use telemetry::{LogLevels, Tracing};
+pub use util::diff::{differing_fields, member_patch, yaml_diff};
+pub use util::http;
+pub use util::text::{one_line, printable};

@@ -29,7 +29,7 @@ pub(crate) const SILENCE: Duration = Duration::from_secs(30);
 /// The client counts the upload as waiting for the answer.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(1800);
 const LARGEST_SIGNATURE: usize = 64 << 10;
-const MOST_SIGNATURES: usize = 64;
+const MAX_SIGNATURES: usize = 64;
 const LONGEST_CAUSE: usize = 400;
 
 /// How registries may be reached.
@@ -97,7 +97,7 @@ impl Registry {
         credentials: Credentials,
         access: &Access,
         operation: RegistryOperation,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self> {
         crate::use_ring();
         let gate = Gate::open(access).await?;
@@ -107,7 +107,7 @@ impl Registry {
             extra_root_certificates: access.certificates.iter().map(certificate).collect(),
             use_monolithic_push: true,
             connect_timeout: Some(SILENCE),
-            read_timeout: Some(patience),
+            read_timeout: Some(timeout),
             https_proxy: Some(gate.url.clone()),
             http_proxy: Some(gate.url.clone()),
             user_agent: USER_AGENT,
@@ -159,7 +159,7 @@ impl Registry {
         let mut referrers = self.referrers(&proof.manifest_digest()).await?;
         // Sorted and not filtered by type, which registries without the referrers API get wrong.
         referrers.sort_by_key(Referrer::is_bundle);
-        for referrer in referrers.into_iter().rev().take(MOST_SIGNATURES) {
+        for referrer in referrers.into_iter().rev().take(MAX_SIGNATURES) {
             let layers = self.layers(&self.reference.clone_with_digest(referrer.digest)).await?;
             if let Some(bundle) = layers.iter().find(|layer| layer.media_type.starts_with(SIGSTORE_BUNDLE)) {
                 proof.signatures.extend(Signature::in_bundle(&self.blob(bundle, LARGEST_SIGNATURE).await?));
@@ -213,7 +213,7 @@ impl Registry {
             .into_iter()
             .rev()
             .filter(|layer| layer.size <= LARGEST_SIGNATURE)
-            .take(MOST_SIGNATURES)
+            .take(MAX_SIGNATURES)
             .collect())
     }
 

@@ -7,7 +7,7 @@ use self::abi::*;
 pub(crate) use self::generated::exports::wasmfleet::guest::{module, reconciler, reviewer};
 use self::generated::wasmfleet::guest::{points, read, report, system, types, write};
 use crate::guest::State;
-use crate::sizes::{self, MOST_RANDOM_BYTES, Pauses};
+use crate::sizes::{self, MAX_RANDOM_BYTES, Pauses};
 
 mod generated {
     wasmtime::component::bindgen!({
@@ -137,7 +137,7 @@ impl system::Host for State {
     }
 
     async fn random(&mut self, length: u32) -> Result<Vec<u8>> {
-        wasmtime::ensure!(length <= MOST_RANDOM_BYTES, "it asked for more than {MOST_RANDOM_BYTES} random bytes");
+        wasmtime::ensure!(length <= MAX_RANDOM_BYTES, "it asked for more than {MAX_RANDOM_BYTES} random bytes");
         let mut bytes = vec![0; length as usize];
         self.host.random(&mut bytes);
         Ok(bytes)

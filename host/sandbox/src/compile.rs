@@ -19,7 +19,7 @@ pub const COMPILE_COMMAND: &str = "compile-stdin";
 const LONGEST_COMPILE: Duration = Duration::from_secs(300);
 const MEMORY_VARIABLE: &str = "WASMFLEET_COMPILER_MEMORY";
 /// Each takes memory of its own.
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 const EXIT_INVALID: u8 = 65;
 
 /// The compiler's own output. Nothing else can be made into one.
@@ -103,7 +103,7 @@ pub fn compile_stdin() -> ExitCode {
 }
 
 fn threads() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS))
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
 }
 
 fn lower_limit(resource: Resource, most: u64) -> std::io::Result<()> {

@@ -19,9 +19,9 @@ use crate::renewal::Current;
 use crate::wasi::Wasi;
 use crate::{Host, Limits, sizes};
 
-const MOST_WASI_RESOURCES: usize = 1024;
+const MAX_WASI_RESOURCES: usize = 1024;
 /// One call may hand over as much as the guest's memory, or this. The host's form of a value can be the larger.
-const LEAST_COPIED_IN_A_CALL: usize = 32 << 20;
+const MIN_COPIED_IN_A_CALL: usize = 32 << 20;
 
 /// Why a call ended without an answer.
 #[derive(Debug, thiserror::Error)]
@@ -211,14 +211,14 @@ impl<'a> Call<'a> {
         let no_room = |cause| Stopped::NoRoom(format!("has no room for another instance: {cause:#}"));
         let (linked, place) = loaded.place().await.map_err(no_room)?;
         let mut resources = ResourceTable::new();
-        resources.set_max_capacity(MOST_WASI_RESOURCES);
+        resources.set_max_capacity(MAX_WASI_RESOURCES);
         let blocking = Arc::new(Blocking::new(linked.code.engine().clone()));
         let (wasi, budget) = (Wasi::new(&*host), Budget::new(limits, guest.memory.clone(), blocking.clone()));
 
         let mut store =
             Store::new(linked.code.engine(), State { host, calls: Calls::default(), budget, wasi, resources });
         store.limiter(|state| &mut state.budget);
-        store.set_hostcall_fuel(limits.memory.max(LEAST_COPIED_IN_A_CALL));
+        store.set_hostcall_fuel(limits.memory.max(MIN_COPIED_IN_A_CALL));
         // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);

@@ -8,12 +8,12 @@ use crate::blocking::Blocking;
 
 const TABLE_ELEMENT_BYTES: usize = size_of::<usize>();
 /// Each memory reserves gigabytes of address space, whatever its size.
-const MOST_MEMORIES: usize = 8;
+const MAX_MEMORIES: usize = 8;
 /// What any call may have, however much others have taken.
 const ASSURED: usize = 32 << 20;
-const MOST_INSTANCES_OR_TABLES: usize = 256;
+const MAX_INSTANCES_OR_TABLES: usize = 256;
 /// What a place in the pool has room for. It holds outside too, so that a guest fares the same anywhere.
-pub(crate) const MOST_TABLE_ELEMENTS: usize = 1 << 19;
+pub(crate) const MAX_TABLE_ELEMENTS: usize = 1 << 19;
 
 /// The bounds of one call into a guest.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +28,7 @@ pub struct Limits {
 pub(crate) enum OverLimit {
     #[error("needs more than its memory limit of {} MiB", .0 >> 20)]
     Memory(usize),
-    #[error("needs a table of more than {MOST_TABLE_ELEMENTS} elements")]
+    #[error("needs a table of more than {MAX_TABLE_ELEMENTS} elements")]
     Table,
 }
 
@@ -103,18 +103,18 @@ impl ResourceLimiter for Budget {
 
     fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
         self.spend(desired.saturating_sub(current).saturating_mul(TABLE_ELEMENT_BYTES))?;
-        if desired > MOST_TABLE_ELEMENTS { Err(OverLimit::Table.into()) } else { Ok(true) }
+        if desired > MAX_TABLE_ELEMENTS { Err(OverLimit::Table.into()) } else { Ok(true) }
     }
 
     fn memories(&self) -> usize {
-        MOST_MEMORIES
+        MAX_MEMORIES
     }
 
     fn instances(&self) -> usize {
-        MOST_INSTANCES_OR_TABLES
+        MAX_INSTANCES_OR_TABLES
     }
 
     fn tables(&self) -> usize {
-        MOST_INSTANCES_OR_TABLES
+        MAX_INSTANCES_OR_TABLES
     }
 }

@@ -8,9 +8,9 @@ use wasmtime::Config;
 /// Each instance reserves over 4 GiB unless it is told otherwise, and there may be thousands.
 const AMPLE_ADDRESS_SPACE: u64 = 16 << 40;
 const SMALL_RESERVATION: u64 = 32 << 20;
-const MOST_COMPILER_MEMORY: u64 = 4 << 30;
-/// A busy module has 16 passes that execute, and 64 that wait for a cluster.
-const MOST_PLACES: u64 = 120;
+const MAX_COMPILER_MEMORY: u64 = 4 << 30;
+/// A busy module has 16 reconciles that execute, and 64 that wait for a cluster.
+const MAX_PLACES: u64 = 120;
 /// Ten times what an idle place can keep resident.
 const MEMORY_FOR_A_PLACE: u64 = 16 << 20;
 
@@ -30,15 +30,15 @@ impl Machine {
 
     /// In the pool of instances.
     pub(crate) fn places(&self) -> u32 {
-        let most = if is_address_space_small() { 0 } else { MOST_PLACES };
+        let most = if is_address_space_small() { 0 } else { MAX_PLACES };
         self.memory.map_or(most, |memory| most.min(memory / MEMORY_FOR_A_PLACE)) as u32
     }
 
     /// How many may run at once, and the memory of each. With two, a slow module does not hold up the others.
     pub(crate) fn compilers(&self) -> (usize, u64) {
         match self.memory {
-            Some(memory) if memory < MOST_COMPILER_MEMORY => (1, memory / 2),
-            memory => (2, memory.map_or(u64::MAX, |memory| memory / 4).min(MOST_COMPILER_MEMORY)),
+            Some(memory) if memory < MAX_COMPILER_MEMORY => (1, memory / 2),
+            memory => (2, memory.map_or(u64::MAX, |memory| memory / 4).min(MAX_COMPILER_MEMORY)),
         }
     }
 }

@@ -9,7 +9,7 @@ use wasmtime::component::Linker;
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 
 use crate::guest::State;
-use crate::limits::MOST_TABLE_ELEMENTS;
+use crate::limits::MAX_TABLE_ELEMENTS;
 use crate::{Machine, adapter};
 
 /// The toolchains make two: the code's own, and one that ties its imports to its memory.
@@ -52,7 +52,7 @@ impl Pool {
             .max_memories_per_component(1)
             .max_tables_per_component(TABLES_IN_A_PLACE)
             .max_tables_per_module(TABLES_IN_A_PLACE)
-            .table_elements(MOST_TABLE_ELEMENTS)
+            .table_elements(MAX_TABLE_ELEMENTS)
             .table_keep_resident(KEPT_TABLE_BYTES)
             .async_stack_keep_resident(KEPT_STACK_BYTES)
             .max_unused_warm_slots(IDLE_PLACES);

@@ -8,14 +8,14 @@ const LONGEST_ENDPOINT: usize = 16 << 10;
 const LONGEST_SETTING: usize = 64 << 10;
 /// Far more than is ever shown, so that a Secret in the part that is shown is still recognised.
 const LONGEST_TEXT: usize = 64 << 10;
-const MOST_FIELDS: usize = 64;
-const MOST_OPERATIONS: usize = 20_000;
+const MAX_FIELDS: usize = 64;
+const MAX_OPERATIONS: usize = 20_000;
 const LARGEST_JSON: usize = 8 << 20;
 /// Parsers stop at 128, and the host puts a few levels of its own around a guest's JSON.
 const DEEPEST_JSON: usize = 120;
 /// A parsed value can take eighty times the bytes of its text.
-const MOST_VALUES: usize = 500_000;
-pub(crate) const MOST_RANDOM_BYTES: u32 = 1 << 20;
+const MAX_VALUES: usize = 500_000;
+pub(crate) const MAX_RANDOM_BYTES: u32 = 1 << 20;
 const BYTES_BETWEEN_PAUSES: usize = 1 << 20;
 
 type Checked = Result<(), Error>;
@@ -75,8 +75,8 @@ pub(crate) fn query(query: &Query) -> Checked {
 }
 
 pub(crate) fn batch(operations: &[Operation]) -> Checked {
-    let over = || Error::Invalid(format!("a submit may have {MOST_OPERATIONS} operations at most"));
-    (operations.len() <= MOST_OPERATIONS).then_some(()).ok_or_else(over)
+    let over = || Error::Invalid(format!("a submit may have {MAX_OPERATIONS} operations at most"));
+    (operations.len() <= MAX_OPERATIONS).then_some(()).ok_or_else(over)
 }
 
 fn body(change: &Change) -> &str {
@@ -131,7 +131,7 @@ pub fn measure_json(text: &str) -> Result<usize, String> {
         }
         at += 1;
     }
-    if values > MOST_VALUES { Err(format!("has more than {MOST_VALUES} values")) } else { Ok(values) }
+    if values > MAX_VALUES { Err(format!("has more than {MAX_VALUES} values")) } else { Ok(values) }
 }
 
 pub(crate) fn cut(mut text: String) -> String {
@@ -150,7 +150,7 @@ pub(crate) fn log_fields(fields: Vec<(String, String)>) -> Vec<(String, String)>
         used += name.len() + value.len();
         before < LONGEST_TEXT
     };
-    fields.into_iter().take(MOST_FIELDS).take_while(fits).map(|(name, value)| (cut(name), cut(value))).collect()
+    fields.into_iter().take(MAX_FIELDS).take_while(fits).map(|(name, value)| (cut(name), cut(value))).collect()
 }
 
 pub(crate) fn failure(failure: Failure) -> Failure {

@@ -55,7 +55,7 @@ fn context(host: &Arc<dyn Host>, [stdout, stderr]: &[Output; 2], seed: u128, beg
     wasi.arg("guest");
     wasi.wall_clock(source()).secure_random(source()).insecure_random(source());
     // Nothing can interrupt the making of them.
-    wasi.max_random_size(crate::sizes::MOST_RANDOM_BYTES.into());
+    wasi.max_random_size(crate::sizes::MAX_RANDOM_BYTES.into());
     wasi.monotonic_clock(Stopwatch(host.clone(), began));
     wasi.insecure_random_seed(seed).build()
 }

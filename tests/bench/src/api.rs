@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::operator::sum_of_series;
 
 /// Of any one step. Only a broken run waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const TIMEOUT: Duration = Duration::from_secs(300);
 const AT_ONCE: usize = 16;
 const JSON: &str = "application/json";
 
@@ -39,7 +39,7 @@ pub struct Watch {
 
 impl Watch {
     pub async fn next(&mut self) -> Result<Event> {
-        tokio::time::timeout(PATIENCE, self.events.recv()).await.context("no event came")?.context("the watch ended")?
+        tokio::time::timeout(TIMEOUT, self.events.recv()).await.context("no event came")?.context("the watch ended")?
     }
 
     /// When the last of so many `wanted` events came.
@@ -170,7 +170,7 @@ pub async fn each(count: usize, step: impl AsyncFn(usize) -> Result<()>) -> Resu
 pub async fn until(what: &str, mut is_so: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !is_so().await? {
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > TIMEOUT {
             bail!("gave up waiting for {what}");
         }
         tokio::time::sleep(Duration::from_millis(20).max(began.elapsed() / 50)).await;

@@ -18,7 +18,7 @@ pub struct Sizes {
     pub changes: usize,
     pub ring: usize,
     pub rounds: usize,
-    pub passes: usize,
+    pub reconciles: usize,
     pub members: usize,
     pub placements: usize,
     pub heartbeats: usize,
@@ -32,7 +32,7 @@ impl Sizes {
         changes: 300,
         ring: 100,
         rounds: 9,
-        passes: 20_000,
+        reconciles: 20_000,
         members: 100,
         placements: 100,
         heartbeats: 2000,
@@ -44,7 +44,7 @@ impl Sizes {
         changes: 10,
         ring: 3,
         rounds: 1,
-        passes: 100,
+        reconciles: 100,
         members: 2,
         placements: 2,
         heartbeats: 20,
@@ -137,7 +137,7 @@ impl Lab {
             Ok(succeed(status).await.is_ok())
         };
         until("the host's CRDs", are_discovered).await?;
-        let [code, settings] = ["wasm", "json"].map(|ending| plane.servers.dir.join(name).with_extension(ending));
+        let [code, settings] = ["wasm", "json"].map(|extension| plane.servers.dir.join(name).with_extension(extension));
         fs::write(&code, wasm)?;
         fs::write(&settings, config.to_string())?;
         let mut deploy = self.command(&self.host, plane);

@@ -1,4 +1,4 @@
-//! The benchmarks behind `make bench`. docs/performance.md has the method.
+//! The benchmarks behind `make bench`. docs/reference/performance.md has the method.
 
 mod api;
 mod chart;

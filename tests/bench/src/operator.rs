@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use wasmfleet_local::{Port, Process};
 
-use crate::api::{PATIENCE, until};
+use crate::api::{TIMEOUT, until};
 
 const TICKS_IN_A_SECOND: f64 = 100.0;
 const STILL_FOR: Duration = Duration::from_millis(300);
@@ -63,7 +63,7 @@ impl Operator {
         Ok(sum_of_series(&answer, name, |labels| labels.contains(label)))
     }
 
-    pub async fn passes(&self, controller: &str) -> Result<f64> {
+    pub async fn reconciles(&self, controller: &str) -> Result<f64> {
         self.metric("controller_runtime_reconcile_total", &format!("controller=\"{controller}\"")).await
     }
 
@@ -72,7 +72,7 @@ impl Operator {
             .await
     }
 
-    /// Waits for the passes that follow a last write, so that they are counted too.
+    /// Waits for the reconciles that follow a last write, so that they are counted too.
     pub async fn until_still(&self) -> Result<()> {
         let still = async || {
             let before = self.cpu_seconds()?;
@@ -84,7 +84,7 @@ impl Operator {
 
     pub async fn stop(mut self) -> Result<()> {
         self.process.terminate()?;
-        let status = self.process.exited(PATIENCE).await?;
+        let status = self.process.exited(TIMEOUT).await?;
         ensure!(
             status.is_some_and(|status| status.success()),
             "it ended with {status:?}:\n{}",

@@ -39,7 +39,7 @@ async fn a_finalizer_added_too_late_is_caught() {
 }
 
 #[tokio::test]
-async fn a_controller_that_fails_on_every_pass_but_its_first_is_caught() {
+async fn a_controller_that_fails_on_every_reconcile_but_its_first_is_caught() {
     let project = faulty("creates-blindly").await;
     let source = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {example.wasmfleet.dev/copy: ''}}}";
     let given = format!("given: [{source}]");
@@ -118,7 +118,7 @@ absent: [{apiVersion: v1, kind: Namespace, metadata: {name: new}}, {apiVersion: 
         "cases/copying.yaml:6: expect[1]: there is no such object",
         "cases/copying.yaml:7: absent[0]: it is there",
         "cases/copying.yaml:8: logs: nothing that was logged",
-        "the last pass of copier default/a failed: the Module's permissions do not allow it to update",
+        "the last reconcile of copier default/a failed: the Module's permissions do not allow it to update",
         "cases/copying.yaml:21: given[0].dta: unknown field",
         "ok each run starts clean",
         "create: configmaps (core) used delete: configmaps (core) not used update: configmaps (core) in namespace default tried, and not granted",

@@ -29,7 +29,7 @@ async fn saved_recording(stage: &Stage, key: &str) -> String {
 }
 
 #[tokio::test]
-async fn explain_shows_what_woke_a_key_what_it_did_and_what_it_waits_for() {
+async fn explain_shows_what_triggered_a_key_what_it_did_and_what_it_waits_for() {
     let stage = Stage::new("explained").await;
     stage.put("input", json!({"data": {"colour": "red", "other": "1"}})).await;
     stage.put("output", json!({})).await;
@@ -46,8 +46,8 @@ async fn explain_shows_what_woke_a_key_what_it_did_and_what_it_waits_for() {
     until_explained(&stage, "explained/key", "green").await;
     let text = until_explained(&stage, "explained/key", "now waits for\n  its timer").await;
     for part in [
-        "woken by ConfigMap explained/key was created",
-        r#"woken by ConfigMap explained/input changed /data/colour: "red" → "green" logged"#,
+        "trigger ConfigMap explained/key was created",
+        r#"trigger ConfigMap explained/input changed /data/colour: "red" → "green" logged"#,
         "read get ConfigMap explained/input: found read list ConfigMap in explained with set=x: 0 found",
         r#"wrote patch ConfigMap explained/output /data/done: none → "yes""#,
         "wrote patch ConfigMap explained/output: no change",
@@ -170,7 +170,7 @@ async fn a_replay_has_the_same_time_and_randomness_and_a_large_recording_arrives
 }
 
 #[tokio::test]
-async fn a_recorded_failure_replays_the_same_passes_once_mended_and_becomes_a_case() {
+async fn a_recorded_failure_replays_the_same_passes_once_fixed_and_becomes_a_case() {
     const FAULT: &str = "\tif source.Data[\"sky\"] == \"green\" {\n\t\tpanic(\"no such sky\")\n\t}\n\tswitch {\n";
     let (project, stage) = (Project::new("repaired", &["--lang", "go"]).await, Stage::empty("repaired", &[]).await);
     project.edit("module.yaml", "default", "repaired");
@@ -189,7 +189,7 @@ async fn a_recorded_failure_replays_the_same_passes_once_mended_and_becomes_a_ca
         .for_each(|part| assert_contains(&same, part));
     project.copy(project.dir.join("module.wasm"), "faulty.wasm");
     project.edit("main.go", FAULT, "\tswitch {\n");
-    let mended = project.succeeds(&["replay", &path, "--against", "."]).await;
+    let fixed = project.succeeds(&["replay", &path, "--against", "."]).await;
     [
         "Here the two part.",
         "recorded: it ends",
@@ -197,7 +197,7 @@ async fn a_recorded_failure_replays_the_same_passes_once_mended_and_becomes_a_ca
         "Replayed: succeeded",
     ]
     .iter()
-    .for_each(|part| assert_contains(&mended, part));
+    .for_each(|part| assert_contains(&fixed, part));
 
     project.write("cases/copying.yaml", project.succeeds(&["replay", &path, "--against", ".", "--as-case"]).await);
     assert_contains(project.succeeds(&["test"]).await, "1 passed");

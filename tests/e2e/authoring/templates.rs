@@ -173,7 +173,7 @@ async fn typescript_builds_and_an_exception_names_its_own_line() {
 
 #[test]
 fn the_code_in_the_tutorials_is_the_templates() {
-    for (language, fence, ending) in
+    for (language, fence, extension) in
         [("rust", "rust", "rs"), ("go", "go", "go"), ("python", "python", "py"), ("js", "js", "js")]
     {
         let folders = ["controller", "controller/src", "policy", "policy/src"]
@@ -184,10 +184,10 @@ fn the_code_in_the_tutorials_is_the_templates() {
             .flatten()
             .map(|entry| entry.unwrap().path());
         let code: String = files
-            .filter(|file| file.extension().is_some_and(|own| own == ending))
+            .filter(|file| file.extension().is_some_and(|own| own == extension))
             .map(|file| std::fs::read_to_string(file).unwrap())
             .collect();
-        let tutorial = std::fs::read_to_string(repository().join(format!("docs/tutorial-{language}.md"))).unwrap();
+        let tutorial = std::fs::read_to_string(repository().join(format!("docs/tutorials/{language}.md"))).unwrap();
         let blocks: Vec<_> =
             tutorial.split(&format!("```{fence}\n")).skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
         assert!(blocks.len() >= 2, "{language}");

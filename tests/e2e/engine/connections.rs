@@ -196,14 +196,14 @@ async fn http_and_socks_proxies_are_used_or_fail_with_the_reason_and_are_never_b
 }
 
 #[tokio::test]
-async fn more_passes_than_may_wait_for_a_hanging_cluster_delay_no_other_key() {
+async fn more_reconciles_than_may_wait_for_a_hanging_cluster_delay_no_other_key() {
     let stage = connected("stalling", &["--request-timeout=100s"], anywhere()).await;
     let proxy = Proxy::to(&stage.kube.host_kubeconfig).await;
     stage.kube.put_kubeconfig("stalling/access", Credentials::through(&proxy).kubeconfig()).await;
     let patch = json!([{"patch": {"kubeconfig": "access", "name": "far", "body": {}}}]);
     stage.script("first", patch.clone()).await;
     stage.until_answers("first", json!(["done"])).await;
-    // On probation the writes would wait for their rehearsals, and never be sent.
+    // On probation the writes would wait for their dry runs, and never be sent.
     stage.edit(json!({"limits": {"timeout": "100s"}, "probation": {"period": "1ms"}})).await;
     stage.until_module("Proven=True", "").await;
     stage.edit(json!({"suspend": true})).await;

@@ -61,7 +61,7 @@ async fn a_wildcard_reaches_all_but_modules_and_the_hosts_own_secrets() {
 }
 
 #[tokio::test]
-async fn a_grant_that_the_hosts_rbac_cannot_honour_is_reported_until_that_is_mended() {
+async fn a_grant_that_the_hosts_rbac_cannot_honour_is_reported_until_that_is_fixed() {
     let kube = plane().await;
     let rules = |verbs: &[&str]| {
         let modules = json!({"apiGroups": ["wasmfleet.dev"], "resources": ["*"], "verbs": ["*"]});

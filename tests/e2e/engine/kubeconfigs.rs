@@ -136,7 +136,7 @@ fn trusting(name: &str) -> Value {
 }
 
 fn user_with(name: &str) -> Value {
-    let [certificate, key] = ["crt", "key"].map(|ending| wrapped(fixture(&format!("{name}.{ending}"))));
+    let [certificate, key] = ["crt", "key"].map(|extension| wrapped(fixture(&format!("{name}.{extension}"))));
     json!({"token": null, "client-certificate-data": certificate, "client-key-data": key})
 }
 
@@ -146,8 +146,8 @@ async fn serve_with(plane: &mut ControlPlane, name: &str) {
     let unchecked = json!({"certificate-authority-data": null, "insecure-skip-tls-verify": true});
     let kubeconfig = changed(&serde_json::from_slice(&fs::read(&admin).unwrap()).unwrap(), unchecked, json!({}));
     fs::write(admin, kubeconfig.to_string()).unwrap();
-    for ending in ["crt", "key"] {
-        fs::write(plane.dir.join(format!("server.{ending}")), fixture(&format!("{name}.{ending}"))).unwrap();
+    for extension in ["crt", "key"] {
+        fs::write(plane.dir.join(format!("server.{extension}")), fixture(&format!("{name}.{extension}"))).unwrap();
     }
     plane.restart_api_server(&tools().await).await.unwrap();
 }

@@ -1,4 +1,4 @@
-//! A guest that misbehaves fails its own pass and no other.
+//! A guest that misbehaves fails its own reconcile and no other.
 
 use serde_json::json;
 
@@ -50,7 +50,7 @@ async fn on_one_thread_a_spinning_and_a_waiting_guest_stop_at_the_deadline_and_t
     stage.host.until_logged("still running at its time limit of 3s").await;
     stage.host.until_logged("still waiting in read.probe at its time limit of 3s").await;
 
-    // From here on it spins for longer than the test waits, so nothing can slip into a pause between two passes.
+    // From here on it spins for longer than the test waits, so nothing can slip into a pause between two reconciles.
     stage.edit(json!({"config": {"tag": "endless"}, "limits": {"timeout": "1h"}})).await;
     stage.until_said("spins", json!({"at": "begin", "tag": "endless"})).await;
     stage.script("deadline-neighbour/fine", json!([{"get": {"name": "fine", "live": true}}])).await;
@@ -60,13 +60,13 @@ async fn on_one_thread_a_spinning_and_a_waiting_guest_stop_at_the_deadline_and_t
 }
 
 #[tokio::test]
-async fn a_key_that_keeps_waking_itself_is_slowed_and_reported() {
+async fn a_key_that_keeps_triggering_itself_is_slowed_and_reported() {
     let stage = Stage::new("restless").await;
     stage.script("bad", json!(["stamp"])).await;
     stage.until_module("Passing=False/SelfWaking", "restless/bad").await;
     let slowed = async || stage.host.metric("wasmfleet_slowed_passes_total", "").await;
     until("the waits to grow", slowed, |slowed| *slowed >= Some(5.0)).await;
-    assert!(stage.answers("bad").len() < 40, "{} passes", stage.answers("bad").len());
+    assert!(stage.answers("bad").len() < 40, "{} reconciles", stage.answers("bad").len());
 }
 
 #[tokio::test]
@@ -76,14 +76,14 @@ async fn a_failing_key_backs_off_and_is_named_until_it_recovers() {
     stage.until_module("Passing=False/Failed", r#"puppet failing/bad: configmaps "absent" not found"#).await;
     stage.put("absent", json!({})).await;
     stage.until_module("Passing=True", "").await;
-    assert!(stage.answers("bad").len() < 20, "{} passes", stage.answers("bad").len());
+    assert!(stage.answers("bad").len() < 20, "{} reconciles", stage.answers("bad").len());
 }
 
 #[tokio::test]
 async fn a_guest_cannot_flood_the_log_nor_forge_a_line_in_it() {
     let stage = Stage::new("flood").await;
     stage.script("bad", json!([{"log": ["noise\nforged", 50_000]}])).await;
-    stage.host.until_passes("puppet", 1.0).await;
+    stage.host.until_reconciles("puppet", 1.0).await;
     let log = stage.host.log();
     assert_contains(&log, "logs too much");
     assert!((1000..10_000).contains(&log.matches(r"noise\nforged").count()));
@@ -113,11 +113,11 @@ async fn waiting_behind_a_spinning_key_does_not_count_against_another_keys_time(
     stage.until_said("spins", json!({"at": "begin"})).await;
     drop(held);
     stage.until_answers("good", json!([null])).await;
-    assert_eq!(stage.said("good").len(), 2, "its first pass reached its end");
+    assert_eq!(stage.said("good").len(), 2, "its first reconcile reached its end");
 }
 
 #[tokio::test]
-async fn no_pass_finds_what_an_earlier_one_left_in_memory() {
+async fn no_reconcile_finds_what_an_earlier_one_left_in_memory() {
     let stage = Stage::new("scribbled").await;
     for name in ["first", "second", "third"] {
         stage.script(name, json!(["scribble", "scribble"])).await;

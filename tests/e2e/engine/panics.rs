@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::kube::CONFIG_MAP;
 use crate::support::proxy::{Fault, Seen};
 use crate::support::stage::Stage;
-use crate::support::{PATIENCE, assert_contains, scratch};
+use crate::support::{TIMEOUT, assert_contains, scratch};
 
 async fn with_failpoints(name: &'static str) -> (Stage, PathBuf) {
     let (mut stage, folder) = (Stage::new(name).await, scratch(&format!("failpoints-{name}")));
@@ -16,8 +16,8 @@ async fn with_failpoints(name: &'static str) -> (Stage, PathBuf) {
 }
 
 #[tokio::test]
-async fn a_key_whose_pass_makes_the_host_panic_is_retried() {
-    let (stage, folder) = with_failpoints("panicking-pass").await;
+async fn a_key_whose_reconcile_makes_the_host_panic_is_retried() {
+    let (stage, folder) = with_failpoints("panicking-reconcile").await;
     for place in ["reconcile", "host-call"] {
         std::fs::write(folder.join(place), "").unwrap();
         stage.script(place, json!([{"get": {"name": "absent"}}])).await;
@@ -37,7 +37,7 @@ async fn a_panic_in_a_supervisor_drains_the_host() {
     stage.host.until_logged("the host has panicked, and stops").await;
     assert_eq!(stage.host.probe("/readyz").await.0, 503);
     drop(held);
-    assert_eq!(stage.host.exit_within(PATIENCE).await.unwrap().code(), Some(1));
+    assert_eq!(stage.host.exit_within(TIMEOUT).await.unwrap().code(), Some(1));
     assert_eq!(stage.answers("writer"), [json!(["done"])]);
     assert!(stage.kube.get(CONFIG_MAP, &stage.key("late")).await.is_object());
 }

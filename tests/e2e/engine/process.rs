@@ -12,7 +12,7 @@ use crate::support::stage::{Stage, plane};
 use crate::support::{assert_contains, scratch, until};
 
 #[tokio::test]
-async fn sigterm_lets_the_pass_under_way_finish_and_starts_no_other() {
+async fn sigterm_lets_the_reconcile_under_way_finish_and_starts_no_other() {
     let mut stage = Stage::empty("drain", &["--request-timeout=2m", "--drain-timeout=2m"]).await;
     stage.add_puppet("drain", json!({})).await;
     let held = stage.proxy.inject(Fault::Hold, |seen| seen.path.ends_with("/gate"));

@@ -11,7 +11,7 @@ async fn repeated_events_are_merged_into_one_and_limited() {
     let events = json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]});
     let mut stage = Stage::with_spec("events", json!({"permissions": [config_maps_in("events"), events]})).await;
     stage.script("noisy", json!(vec![json!({"event": "Again"}); 200])).await;
-    stage.host.until_passes("puppet", 1.0).await;
+    stage.host.until_reconciles("puppet", 1.0).await;
     // The drain sends whatever Events are left.
     stage.host.stop().await;
     let merged = json!({"count": 25, "type": "Warning", "source": {"component": "puppet"}, "involvedObject": {"kind": "ConfigMap"}});

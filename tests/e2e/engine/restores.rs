@@ -183,7 +183,7 @@ fn list_wanted() -> Value {
 async fn assert_deletes_only_once_current(stage: &Stage) {
     // A proof stands for two seconds, as long as any watch may lag. The polling key counts them.
     stage.script_with("clock", json!([]), json!({"again": "1s"})).await;
-    until("three seconds", async || stage.answers("clock").len(), |passes| *passes > 3).await;
+    until("three seconds", async || stage.answers("clock").len(), |reconciles| *reconciles > 3).await;
     stage.kube.create(SECRET, &stage.key("wanted"), json!({"metadata": {"labels": {"wanted": ""}}})).await;
 
     stage.script("cleans", json!([list_wanted(), {"delete": {"name": "victim"}}])).await;

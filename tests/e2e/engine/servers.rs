@@ -6,7 +6,7 @@ use crate::support::host::Host;
 use crate::support::kube::*;
 use crate::support::proxy::{Fault, Proxy, Seen};
 use crate::support::stage::{Stage, plane, start_plane};
-use crate::support::{PATIENCE, assert_contains, until};
+use crate::support::{TIMEOUT, assert_contains, until};
 
 async fn with_widgets(name: &'static str) -> (Stage, Kind) {
     let (stage, group) = (Stage::empty(name, &["--discovery-period=1s"]).await, format!("{name}.test"));
@@ -112,7 +112,7 @@ async fn a_server_that_is_too_old_is_refused_by_name_before_anything_is_written(
     let proxy = Proxy::to(&plane().await.host_kubeconfig).await;
     let _old = proxy.inject(Fault::Answer(r#"{"gitVersion": "v1.27.16"}"#), |seen| seen.path == "/version");
     let mut host = Host::start("too-old", &proxy.kubeconfig, &["--module-selector=test=too-old"]);
-    assert_eq!(host.exit_within(PATIENCE).await.unwrap().code(), Some(1));
+    assert_eq!(host.exit_within(TIMEOUT).await.unwrap().code(), Some(1));
     assert_contains(host.log(), "is Kubernetes v1.27.16, and wasmfleet needs 1.28 or later");
     assert_eq!(proxy.writes(), 0);
 }

@@ -95,7 +95,7 @@ async fn a_key_never_runs_in_two_revisions_at_once_and_other_keys_do_not_wait_fo
     stage.until_said("quick", json!({"at": "end", "tag": "new"})).await;
     stage.barrier().await;
     drop(held);
-    let said = until("both passes", async || stage.said("slow"), |said| said.len() >= 4).await;
+    let said = until("both reconciles", async || stage.said("slow"), |said| said.len() >= 4).await;
     let step = |at, tag| json!({"at": at, "tag": tag});
     assert_has(
         &json!(said),
@@ -126,7 +126,7 @@ async fn a_suspended_module_runs_nothing_and_catches_up_when_it_is_resumed() {
     stage.kube.delete(CONFIG_MAP, "suspended/goes").await;
     until("both keys to wait", async || stage.host.metric("workqueue_depth", "").await, |depth| *depth == Some(2.0))
         .await;
-    assert_eq!(stage.host.passes("puppet").await, 1.0);
+    assert_eq!(stage.host.reconciles("puppet").await, 1.0);
     stage.edit(json!({"suspend": false})).await;
     stage.until_answers("comes", json!([])).await;
     stage.until_said("goes", json!({"at": "deleted"})).await;
@@ -141,9 +141,9 @@ async fn deleting_a_module_stops_it_and_touches_nothing_that_it_made() {
     let made = stage.kube.uid(CONFIG_MAP, "deleted/made").await;
     stage.kube.delete(MODULE, "deleted").await;
     stage.host.until_logged("the module has stopped").await;
-    let passes = stage.said("maker").len();
+    let reconciles = stage.said("maker").len();
     stage.add_neighbour("deleted-neighbour").await;
-    assert_eq!((stage.said("maker").len(), stage.kube.uid(CONFIG_MAP, "deleted/made").await), (passes, made));
+    assert_eq!((stage.said("maker").len(), stage.kube.uid(CONFIG_MAP, "deleted/made").await), (reconciles, made));
 
     stage.add_puppet("deleted", json!({})).await;
     stage.barrier().await;

@@ -1,4 +1,4 @@
-//! What a pass reads is what wakes it.
+//! What a reconcile reads is what triggers it.
 
 use serde_json::json;
 
@@ -25,7 +25,7 @@ async fn a_key_runs_again_when_what_it_read_appears_changes_or_goes() {
 }
 
 #[tokio::test]
-async fn a_key_sleeps_through_changes_to_what_it_did_not_ask_to_be_woken_by() {
+async fn a_key_sleeps_through_changes_to_what_it_did_not_ask_to_be_triggered_by() {
     let stage = Stage::with_spec("asleep", json!({"limits": {"concurrency": 1}})).await;
     stage.put("target", json!({"data": {"watched": "1"}})).await;
     stage
@@ -38,13 +38,13 @@ async fn a_key_sleeps_through_changes_to_what_it_did_not_ask_to_be_woken_by() {
     stage.put("target", json!({"data": {"ignored": "1"}})).await;
     stage.put("live", json!({})).await;
     stage.barrier().await;
-    assert_eq!(stage.said("reader").len(), 2, "one pass, with its beginning and its end");
+    assert_eq!(stage.said("reader").len(), 2, "one reconcile, with its beginning and its end");
     stage.put("target", json!({"data": {"watched": "2"}})).await;
     stage.until_answers("reader", json!([{"watched": "2", "ignored": "1"}, null])).await;
 }
 
 #[tokio::test]
-async fn a_key_is_woken_when_an_unknown_kind_comes_and_is_told_when_it_goes() {
+async fn a_key_is_triggered_when_an_unknown_kind_comes_and_is_told_when_it_goes() {
     let stage = Stage::empty("kinds", &["--discovery-period=500ms"]).await;
     let widgets = json!({"apiGroups": ["kinds.test"], "resources": ["widgets"], "verbs": ["list"]});
     stage.add_puppet("kinds", json!({"permissions": [stage.own_config_maps(), widgets]})).await;
@@ -60,7 +60,7 @@ async fn a_key_is_woken_when_an_unknown_kind_comes_and_is_told_when_it_goes() {
 }
 
 #[tokio::test]
-async fn an_object_that_leaves_the_selector_gets_a_last_pass_and_more_only_while_it_holds_the_finalizer() {
+async fn an_object_that_leaves_the_selector_gets_a_last_reconcile_and_more_only_while_it_holds_the_finalizer() {
     let stage = Stage::with_spec("leaving", json!({"limits": {"concurrency": 1}})).await;
     for (name, finalizers) in [("free", json!([])), ("held", json!(["puppet.test/held"]))] {
         stage.put(name, json!({"metadata": {"finalizers": finalizers}})).await;
@@ -88,7 +88,7 @@ async fn a_timer_runs_the_key_again_with_its_memo_until_a_swap_drops_that() {
 }
 
 #[tokio::test]
-async fn the_example_controller_copies_a_config_map_and_mends_the_copy() {
+async fn the_example_controller_copies_a_config_map_and_fixes_the_copy() {
     let stage = Stage::empty("example", &[]).await;
     let deploy = [
         "deploy",

@@ -52,9 +52,9 @@ async fn after_an_expired_watch_a_paged_relist_brings_both_changes_and_nobody_se
     let expired = stage.proxy.inject(Fault::Expire, |seen| seen.watches("secrets"));
     drop(cut);
     stage.proxy.until_seen(pages + 1, is_second_page).await;
-    let passes = stage.answers("polls").len();
-    let during = until("reads between the pages", async || stage.answers("polls"), |all| all.len() >= passes + 2).await;
-    assert_eq!(during[passes + 1][0]["case"], "not-synced");
+    let reconciles = stage.answers("polls").len();
+    let during = until("reads between the pages", async || stage.answers("polls"), |all| all.len() >= reconciles + 2).await;
+    assert_eq!(during[reconciles + 1][0]["case"], "not-synced");
     drop((expired, second_page));
 
     stage.until_answers("sleeps", after.clone()).await;
@@ -64,7 +64,7 @@ async fn after_an_expired_watch_a_paged_relist_brings_both_changes_and_nobody_se
 }
 
 #[tokio::test]
-async fn keys_that_come_and_go_while_the_primary_watch_is_expired_get_their_passes() {
+async fn keys_that_come_and_go_while_the_primary_watch_is_expired_get_their_reconciles() {
     let stage = Stage::new("expired-keys").await;
     stage.script("deleted", json!([])).await;
     stage.until_answers("deleted", json!([])).await;
@@ -90,7 +90,7 @@ async fn a_first_list_that_is_slow_or_denied_is_an_error_in_bounded_time_and_nev
         let injected = stage.proxy.inject(fault, |seen| seen.lists("secrets"));
         stage.script("reader", list_secrets()).await;
         stage.until_answers("reader", json!([{"case": "not-synced"}])).await;
-        // The pass succeeded, so nothing but the recovery can wake it.
+        // The reconcile succeeded, so nothing but the recovery can trigger it.
         stage.script_with("second", list_secrets(), json!({"again": "200ms"})).await;
         until(cause, async || stage.answers("second"), |answers| json!(answers).to_string().contains(cause)).await;
         drop(injected);
@@ -137,7 +137,7 @@ async fn modules_share_one_watch_which_closes_after_its_last_reader() {
 }
 
 #[tokio::test]
-async fn a_named_cluster_that_hangs_fails_its_calls_at_once_delays_no_other_and_wakes_its_readers_on_return() {
+async fn a_named_cluster_that_hangs_fails_its_calls_at_once_delays_no_other_and_triggers_its_readers_on_return() {
     let far = Proxy::to(&plane().await.host_kubeconfig).await;
     let stage = Stage::empty("hanging", &[&format!("--cluster=far={}", far.kubeconfig)]).await;
     let mut remote = config_maps_in("hanging");
@@ -171,7 +171,7 @@ async fn a_named_cluster_that_hangs_fails_its_calls_at_once_delays_no_other_and_
 }
 
 #[tokio::test]
-async fn an_unreadable_kubeconfig_is_named_stops_no_other_module_and_can_be_mended() {
+async fn an_unreadable_kubeconfig_is_named_stops_no_other_module_and_can_be_fixed() {
     let path = file("mended.kubeconfig", "clusters: [unclosed\nusers:\n- user: {token: do-not-show}");
     let stage = Stage::empty("mended", &[&format!("--cluster=hub={path}"), "--discovery-period=1s"]).await;
     stage.add_puppet("mended", json!({})).await;

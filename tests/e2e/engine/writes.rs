@@ -37,7 +37,7 @@ async fn under_a_lagging_watch_there_is_one_child_nothing_goes_backwards_and_a_d
 }
 
 #[tokio::test]
-async fn a_write_whose_reply_was_lost_wakes_its_key_when_it_shows_whatever_the_key_listens_for() {
+async fn a_write_whose_reply_was_lost_triggers_its_key_when_it_shows_whatever_the_key_listens_for() {
     let stage = Stage::new("unanswered").await;
     let _lag = stage.proxy.inject(Fault::Lag(Duration::from_secs(5)), |seen| seen.watches("secrets"));
     stage.kube.create(SECRET, "unanswered/target", json!({"data": {"v": "b2xk"}})).await;
@@ -49,7 +49,7 @@ async fn a_write_whose_reply_was_lost_wakes_its_key_when_it_shows_whatever_the_k
     let _lost = stage.proxy.inject(Fault::LoseReply, |seen| seen.writes("secrets/target"));
     stage.script("writer", json!([get, patch])).await;
     stage.kube.until(SECRET, "unanswered/target", json!({"data": {"v": "bmV3"}})).await;
-    // A later pass finds nothing to write, as a retry might.
+    // A later reconcile finds nothing to write, as a retry might.
     stage.script("writer", json!([get, get])).await;
     stage.until_answers("writer", json!([{"v": "bmV3"}, {"v": "bmV3"}])).await;
 }
@@ -66,7 +66,7 @@ async fn a_write_that_may_have_landed_is_not_reported_as_refused_by_its_own_repe
 }
 
 #[tokio::test]
-async fn a_quiet_create_does_not_wake_its_key_though_the_next_change_does_and_a_patch_cannot_be_quiet() {
+async fn a_quiet_create_does_not_trigger_its_key_though_the_next_change_does_and_a_patch_cannot_be_quiet() {
     let stage = Stage::new("quiet-write").await;
     let create = json!({"create": {"quiet": true, "body": {"metadata": {"name": "child"}, "data": {"v": "1"}}}});
     let patch = json!({"patch": {"quiet": true, "name": "child", "body": {"data": {"v": "2"}}}});
@@ -81,7 +81,7 @@ async fn a_quiet_create_does_not_wake_its_key_though_the_next_change_does_and_a_
 }
 
 #[tokio::test]
-async fn a_deletion_of_what_a_pass_has_just_created_quietly_wakes_its_key() {
+async fn a_deletion_of_what_a_reconcile_has_just_created_quietly_triggers_its_key() {
     let stage = Stage::new("quiet-deleted").await;
     let is_last_step = |seen: &Seen| seen.writes("quiet-deleted/configmaps/last");
     let held = stage.proxy.inject(Fault::Hold, is_last_step);
@@ -95,7 +95,7 @@ async fn a_deletion_of_what_a_pass_has_just_created_quietly_wakes_its_key() {
 }
 
 #[tokio::test]
-async fn a_pass_reads_its_own_writes_before_the_watch_reports_them() {
+async fn a_reconcile_reads_its_own_writes_before_the_watch_reports_them() {
     let stage = Stage::new("own-writes").await;
     stage.put("held", json!({"metadata": {"finalizers": ["someone.test/else"]}, "data": {"v": "held"}})).await;
     stage.put("free", json!({"data": {"v": "free"}})).await;
@@ -112,7 +112,7 @@ async fn a_pass_reads_its_own_writes_before_the_watch_reports_them() {
     for (name, steps, _) in &cases {
         stage.script(name, steps.clone()).await;
     }
-    // The host refuses a deletion while it finds the watch behind, so the pass that counts is the first that wrote.
+    // The host refuses a deletion while it finds the watch behind, so the reconcile that counts is the first that wrote.
     for (name, _, expected) in cases {
         let first_that_wrote = async || stage.answers(name).into_iter().find(|answers| answers[0] == "done");
         assert_eq!(until(name, first_that_wrote, Option::is_some).await, Some(expected));
@@ -162,7 +162,7 @@ async fn a_replace_that_changes_nothing_is_not_sent() {
 }
 
 #[tokio::test]
-async fn a_write_that_is_told_to_slow_down_is_sent_again_within_its_pass() {
+async fn a_write_that_is_told_to_slow_down_is_sent_again_within_its_reconcile() {
     let stage = Stage::new("throttled").await;
     stage.put("target", json!({})).await;
     let throttled = stage.proxy.inject(Fault::Refuse(429), |seen| seen.writes("/target"));
@@ -174,14 +174,14 @@ async fn a_write_that_is_told_to_slow_down_is_sent_again_within_its_pass() {
 }
 
 #[tokio::test]
-async fn a_key_stays_busy_until_the_write_of_a_stopped_pass_has_ended() {
+async fn a_key_stays_busy_until_the_write_of_a_stopped_reconcile_has_ended() {
     let stage = Stage::empty("busy", &["--request-timeout=2m"]).await;
     stage.add_puppet("busy", json!({"limits": {"timeout": "1s"}})).await;
     stage.put("target", json!({})).await;
     let held = stage.proxy.inject(Fault::Hold, |seen| seen.writes("/target"));
     stage.script("writer", json!([{"patch": {"name": "target", "body": {"data": {"v": "1"}}}}])).await;
     stage.proxy.until_seen(1, |seen| seen.writes("/target")).await;
-    let passes = stage.said("writer").len();
+    let reconciles = stage.said("writer").len();
 
     // This one starts later and has the same limit, so when it is stopped the writer has been too.
     stage.script("clock", json!(["spin"])).await;
@@ -189,7 +189,7 @@ async fn a_key_stays_busy_until_the_write_of_a_stopped_pass_has_ended() {
     stage.script("clock", json!([])).await;
     stage.put("writer", json!({"data": {"woken": "meanwhile"}})).await;
     stage.barrier().await;
-    assert_eq!(stage.said("writer").len(), passes);
+    assert_eq!(stage.said("writer").len(), reconciles);
     drop(held);
     stage.until_answers("writer", json!(["done"])).await;
 }

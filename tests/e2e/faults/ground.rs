@@ -18,7 +18,7 @@ use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, in_member_namespace};
 use crate::support::host::{Host, file, http_get};
 use crate::support::kube::*;
 use crate::support::proxy::{Proxy, Seen};
-use crate::support::{PATIENCE, condition, control_plane_with, items, tools, until};
+use crate::support::{TIMEOUT, condition, control_plane_with, items, tools, until};
 
 /// Short, so that a fault's effects are over soon. Resyncs keep their long defaults, and so hide no missed change.
 const PACE: [&str; 4] = ["--discovery-period=1s", "--watch-timeout=12s", "--watch-linger=8s", "--log-level=info"];
@@ -259,7 +259,7 @@ impl Ground {
             if complaints.is_empty() {
                 return observation;
             }
-            assert!(began.elapsed() < 2 * PATIENCE, "the fleet does not settle: {complaints:#?}");
+            assert!(began.elapsed() < 2 * TIMEOUT, "the fleet does not settle: {complaints:#?}");
             self.tick().await;
         }
     }

@@ -1,6 +1,6 @@
 //! One story, told three times: undisturbed, with the reply to each write lost, and with a kill after each write.
 //!
-//! A pass has no past, so the state after a write is all that its successor sees. Interrupting every write of one run
+//! A reconcile has no past, so the state after a write is all that its successor sees. Interrupting every write of one run
 //! therefore tries each of them as a place to start over from.
 
 use std::collections::BTreeSet;

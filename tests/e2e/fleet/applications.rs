@@ -114,7 +114,7 @@ async fn assert_alike_and_quiet(fleet: &Fleet, name: &str, at_least: usize) {
         .await;
     fleet.hub.until_condition(PLACEMENT, name, "Applied=True").await;
 
-    // The hub's controllers may still be settling, so this is about passes over one generation of the Work.
+    // The hub's controllers may still be settling, so this is about reconciles over one generation of the Work.
     let work = format!("fleet-member-a/{name}");
     let writes =
         || fleet.a.audit().into_iter().filter(|line| is_write(line) && line.contains(name)).collect::<Vec<_>>();

@@ -94,12 +94,12 @@ async fn a_member_that_has_left_ignores_its_works_and_new_placements_until_it_is
         hub.until_condition(MEMBER, "away", "Joined=False").await;
     };
     leave().await;
-    let passes = host.passes("work").await;
+    let reconciles = host.reconciles("work").await;
     assert!(hub.patch(WORK, key, work("2")).await["metadata"]["finalizers"].is_null());
     hub.create(CLUSTER_ROLE, "away", json!({})).await;
     hub.place("away", &["away"], json!([by_name(CLUSTER_ROLE, "away")])).await;
     hub.until_message(PLACEMENT, "away", "Scheduled=False", "no member").await;
-    host.until_passes("work", passes + 1.0).await;
+    host.until_reconciles("work", reconciles + 1.0).await;
     assert_eq!(b.get(CONFIG_MAP, "default/away").await["data"]["v"], "1");
 
     hub.set_state("away", "Join").await;
@@ -184,7 +184,7 @@ async fn a_shared_object_is_put_right_when_the_work_that_wrote_an_older_state_le
     for (name, is_deleted) in [("overtaken-dropped", false), ("overtaken-deleted", true)] {
         let (current, lagging, key) = (format!("{name}-current"), format!("{name}-lagging"), format!("default/{name}"));
         let state = |value: &str| [config_map(name, json!({"v": value}))];
-        // New, and with its finalizer, so that it has no second pass due which would put the object right by itself.
+        // New, and with its finalizer, so that it has no second reconcile due which would put the object right by itself.
         let mut work = work_of(&state("new"));
         work["metadata"] = json!({"finalizers": ["fleet.azure.com/work-cleanup"]});
         hub.create(WORK, &in_member_namespace("a", &current), work).await;

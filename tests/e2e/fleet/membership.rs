@@ -172,14 +172,14 @@ async fn a_member_that_has_left_says_so_and_sends_no_more_heartbeats() {
     hub.until_event("fleet-member-leaver", "leaver", "InternalMemberClusterLeft").await;
 
     // Member a has the same period, so three of its heartbeats show that this one's would have been due.
-    let timed_passes = async || host.metric("controller_runtime_reconcile_total", "requeue_after").await;
-    let before = timed_passes().await;
+    let timed_reconciles = async || host.metric("controller_runtime_reconcile_total", "requeue_after").await;
+    let before = timed_reconciles().await;
     let clock = || {
         hub.audit().iter().filter(|request| *request == "update internalmemberclusters/status fleet-member-a/a").count()
     };
     let start = clock();
     until("three periods", async || clock(), |now| *now >= start + 3).await;
-    assert_eq!((hub.get(INTERNAL_MEMBER, key).await, timed_passes().await), (left, before));
+    assert_eq!((hub.get(INTERNAL_MEMBER, key).await, timed_reconciles().await), (left, before));
 }
 
 #[tokio::test]

@@ -85,10 +85,10 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     heartbeats(&fleet.hub, 2).await;
     let (hub_start, member_start) = (fleet.hub.audit().len(), fleet.member.audit().len());
 
-    let delivered = fleet.hub_host.passes("deliver").await;
-    fleet.member_host.until_passes("work", fleet.member_host.passes("work").await + 3.0).await;
+    let delivered = fleet.hub_host.reconciles("deliver").await;
+    fleet.member_host.until_reconciles("work", fleet.member_host.reconciles("work").await + 3.0).await;
     heartbeats(&fleet.hub, 3).await;
-    assert_eq!(fleet.hub_host.passes("deliver").await, delivered, "a heartbeat must not cost a placement pass");
+    assert_eq!(fleet.hub_host.reconciles("deliver").await, delivered, "a heartbeat must not cost a placement reconcile");
     let writes = |cluster: &Kube, start| {
         let mut requests = cluster.audit().split_off(start);
         requests.retain(|request| is_write(request) && request != HEARTBEAT && request != MIRRORED_HEARTBEAT);
@@ -97,8 +97,8 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     assert_eq!([writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat(), [""; 0]);
 
     fleet.restart_hub().await;
-    fleet.hub_host.until_passes("deliver", 1.0).await;
-    fleet.hub_host.until_passes("gather", 1.0).await;
+    fleet.hub_host.until_reconciles("deliver", 1.0).await;
+    fleet.hub_host.until_reconciles("gather", 1.0).await;
     heartbeats(&fleet.hub, 2).await;
     assert_eq!([writes(&fleet.hub, hub_start), writes(&fleet.member, member_start)].concat(), [""; 0]);
 }

@@ -40,7 +40,7 @@ async fn an_object_that_is_dropped_as_soon_as_it_is_added_is_always_gone_in_the_
     for round in 0..50 {
         hub.write_work(&format!("hasty-{round}"), json!([object(format!("a{round}")), object(format!("b{round}"))]))
             .await;
-        // Half of the rounds race with the first pass, and the others with the end of it.
+        // Half of the rounds race with the first reconcile, and the others with the end of it.
         if round % 2 == 0 {
             a.until(APPLIED_WORK, &format!("hasty-{round}"), json!({})).await;
         }

@@ -114,11 +114,11 @@ async fn an_object_is_pruned_from_a_large_work_that_never_stops_changing() {
         member.until_gone(SECRET, "restless/dropped").await;
         println!("the Secret went after {:?}", began.elapsed());
         is_pruned.set(true);
-        // Passes are counted, since their length depends on what else the machine runs.
+        // Reconciles are counted, since their length depends on what else the machine runs.
         let requests = member.audit();
         let deletion = requests.iter().position(|request| request == "delete secrets restless/dropped").unwrap();
-        let passes = requests.iter().take(deletion).skip(earlier).filter(|it| *it == "get appliedworks restless");
-        assert!(passes.count() <= 2, "the member's cache may lag by one pass, and the next must prune");
+        let reconciles = requests.iter().take(deletion).skip(earlier).filter(|it| *it == "get appliedworks restless");
+        assert!(reconciles.count() <= 2, "the member's cache may lag by one reconcile, and the next must prune");
     };
     tokio::join!(edit, prune);
 }

@@ -197,13 +197,13 @@ async fn either_side_takes_over_a_settled_fleet_with_no_write_to_a_works_spec_a_
     };
 
     fleet.start_member().await;
-    fleet.member_host.until_passes("work", 1.0).await;
+    fleet.member_host.until_reconciles("work", 1.0).await;
     fleet.member_host.stop().await;
     // Each side notes, in annotations, what it needs to tell a mistake or a stranger later on.
     assert_eq!(writes(), ["patch appliedworks legacy"]);
     fleet.restart_hub().await;
     for (controller, keys) in [("deliver", 1.0), ("gather", 1.0), ("memberclusterv1alpha1-controller", 2.0)] {
-        fleet.hub_host.until_passes(controller, keys).await;
+        fleet.hub_host.until_reconciles(controller, keys).await;
     }
     assert_eq!(writes(), ["patch works fleet-member-solo/legacy", "patch appliedworks legacy"]);
     assert_eq!(hub.get(WORK, WORK_KEY).await["metadata"]["generation"], 1);
@@ -258,7 +258,7 @@ async fn what_kubefleet_or_an_earlier_release_placed_follows_the_new_rules_only_
     fleet.start_member().await;
     for _ in 0..2 {
         fleet.restart_hub().await;
-        fleet.hub_host.until_passes("deliver", 1.0).await;
+        fleet.hub_host.until_reconciles("deliver", 1.0).await;
     }
     assert_eq!(hub.get(WORK, work).await["metadata"]["generation"], 1);
     hub.until_message(PLACEMENT, "earlier", "Scheduled=True", "rules apply to these until they change").await;

@@ -100,7 +100,7 @@ async fn series_with(rogue: &Rogue, word: &str) -> Vec<String> {
     scrape.lines().filter(|line| !line.starts_with('#') && line.contains(word)).map(Into::into).collect()
 }
 
-/// A revision whose controller, alias, policy, point and series all have this name. Each pass asks its own policy.
+/// A revision whose controller, alias, policy, point and series all have this name. Each reconcile asks its own policy.
 async fn revision_named(rogue: &Rogue, name: &str) -> Value {
     let controller = json!({
         "name": name,

@@ -1,4 +1,4 @@
-//! What a description may ask for is what a Module can hold, and what docs/limits.md says.
+//! What a description may ask for is what a Module can hold, and what docs/reference/limits.md says.
 
 use serde_json::{Map, Value, json};
 
@@ -80,7 +80,7 @@ async fn the_host_and_the_crd_take_and_refuse_the_same_requests() {
         }
     }
     assert!(disagreements.is_empty(), "{disagreements:#?}");
-    let limits = std::fs::read_to_string(repository().join("docs/limits.md")).unwrap();
+    let limits = std::fs::read_to_string(repository().join("docs/reference/limits.md")).unwrap();
     assert_contains(limits, "| Permissions and connections, also in a Module | 4,096 and 256;");
 }
 

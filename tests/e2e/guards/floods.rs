@@ -25,7 +25,7 @@ async fn a_flood_of_log_lines_is_cut_to_its_rate_by_any_route() {
             {"do": "log", "text": "noise", "times": 20_000},
         ]);
         rogue.start("logs", steps).await;
-        rogue.host.until_passes("rogue", 1.0).await;
+        rogue.host.until_reconciles("rogue", 1.0).await;
     };
     rogue.neighbour_keeps_pace(mischief).await;
     let log = rogue.host.log();
@@ -42,7 +42,7 @@ async fn failing_as_fast_as_it_can_does_not_let_a_guest_flood_the_log() {
         for key in 0..16 {
             rogue.start(&format!("fails-{key}"), json!([{"do": "fail", "text": "again", "within": 0}])).await;
         }
-        rogue.host.until_passes("rogue", 1500.0).await;
+        rogue.host.until_reconciles("rogue", 1500.0).await;
     };
     rogue.neighbour_keeps_pace(mischief).await;
     let complaints = rogue.host.log().lines().filter(|line| line.contains("WARN") && line.contains("again")).count();
@@ -95,7 +95,7 @@ fn patient() -> Value {
 }
 
 #[tokio::test]
-async fn a_flood_of_reads_ends_at_the_number_that_a_pass_may_make() {
+async fn a_flood_of_reads_ends_at_the_number_that_a_reconcile_may_make() {
     let rogue = Rogue::with_neighbour("guard-reads", &[], patient()).await;
     let live = |more| with(json!({"do": "get", "name": "x", "mode": "live"}), &more);
     let mischief = async {
@@ -159,7 +159,7 @@ async fn a_flood_of_watches_and_connections_ends_at_the_modules_quota() {
 }
 
 #[tokio::test]
-async fn a_flood_of_writes_or_consults_ends_at_the_number_that_a_pass_may_make() {
+async fn a_flood_of_writes_or_consults_ends_at_the_number_that_a_reconcile_may_make() {
     let spec = with(json!({"permissions": [{"points": ["rogue/any"]}]}), &patient());
     let rogue = Rogue::with_neighbour("guard-writes", &[], spec).await;
     rogue.put("x", json!({})).await;

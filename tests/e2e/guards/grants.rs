@@ -256,13 +256,13 @@ async fn a_refusal_tells_nothing_of_what_is_not_granted() {
 }
 
 #[tokio::test]
-async fn a_rehearsed_write_to_a_subresource_does_not_show_the_object() {
-    let rogue = Rogue::new("guard-rehearsal", &[], json!({})).await;
+async fn a_dry_run_of_a_write_to_a_subresource_does_not_show_the_object() {
+    let rogue = Rogue::new("guard-dry-run", &[], json!({})).await;
     let metadata = json!({"metadata": {"annotations": {"note": "classified"}}});
-    rogue.kube.create(SERVICE_ACCOUNT, "guard-rehearsal/x", metadata).await;
+    rogue.kube.create(SERVICE_ACCOUNT, "guard-dry-run/x", metadata).await;
     rogue.run(&[]).await;
     let token = json!({"do": "create", "kind": "ServiceAccount", "name": "x", "subresource": "token", "body": {}});
     let spec = json!({"permissions": [rule("serviceaccounts/token", rogue.name, &["create"])]});
-    let told = rogue.rehearse(token, spec).await;
+    let told = rogue.preview(token, spec).await;
     assert!(told.contains("ServiceAccount") && !told.contains("classified"), "{told}");
 }

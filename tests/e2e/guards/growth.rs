@@ -11,9 +11,9 @@ use crate::support::kube::*;
 use crate::support::stage::{Stage, start_plane};
 
 /// Linear growth is 10, and quadratic 100.
-const MOST_GROWTH: f64 = 25.0;
+const MAX_GROWTH: f64 = 25.0;
 /// Less than this is lost in the clock's ticks and the allocator's habits.
-const LEAST_MEASURABLE: Cost = Cost { seconds: 0.05, megabytes: 4.0 };
+const MIN_MEASURABLE: Cost = Cost { seconds: 0.05, megabytes: 4.0 };
 
 /// For a size.
 type Step = fn(usize) -> Value;
@@ -45,11 +45,11 @@ async fn compare(rogue: &mut Rogue, what: &str, usual: usize, job: impl AsyncFn(
         small.seconds, small.megabytes, large.seconds, large.megabytes
     );
     println!("{row}");
-    assert!(large.seconds <= MOST_GROWTH * small.seconds.max(LEAST_MEASURABLE.seconds), "{row}");
-    assert!(large.megabytes <= MOST_GROWTH * small.megabytes.max(LEAST_MEASURABLE.megabytes), "{row}");
+    assert!(large.seconds <= MAX_GROWTH * small.seconds.max(MIN_MEASURABLE.seconds), "{row}");
+    assert!(large.megabytes <= MAX_GROWTH * small.megabytes.max(MIN_MEASURABLE.megabytes), "{row}");
 }
 
-/// Returns once the pass has ended, with all that the host does after the guest.
+/// Returns once the reconcile has ended, with all that the host does after the guest.
 async fn take(rogue: &Rogue, step: Value) {
     rogue.expect(&[(step, "ok", "")]).await;
     rogue.run(&[json!({"do": "look"})]).await;
@@ -95,8 +95,8 @@ async fn ten_times_the_usual_size_costs_the_host_about_ten_times_as_much_at_most
             200,
             |values| json!({"do": "list", "selector": {"join": ["of in (", repeat("v{n},", values), "v)"]}, "times": 20}),
         ),
-        ("Tracked reads in a pass", 1000, |reads| json!({"do": "get", "name": "absent-{i}", "times": reads})),
-        ("Writes in a pass", 100, |writes| json!({"do": "merge", "name": "c0", "body": {}, "batch": writes})),
+        ("Tracked reads in a reconcile", 1000, |reads| json!({"do": "get", "name": "absent-{i}", "times": reads})),
+        ("Writes in a reconcile", 100, |writes| json!({"do": "merge", "name": "c0", "body": {}, "batch": writes})),
     ];
     for (what, usual, step) in steps {
         compare(rogue, what, usual, async |rogue, size| take(rogue, step(size)).await).await;

@@ -76,13 +76,13 @@ async fn a_description_or_a_component_past_a_limit_is_refused_by_name() {
 }
 
 #[tokio::test]
-async fn a_pass_that_is_too_large_to_record_or_to_rehearse_says_so() {
+async fn a_reconcile_that_is_too_large_to_record_or_to_preview_says_so() {
     let rogue = Rogue::new("guard-recording", &[], json!({"recording": {"passes": "All"}})).await;
     rogue.run(&[json!({"do": "create", "name": "large", "body": config_map("large", 1_000_000)})]).await;
     rogue.expect(&[(json!({"do": "get", "name": "large", "times": 70}), "ok", "")]).await;
-    rogue.host.until_logged("the pass is too large to be recorded").await;
+    rogue.host.until_logged("the reconcile is too large to be recorded").await;
 
     rogue.run(&[]).await;
     let copies = json!({"do": "create", "name": "copy-{i}", "body": config_map("copy-{i}", 1_000_000), "times": 20});
-    assert_contains(rogue.rehearse(copies, json!({"limits": {"memory": "16Mi"}})).await, "memory limit of 16 MiB");
+    assert_contains(rogue.preview(copies, json!({"limits": {"memory": "16Mi"}})).await, "memory limit of 16 MiB");
 }

@@ -39,10 +39,10 @@ async fn gives_back_within_a_minute(host: &Host, before: usize, peak: usize) {
 }
 
 #[tokio::test]
-async fn the_pool_gives_back_what_many_passes_at_once_took_while_another_module_runs_on() {
+async fn the_pool_gives_back_what_many_reconciles_at_once_took_while_another_module_runs_on() {
     const KEYS: usize = 60;
     let spec = json!({"limits": {"concurrency": KEYS, "timeout": "5m"}});
-    let rogue = Rogue::with_neighbour("burst-passes", &["--request-timeout=5m"], spec).await;
+    let rogue = Rogue::with_neighbour("burst-reconciles", &["--request-timeout=5m"], spec).await;
     rogue.run(&[json!({"do": "get", "name": "x", "mode": "live"})]).await;
     let before = own_megabytes(&rogue.host);
 
@@ -54,7 +54,7 @@ async fn the_pool_gives_back_what_many_passes_at_once_took_while_another_module_
     rogue.proxy.until_seen(KEYS, |seen| seen.path.ends_with("/held")).await;
     let peak = own_megabytes(&rogue.host);
     drop(held);
-    rogue.host.until_passes("rogue", KEYS as f64).await;
+    rogue.host.until_reconciles("rogue", KEYS as f64).await;
     rogue.neighbour_keeps_pace(gives_back_within_a_minute(&rogue.host, before, peak)).await;
 
     // The time limit holds in the new pool too. On probation the old revision would be tried, and spin for minutes.
@@ -129,9 +129,9 @@ async fn the_probes_and_a_neighbour_go_on_in_the_middle_of_one_huge_fill_and_the
             return false;
         }
         assert_eq!(rogue.host.probe("/healthz").await.0, 200);
-        rogue.host.until_passes("puppet", rogue.host.passes("puppet").await + 1.0).await;
+        rogue.host.until_reconciles("puppet", rogue.host.reconciles("puppet").await + 1.0).await;
         (first + 1..1000).contains(&own_megabytes(&rogue.host)) && stopped().await == stopped_before
     };
-    until("a probe and a pass during one fill", during_a_fill, |seen| *seen).await;
+    until("a probe and a reconcile during one fill", during_a_fill, |seen| *seen).await;
     rogue.until_module("Passing=False/Trapped", "still running at its time limit of 2s").await;
 }

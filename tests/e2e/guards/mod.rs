@@ -1,7 +1,6 @@
 //! What keeps a guest in: its limits and its grant. The guest here is the rogue, which has no SDK to hold it back.
 
 mod bounds;
-mod claims;
 mod code;
 mod credentials;
 mod deployable;

@@ -15,7 +15,7 @@ use crate::support::{assert_contains, guest, items, until};
 pub const WRITES: [&str; 7] = ["create", "replace", "apply", "merge", "strategic", "json", "delete"];
 pub const MODES: [&str; 3] = ["tracked", "cached", "live"];
 /// A host whose one thread is held for half a second at a time falls below this.
-const LEAST_PASSES_PER_CPU_SECOND: f64 = 2.0;
+const MIN_RECONCILES_PER_CPU_SECOND: f64 = 2.0;
 
 pub struct Rogue {
     pub stage: Stage,
@@ -52,18 +52,18 @@ impl Rogue {
         let neighbour = format!("{name}-neighbour");
         stage.add_neighbour(&neighbour).await;
         stage.script_with(&format!("{neighbour}/ticks"), json!([]), json!({"again": "25ms"})).await;
-        stage.host.until_passes("puppet", 1.0).await;
+        stage.host.until_reconciles("puppet", 1.0).await;
         Self::on(stage, spec).await
     }
 
     /// The pace is counted against the host's own CPU time, which other work on the machine does not stretch.
     pub async fn neighbour_keeps_pace(&self, mischief: impl Future<Output = ()>) {
-        let (passes, cpu) = (self.host.passes("puppet").await, self.cpu_seconds().0);
+        let (reconciles, cpu) = (self.host.reconciles("puppet").await, self.cpu_seconds().0);
         mischief.await;
-        let (made, spent) = (self.host.passes("puppet").await - passes, self.cpu_seconds().0 - cpu);
-        println!("{}: the neighbour made {made} passes in {spent:.2} s of the host's CPU time", self.name);
-        assert!(made >= (spent * LEAST_PASSES_PER_CPU_SECOND).floor(), "{made} passes in {spent} s");
-        self.host.until_passes("puppet", passes + made + 5.0).await;
+        let (made, spent) = (self.host.reconciles("puppet").await - reconciles, self.cpu_seconds().0 - cpu);
+        println!("{}: the neighbour made {made} reconciles in {spent:.2} s of the host's CPU time", self.name);
+        assert!(made >= (spent * MIN_RECONCILES_PER_CPU_SECOND).floor(), "{made} reconciles in {spent} s");
+        self.host.until_reconciles("puppet", reconciles + made + 5.0).await;
         let failures = self.host.metric("controller_runtime_reconcile_errors_total", r#"controller="puppet""#).await;
         assert_eq!(failures, Some(0.0));
     }
@@ -111,7 +111,7 @@ impl Rogue {
         mark
     }
 
-    /// The answers to these steps, from the first pass that takes them.
+    /// The answers to these steps, from the first reconcile that takes them.
     pub async fn run(&self, steps: &[Value]) -> Vec<Value> {
         self.run_as("steps", steps).await
     }
@@ -165,7 +165,7 @@ impl Rogue {
     }
 
     /// What a candidate is answered in its preview. The rogue must have one key.
-    pub async fn rehearse(&self, step: Value, mut spec: Value) -> String {
+    pub async fn preview(&self, step: Value, mut spec: Value) -> String {
         spec["config"]["steps"] = json!([step, {"do": "tell"}]);
         self.edit(json!({"candidate": self.spec(self.name, spec).await})).await;
         let report = self.kube.wasmfleet(&["diff", self.name, "-o=json"]).await.unwrap();

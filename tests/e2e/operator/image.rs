@@ -55,7 +55,7 @@ async fn build(umask: &str, binary: &Path, dist: &Path) -> Result<String, String
 
 /// Runs the guide's command that begins so, with this registry for the example's.
 async fn follow_guide(beginning: &str, registry: &Registry) {
-    let guide = fs::read_to_string(repository().join("docs/image.md")).unwrap();
+    let guide = fs::read_to_string(repository().join("docs/guides/image.md")).unwrap();
     let line = guide.lines().find(|line| line.starts_with(beginning)).unwrap();
     assert_contains(line, "registry.example.com/");
     let line = line.replace("registry.example.com", &registry.address);

@@ -17,7 +17,7 @@ async fn under(words: &str, name: &'static str, flags: &[&str]) -> Stage {
 }
 
 #[tokio::test]
-async fn forty_passes_at_once_fit_in_32_gib_of_address_space() {
+async fn forty_reconciles_at_once_fit_in_32_gib_of_address_space() {
     let stage = under("ulimit -v 33554432 && exec", "cramped", &[]).await;
     let permissions = json!([stage.own_config_maps(), {"nonResourceURLs": ["/livez"], "verbs": ["get"]}]);
     stage.add_puppet("cramped", json!({"permissions": permissions, "limits": {"concurrency": 40}})).await;
@@ -27,7 +27,7 @@ async fn forty_passes_at_once_fit_in_32_gib_of_address_space() {
     }
     stage.proxy.until_seen(40, |seen| seen.path == "/livez").await;
     drop(hold);
-    stage.host.until_passes("puppet", 40.0).await;
+    stage.host.until_reconciles("puppet", 40.0).await;
     assert_eq!(stage.host.metric("controller_runtime_reconcile_errors_total", "").await, Some(0.0));
     stage.script("grows", json!(["eat"])).await;
     stage.until_module("Passing=False/Trapped", "memory limit of 256 MiB").await;
@@ -64,7 +64,7 @@ async fn guests_together_get_only_their_share_of_the_hosts_memory() {
 }
 
 #[tokio::test]
-async fn passes_that_find_the_pool_full_run_beside_it() {
+async fn reconciles_that_find_the_pool_full_run_beside_it() {
     let mut stage = Stage::new("overflowing").await;
     // That is a pool of twelve.
     stage.flags.push("--memory=192Mi".into());
@@ -80,6 +80,6 @@ async fn passes_that_find_the_pool_full_run_beside_it() {
     drop(held);
     for name in &names {
         stage.until_answers(name, json!([null])).await;
-        assert_eq!(stage.said(name).len(), 2, "the first pass of {name} reached its end");
+        assert_eq!(stage.said(name).len(), 2, "the first reconcile of {name} reached its end");
     }
 }

@@ -22,15 +22,15 @@ async fn of_two_hosts_that_select_one_module_only_one_runs_it_and_both_say_so() 
     until("another question", asked, |asked| asked.is_string() && *asked != module["status"]["rival"]["asked"]).await;
     stage.barrier().await;
     assert_eq!(
-        (second.passes("puppet").await, second.metric("wasmfleet_module_contested", "").await),
+        (second.reconciles("puppet").await, second.metric("wasmfleet_module_contested", "").await),
         (0.0, Some(1.0))
     );
 
     stage.host.kill();
-    second.until_passes("puppet", 1.0).await;
+    second.until_reconciles("puppet", 1.0).await;
     stage.start_again(&[]).await;
     stage.until_module("Exclusive=False/SelectedTwice", "for test=contested selects it too").await;
-    assert_eq!(stage.host.passes("puppet").await, 0.0);
+    assert_eq!(stage.host.reconciles("puppet").await, 0.0);
 
     stage.kube.patch(MODULE, "contested", json!({"metadata": {"labels": {"also": null}}})).await;
     stage.barrier().await;
@@ -39,7 +39,7 @@ async fn of_two_hosts_that_select_one_module_only_one_runs_it_and_both_say_so() 
 }
 
 #[tokio::test]
-async fn a_host_that_comes_back_under_another_name_is_not_its_own_rival() {
+async fn a_host_that_comes_back_under_another_name_is_not_in_conflict_with_itself() {
     let mut stage = Stage::new("newly-elected").await;
     stage.flags.extend(["--leader-elect".into(), "--leader-election-id=renamed".into()]);
     stage.restart(&[]).await;

@@ -59,7 +59,7 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
     until("that alert alone", alerts, |alerts| has(alerts, &failing)).await;
 
     let (rules, guide) =
-        (ask(&port, "rules", "").await, std::fs::read_to_string(repository().join("docs/alerts.md")).unwrap());
+        (ask(&port, "rules", "").await, std::fs::read_to_string(repository().join("docs/guides/alerts.md")).unwrap());
     let rules = items(&rules["data"]["groups"][0]["rules"]);
     assert_eq!(rules.len(), guide.matches("\n## ").count());
     rules.iter().for_each(|rule| assert_contains(&guide, &format!("## {}\n", rule["name"].as_str().unwrap())));
@@ -77,7 +77,7 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
                 .map(str::to_owned),
         );
     }
-    let documented = std::fs::read_to_string(repository().join("docs/telemetry.md")).unwrap();
+    let documented = std::fs::read_to_string(repository().join("docs/reference/telemetry.md")).unwrap();
     let usual = [
         "workqueue_adds_total",
         "workqueue_retries_total",
@@ -107,12 +107,12 @@ async fn json_lines_name_their_module_revision_and_key_and_one_modules_level_cha
         || stage.host.log().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect::<Vec<_>>();
     let revision = stage.active().await["id"].take();
     stage.script("quiet", json!([{"log": ["unheard", 1]}])).await;
-    stage.host.until_passes("puppet", 1.0).await;
+    stage.host.until_reconciles("puppet", 1.0).await;
 
     stage.edit(json!({"logLevel": "Info"})).await;
     stage.until_module("Ready=True", "").await;
     stage.script("levelled-neighbour/other", json!([{"log": ["unheard", 1]}])).await;
-    stage.host.until_passes("puppet", 2.0).await;
+    stage.host.until_reconciles("puppet", 2.0).await;
     stage.script("key", json!([{"log": ["two\nlines", 1]}])).await;
     let line = json!({"level": "info", "source": "guest", "module": "levelled", "revision": revision, "key": "levelled/key", "message": "two\\nlines"});
     until("the line", async || lines(), |lines| lines.iter().any(|found| has(found, &line))).await;
@@ -160,7 +160,7 @@ async fn each_new_cause_of_a_collectors_refusal_is_logged_once() {
 }
 
 #[tokio::test]
-async fn each_pass_reaches_a_collector_as_a_span() {
+async fn each_reconcile_reaches_a_collector_as_a_span() {
     let received = Arc::<Mutex<Vec<Value>>>::default();
     let spans = received.clone();
     let (endpoint, _collector) = collector(move |head, body| {

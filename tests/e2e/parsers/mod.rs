@@ -1,4 +1,4 @@
-//! Our own parsers beside a real API server, on seeded inputs. docs/parsers.md lists the differences that are allowed.
+//! Our own parsers beside a real API server, on seeded inputs. docs/contributing/parsers.md lists the differences that are allowed.
 
 mod patches;
 mod selectors;

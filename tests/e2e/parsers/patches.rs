@@ -2,7 +2,7 @@ use fastrand::Rng;
 use http::Method;
 use parsers::inputs::map;
 use parsers::patches::{operations, simulated};
-use parsers::three_way::{self, assert_promise, outline, pod_template, pruned, strategic};
+use parsers::three_way::{self, assert_merged, outline, pod_template, pruned, strategic};
 use serde_json::{Value, json};
 use wasmfleet_clusters::Mutation;
 
@@ -65,7 +65,7 @@ async fn create_template(kube: &Kube, name: &str, template: &Value) -> Value {
 }
 
 #[tokio::test]
-async fn the_appliers_patch_keeps_its_promise_on_the_server_and_is_simulated_alike() {
+async fn the_appliers_patch_merges_correctly_on_the_server_and_is_simulated_alike() {
     let kube = server().await;
     let ask = async |seed, text: &str| {
         let ([original, desired, current], name) = (versions(text), format!("three-way-{seed}"));
@@ -75,7 +75,7 @@ async fn the_appliers_patch_keeps_its_promise_on_the_server_and_is_simulated_ali
     };
     let check = |text: &str, (theirs, live, patch): (Answer, Value, Value)| {
         let ([original, desired, current], after) = (versions(text), template(&theirs.unwrap()));
-        assert_promise([&original, &desired, &current, &after], pod_template());
+        assert_merged([&original, &desired, &current, &after], pod_template());
         let ours = simulated(&live, Mutation::StrategicPatch(patch.to_string())).unwrap();
         let differences = wasmfleet_engine::yaml_diff(&after, &template(&ours));
         assert!(differences.is_empty(), "the simulation of {patch} differs:\n{differences}");
@@ -95,7 +95,7 @@ async fn the_servers_managed_fields_stand_in_for_the_record_of_what_was_applied(
     };
     let check = |text: &str, theirs: Answer| {
         let [original, desired, _] = versions(text);
-        assert_promise([&original, &desired, &original, &template(&theirs.unwrap())], pod_template());
+        assert_merged([&original, &desired, &original, &template(&theirs.unwrap())], pod_template());
         true
     };
     compare(100, three_way::typed_case, ask, check).await;

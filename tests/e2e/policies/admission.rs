@@ -206,6 +206,6 @@ async fn admission_stays_responsive_while_controllers_saturate_the_host() {
         delays.push(began.elapsed());
     }
     delays.sort();
-    println!("admission beside 16 spinning passes: median {:?}, longest {:?}", delays[7], delays[14]);
+    println!("admission beside 16 spinning reconciles: median {:?}, longest {:?}", delays[7], delays[14]);
     assert!(delays[7] < Duration::from_secs(1), "{delays:?}");
 }

@@ -28,7 +28,7 @@ async fn attach(stage: &Stage, module: &str, mut attachment: Value) {
 }
 
 #[tokio::test]
-async fn policies_run_in_order_where_they_match_and_each_change_to_them_or_their_reads_wakes_the_asker() {
+async fn policies_run_in_order_where_they_match_and_each_change_to_them_or_their_reads_triggers_the_asker() {
     let stage = asking("ordered").await;
     stage.add_policy("ordered-a", json!({"append": " a"}), json!({"point": POINT})).await;
     stage.add_policy("ordered-b", json!({"append": " b"}), json!({"point": POINT, "order": 1})).await;
@@ -99,7 +99,7 @@ async fn a_denial_never_reads_as_allow_in_a_swap_a_suspension_or_a_restart() {
         until_error(&stage, "asks", "refused", &format!("round {round}")).await;
         let before = stage.answers("asks").len();
         stage.restart(&[]).await;
-        until("more passes", async || stage.answers("asks").len(), |passes| *passes > before + 5).await;
+        until("more reconciles", async || stage.answers("asks").len(), |reconciles| *reconciles > before + 5).await;
     }
     edit(&stage, json!({"suspend": true})).await;
     until_error(&stage, "asks", "policy-failed", "suspended").await;

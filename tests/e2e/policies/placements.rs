@@ -30,12 +30,12 @@ async fn a_policy_that_denies_widens_renames_or_spins_holds_the_work_and_a_requi
     let generation = async || hub.get(WORK, "fleet-member-solo/held").await["metadata"]["generation"].take();
     let before = generation().await;
     for point in ["fleet/clusters", "fleet/manifests"] {
-        let passes = fleet.hub_host.metric("wasmfleet_policy_reviews_total", point).await;
+        let reconciles = fleet.hub_host.metric("wasmfleet_policy_reviews_total", point).await;
         attach(hub, json!({}), json!({"point": point})).await;
         until(
             "a review",
             async || fleet.hub_host.metric("wasmfleet_policy_reviews_total", point).await,
-            |now| *now > passes,
+            |now| *now > reconciles,
         )
         .await;
     }

@@ -94,7 +94,7 @@ async fn the_timeout_counts_from_the_heartbeat_even_while_the_ferry_is_unready()
 }
 
 #[tokio::test]
-async fn only_the_ferrys_secret_name_is_corrected_and_a_pass_with_no_news_writes_nothing() {
+async fn only_the_ferrys_secret_name_is_corrected_and_a_reconcile_with_no_news_writes_nothing() {
     let ((kube, host), key) = (without_stand_in("renamed").await, "renamed/a");
     kube.create(SERVICE_CLUSTER, key, with_secret("old")).await;
     kube.until(FERRY, key, json!({})).await;
@@ -110,9 +110,9 @@ async fn only_the_ferrys_secret_name_is_corrected_and_a_pass_with_no_news_writes
     kube.until_condition(SERVICE_CLUSTER, key, "ControllerReady=True").await;
 
     let writes = || kube.audit().into_iter().filter(|line| is_write(line) && line.ends_with(key)).collect::<Vec<_>>();
-    let (before, passes) = (writes(), host.passes("servicecluster").await);
+    let (before, reconciles) = (writes(), host.reconciles("servicecluster").await);
     kube.patch(SERVICE_CLUSTER, key, json!({"metadata": {"labels": {"poked": "yes"}}})).await;
-    host.until_passes("servicecluster", passes + 1.0).await;
+    host.until_reconciles("servicecluster", reconciles + 1.0).await;
     kube.create(SERVICE_CLUSTER, "renamed/later", with_secret("any")).await;
     kube.until(SERVICE_CLUSTER, "renamed/later", phase("NotReady")).await;
     assert_eq!(writes(), before);

@@ -108,7 +108,7 @@ async fn without_its_secret_the_ferry_is_unready_and_reachability_times_out() {
 }
 
 #[tokio::test]
-async fn each_fault_in_a_kubeconfig_is_named_and_mends_with_no_restart() {
+async fn each_fault_in_a_kubeconfig_is_named_and_clears_with_no_restart() {
     let mesh = Mesh::shared("kubeconfigs").await;
     let (hub, key, good) = (&mesh.hub, &mesh.key, Credentials::of(&mesh.members[2]));
     let (proxy, proof) = (Proxy::to(&mesh.members[2].host_kubeconfig).await, scratch("files").join("exec-has-run"));

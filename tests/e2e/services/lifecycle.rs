@@ -225,7 +225,7 @@ async fn a_converged_system_writes_nothing_when_every_controller_runs_again() {
         ("cluster-controller", 3.0),
         ("cluster-status-controller", 6.0),
     ] {
-        mesh.host.until_passes(controller, keys).await;
+        mesh.host.until_reconciles(controller, keys).await;
     }
     assert_eq!(writes(), before);
 }

@@ -131,7 +131,7 @@ async fn one_failed_probe_does_not_make_a_member_unready_and_healthz_stands_in_f
 }
 
 #[tokio::test]
-async fn each_fault_in_a_clusters_access_is_named_in_its_condition_and_mends() {
+async fn each_fault_in_a_clusters_access_is_named_in_its_condition_and_clears() {
     let mesh = Mesh::shared("misdescribed").await;
     let (hub, good, name) = (&mesh.hub, Credentials::of(&plane().await), mesh.name);
     let until_ready = async |wanted: &str, cause: &str| {

@@ -171,7 +171,7 @@ async fn a_consumer_gets_no_slice_of_a_provider_that_was_dropped_as_it_was_added
     assert_contains(refusal.unwrap_err(), "ValidatingAdmissionPolicy");
 
     mesh.hub.patch(MCS, &mesh.key, json!({"spec": sides(&["member2"], &["member3"])})).await;
-    // The pass that takes the old consumer's copy away is the one that would make the new one's.
+    // The reconcile that takes the old consumer's copy away is the one that would make the new one's.
     mesh.hub.until_gone(KARMADA_WORK, &copy).await;
     let unasked = copy.replace("member2", "member3");
     assert_eq!(mesh.hub.get(KARMADA_WORK, &unasked).await, Value::Null);

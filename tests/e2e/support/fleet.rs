@@ -96,17 +96,17 @@ impl Fleet {
         }
     }
 
-    /// Returns when member a has made a whole further pass over this Work, as it does at each resync.
+    /// Returns when member a has made a whole further reconcile of this Work, as it does at each resync.
     pub async fn apply_again(&self, work: &str) {
         let (key, opening) = (in_member_namespace("a", work), format!("get appliedworks {work}"));
-        // A change of finalizers wakes it, and a pass has ended when the next begins.
+        // A change of finalizers triggers it, and a reconcile has ended when the next begins.
         for finalizers in
             [json!(["fleet.azure.com/work-cleanup", "tests/wake"]), json!(["fleet.azure.com/work-cleanup"])]
         {
-            let passes = || self.a.audit().iter().filter(|request| **request == opening).count();
-            let before = passes();
+            let reconciles = || self.a.audit().iter().filter(|request| **request == opening).count();
+            let before = reconciles();
             self.hub.patch(WORK, &key, json!({"metadata": {"finalizers": finalizers}})).await;
-            until("another pass", async || passes(), |passes| *passes > before).await;
+            until("another reconcile", async || reconciles(), |reconciles| *reconciles > before).await;
         }
     }
 

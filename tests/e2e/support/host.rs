@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use wasmfleet_local::{Port, Process};
 
-use super::{PATIENCE, binary, scratch, until};
+use super::{TIMEOUT, binary, scratch, until};
 
 pub struct Host {
     process: Process,
@@ -108,15 +108,15 @@ impl Host {
         Some(self.metric("wasmfleet_watches", "").await? - 2.0)
     }
 
-    pub async fn passes(&self, controller: &str) -> f64 {
+    pub async fn reconciles(&self, controller: &str) -> f64 {
         self.metric("controller_runtime_reconcile_total", &format!("controller=\"{controller}\"")).await.unwrap_or(0.0)
     }
 
-    pub async fn until_passes(&self, controller: &str, at_least: f64) {
+    pub async fn until_reconciles(&self, controller: &str, at_least: f64) {
         until(
-            &format!("{at_least} passes of {controller}"),
-            async || self.passes(controller).await,
-            |passes| *passes >= at_least,
+            &format!("{at_least} reconciles of {controller}"),
+            async || self.reconciles(controller).await,
+            |reconciles| *reconciles >= at_least,
         )
         .await;
     }
@@ -171,7 +171,7 @@ impl Host {
 
     pub async fn stop(&mut self) {
         self.terminate();
-        assert!(self.exit_within(PATIENCE).await.is_some_and(|status| status.success()), "{}", self.process.log_tail());
+        assert!(self.exit_within(TIMEOUT).await.is_some_and(|status| status.success()), "{}", self.process.log_tail());
     }
 }
 
@@ -211,7 +211,7 @@ pub async fn tool(name: &str, arguments: &[&str]) -> Result<String, String> {
 async fn finish(command: Command, arguments: &[&str]) -> Result<String, String> {
     let mut command = tokio::process::Command::from(command);
     let output =
-        tokio::time::timeout(2 * PATIENCE, command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output());
+        tokio::time::timeout(2 * TIMEOUT, command.args(arguments).stdin(Stdio::null()).kill_on_drop(true).output());
     let output = output.await.expect("the command does not end").unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::host::{Host, tool};
 use super::kube::{CONFIG_MAP, Kube, SECRET};
-use super::{PATIENCE, items, scratch};
+use super::{TIMEOUT, items, scratch};
 
 /// An unpacked image, and what to run it with.
 pub struct Container {
@@ -137,7 +137,7 @@ pub fn first_process(host: &Host) -> String {
 /// A container's first process gets only the signals that it handles, so this can fail where [`Host::stop`] works.
 pub async fn stop(mut host: Host) {
     tool("sh", &["-c", "kill -TERM $0", &first_process(&host)]).await.unwrap();
-    assert!(host.exit_within(PATIENCE).await.is_some_and(|status| status.success()), "{}", host.log());
+    assert!(host.exit_within(TIMEOUT).await.is_some_and(|status| status.success()), "{}", host.log());
 }
 
 fn text(value: &Value) -> &str {

@@ -25,7 +25,7 @@ use serde_json::Value;
 use wasmfleet_local::{ControlPlane, Options, Tools};
 
 /// Only a failing test waits this long, so it can be generous enough for a machine under load.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Cargo's folder for this profile.
 fn built() -> PathBuf {
@@ -96,7 +96,7 @@ fn foreign_crds() -> Vec<PathBuf> {
     let files = folders.flat_map(|folder| fs::read_dir(&folder).unwrap_or_else(|error| panic!("{folder:?}: {error}")));
     files
         .map(|file| file.unwrap().path())
-        .filter(|file| file.extension().is_some_and(|ending| ending == "yaml"))
+        .filter(|file| file.extension().is_some_and(|extension| extension == "yaml"))
         .collect()
 }
 
@@ -118,7 +118,7 @@ pub async fn until<T: Debug>(what: &str, mut look: impl AsyncFnMut() -> T, accep
         if accepted(&seen) {
             return seen;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}; last seen: {:.5000}", format!("{seen:?}"));
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting for {what}; last seen: {:.5000}", format!("{seen:?}"));
         tokio::time::sleep(Duration::from_millis(50).max(began.elapsed() / 20)).await;
     }
 }

@@ -17,15 +17,15 @@ pub struct Project {
     pub dir: PathBuf,
     _parent: tempfile::TempDir,
     /// Each project keeps the cores busy with compilers and a control plane of its own.
-    _turn: SemaphorePermit<'static>,
+    _permit: SemaphorePermit<'static>,
 }
 
 impl Project {
     /// With a folder of this name that does not exist yet.
     pub async fn named(name: &str) -> Self {
-        static TURNS: Semaphore = Semaphore::const_new(2);
-        let (turn, parent) = (TURNS.acquire().await.unwrap(), tempfile::tempdir().unwrap());
-        Self { dir: parent.path().join(name), _parent: parent, _turn: turn }
+        static PERMITS: Semaphore = Semaphore::const_new(2);
+        let (permit, parent) = (PERMITS.acquire().await.unwrap(), tempfile::tempdir().unwrap());
+        Self { dir: parent.path().join(name), _parent: parent, _permit: permit }
     }
 
     pub async fn new(name: &str, flags: &[&str]) -> Self {

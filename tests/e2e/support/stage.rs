@@ -147,7 +147,7 @@ impl Stage {
         self.kube.put(CONFIG_MAP, &self.key(name), body).await;
     }
 
-    /// Creates or changes a key of the puppet's, whose passes take these steps.
+    /// Creates or changes a key of the puppet's, whose reconciles take these steps.
     pub async fn script(&self, name: &str, steps: Value) {
         self.script_with(name, steps, json!({})).await;
     }
@@ -164,12 +164,12 @@ impl Stage {
         lines.filter(|said| said["name"] == name.rsplit('/').next().unwrap()).collect()
     }
 
-    /// What the steps answered in each pass of this key that reached its end.
+    /// What the steps answered in each reconcile of this key that reached its end.
     pub fn answers(&self, name: &str) -> Vec<Value> {
         self.said(name).iter().filter(|said| said["at"] == "end").map(|said| said["answers"].clone()).collect()
     }
 
-    /// Waits until the latest pass's answers have the pattern.
+    /// Waits until the latest reconcile's answers have the pattern.
     pub async fn until_answers(&self, name: &str, pattern: Value) -> Value {
         let latest = async || self.answers(name).pop().unwrap_or_default();
         until(&format!("{name} to answer {pattern}"), latest, |answers| has(answers, &pattern)).await

@@ -61,7 +61,7 @@ async fn a_hundred_swaps_between_good_trapping_and_spinning_revisions_lose_no_ch
 }
 
 #[tokio::test]
-async fn memory_and_mappings_level_off_over_twenty_thousand_passes_and_a_hundred_swaps_beside_a_key_that_panics() {
+async fn memory_and_mappings_level_off_over_twenty_thousand_reconciles_and_a_hundred_swaps_beside_a_key_that_panics() {
     let stage = Stage::empty("level", &[]).await;
     stage.add_puppet("level", json!({})).await;
     stage.script("panics", json!([{"panic": "always"}])).await;
@@ -75,12 +75,12 @@ async fn memory_and_mappings_level_off_over_twenty_thousand_passes_and_a_hundred
             stage.edit(json!({"config": {"tag": format!("{half}-{round}")}})).await;
             stage.until_module("Ready=True", "").await;
         }
-        stage.host.until_passes("puppet", 10_000.0 * f64::from(half)).await;
+        stage.host.until_reconciles("puppet", 10_000.0 * f64::from(half)).await;
         footprints.push(stage.host.footprint());
     }
     let [(megabytes, mappings), later] = footprints[..] else { unreachable!() };
     println!("megabytes and mappings: {footprints:?}");
-    // The passes that happen to be under way have some mappings each.
+    // The reconciles that happen to be under way have some mappings each.
     assert!(later.0 <= megabytes + 15 && later.1 <= mappings + 150, "{footprints:?}");
 }
 

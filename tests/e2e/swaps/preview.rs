@@ -53,7 +53,7 @@ async fn a_planted_fault_that_would_shrink_a_work_is_shown_and_writes_nothing_an
 
     assert_contains(
         shadow(&[&guest("work-propagation")]).await,
-        "shows no difference; it was rehearsed on 4 of 4 keys",
+        "shows no difference; it was previewed on 4 of 4 keys",
     );
     hub.wasmfleet(&["diff", "work-propagation", "--exit-code"]).await.unwrap();
     let mut writes = hub.audit().split_off(start);
@@ -78,7 +78,7 @@ async fn a_planted_fault_that_would_shrink_a_work_is_shown_and_writes_nothing_an
 }
 
 #[tokio::test]
-async fn a_rehearsal_shares_its_clock_and_randomness_sees_its_own_writes_and_keeps_to_its_grant() {
+async fn a_dry_run_shares_its_clock_and_randomness_sees_its_own_writes_and_keeps_to_its_grant() {
     let stage = Stage::new("rehearsed").await;
     stage.put("doomed", json!({})).await;
     stage.edit(json!({"suspend": true})).await;

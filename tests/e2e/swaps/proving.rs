@@ -19,7 +19,7 @@ async fn assert_unproven(stage: &Stage, cause: &str) {
 }
 
 #[tokio::test]
-async fn a_slip_in_a_permission_is_judged_with_the_last_good_revisions_own_also_a_second_time() {
+async fn a_slip_in_a_permission_is_evaluated_with_the_last_good_revisions_own_also_a_second_time() {
     let stage = Stage::empty("slip", &[]).await;
     let granting = |resource: &str| {
         let rule = json!({"apiGroups": ["apps"], "resources": [resource], "namespaces": ["slip"], "verbs": ["list"]});

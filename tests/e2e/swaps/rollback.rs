@@ -21,7 +21,7 @@ pub fn revision(tag: &str, steps: Value) -> Value {
 
 #[tokio::test]
 async fn a_revision_that_traps_spins_or_fails_is_rolled_back_and_stays_so_without_an_edit_of_the_spec() {
-    let mut stage = with_key("convicted").await;
+    let mut stage = with_key("rolled-back").await;
     let good = stage.active().await["id"].take();
     for (step, cause) in [
         (json!({"panic": "planted"}), "planted"),
@@ -37,15 +37,15 @@ async fn a_revision_that_traps_spins_or_fails_is_rolled_back_and_stays_so_withou
         stage.barrier().await;
     }
     assert_eq!(stage.host.metric("wasmfleet_rollbacks_total", "failures").await, Some(4.0));
-    stage.kube.until_event("default", "convicted", "RolledBack").await;
+    stage.kube.until_event("default", "rolled-back", "RolledBack").await;
 
     let attempts = |stage: &Stage| stage.said("key").iter().filter(|said| said["tag"] == "bad").count();
     let before = attempts(&stage);
     stage.restart(&[]).await;
     stage.barrier().await;
     assert_eq!(attempts(&stage), before);
-    assert_contains(stage.kube.wasmfleet(&["status", "convicted"]).await.unwrap(), "RolledBack");
-    stage.kube.wasmfleet(&["rollback", "convicted"]).await.unwrap();
+    assert_contains(stage.kube.wasmfleet(&["status", "rolled-back"]).await.unwrap(), "RolledBack");
+    stage.kube.wasmfleet(&["rollback", "rolled-back"]).await.unwrap();
     assert_has(
         &stage.until_module("Proven=True", "").await,
         json!({"spec": {"config": {"tag": null}}, "status": {"active": {"id": good}}}),
@@ -65,7 +65,7 @@ async fn neither_an_outage_nor_a_key_that_failed_before_nor_failures_within_the_
     until(
         "many failures",
         async || stage.said("key").iter().filter(|said| said["tag"] == "new").count(),
-        |passes| *passes > 8,
+        |reconciles| *reconciles > 8,
     )
     .await;
     stage.until_module("Proven=Unknown/OnProbation", "").await;
@@ -148,9 +148,9 @@ async fn a_host_that_is_killed_at_any_step_of_a_swap_comes_back_with_exactly_one
 }
 
 #[tokio::test]
-async fn a_failure_that_has_mended_by_the_time_of_the_rehearsal_is_not_held_against_a_revision() {
-    let stage = with_key("passing-fault").await;
-    // Every real write meets a conflict that a rehearsal does not, as if it had just been resolved.
+async fn a_failure_that_has_cleared_by_the_time_of_the_dry_run_is_not_held_against_a_revision() {
+    let stage = with_key("transient-fault").await;
+    // Every real write meets a conflict that a dry run does not, as if it had just been resolved.
     let conflicts = stage.proxy.inject(Fault::Refuse(409), |seen| seen.writes("/configmaps/key"));
     let mut spec = revision("new", json!([{"patch": {"name": "key", "body": {}}}]));
     spec["probation"] = json!({"period": "1ms"});

@@ -1,5 +1,5 @@
 //! For each of the project's own parsers: seeded inputs, and what must hold for any input at all. The tests here, the
-//! fuzzer and the comparisons with an API server share them. See docs/parsers.md.
+//! fuzzer and the comparisons with an API server share them. See docs/contributing/parsers.md.
 
 pub mod documents;
 pub mod durations;

@@ -7,7 +7,7 @@ use wasmfleet_sdk::Quantity;
 use crate::inputs::{digits, mistyped, one_in, pick, regex};
 
 pub const NANOS_IN_ONE: i128 = 1_000_000_000;
-const MOST_BINARY: i128 = i64::MAX as i128 * NANOS_IN_ONE;
+const MAX_BINARY: i128 = i64::MAX as i128 * NANOS_IN_ONE;
 
 pub fn text(rng: &mut Rng) -> String {
     let sign = pick(rng, &["", "", "", "", "+", "-"]);
@@ -48,7 +48,7 @@ pub fn model(text: &str) -> Option<i128> {
     let nanos = nanos.and_then(|nanos| nanos.checked_add(cut.contains(|digit| digit != '0').into()));
     let nanos = match doublings {
         0 => nanos?,
-        _ => nanos.unwrap_or(i128::MAX).min(MOST_BINARY),
+        _ => nanos.unwrap_or(i128::MAX).min(MAX_BINARY),
     };
     Some(if sign == "-" { -nanos } else { nanos })
 }
@@ -65,7 +65,7 @@ pub fn check(text: &str) -> bool {
         assert_eq!(ours.partial_cmp(&other), Some(nanos.cmp(&more)), "compared with {other}");
         let sum = ours.checked_add(other).map(|sum| sum.to_string());
         // A sum may pass the bound at which a binary suffix is read.
-        let bound = if sum.as_ref().is_some_and(|sum| sum.ends_with('i')) { MOST_BINARY } else { i128::MAX };
+        let bound = if sum.as_ref().is_some_and(|sum| sum.ends_with('i')) { MAX_BINARY } else { i128::MAX };
         let expected = nanos.checked_add(more).filter(|sum| *sum > i128::MIN).map(|sum| sum.clamp(-bound, bound));
         assert_eq!(sum.as_deref().and_then(model), expected, "with {other} it is {sum:?}");
     }

@@ -101,8 +101,8 @@ pub fn check(text: &str) -> bool {
     let Ok(recording) = Recording::parse(text) else { return false };
     let saved = serde_json::to_string(&recording).unwrap();
     assert_eq!(serde_json::to_string(&Recording::parse(&saved).unwrap()).unwrap(), saved, "once it has been saved");
-    assert!(!recording.ending.to_string().is_empty() && recording.ending.unfolded().is_object());
-    assert!(recording.limits.per_pass().ok().is_none_or(|limits| limits.memory > 0 && !limits.timeout.is_zero()));
+    assert!(!recording.result.to_string().is_empty() && recording.result.unfolded().is_object());
+    assert!(recording.limits.per_call().ok().is_none_or(|limits| limits.memory > 0 && !limits.timeout.is_zero()));
     let (Ok(same), Ok(other)) = (host_of(&recording), host_of(&recording)) else { return false };
     for call in &recording.calls {
         let (answer, recorded) = ask(&same, call.ask.clone(), &call.answer).now_or_never().unwrap();

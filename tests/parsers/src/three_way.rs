@@ -102,7 +102,7 @@ pub fn strategic(original: &Value, desired: &Value, current: &Value) -> Value {
 }
 
 /// What is desired is there, what was dropped is gone, and the rest of `current` is as it was.
-pub fn assert_promise([original, desired, current, after]: [&Value; 4], field: Field) {
+pub fn assert_merged([original, desired, current, after]: [&Value; 4], field: Field) {
     let named = [original, desired, current, after].into_iter().flat_map(members);
     for name in named.map(|(name, _)| name).collect::<BTreeSet<_>>() {
         let all @ [was, wanted, live, now] = [original, desired, current, after].map(|value| &value[name]);
@@ -112,11 +112,11 @@ pub fn assert_promise([original, desired, current, after]: [&Value; 4], field: F
         let expected = match (wanted, live) {
             _ if !is_wanted && field.has("retainKeys") => &Value::Null,
             (_, Value::Array(_)) if member.has("merge") && (wanted.is_array() || is_dropped) => {
-                assert_list_promise([was, wanted, live, now].map(items), member);
+                assert_list_merged([was, wanted, live, now].map(items), member);
                 continue;
             }
             (_, Value::Object(_)) if (wanted.is_object() && !member.has("replace")) || is_shared_map => {
-                assert_promise(all, member);
+                assert_merged(all, member);
                 continue;
             }
             _ if is_wanted || is_dropped => wanted,
@@ -126,7 +126,7 @@ pub fn assert_promise([original, desired, current, after]: [&Value; 4], field: F
     }
 }
 
-fn assert_list_promise(lists @ [_, desired, _, after]: [&[Value]; 4], field: Field) {
+fn assert_list_merged(lists @ [_, desired, _, after]: [&[Value]; 4], field: Field) {
     let id = |item: &Value| if field.key.is_empty() { item.to_string() } else { item[field.key].to_string() };
     let [was, wanted, live, now] = lists.map(|list| list.iter().map(id).collect::<Vec<_>>());
     let repeats = |ids: &[String]| (1..ids.len()).any(|index| ids[..index].contains(&ids[index]));
@@ -137,7 +137,7 @@ fn assert_list_promise(lists @ [_, desired, _, after]: [&[Value]; 4], field: Fie
         let all @ [old, new, running, left] =
             lists.map(|list| list.iter().find(|item| id(item) == *key).unwrap_or(&Value::Null));
         match (new, running) {
-            (Value::Object(_), Value::Object(_)) => assert_promise(all, field),
+            (Value::Object(_), Value::Object(_)) => assert_merged(all, field),
             (Value::Null, _) if old.is_null() => assert_eq!(pruned(left), pruned(running), "their item {key}"),
             _ => assert_eq!(pruned(left), pruned(new), "our item {key}, of {was:?}"),
         }
@@ -155,7 +155,7 @@ pub fn check_plain(text: &str) -> bool {
     let Some([original, desired, current]) = versions(text) else { return false };
     let mut after = current.clone();
     json_patch::merge(&mut after, &three_way(&original, &desired, &current, Field::default()).into());
-    assert_promise([&original, &desired, &current, &after], Field::default());
+    assert_merged([&original, &desired, &current, &after], Field::default());
     assert_eq!(json!(three_way(&desired, &desired, &after, Field::default())), json!({}), "the next patch");
     true
 }
@@ -172,7 +172,7 @@ pub fn check_typed(text: &str) -> bool {
     }
     let after = simulated(&current, Mutation::StrategicPatch(patch.to_string())).unwrap();
     let after = json!({"template": after["template"]});
-    assert_promise([&original, &desired, &current, &after], pod_template());
+    assert_merged([&original, &desired, &current, &after], pod_template());
     assert_eq!(strategic(&desired, &desired, &after), json!({}), "the next patch");
     true
 }

@@ -1,17 +1,17 @@
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use wasmfleet_engine::api::{self, Action, Counts, PREVIEW_KIND, Report};
+use wasmfleet_engine::api::{self, Counts, DifferenceKind, PREVIEW_KIND, Report};
 
+use crate::module_notes::preview_summary;
 use crate::output::{self, Format, printable};
 use crate::target::{self, Target};
 use crate::verdict::{self, Goal};
 use crate::{editing, input};
 
-const LIMIT: &str = "A preview sees one pass of each key, and not what would follow from that pass's writes.";
+const LIMIT: &str = "A preview sees one reconcile of each key, and not what would follow from that reconcile's writes.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -20,7 +20,7 @@ const LIMIT: &str = "A preview sees one pass of each key, and not what would fol
 pub struct Args {
     /// The Module
     name: String,
-    /// Fail if there is a difference, a failure, or a key that could not be rehearsed
+    /// Fail if there is a difference, a failure, or a key that could not be previewed
     #[arg(long)]
     exit_code: bool,
     /// Whether to colour the differences
@@ -29,7 +29,7 @@ pub struct Args {
     /// Print data in this format, and not text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-    /// How long to wait for every key to be rehearsed. After that it shows what there is, and fails
+    /// How long to wait for a dry run of every key. After that it shows what there is, and fails
     #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
     timeout: Duration,
     #[command(flatten)]
@@ -54,20 +54,13 @@ pub async fn run(args: Args) -> Result<()> {
     let Some(report) = report.filter(|report| Some(&report.candidate) == candidate) else {
         return completed.and(None.with_context(|| format!("the Preview {name} is missing or of another candidate")));
     };
-    let is_coloured = match args.color {
-        clap::ColorChoice::Auto => {
-            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
-        }
-        choice => choice == clap::ColorChoice::Always,
-    };
     match args.output {
         Some(format) => format.print(&report)?,
-        None if is_coloured => output::print_coloured(&text(&report))?,
-        None => output::print(&text(&report))?,
+        None => output::print_diff(&text(&report), args.color)?,
     }
     completed?;
     let Counts { creates, changes, deletes, failures, keys, covered } = report.counts;
-    ensure!(!args.exit_code || covered == keys, "{} keys could not be rehearsed", keys - covered);
+    ensure!(!args.exit_code || covered == keys, "{} keys could not be previewed", keys - covered);
     ensure!(!args.exit_code || creates + changes + deletes + failures == 0, "the candidate differs, or fails");
     Ok(())
 }
@@ -75,9 +68,9 @@ pub async fn run(args: Args) -> Result<()> {
 fn text(report: &Report) -> String {
     let differences = report.differences.iter().map(|difference| {
         let action = match difference.action {
-            Action::Create => "create",
-            Action::Change => "change",
-            Action::Delete => "delete",
+            DifferenceKind::Create => "create",
+            DifferenceKind::Change => "change",
+            DifferenceKind::Delete => "delete",
         };
         format!("{action} {} (for {})\n{}\n", difference.object, difference.key, difference.diff.trim_end())
     });
@@ -87,15 +80,7 @@ fn text(report: &Report) -> String {
     differences
         .chain(failures)
         .chain(omitted)
-        .chain([summary(&report.candidate, &report.counts), LIMIT.into()])
+        .chain([preview_summary(&report.candidate, &report.counts), LIMIT.into()])
         .collect::<Vec<_>>()
         .join("\n")
-}
-
-pub fn summary(id: &str, Counts { keys, covered, failures, creates, changes, deletes }: &Counts) -> String {
-    let differences = match creates + changes + deletes {
-        0 => "shows no difference".into(),
-        _ => format!("would create {creates}, change {changes} and delete {deletes}"),
-    };
-    format!("candidate {id} {differences}; it was rehearsed on {covered} of {keys} keys, and fails on {failures}")
 }

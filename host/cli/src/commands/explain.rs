@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use wasmfleet_engine::api::{Explanation, InquirySpec, PassReport, StepKind};
+use wasmfleet_engine::api::{CallReport, Explanation, InquirySpec, StepKind};
 
 use crate::inquiry;
 use crate::output::{self, Format};
@@ -28,26 +28,26 @@ pub async fn run(Args { module, key, show_secrets, output, target }: Args) -> Re
     let spec = InquirySpec { module: module.clone(), key: Some(key.clone()), show_secrets, ..Default::default() };
     let explanation: Explanation = inquiry::ask(&target.connect(), spec).await?;
     ensure!(
-        !explanation.passes.is_empty() || !explanation.waiting.is_empty(),
-        "{module} has no key {key}, and no recent pass for one; is the object there, and does a controller select it?"
+        !explanation.calls.is_empty() || !explanation.waiting.is_empty(),
+        "{module} has no key {key}, and no recent reconcile for one; is the object there, and does a controller select it?"
     );
     if let Some(format) = output {
         return format.print(&explanation);
     }
-    let forgotten = explanation.passes.is_empty().then(|| "The host remembers no pass of this key.".to_owned());
+    let forgotten = explanation.calls.is_empty().then(|| "The host remembers no reconcile of this key.".to_owned());
     let waiting = explanation.waiting.iter().map(|waiting| {
         format!("{} {} now waits for\n  {}", waiting.controller, waiting.key, waiting.r#for.join("\n  "))
     });
-    output::print(&explanation.passes.iter().map(text).chain(forgotten).chain(waiting).collect::<Vec<_>>().join("\n\n"))
+    output::print(&explanation.calls.iter().map(text).chain(forgotten).chain(waiting).collect::<Vec<_>>().join("\n\n"))
 }
 
-pub fn text(PassReport { time, milliseconds, revision, by, key, steps, result, recording, .. }: &PassReport) -> String {
+pub fn text(CallReport { time, milliseconds, revision, by, key, steps, result, recording, .. }: &CallReport) -> String {
     // Indented, so that a guest's words cannot pass for a line of ours.
     let line = |lead: &str, text: &str| format!("\n  {lead:9} {}", text.replace('\n', "\n            | "));
     let mut text = format!("{time}  {by} {key}  (revision {revision}, {milliseconds} ms)");
     for step in steps {
         let lead = match step.what {
-            StepKind::Woken => "woken by",
+            StepKind::Triggered => "trigger",
             StepKind::Read => "read",
             StepKind::Wrote => "wrote",
             StepKind::Asked => "asked",

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::component::Component;
-use crate::input::Config;
+use crate::config::Config;
 use crate::module_file::ModuleFile;
 use crate::output::{self, Format};
 use crate::registries::Registries;

@@ -11,7 +11,7 @@ use crate::output::{self, Format};
 use crate::target::Target;
 
 #[derive(clap::Args)]
-#[command(after_help = "A Module records passes once it has a spec.recording.
+#[command(after_help = "A Module records reconciles once it has a spec.recording.
 
 Examples:
   wasmfleet recordings copier
@@ -47,7 +47,7 @@ pub async fn run(Args { module, ids, key, last, save, output, target }: Args) ->
     let is_of = |entry: &RecordingEntry, key: &String| entry.key == *key || entry.key.ends_with(&format!("/{key}"));
     entries.retain(|entry| (ids.is_empty() || ids.contains(&entry.id)) && key.iter().all(|key| is_of(entry, key)));
     entries.drain(..entries.len().saturating_sub(last.unwrap_or(usize::MAX)));
-    let none = format!("{module} has no such recordings; its spec.recording says which passes are kept");
+    let none = format!("{module} has no such recordings; its spec.recording says which reconciles are kept");
     let Some(dir) = save else {
         let row = |RecordingEntry { id, time, by, key, result }| {
             [id, time, by, key, result.lines().next().unwrap_or_default().into()]
@@ -74,8 +74,8 @@ pub async fn run(Args { module, ids, key, last, save, output, target }: Args) ->
 }
 
 /// Whatever the name holds, it stays in its folder.
-pub fn file_name(name: &str, ending: &str) -> String {
-    format!("{}.{ending}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
+pub fn file_name(name: &str, extension: &str) -> String {
+    format!("{}.{extension}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"))
 }
 
 async fn save_code(cluster: &Arc<Cluster>, recording: &Recording, dir: &Path) -> Result<()> {

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use wasmfleet_engine::api::Source;
-use wasmfleet_engine::recording::{Ask, Parting, Recording, Replayed, Request, replay, replay_with_other_luck};
+use wasmfleet_engine::recording::{Ask, Divergence, Recording, Replayed, Request, replay, replay_with_other_seed};
 use wasmfleet_engine::yaml_diff;
 
 use super::recordings::file_name;
@@ -13,7 +13,7 @@ use crate::registries::Registries;
 use crate::{input, testing};
 
 #[derive(clap::Args)]
-#[command(after_help = "It fails if the pass ends otherwise than it did, or with --against, if the pass fails.
+#[command(after_help = "It fails if the reconcile ends otherwise than it did, or with --against, if the reconcile fails.
 
 Examples:
   wasmfleet replay recordings/copier-1767225600000-1a2b3c.json
@@ -25,7 +25,7 @@ pub struct Args {
     /// Run this code. The default is the code that ran, from beside the recording, the current folder or the builtins
     #[arg(long, value_name = "DIR|FILE|oci://REF|BUILTIN")]
     against: Option<PathBuf>,
-    /// Print a case for `wasmfleet test`: given what the pass saw, it expects what this run writes
+    /// Print a case for `wasmfleet test`: given what the reconcile saw, it expects what this run writes
     #[arg(long)]
     as_case: bool,
     #[command(flatten)]
@@ -46,13 +46,13 @@ pub async fn run(args: Args) -> Result<()> {
         eprintln!("note: the values of Secrets are masked in this recording, so the replay may not be exact");
     }
     if args.as_case {
-        let other = replay_with_other_luck(&guest, &recording).await?;
+        let other = replay_with_other_seed(&guest, &recording).await?;
         return Format::Yaml.print(&testing::case_from(&recording, &replayed, &other.written)?);
     }
     output::print(&text(&recording, &replayed, if is_same_code { "the code that ran" } else { &component.label }))?;
     match is_same_code {
-        true => ensure!(replayed.ends_the_same, "the replay ends otherwise than the pass did"),
-        false => ensure!(!replayed.ending.is_failure(), "the pass fails with {}", component.label),
+        true => ensure!(replayed.ends_the_same, "the replay ends otherwise than the reconcile did"),
+        false => ensure!(!replayed.result.is_failure(), "the reconcile fails with {}", component.label),
     }
     Ok(())
 }
@@ -81,33 +81,33 @@ fn text(recording: &Recording, replayed: &Replayed, code: &str) -> String {
         Request::Review(review) => format!("{} at {}", review.policy, review.point),
     };
     let mut lines: Vec<_> = replayed.steps.iter().map(|step| format!("  {}", step.replace('\n', "\n  | "))).collect();
-    if let Some(parting) = &replayed.parting {
-        lines.insert(parting.after, part(parting));
+    if let Some(divergence) = &replayed.divergence {
+        lines.insert(divergence.after, part(divergence));
     }
     lines.insert(0, format!("{}: {subject}, recorded at {}, with {code}", recording.module, recording.time));
-    lines.push(format!("\nRecorded: {}\nReplayed: {}", recording.ending, replayed.ending));
-    lines.push(match (replayed.ends_the_same, &replayed.parting) {
+    lines.push(format!("\nRecorded: {}\nReplayed: {}", recording.result, replayed.result));
+    lines.push(match (replayed.ends_the_same, &replayed.divergence) {
         (true, None) => "The same calls, and the same result.".into(),
         (true, Some(_)) => "The same result, by other calls.".into(),
-        (false, _) if recording.ending.to_string() == replayed.ending.to_string() => {
+        (false, _) if recording.result.to_string() == replayed.result.to_string() => {
             format!(
                 "The results differ:\n{}",
-                yaml_diff(&recording.ending.unfolded(), &replayed.ending.unfolded()).trim_end()
+                yaml_diff(&recording.result.unfolded(), &replayed.result.unfolded()).trim_end()
             )
         }
-        (false, None) => "The same calls, and then the two part: the result differs.".into(),
+        (false, None) => "The same calls, and then the two diverge: the result differs.".into(),
         (false, Some(_)) => "Other calls, and another result.".into(),
     });
     lines.join("\n")
 }
 
-fn part(Parting { recorded, replayed, .. }: &Parting) -> String {
+fn part(Divergence { recorded, replayed, .. }: &Divergence) -> String {
     let said = |ask: &Option<Ask>| ask.as_ref().map_or("it ends".into(), ToString::to_string);
     let difference = match (recorded, replayed) {
         (Some(old), Some(new)) if old.to_string() == new.to_string() => yaml_diff(&old.unfolded(), &new.unfolded()),
         _ => String::new(),
     };
-    format!("Here the two part.\n    recorded: {}\n    replayed: {}\n{difference}", said(recorded), said(replayed))
+    format!("Here the two diverge.\n    recorded: {}\n    replayed: {}\n{difference}", said(recorded), said(replayed))
         .trim_end()
         .into()
 }

@@ -3,11 +3,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use wasmfleet_engine::api::{
-    Condition, Module, ON_PROBATION, PASSING, PROVEN, READY, Record, SYNCED, Source, TRIED, Truth,
-};
+use wasmfleet_engine::api::{Condition, Module, ON_PROBATION, PASSING, READY, Record, SYNCED, Source, TRIED, Truth};
 
-use crate::commands::diff;
+use crate::module_notes::{notes, preview_summary, untried};
 use crate::output::{self, Format};
 use crate::overview;
 use crate::target::{self, Target};
@@ -160,37 +158,10 @@ fn history(module: &Module) -> String {
 fn progress(module: &Module) -> Vec<String> {
     let probation = module.status.conditions.iter().filter(|condition| condition.reason == ON_PROBATION);
     let preview =
-        module.status.candidate.iter().map(|candidate| diff::summary(&candidate.record.id, &candidate.counts));
+        module.status.candidate.iter().map(|candidate| preview_summary(&candidate.record.id, &candidate.counts));
     probation
         .map(|condition| format!("on probation; {}", condition.message))
         .chain(untried(module))
         .chain(preview)
         .collect()
-}
-
-/// What an outage has left out of the probation.
-pub fn untried(module: &Module) -> Option<String> {
-    let holding = [PROVEN, TRIED].into_iter().filter_map(|name| module.status.condition(name));
-    holding
-        .filter(|condition| condition.status == Truth::True)
-        .map(|condition| condition.message.clone())
-        .find(|message| !message.is_empty())
-}
-
-/// Whatever is not as it should be.
-pub fn notes(module: &Module) -> Vec<String> {
-    if !module.is_observed() {
-        return vec!["no host has seen this spec yet".into()];
-    }
-    let unsound = module.status.conditions.iter().filter(|condition| {
-        condition.status != Truth::True && !condition.message.is_empty() && condition.reason != ON_PROBATION
-    });
-    let mut notes: Vec<_> = unsound.map(|condition| format!("{}: {}", condition.reason, condition.message)).collect();
-    let active = module.status.revisions.active.as_ref().map(|active| &active.id);
-    if let Some(trap) = module.status.last_trap.as_ref().filter(|trap| Some(&trap.revision) == active)
-        && !notes.iter().any(|note| note.contains(&trap.message))
-    {
-        notes.push(format!("last trap, at {}: {} {}: {}", trap.time, trap.controller, trap.key, trap.message));
-    }
-    notes
 }

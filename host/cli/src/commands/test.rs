@@ -68,11 +68,11 @@ async fn test(args: &Args) -> Result<()> {
         output::print(&text(&outcome))?;
         outcomes.push(outcome);
     }
-    permissions(&bench.spec.permissions, &bench.rig.asked())
-        .iter()
-        .try_for_each(|table| output::print(&format!("\n{table}")))?;
+    if let Some(table) = permissions(&bench.spec.permissions, &bench.harness.asked()) {
+        output::print(&format!("\n{table}"))?;
+    }
     if let Some(path) = &args.junit {
-        std::fs::write(path, junit::xml(name, &outcomes))
+        std::fs::write(path, junit::xml(name, &outcomes)?)
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     let failed = outcomes.iter().filter(|outcome| !outcome.faults.is_empty()).count();
@@ -86,7 +86,7 @@ async fn subject(name: &str, component: &Component, file: Option<&ModuleFile>) -
     let (guest, source) = (component.load().await?, component.source.clone());
     let (config, limits) =
         file.map(|file| (file.config.clone(), file.limits().unwrap_or_default())).unwrap_or_default();
-    let wanted = describe(&guest, &config.values, limits.per_pass()?).await.map_err(|error| config.blame(error))?;
+    let wanted = describe(&guest, &config.values, limits.per_call()?).await.map_err(|error| config.blame(error))?;
     let spec = match file {
         Some(file) => {
             file.revision(RevisionSpec { config: config.values, limits, ..RevisionSpec::of(source) }, &wanted)?

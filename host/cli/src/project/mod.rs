@@ -71,7 +71,7 @@ impl Project {
             let name = path.strip_prefix(dir).unwrap_or(path);
             !name.starts_with("cases")
                 && name.with_extension("") != Path::new("module")
-                && name.extension().is_none_or(|ending| ending != "md")
+                && name.extension().is_none_or(|extension| extension != "md")
         };
         let edited = files(dir).into_iter().filter(|(path, _)| is_source(path)).map(|(_, edited)| edited).max();
         if built.is_none() || (Language::of(dir).is_some() && edited > built) {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use serde_json::json;
 use wasmfleet_clusters::{Clusters, Settings, Write};
 use wasmfleet_engine::api::{ADMISSION, RevisionSpec};
-use wasmfleet_engine::rig::Rig;
+use wasmfleet_engine::harness::Harness;
 use wasmfleet_engine::{Options, WebhookOptions};
 use wasmfleet_local::{ControlPlane, Port, Tools, User};
 use wasmfleet_sandbox::Guest;
@@ -29,7 +30,7 @@ pub struct Subject {
 }
 
 pub struct Bench {
-    pub rig: Rig,
+    pub harness: Harness,
     pub spec: RevisionSpec,
     pub(super) world: World,
     _plane: ControlPlane,
@@ -58,13 +59,13 @@ impl Bench {
         let named: BTreeMap<_, _> =
             spec.permissions.iter().filter_map(|rule| Some((rule.cluster.clone()?, host.clone()))).collect();
         let clusters = Clusters::new(host, named, Settings::default());
-        let rig = Rig::new(clusters, component::sandbox()?, options(), &name, &spec, &guest).await?;
+        let harness = Harness::new(clusters, component::sandbox()?, options(), &name, &spec, &guest).await?;
         plane.start_controllers(&tools)?;
         if spec.policies.iter().any(|attachment| attachment.point == ADMISSION) {
             until_webhooks_are_heard(&world).await?;
         }
         world.remember().await?;
-        Ok(Self { rig, spec, world, _plane: plane, _dir: dir })
+        Ok(Self { harness, spec, world, _plane: plane, _dir: dir })
     }
 }
 
@@ -84,12 +85,15 @@ fn options() -> Options {
         sources: Default::default(),
         keep_unused_code: Duration::MAX,
         webhook: WebhookOptions {
-            bind: vec!["127.0.0.1:0".into()],
+            bind_address: "127.0.0.1:0".into(),
             service: None,
             url: None,
             certificate_secret: None,
             certificate_lifetime: Duration::from_secs(30 * 24 * 3600),
-            exempt_user: Some(KEEPER.name().into()),
+            match_conditions: vec![MatchCondition {
+                name: "not-the-tests-own".into(),
+                expression: format!("request.userInfo.username != {}", json!(KEEPER.name())),
+            }],
         },
     }
 }

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::config::Config;
 use crate::document::Document;
-use crate::input::{self, Config};
+use crate::input;
 
 #[derive(Default)]
 pub struct Suite {
@@ -118,7 +119,7 @@ impl Suite {
         path.metadata().with_context(|| format!("there are no cases, since {} cannot be read", path.display()))?;
         let is_case = |file: &std::path::PathBuf| {
             file.extension()
-                .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+                .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
         };
         let files = if path.is_dir() {
             crate::project::files(path).into_keys().filter(is_case).collect()

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use wasmfleet_clusters::{Kind, ObjectKey};
 use wasmfleet_engine::api::StepKind;
-use wasmfleet_engine::rig::{Disturbance, Sent};
+use wasmfleet_engine::harness::{Disturbance, Sent};
 
 use super::case::{Case, Change, Check};
 use super::comparison::{Noise, Picture};
@@ -15,7 +15,7 @@ use super::world::{State, id, kind_of};
 use super::{Bench, expectation, review};
 use crate::commands::explain;
 
-const PASSES_SHOWN: usize = 3;
+const RECONCILES_SHOWN: usize = 3;
 
 pub struct Outcome {
     pub name: String,
@@ -130,10 +130,10 @@ impl Checker<'_> {
 
     /// None if there is nothing more to check.
     async fn undisturbed(&mut self) -> Result<Option<Baseline>> {
-        let (case, wants_second_pass, Bench { world, rig, spec, .. }) =
+        let (case, wants_second_reconcile, Bench { world, harness, spec, .. }) =
             (self.case, self.wants(Check::SecondPass), &mut *self.bench);
         self.runs += 1;
-        let mut run = Run::play(world, rig, case, Plan::default()).await?;
+        let mut run = Run::play(world, harness, case, Plan::default()).await?;
         let baseline = Baseline { stages: run.stages.clone(), sent: run.session.sent().await };
         self.faults.extend(run.unexpected_failures(case));
         let is_missing = |text: &&String| !run.failures().iter().any(|report| report.result.contains(*text));
@@ -161,16 +161,16 @@ impl Checker<'_> {
             self.faults.push(if run.reports.is_empty() {
                 "The guest never ran.".into()
             } else {
-                format!("Its last passes:\n{}", run.last_passes(PASSES_SHOWN))
+                format!("Its last reconciles:\n{}", run.last_reconciles(RECONCILES_SHOWN))
             });
             return Ok(None);
         }
-        if case.review.is_some() || rig.description().controllers.is_empty() {
+        if case.review.is_some() || harness.description().controllers.is_empty() {
             return Ok(None);
         }
-        if wants_second_pass {
+        if wants_second_reconcile {
             run.reports.clear();
-            run.session.sweep();
+            run.session.resync();
             let after = run.settle(Duration::ZERO).await?;
             let versions = |state: &State| {
                 let others = state.iter().filter(|((kind, ..), _)| kind != "Event");
@@ -179,11 +179,11 @@ impl Checker<'_> {
             if versions(&after) != versions(run.state()) {
                 let wrote =
                     run.reports.iter().filter(|report| report.steps.iter().any(|step| step.what == StepKind::Wrote));
-                let passes: Vec<_> = wrote.take(PASSES_SHOWN).map(explain::text).collect();
+                let reconciles: Vec<_> = wrote.take(RECONCILES_SHOWN).map(explain::text).collect();
                 self.faults.push(format!(
-                    "[{}] it does not settle: a second pass, with nothing changed, writes again\n{}",
+                    "[{}] it does not settle: a second reconcile, with nothing changed, writes again\n{}",
                     Check::SecondPass,
-                    passes.join("\n")
+                    reconciles.join("\n")
                 ));
                 return Ok(None);
             }
@@ -197,7 +197,7 @@ impl Checker<'_> {
 
     async fn picture(&mut self, plan: Plan) -> Result<Picture> {
         self.runs += 1;
-        let run = Run::play(&mut self.bench.world, &self.bench.rig, self.case, plan).await?;
+        let run = Run::play(&mut self.bench.world, &self.bench.harness, self.case, plan).await?;
         run.unexpected_failures(self.case).into_iter().try_for_each(|failure| Err(anyhow::anyhow!(failure)))?;
         Ok(Picture::of(run.state()))
     }
@@ -229,7 +229,7 @@ impl Checker<'_> {
         // The garbage collector may then delete any kind.
         let deletes = self.case.changes.iter().any(|change| matches!(change, Change::Delete(_)));
         self.bench
-            .rig
+            .harness
             .caches()
             .iter()
             .map(|cache| cache.subject().kind.clone())

@@ -105,7 +105,7 @@ pub fn without_generations(value: &mut Value) {
     }
 }
 
-/// By a label for each object. Events are left out, since a pass that is repeated may well post one again.
+/// By a label for each object. Events are left out, since a reconcile that is repeated may well post one again.
 pub struct Picture(BTreeMap<String, Value>);
 
 /// The fields that differ between two undisturbed runs, such as a random password or an address that the server picks.

@@ -1,9 +1,9 @@
-//! Makes a case of a recorded pass.
+//! Makes a case of a recorded reconcile.
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
-use wasmfleet_engine::recording::{Ending, Recording, Replayed, Request};
+use wasmfleet_engine::recording::{CallResult, Recording, Replayed, Request};
 use wasmfleet_sandbox::abi::Verdict;
 
 use super::SET_BY_THE_SERVER;
@@ -25,24 +25,24 @@ pub struct Draft {
     absent: Vec<Value>,
 }
 
-/// It expects no failure, so the case of a failed pass fails until the guest is mended. Of what the run wrote, it
-/// expects what a run with other luck writes too.
-pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_luck: &[Value]) -> Result<Draft> {
+/// It expects no failure, so the case of a failed reconcile fails until the guest is mended. Of what the run wrote, it
+/// expects what a run with another seed writes too.
+pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[Value]) -> Result<Draft> {
     let parse = |json: &str| serde_json::from_str::<Value>(json);
     let mut given: Vec<_> = replayed.given.iter().map(|object| portable(object, &replayed.given)).collect();
     owners_first(&mut given);
     let draft =
-        Draft { name: format!("the pass of {} at {}", recording.module, recording.time), given, ..Draft::default() };
+        Draft { name: format!("the reconcile of {} at {}", recording.module, recording.time), given, ..Draft::default() };
     match &recording.request {
         Request::Reconcile(request) => {
             ensure!(
                 request.object.is_some(),
-                "the pass was about an object that had been deleted, and the recording does not show it"
+                "the reconcile was about an object that had been deleted, and the recording does not show it"
             );
             let known = [&replayed.given[..], &replayed.written].concat();
             let certain = |object: &Value| {
                 let object = expected(portable(object, &known));
-                let mut others = with_other_luck.iter().map(|other| expected(portable(other, &known)));
+                let mut others = with_other_seed.iter().map(|other| expected(portable(other, &known)));
                 let address = |object: &Value| {
                     ["/kind", "/metadata/namespace", "/metadata/name", "/metadata/generateName"]
                         .map(|field| object.pointer(field).cloned())
@@ -54,9 +54,9 @@ pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_luck: &[
             Ok(Draft { config: parse(&request.config)?, expect, absent, ..draft })
         }
         Request::Review(request) => {
-            let verdict = match &replayed.ending {
-                Ending::Verdict(Verdict::Deny(reason)) => json!({"deny": reason}),
-                Ending::Verdict(Verdict::Change(object)) => json!({"change": parse(object)?}),
+            let verdict = match &replayed.result {
+                CallResult::Verdict(Verdict::Deny(reason)) => json!({"deny": reason}),
+                CallResult::Verdict(Verdict::Change(object)) => json!({"change": parse(object)?}),
                 _ => json!("allow"),
             };
             let review = json!({"policy": request.policy, "point": request.point, "object": parse(&request.object)?, "context": parse(&request.context)?});

@@ -1,32 +1,30 @@
 //! The results as JUnit XML.
 
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
 use super::Outcome;
 
-pub fn xml(suite: &str, outcomes: &[Outcome]) -> String {
-    let case = |Outcome { name, place, took, faults, .. }: &Outcome| {
-        let failure = faults.first().map(|first| {
-            let (message, all) = (first.lines().next().unwrap_or_default(), faults.join("\n"));
-            format!("<failure message=\"{}\">{}</failure>", escaped(message), escaped(&all))
-        });
-        let (name, class, seconds) =
-            (escaped(name), escaped(place.split(':').next().unwrap_or_default()), took.as_secs_f64());
-        format!(
-            "    <testcase name=\"{name}\" classname=\"{class}\" time=\"{seconds:.3}\">{}</testcase>\n",
-            failure.unwrap_or_default()
-        )
-    };
-    format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\" time=\"{:.3}\">\n{}  </testsuite>\n</testsuites>\n",
-        escaped(suite),
-        outcomes.len(),
-        outcomes.iter().filter(|outcome| !outcome.faults.is_empty()).count(),
-        outcomes.iter().map(|outcome| outcome.took.as_secs_f64()).sum::<f64>(),
-        outcomes.iter().map(case).collect::<String>(),
-    )
+pub fn xml(name: &str, outcomes: &[Outcome]) -> Result<String> {
+    let mut suite = TestSuite::new(text(name));
+    suite.set_time(outcomes.iter().map(|outcome| outcome.took).sum()).add_test_cases(outcomes.iter().map(case));
+    let mut report = Report::new(text(name));
+    report.add_test_suite(suite);
+    Ok(report.to_string()?)
+}
+
+fn case(Outcome { name, place, took, faults, .. }: &Outcome) -> TestCase {
+    let mut status = TestCaseStatus::success();
+    if let Some(first) = faults.first() {
+        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_message(text(first.lines().next().unwrap_or_default())).set_description(text(&faults.join("\n")));
+    }
+    let mut case = TestCase::new(text(name), status);
+    case.set_classname(text(place.split(':').next().unwrap_or_default())).set_time(*took);
+    case
 }
 
 /// XML has no way to write most control characters, nor these two others.
-fn escaped(text: &str) -> String {
-    let text = crate::output::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+fn text(text: &str) -> String {
+    crate::output::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -7,6 +7,7 @@ mod comparison;
 mod expectation;
 mod from_recording;
 pub mod junit;
+mod pattern;
 mod review;
 mod run;
 mod world;

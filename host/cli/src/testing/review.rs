@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use wasmfleet_clusters::{Deletion, Mutation, Write};
 use wasmfleet_engine::api::{ADMISSION, Attachment};
-use wasmfleet_engine::rig::Verdict as Given;
+use wasmfleet_engine::harness::Verdict as Given;
 use wasmfleet_engine::yaml_diff;
 
 use super::case::{Case, Review, Verdict};

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
-use wasmfleet_clusters::{Kind, ObjectKey};
-use wasmfleet_engine::api::{PassReport, StepKind};
-use wasmfleet_engine::rig::{Disturbance, Rig, Sent, Session};
+use wasmfleet_clusters::{Cache, Kind, Object, ObjectKey, Scope};
+use wasmfleet_engine::api::{CallReport, StepKind};
+use wasmfleet_engine::harness::{Disturbance, Harness, Sent, Session};
 
 use super::case::{Case, Change};
 use super::world::{State, World, blame};
@@ -17,10 +17,10 @@ use crate::commands::explain;
 const SETTLING: Duration = Duration::from_secs(2);
 /// Little, or the backoff of a key that fails meanwhile would outlast the run.
 const LAGGING: Duration = Duration::from_millis(20);
-const MOST_WRITES_OF_A_KEY: usize = 200;
+const MAX_WRITES_OF_A_KEY: usize = 200;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// For a deletion that Kubernetes is working on, and that a finalizer may hold for good.
-const DELETION_PATIENCE: Duration = Duration::from_secs(20);
+const DELETION_TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
@@ -36,24 +36,24 @@ pub struct Plan {
 pub struct Run<'a> {
     pub world: &'a mut World,
     pub session: Session<'a>,
-    rig: &'a Rig,
+    harness: &'a Harness,
     plan: Plan,
     /// Until its cache is released.
     lagging: Option<Kind>,
-    pub reports: Vec<PassReport>,
+    pub reports: Vec<CallReport>,
     /// After each stage: the state, and how many writes there have been. The first stage is what is given.
     pub stages: Vec<(State, usize)>,
 }
 
 /// Waits until the caches have heard all, and the garbage collector has done all that it has to.
-async fn calm(world: &World, rig: &Rig, lagging: Option<&Kind>) -> Result<State> {
+async fn calm(world: &World, harness: &Harness, lagging: Option<&Kind>) -> Result<State> {
     let began = Instant::now();
     loop {
-        let mut caches = rig.caches();
+        let mut caches = harness.caches();
         caches.retain(|cache| Some(&cache.subject().kind) != lagging);
         let lists = world.look(caches.iter().map(|cache| cache.subject().kind.clone())).await?;
         let state = world.state(&lists);
-        let behind = caches.iter().find(|cache| !cache.agrees_with(&lists[&cache.subject().kind]));
+        let behind = caches.iter().find(|cache| !agrees_with(cache, &lists[&cache.subject().kind]));
         match (behind, world.orphan(&lists, &state)) {
             (None, None) => return Ok(state),
             _ if began.elapsed() < LONGEST_WAIT => tokio::time::sleep(POLL.max(began.elapsed() / 10)).await,
@@ -65,6 +65,21 @@ async fn calm(world: &World, rig: &Rig, lagging: Option<&Kind>) -> Result<State>
     }
 }
 
+/// Whether the cache holds just its part of `live`, which is a list of its whole kind in key order.
+fn agrees_with(cache: &Cache, live: &[Object]) -> bool {
+    let Scope { namespace, name } = &cache.subject().scope;
+    let in_scope = live.iter().filter(|object| {
+        (namespace.is_none() || namespace.as_deref() == object.key.namespace())
+            && name.as_ref().is_none_or(|name| name == object.key.name())
+    });
+    let held = cache.objects();
+    cache.check().is_ok()
+        && held
+            .iter()
+            .map(|object| (&object.uid, object.version))
+            .eq(in_scope.map(|object| (&object.uid, object.version)))
+}
+
 fn is_being_emptied(object: &Value) -> bool {
     let waits_for_dependents = |finalizer: &Value| finalizer == "foregroundDeletion" || finalizer == "orphan";
     object["metadata"]["deletionTimestamp"].is_string()
@@ -73,11 +88,11 @@ fn is_being_emptied(object: &Value) -> bool {
 }
 
 impl<'a> Run<'a> {
-    pub async fn play(world: &'a mut World, rig: &'a Rig, case: &Case, mut plan: Plan) -> Result<Self> {
+    pub async fn play(world: &'a mut World, harness: &'a Harness, case: &Case, mut plan: Plan) -> Result<Self> {
         world.reset().await?;
-        calm(world, rig, None).await?;
+        calm(world, harness, None).await?;
         let hold = async |kind: Option<&Kind>| {
-            let caches = rig.caches();
+            let caches = harness.caches();
             futures::future::join_all(
                 caches.iter().filter(|cache| Some(&cache.subject().kind) == kind).map(|cache| cache.hold_back()),
             )
@@ -87,12 +102,12 @@ impl<'a> Run<'a> {
         for object in &case.given {
             world.apply(&world.keeper.clone(), object).await?;
         }
-        calm(world, rig, plan.lagging.as_ref()).await?;
-        let session = rig.start(case.config.as_ref().map(|config| &config.values), plan.disturbance.take()).await;
+        calm(world, harness, plan.lagging.as_ref()).await?;
+        let session = harness.start(case.config.as_ref().map(|config| &config.values), plan.disturbance.take()).await;
         let session = session.map_err(|error| case.config.iter().fold(error, |error, config| config.blame(error)))?;
         session.skip(if plan.later { SETTLING } else { Duration::ZERO });
 
-        let mut run = Self { world, session, rig, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
+        let mut run = Self { world, session, harness, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
         for change in [None].into_iter().chain(case.changes.iter().map(Some)) {
             if change.is_some() {
                 held = hold(run.plan.lagging.as_ref()).await;
@@ -100,7 +115,7 @@ impl<'a> Run<'a> {
             run.make(change).await?;
             if !held.is_empty() {
                 run.lagging = run.plan.lagging.clone();
-                run.session.sweep();
+                run.session.resync();
                 run.settle(LAGGING).await?;
                 (held, run.lagging) = (Vec::new(), None);
             }
@@ -136,14 +151,14 @@ impl<'a> Run<'a> {
         Ok(objects.delete(&json!({"name": key.name()})).await?)
     }
 
-    /// Runs passes until none is due within this much of the guest's time.
+    /// Runs reconciles until none is due within this much of the guest's time.
     pub async fn settle(&mut self, mut time: Duration) -> Result<State> {
-        let (mut writes_before, mut last_pass) = (self.session.sent().await.len(), Instant::now());
+        let (mut writes_before, mut last_reconcile) = (self.session.sent().await.len(), Instant::now());
         loop {
-            let state = calm(self.world, self.rig, self.lagging.as_ref()).await?;
-            if self.run_due_passes(writes_before).await? {
-                last_pass = Instant::now();
-            } else if state.values().any(is_being_emptied) && last_pass.elapsed() < DELETION_PATIENCE {
+            let state = calm(self.world, self.harness, self.lagging.as_ref()).await?;
+            if self.run_due_keys(writes_before).await? {
+                last_reconcile = Instant::now();
+            } else if state.values().any(is_being_emptied) && last_reconcile.elapsed() < DELETION_TIMEOUT {
                 tokio::time::sleep(20 * POLL).await;
             } else if let Some(wait) = self.session.next_timer().filter(|wait| *wait <= time) {
                 self.session.skip(wait);
@@ -159,7 +174,7 @@ impl<'a> Run<'a> {
     }
 
     /// Returns whether there was any.
-    async fn run_due_passes(&mut self, writes_before: usize) -> Result<bool> {
+    async fn run_due_keys(&mut self, writes_before: usize) -> Result<bool> {
         let mut has_run = false;
         while self.session.step().await {
             has_run = true;
@@ -167,13 +182,13 @@ impl<'a> Run<'a> {
             let sent = self.session.sent().await;
             self.world.note(sent.iter().map(|sent| sent.kind.clone()));
             ensure!(
-                !self.session.is_waking_itself() && !is_endless(&sent[writes_before..]),
-                "it never goes quiet: its own writes keep waking it. Its last passes:\n{}",
-                self.last_passes(2)
+                !self.session.is_triggering_itself() && !is_endless(&sent[writes_before..]),
+                "it never goes quiet: its own writes keep triggering it. Its last reconciles:\n{}",
+                self.last_reconciles(2)
             );
             if self.session.is_interrupted().await {
                 self.delete_primary().await?;
-                calm(self.world, self.rig, None).await?;
+                calm(self.world, self.harness, None).await?;
                 self.session.restart().await?;
                 self.reports.clear();
             }
@@ -181,11 +196,13 @@ impl<'a> Run<'a> {
         Ok(has_run)
     }
 
-    /// The last pass of each key, if it failed.
-    pub fn failures(&self) -> Vec<&PassReport> {
-        let passes =
-            self.reports.iter().filter(|report| report.steps.first().is_some_and(|step| step.what == StepKind::Woken));
-        let latest: BTreeMap<_, _> = passes.map(|report| ((&report.by, &report.key), report)).collect();
+    /// The last reconcile of each key, if it failed.
+    pub fn failures(&self) -> Vec<&CallReport> {
+        let reconciles = self
+            .reports
+            .iter()
+            .filter(|report| report.steps.first().is_some_and(|step| step.what == StepKind::Triggered));
+        let latest: BTreeMap<_, _> = reconciles.map(|report| ((&report.by, &report.key), report)).collect();
         latest.into_values().filter(|report| report.failed).collect()
     }
 
@@ -194,10 +211,10 @@ impl<'a> Run<'a> {
             .failures()
             .into_iter()
             .filter(|report| case.fails.as_ref().is_none_or(|text| !report.result.contains(text)));
-        unexpected.map(|report| format!("the last pass of {} {} {}", report.by, report.key, report.result)).collect()
+        unexpected.map(|report| format!("the last reconcile of {} {} {}", report.by, report.key, report.result)).collect()
     }
 
-    pub fn last_passes(&self, count: usize) -> String {
+    pub fn last_reconciles(&self, count: usize) -> String {
         self.reports[self.reports.len().saturating_sub(count)..]
             .iter()
             .map(|report| explain::text(report) + "\n")
@@ -209,9 +226,9 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Keys that wake each other escape the host's own watch for a key that wakes itself.
+/// Keys that trigger each other escape the host's own watch for a key that triggers itself.
 fn is_endless(sent: &[Sent]) -> bool {
     let mut counts = BTreeMap::<_, usize>::new();
     sent.iter().for_each(|sent| *counts.entry((&sent.primary, &sent.label)).or_default() += 1);
-    sent.len() > 25 * MOST_WRITES_OF_A_KEY || counts.values().any(|count| *count > MOST_WRITES_OF_A_KEY)
+    sent.len() > 25 * MAX_WRITES_OF_A_KEY || counts.values().any(|count| *count > MAX_WRITES_OF_A_KEY)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Error, Kind, Mutation, Object, ObjectKey, Objects, Write};
 
 use super::SET_BY_THE_SERVER;
-use super::expectation::has;
+use super::pattern::has;
 use crate::commands::run::DEFAULT_NAMESPACE;
 use crate::document::Document;
 
@@ -95,7 +95,7 @@ impl World {
     /// Takes what there is now as what each run starts from.
     pub async fn remember(&mut self) -> Result<()> {
         self.keeper.resolve_afresh(&Kind::new("v1", "Namespace")).await?;
-        let catalog = self.keeper.discover(&wasmfleet_clusters::Reads::new(Arc::new(|_| {}))).await?;
+        let catalog = self.keeper.discover(&wasmfleet_clusters::Reads::untracked()).await?;
         let stored = catalog
             .resources
             .values()

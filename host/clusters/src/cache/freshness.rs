@@ -18,7 +18,7 @@ const USUAL_LAG: Duration = Duration::from_secs(2);
 struct Proof {
     /// Rises whenever the cache turns out to have missed something.
     epoch: u64,
-    /// When the cache was last known to be current. None while that is in doubt.
+    /// When the cache was last known to be current. None while that is not known.
     current_at: Option<Instant>,
 }
 
@@ -54,7 +54,7 @@ impl Freshness {
         self.proof.send_modify(|proof| proof.current_at = proof.current_at.max(Some(at)));
     }
 
-    pub fn doubt(&self) {
+    pub fn withdraw_proof(&self) {
         self.proof.send_modify(|proof| proof.current_at = None);
     }
 
@@ -76,7 +76,7 @@ impl Freshness {
     }
 }
 
-/// The caches that one pass has read, each with its epoch at the first read.
+/// The caches that one reconcile has read, each with its epoch at the first read.
 #[derive(Default)]
 pub(crate) struct Sources(Mutex<HashMap<u64, (Weak<Cache>, u64)>>);
 
@@ -98,7 +98,7 @@ impl Reads {
                 Ok(true) => Ok(()),
                 Ok(false) => {
                     // The cache may have recovered before the listening began.
-                    self.waker()(&cache.recovered.cause());
+                    self.trigger()(&cache.recovered.cause());
                     Err(Error::NotSynced(format!("the cache of {} was out of date when it was read", cache.subject)))
                 }
                 Err(_) => Err(Error::NotSynced(format!("the cache of {} is not known to be current", cache.subject))),
@@ -113,7 +113,7 @@ impl Reads {
         self.sources.0.lock().extend(taken);
     }
 
-    /// For the end of a pass, since a reader lives on until its key runs again.
+    /// For the end of a reconcile, since a reader lives on until its key runs again.
     pub fn forget_sources(&self) {
         *self.sources.0.lock() = HashMap::new();
     }

@@ -1,6 +1,7 @@
 //! The cache of one watch. One lock covers its objects and its readers, so a read and its registration are atomic.
 
 mod freshness;
+mod state;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -17,10 +18,12 @@ use tokio::time::Instant;
 
 use self::freshness::Freshness;
 pub(crate) use self::freshness::Sources;
+pub(crate) use self::state::WatchEvent;
+use self::state::WatchState;
 use self::store::Store;
 use self::tracker::Tracker;
 use crate::reads::{Signal, unique_id};
-use crate::{Awaited, Error, Kind, Object, ObjectKey, Paths, Reads, Result, Scope, Selector, Subscription};
+use crate::{Awaited, Kind, Object, ObjectKey, Paths, Reads, Result, Scope, Selector, Subscription};
 
 /// What a cache holds, and from where.
 #[derive(Debug)]
@@ -34,8 +37,12 @@ pub struct Watched {
 impl fmt::Display for Watched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;
-        self.scope.name.iter().try_for_each(|name| write!(f, " {name}"))?;
-        self.scope.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))?;
+        if let Some(name) = &self.scope.name {
+            write!(f, " {name}")?;
+        }
+        if let Some(namespace) = &self.scope.namespace {
+            write!(f, " in namespace {namespace}")?;
+        }
         write!(f, " on {}", self.cluster)
     }
 }
@@ -57,7 +64,7 @@ impl Target {
     }
 }
 
-/// A tracked read: its objects, and the paths in them whose change wakes the reader.
+/// A tracked read: its objects, and the paths in them whose change triggers the reader.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Interest {
     pub target: Target,
@@ -69,26 +76,6 @@ pub struct Change {
     pub key: ObjectKey,
     pub old: Option<Arc<Object>>,
     pub new: Option<Arc<Object>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum State {
-    Filling,
-    Synced,
-    /// The watch was interrupted. Reads are answered until the deadline, but no deletion rests on them.
-    Resuming {
-        until: Instant,
-        cause: Error,
-    },
-    /// It has turned out to be wrong, for this reason, and is being listed again.
-    Stale(String),
-    Broken(Error),
-}
-
-impl State {
-    fn is_filling(&self) -> bool {
-        matches!(self, Self::Filling | Self::Stale(_))
-    }
 }
 
 /// Hears of each change, and whether it is merely the first sight of an object that was there already.
@@ -105,7 +92,7 @@ struct Contents {
 impl Contents {
     fn announce(&self, watched: &Arc<Watched>, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
-            self.tracker.wake(watched, &change);
+            self.tracker.trigger(watched, &change);
             self.followers.values().for_each(|follower| follower(&change, !self.listed_before));
         }
     }
@@ -117,7 +104,7 @@ pub struct Cache {
     /// The watch passes it before each event.
     pub(crate) gate: Arc<RwLock<()>>,
     contents: Mutex<Contents>,
-    state: watch::Sender<State>,
+    state: watch::Sender<WatchState>,
     recovered: Signal,
     pub(crate) freshness: Freshness,
 }
@@ -130,7 +117,7 @@ impl Cache {
             subject: Arc::new(subject),
             gate: Arc::default(),
             contents: Mutex::default(),
-            state: watch::Sender::new(State::Filling),
+            state: watch::Sender::new(WatchState::Filling),
             freshness: Freshness::default(),
         })
     }
@@ -142,21 +129,6 @@ impl Cache {
     /// Makes the cache lag: until the guard is dropped, it hears of the host's own writes alone.
     pub async fn hold_back(&self) -> OwnedRwLockWriteGuard<()> {
         self.gate.clone().write_owned().await
-    }
-
-    /// Whether it holds just its part of `live`, which is a list of its whole kind in key order.
-    pub fn agrees_with(&self, live: &[Object]) -> bool {
-        let Scope { namespace, name } = &self.subject.scope;
-        let in_scope = live.iter().filter(|object| {
-            (namespace.is_none() || namespace.as_deref() == object.key.namespace())
-                && name.as_ref().is_none_or(|name| name == object.key.name())
-        });
-        let held = self.objects();
-        self.check().is_ok()
-            && held
-                .iter()
-                .map(|object| (&object.uid, object.version))
-                .eq(in_scope.map(|object| (&object.uid, object.version)))
     }
 
     /// All that it holds, synced or not.
@@ -171,31 +143,21 @@ impl Cache {
 
     /// Fails unless the cache is complete and its watch is open or has only just been interrupted.
     pub fn check(&self) -> Result<()> {
-        match &*self.state.borrow() {
-            State::Synced => Ok(()),
-            State::Filling => Err(Error::NotSynced(format!("{} is not listed yet", self.subject))),
-            State::Stale(cause) => {
-                Err(Error::NotSynced(format!("the cache of {} is out of date: {cause}", self.subject)))
-            }
-            State::Resuming { until, .. } if Instant::now() < *until => Ok(()),
-            State::Resuming { cause, .. } | State::Broken(cause) => {
-                Err(Error::NotSynced(format!("cannot watch {}: {cause}", self.subject)))
-            }
-        }
+        self.state.borrow().check(&self.subject, Instant::now())
     }
 
     pub(crate) fn is_synced(&self) -> bool {
-        *self.state.borrow() == State::Synced
+        *self.state.borrow() == WatchState::Synced
     }
 
     /// Whether it has turned out to be wrong, and is being listed again.
     pub fn is_stale(&self) -> bool {
-        matches!(*self.state.borrow(), State::Stale(_))
+        matches!(*self.state.borrow(), WatchState::Stale(_))
     }
 
     /// Whether the watch is broken because the server does not know its path.
     pub fn is_not_found(&self) -> bool {
-        matches!(&*self.state.borrow(), State::Broken(cause) if cause.code() == Some(404))
+        matches!(&*self.state.borrow(), WatchState::Broken(cause) if cause.code() == Some(404))
     }
 
     pub fn is_filling(&self) -> bool {
@@ -208,8 +170,8 @@ impl Cache {
         let _timed_out = tokio::time::timeout(longest, state.wait_for(|state| !state.is_filling())).await.is_err();
     }
 
-    /// The target's objects, in key order. With `wake_on`, the reader is woken when this answer would change.
-    /// If there is no answer, it is woken when there is one.
+    /// The target's objects, in key order. With `wake_on`, the reader is triggered when this answer would change.
+    /// If there is no answer, it is triggered when there is one.
     pub fn read(self: &Arc<Self>, target: Target, wake_on: Option<Paths>, reads: &Reads) -> Result<Vec<Arc<Object>>> {
         // Before the state is looked at, so that an epoch which ends meanwhile is the one that counts.
         let epoch = self.freshness.epoch();
@@ -223,7 +185,7 @@ impl Cache {
         let objects = contents.store.find(&target);
         if let Some(wake_on) = wake_on {
             let (id, interest) = (unique_id(), Arc::new(Interest { target, wake_on }));
-            contents.tracker.add(id, &interest, reads.waker());
+            contents.tracker.add(id, &interest, reads.trigger());
             drop(contents);
             let (cache, awaited) = (self.clone(), Awaited::Change(self.subject.clone(), interest.clone()));
             reads.hold(
@@ -235,17 +197,21 @@ impl Cache {
         Ok(objects)
     }
 
-    /// Has any change of the object wake the reader. This does not keep the watch open.
-    pub(crate) fn doubt(self: &Arc<Self>, key: &ObjectKey, reads: &Reads) {
+    /// Has any change of the object trigger the reader. This does not keep the watch open.
+    pub(crate) fn note_unknown_write(self: &Arc<Self>, key: &ObjectKey, reads: &Reads) {
         let interest = Arc::new(Interest { target: Target::One(key.clone()), wake_on: Paths::whole() });
         let (id, cache) = (unique_id(), Arc::downgrade(self));
-        self.contents.lock().tracker.add(id, &interest, reads.waker());
-        let end = move || cache.upgrade().iter().for_each(|cache| cache.contents.lock().tracker.remove(id, &interest));
-        reads.doubts.raise(self.id, key.clone(), Subscription::ended_by(end));
+        self.contents.lock().tracker.add(id, &interest, reads.trigger());
+        let end = move || {
+            if let Some(cache) = cache.upgrade() {
+                cache.contents.lock().tracker.remove(id, &interest);
+            }
+        };
+        reads.unknown_writes.add(self.id, key.clone(), Subscription::ended_by(end));
     }
 
-    pub(crate) fn settle_doubt(&self, key: &ObjectKey, reads: &Reads) {
-        reads.doubts.settle(self.id, key);
+    pub(crate) fn resolve_unknown_write(&self, key: &ObjectKey, reads: &Reads) {
+        reads.unknown_writes.resolve(self.id, key);
     }
 
     /// What the cache holds under `key`, synced or not.
@@ -253,7 +219,7 @@ impl Cache {
         self.contents.lock().store.get(key).cloned()
     }
 
-    /// Tells `follower` of every object that is there, then of every change, under the rules of a [`crate::Waker`].
+    /// Tells `follower` of every object that is there, then of every change, under the rules of a [`crate::Trigger`].
     pub fn follow(self: &Arc<Self>, follower: impl Fn(&Change, bool) + Send + Sync + 'static) -> Subscription {
         let (id, cache) = (unique_id(), self.clone());
         let mut contents = self.contents.lock();
@@ -268,32 +234,20 @@ impl Cache {
     }
 
     /// Returns whether the state changed.
-    pub(crate) fn set_state(&self, state: State) -> bool {
-        if state != State::Synced {
-            self.freshness.doubt();
+    pub(crate) fn handle(&self, event: WatchEvent) -> bool {
+        let state = self.state.borrow().after(event, Instant::now());
+        if state != WatchState::Synced {
+            self.freshness.withdraw_proof();
         }
         let changed = self.state.send_replace(state.clone()) != state;
-        if changed && state == State::Synced {
+        if changed && state == WatchState::Synced {
             self.recovered.fire();
         }
         changed
     }
 
-    /// A cache that was current serves on for `grace`, however often it is interrupted again meanwhile.
-    pub(crate) fn interrupt(&self, cause: Error, grace: Duration) {
-        let state = match &*self.state.borrow() {
-            State::Synced => State::Resuming { until: Instant::now() + grace, cause },
-            State::Resuming { until, .. } => State::Resuming { until: *until, cause },
-            _ => State::Broken(cause),
-        };
-        self.set_state(state);
-    }
-
     pub(crate) fn begin_list(&self) {
-        // A watch that is known to be broken stays so until it works, and readers go on failing at once.
-        if self.check().is_ok() {
-            self.set_state(State::Filling);
-        }
+        self.handle(WatchEvent::ListStarted);
         self.freshness.disown_reads();
         self.contents.lock().store.begin_list();
     }

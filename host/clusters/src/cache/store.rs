@@ -10,7 +10,7 @@ use crate::{Object, ObjectKey};
 const REMEMBERED_DELETIONS: usize = 10_000;
 
 /// Every change updates every index, so selectors on further label keys scan instead.
-const MOST_INDEXES: usize = 32;
+const MAX_INDEXES: usize = 32;
 
 type ByValue = HashMap<Box<str>, BTreeSet<ObjectKey>>;
 
@@ -45,7 +45,7 @@ impl Store {
         };
         let first = ObjectKey::new(namespace, "");
         let within = |key: &ObjectKey| namespace.is_none() || key.namespace() == namespace;
-        let indexable = |label: &str| self.by_label.len() < MOST_INDEXES || self.by_label.contains_key(label);
+        let indexable = |label: &str| self.by_label.len() < MAX_INDEXES || self.by_label.contains_key(label);
         let Some((label, values)) = selector.anchor().filter(|(label, _)| indexable(label)) else {
             let candidates = self.objects.range(first..).take_while(|(key, _)| within(key));
             return candidates.map(|(_, object)| object).filter(|object| selector.matches(object)).cloned().collect();

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::Error;
 
 const SEEDS: u64 = 300;
 const STEPS: usize = 250;
@@ -71,7 +72,7 @@ struct Reader {
     filter: Filter,
     field: Option<&'static str>,
     answer: Vec<Value>,
-    woken: Arc<AtomicBool>,
+    triggered: Arc<AtomicBool>,
     _reads: Reads,
 }
 
@@ -86,9 +87,9 @@ impl Reader {
             None => Target::Many { namespace: namespace.map(Into::into), selector: filter.0.parse().unwrap() },
         };
         let paths = field.map_or(Paths::whole(), |field| Paths::parse(&[format!("/{field}")]).unwrap());
-        let (woken, reads) = flagged_reads();
+        let (triggered, reads) = flagged_reads();
         let found = cache.read(target, Some(paths), &reads).ok()?;
-        let mut reader = Self { namespace, name, filter, field, answer: vec![], woken, _reads: reads };
+        let mut reader = Self { namespace, name, filter, field, answer: vec![], triggered, _reads: reads };
         reader.answer = reader.expected(&contents(cache));
         let found: Vec<_> = found.iter().map(|object| reader.view(&parsed(object))).collect();
         assert_eq!(found, reader.answer, "a read returns what a scan finds");
@@ -111,9 +112,9 @@ impl Reader {
 }
 
 fn flagged_reads() -> (Arc<AtomicBool>, Reads) {
-    let woken = Arc::new(AtomicBool::new(false));
-    let flag = woken.clone();
-    (woken, Reads::new(Arc::new(move |_| flag.store(true, Ordering::SeqCst))))
+    let triggered = Arc::new(AtomicBool::new(false));
+    let flag = triggered.clone();
+    (triggered, Reads::new(Arc::new(move |_| flag.store(true, Ordering::SeqCst))))
 }
 
 fn everything() -> Target {
@@ -183,7 +184,7 @@ impl World {
         if let Some((objects, position)) = self.listing.take() {
             self.cache
                 .finish_list(objects.into_values().map(Object::of).map(Arc::new).collect(), Some(position as u64));
-            self.cache.set_state(State::Synced);
+            self.cache.handle(WatchEvent::Current);
             self.delivered = position;
         } else if let Some(step) = self.server.history.get(self.delivered) {
             self.cache.observe(Object::of(step.object.clone()), step.gone);
@@ -196,7 +197,7 @@ impl World {
 }
 
 #[test]
-fn a_reader_is_woken_exactly_when_its_answer_changes() {
+fn a_reader_is_triggered_exactly_when_its_answer_changes() {
     for seed in 0..SEEDS {
         let (mut world, mut readers) = (World::new(seed), Vec::<Reader>::new());
         for _ in 0..STEPS {
@@ -204,7 +205,7 @@ fn a_reader_is_woken_exactly_when_its_answer_changes() {
             let objects = contents(&world.cache);
             readers.retain(|reader| {
                 let changed = reader.expected(&objects) != reader.answer;
-                assert_eq!(reader.woken.load(Ordering::SeqCst), changed, "seed {seed}");
+                assert_eq!(reader.triggered.load(Ordering::SeqCst), changed, "seed {seed}");
                 !changed
             });
             if readers.len() < 12 {
@@ -248,21 +249,21 @@ fn reads_see_own_writes_never_go_backwards_and_end_at_the_servers_state() {
 }
 
 #[test]
-fn a_cache_that_is_not_synced_fails_its_reads_and_wakes_them_on_recovery() {
-    for state in [State::Filling, State::Broken(Error::Unreachable("cut".into()))] {
-        let (cache, (woken, reads)) = (things(), flagged_reads());
-        cache.set_state(state);
+fn a_cache_that_is_not_synced_fails_its_reads_and_triggers_them_on_recovery() {
+    for event in [WatchEvent::Expired, WatchEvent::Failed(Error::Unreachable("cut".into()))] {
+        let (cache, (triggered, reads)) = (things(), flagged_reads());
+        cache.handle(event);
         assert!(matches!(cache.read(everything(), None, &reads), Err(Error::NotSynced(_))));
-        assert!(!woken.load(Ordering::SeqCst));
-        cache.set_state(State::Synced);
-        assert!(woken.load(Ordering::SeqCst));
+        assert!(!triggered.load(Ordering::SeqCst));
+        cache.handle(WatchEvent::Current);
+        assert!(triggered.load(Ordering::SeqCst));
     }
 }
 
 #[test]
 fn a_change_visits_only_the_reads_that_it_could_concern_and_ended_reads_leave_nothing() {
     let (cache, (_, reads)) = (things(), flagged_reads());
-    cache.set_state(State::Synced);
+    cache.handle(WatchEvent::Current);
     for n in 0..1000 {
         let by_label = Target::Many { namespace: None, selector: format!("app=a{n}").parse().unwrap() };
         let by_namespace = Target::Many { namespace: Some(format!("n{n}")), selector: Selector::default() };

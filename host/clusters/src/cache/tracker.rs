@@ -5,10 +5,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::{Change, Interest, Target, Watched};
-use crate::{Cause, Object, ObjectKey, Waker};
+use crate::{Cause, Object, ObjectKey, Trigger};
 
 /// A read with more values than this is filed once, under its namespace.
-const MOST_ANCHORS: usize = 16;
+const MAX_ANCHORS: usize = 16;
 
 /// Where a read is filed, so that a change visits only the reads that it could concern.
 #[derive(Hash)]
@@ -18,7 +18,7 @@ enum Anchor<'a> {
     Label { namespace: Option<&'a str>, key: &'a str, value: &'a str },
 }
 
-type Reader = (Arc<Interest>, Waker);
+type Reader = (Arc<Interest>, Trigger);
 
 #[derive(Default)]
 pub(super) struct Tracker {
@@ -28,9 +28,9 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    pub fn add(&mut self, id: u64, interest: &Arc<Interest>, waker: &Waker) {
+    pub fn add(&mut self, id: u64, interest: &Arc<Interest>, trigger: &Trigger) {
         for place in self.places(id, interest) {
-            self.readers.insert(place, (interest.clone(), waker.clone()));
+            self.readers.insert(place, (interest.clone(), trigger.clone()));
         }
     }
 
@@ -47,15 +47,15 @@ impl Tracker {
             Target::One(key) => return vec![place(Anchor::Object(key))],
             Target::Many { namespace, selector } => (namespace.as_deref(), selector),
         };
-        match selector.anchor().filter(|(_, values)| values.len() <= MOST_ANCHORS) {
+        match selector.anchor().filter(|(_, values)| values.len() <= MAX_ANCHORS) {
             Some((key, values)) => values.iter().map(|value| place(Anchor::Label { namespace, key, value })).collect(),
             None => vec![place(Anchor::Namespace(namespace))],
         }
     }
 
-    pub fn wake(&self, watched: &Arc<Watched>, change: &Change) {
+    pub fn trigger(&self, watched: &Arc<Watched>, change: &Change) {
         let (mut differs_by_paths, mut latest) = (HashMap::new(), None);
-        for (interest, wake) in self.candidates(change) {
+        for (interest, trigger) in self.candidates(change) {
             let seen = |object: &&Arc<Object>| interest.target.includes(object);
             let concerned = match latest {
                 Some((equal, concerned)) if equal == interest => concerned,
@@ -68,7 +68,7 @@ impl Tracker {
             };
             latest = Some((interest, concerned));
             if concerned {
-                wake(&Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone()));
+                trigger(&Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone()));
             }
         }
     }

@@ -41,7 +41,7 @@ use crate::{ApiError, Backoff, Error, Result, Settings, with_causes};
 
 const USER_AGENT: &str = concat!("wasmfleet/", env!("CARGO_PKG_VERSION"));
 const REQUESTS_IN_FLIGHT: usize = 64;
-const MOST_TRIES: u32 = 4;
+const MAX_TRIES: u32 = 4;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(5);
 /// A request that takes this long starts a check of whether the server answers at all.
 const SLOW: Duration = Duration::from_secs(1);
@@ -156,7 +156,7 @@ impl Connection {
             };
             drop(permit);
             match retry_after(&response) {
-                Some(wait) if tries < MOST_TRIES => {
+                Some(wait) if tries < MAX_TRIES => {
                     if request.method != Method::GET && response.status().is_server_error() {
                         unclear = Some(self.refusal(response.status(), response.body()));
                     }

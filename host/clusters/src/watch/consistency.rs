@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{End, Relist, Watcher};
-use crate::cache::State;
+use crate::cache::WatchEvent;
 use crate::json::Members;
 use crate::live::{Form, Listing};
 use crate::{Object, ObjectKey};
@@ -90,7 +90,7 @@ impl Watcher {
                 current_at = Some(compared?);
             }
             if let Some(at) = current_at {
-                self.cache.set_state(State::Synced);
+                self.cache.handle(WatchEvent::Current);
                 self.cache.freshness.prove(at);
             }
         }
@@ -140,7 +140,7 @@ impl Watcher {
                 }
                 progress.number()
             };
-            // Also once it has caught up, since a pass may have read it just before that.
+            // Also once it has caught up, since a reconcile may have read it just before that.
             if began.elapsed() >= IN_FLIGHT {
                 self.cache.freshness.disown_reads();
             }

@@ -1,6 +1,7 @@
 //! The loop that keeps one cache in step with its API server.
 
 mod consistency;
+mod restart;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -16,18 +17,15 @@ use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::cache::State;
+pub use self::restart::Relist;
+use self::restart::{BACKOFF, End, Restart};
+use crate::cache::WatchEvent;
 use crate::connection::Connection;
 use crate::json::{self, Members, View};
 use crate::live::{Form, Listing, Position};
 use crate::resource::with_query;
-use crate::{Backoff, Cache, Error, Object, ObjectKey, Resource, Result, Scope, Settings};
+use crate::{Cache, Error, Object, ObjectKey, Resource, Result, Scope, Settings};
 
-const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(15) };
-/// A watch that ends sooner than this counts towards the backoff, however cleanly it ended.
-const SHORT_LIVED: Duration = Duration::from_secs(1);
-/// How long a cache serves on while its watch is being resumed.
-const GRACE: Duration = Duration::from_secs(15);
 /// No object comes near this, so a longer line is not an event.
 const LONGEST_EVENT: usize = 32 << 20;
 
@@ -56,53 +54,6 @@ impl Progress {
     }
 }
 
-/// Why a cache had to be listed again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Relist {
-    /// The server no longer has the events, which is routine.
-    Expired,
-    WentBack,
-    MissedChange,
-}
-
-impl Relist {
-    pub const ALL: [Self; 3] = [Self::Expired, Self::WentBack, Self::MissedChange];
-
-    /// A fixed word for metrics.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Expired => "expired",
-            Self::WentBack => "went_back",
-            Self::MissedChange => "missed_change",
-        }
-    }
-}
-
-/// Why a run of watches, each renewed on time, has ended.
-enum End {
-    /// It is likely to resume at once, so the cache serves on for a while.
-    Interrupted(Error),
-    Failed(Error),
-    Expired,
-    /// The cache is known to be wrong.
-    Stale(Relist, String),
-}
-
-impl From<Error> for End {
-    fn from(error: Error) -> Self {
-        let Error::Api(refusal) = &error else { return Self::Failed(error) };
-        match refusal.code {
-            410 => Self::Expired,
-            // A server answers so while it fills its own cache of the kind, as after any update of a CRD.
-            429 => Self::Interrupted(error),
-            _ if refusal.details.as_ref().is_some_and(|details| details.contains("ResourceVersionTooLarge")) => {
-                Self::Stale(Relist::WentBack, refusal.message.clone())
-            }
-            _ => Self::Failed(error),
-        }
-    }
-}
-
 /// An open watch.
 struct Stream {
     body: Body,
@@ -127,52 +78,39 @@ impl Watcher {
                 self.progress.lock().position = None;
                 Err(End::Failed(Error::Other("the host has panicked in this watch".into())))
             });
-            let worked = self.cache.is_synced() && began.elapsed() > SHORT_LIVED;
-            failures = if worked { 0 } else { failures + 1 };
-            let least_wait = self.conclude(end, worked);
+            let restart = Restart::after(end, self.cache.is_synced().then(|| began.elapsed()), failures);
+            let least_wait = restart.least_wait;
+            failures = restart.failures;
+            self.prepare(restart);
             if failures > 0 || !least_wait.is_zero() {
                 let wait = futures::future::join(BACKOFF.wait(failures), tokio::time::sleep(least_wait));
                 if let Err(down) = self.connection.unless_down(wait.map(Ok)).await {
-                    self.cache.set_state(State::Broken(down));
+                    self.cache.handle(WatchEvent::Failed(down));
                     self.connection.up().await;
                 }
             }
         }
     }
 
-    /// Sets the cache's state, and returns how long the server has asked to be left alone.
-    fn conclude(&self, end: End, worked: bool) -> Duration {
-        let watch = self.cache.subject().to_string();
-        match end {
-            End::Interrupted(cause) => {
-                let wait = retry_after(&cause);
-                self.cache.interrupt(cause, GRACE);
-                return wait;
-            }
-            // One dropped connection is mended at once. Only a watch that stays shut makes reads fail.
-            End::Failed(cause @ Error::Unreachable(_)) if worked => self.cache.interrupt(cause, GRACE),
-            End::Failed(cause) => {
-                if self.cache.set_state(State::Broken(cause.clone())) {
-                    tracing::warn!(watch, %cause, "the watch is broken");
-                    if cause.code() == Some(404) {
-                        self.discovery_wanted.notify_one();
-                    }
+    fn prepare(&self, Restart { event, relist, .. }: Restart) {
+        if let Some(reason) = relist {
+            self.progress.lock().position = None;
+            self.settings.traffic.count_relist(self.connection.label.clone(), reason);
+        }
+        let (watch, is_news) = (self.cache.subject().to_string(), self.cache.handle(event.clone()));
+        match event {
+            WatchEvent::Failed(cause) if is_news => {
+                tracing::warn!(watch, %cause, "the watch is broken");
+                if cause.code() == Some(404) {
+                    self.discovery_wanted.notify_one();
                 }
             }
-            End::Expired => self.start_over(Relist::Expired, State::Filling),
-            End::Stale(reason, cause) => {
+            WatchEvent::FoundStale(cause) => {
                 tracing::warn!(watch, cause, "the cache is out of date, and is listed again");
-                self.start_over(reason, State::Stale(cause));
                 self.discovery_wanted.notify_one();
             }
+            _ => {}
         }
-        Duration::ZERO
-    }
-
-    fn start_over(&self, reason: Relist, state: State) {
-        self.progress.lock().position = None;
-        self.cache.set_state(state);
-        self.settings.traffic.count_relist(self.connection.label.clone(), reason);
     }
 
     /// After a list the cache is current. After a resumption, it is only once a check has said so.
@@ -183,7 +121,7 @@ impl Watcher {
         }
         let stream = self.open().await?;
         tokio::select! {
-            // Events first, or a host that was frozen would take its own pause for the watch's.
+            // Events come first, or a host that was frozen would take its own pause for the watch's.
             biased;
             end = self.keep_renewing(stream) => end,
             end = self.keep_proving() => end,
@@ -208,7 +146,7 @@ impl Watcher {
         let (objects, version) = self.listing(fields.as_deref())?.run(&self.connection, keep).await?;
         self.cache.finish_list(objects, version.parse().ok());
         self.progress.lock().position = Some(version);
-        self.cache.set_state(State::Synced);
+        self.cache.handle(WatchEvent::Current);
         self.cache.freshness.prove(Instant::now());
         Ok(())
     }
@@ -295,12 +233,4 @@ impl Watcher {
         }
         Ok(())
     }
-}
-
-/// The wait that a 429 asks for, and otherwise none.
-fn retry_after(error: &Error) -> Duration {
-    let Error::Api(refusal @ crate::ApiError { code: 429, .. }) = error else { return Duration::ZERO };
-    let details = refusal.details.as_deref().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
-    let seconds = details.and_then(|details| details["retryAfterSeconds"].as_u64()).unwrap_or(1);
-    Duration::from_secs(seconds).min(BACKOFF.longest)
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use wasmfleet_clusters::{Kind, ObjectKey, Reads, Target};
 
-use crate::engine::Shared;
+use crate::context::HostContext;
 
 const ISSUED: &str = "wasmfleet.dev/issued";
 const LONGEST_OVERLAP: Duration = Duration::from_secs(600);
@@ -27,12 +27,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 #[derive(Clone)]
 pub(super) struct Certificate {
     pub tls: Arc<ServerConfig>,
-    /// What the API server should trust: PEM, in base64.
-    pub bundle: String,
+    /// What the API server should trust, in PEM.
+    pub bundle: Vec<u8>,
 }
 
+/// None until the first attempt has ended.
+pub(super) type CurrentCertificate = watch::Receiver<Option<Result<Certificate, String>>>;
+
 pub(super) async fn keep(
-    host: Arc<Shared>,
+    host: Arc<HostContext>,
     server_name: String,
     current: watch::Sender<Option<Result<Certificate, String>>>,
 ) {
@@ -41,17 +44,19 @@ pub(super) async fn keep(
         format!("wasmfleet-webhook-{}", &wasmfleet_sandbox::digest(server_name.as_bytes())["sha256:".len()..][..8]);
     let name = host.options.webhook.certificate_secret.as_ref().unwrap_or(&own);
     loop {
-        let reads = super::watched_reads(&changed);
+        let reads = Reads::notifying(&changed);
         let wait = match step(&host, name, &server_name, &reads).await {
             Ok((certificate, wait)) => {
-                certificate.into_iter().for_each(|certificate| drop(current.send_replace(Some(Ok(certificate)))));
+                if let Some(certificate) = certificate {
+                    current.send_replace(Some(Ok(certificate)));
+                }
                 wait
             }
             Err(error) => {
                 let cause =
                     format!("the webhook's certificate, in the Secret {}/{name}: {error:#}", host.options.namespace);
                 tracing::debug!(cause, "cannot bring the certificate up to date");
-                // One that works is served on.
+                // A certificate that works stays in use.
                 if !matches!(*current.borrow(), Some(Ok(_))) {
                     current.send_replace(Some(Err(cause)));
                 }
@@ -63,7 +68,12 @@ pub(super) async fn keep(
 }
 
 /// What to serve, unless the Secret has just been written, and when to look again.
-async fn step(host: &Shared, name: &str, server_name: &str, reads: &Reads) -> Result<(Option<Certificate>, Duration)> {
+async fn step(
+    host: &HostContext,
+    name: &str,
+    server_name: &str,
+    reads: &Reads,
+) -> Result<(Option<Certificate>, Duration)> {
     let (cluster, namespace, lifetime) =
         (host.clusters.local(), &host.options.namespace, host.options.webhook.certificate_lifetime);
     let found =
@@ -74,22 +84,20 @@ async fn step(host: &Shared, name: &str, server_name: &str, reads: &Reads) -> Re
     let served = |pair: &str, trusted: Vec<u8>| {
         anyhow::Ok(Certificate {
             tls: tls(&pem(&format!("{pair}.crt")), &pem(&format!("{pair}.key")))?,
-            bundle: STANDARD.encode(trusted),
+            bundle: trusted,
         })
     };
     if host.options.webhook.certificate_secret.is_some() {
         anyhow::ensure!(!secret.is_null(), "it does not exist");
-        return Ok((
-            Some(served("tls", Some(pem("ca.crt")).filter(|ca| !ca.is_empty()).unwrap_or(pem("tls.crt")))?),
-            LONGEST_WAIT,
-        ));
+        let trusted = if pem("ca.crt").is_empty() { pem("tls.crt") } else { pem("ca.crt") };
+        return Ok((Some(served("tls", trusted)?), LONGEST_WAIT));
     }
 
     let issued =
         secret["metadata"]["annotations"][ISSUED].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
     let age = issued.map(|issued| issued.elapsed().unwrap_or_default());
-    let (renewal, overlap, both) =
-        (lifetime * 2 / 3, (lifetime / 6).min(LONGEST_OVERLAP), [pem("tls.crt"), pem("previous.crt")].concat());
+    let (renewal, overlap) = (lifetime * 2 / 3, (lifetime / 6).min(LONGEST_OVERLAP));
+    let both = [pem("tls.crt"), pem("previous.crt")].concat();
     let newest = served("tls", both.clone());
     match (age, served("previous", both), newest) {
         (Some(age), Ok(previous), Ok(_)) if age < overlap => return Ok((Some(previous), overlap - age)),
@@ -98,10 +106,18 @@ async fn step(host: &Shared, name: &str, server_name: &str, reads: &Reads) -> Re
     }
 
     let (certificate, key) = issue(server_name, lifetime)?;
-    let previous = |key: &str| secret["data"][key].as_str().filter(|_| age.is_some_and(|age| age + overlap < lifetime));
-    let data = json!({"tls.crt": STANDARD.encode(certificate), "tls.key": STANDARD.encode(key), "previous.crt": previous("tls.crt"), "previous.key": previous("tls.key")});
+    let is_old_one_valid = age.is_some_and(|age| age + overlap < lifetime);
+    let previous = |key: &str| if is_old_one_valid { &secret["data"][key] } else { &Value::Null };
+    let data = json!({
+        "tls.crt": STANDARD.encode(certificate),
+        "tls.key": STANDARD.encode(key),
+        "previous.crt": previous("tls.crt"),
+        "previous.key": previous("tls.key"),
+    });
     let annotations = json!({ISSUED: humantime::format_rfc3339_millis(SystemTime::now()).to_string()});
-    let next = json!({"metadata": {"name": name, "resourceVersion": secret["metadata"]["resourceVersion"], "annotations": annotations}, "data": data});
+    let version = &secret["metadata"]["resourceVersion"];
+    let next =
+        json!({"metadata": {"name": name, "resourceVersion": version, "annotations": annotations}, "data": data});
     let secrets = cluster.objects("v1", "Secret", Some(namespace)).await?.unfenced();
     let written = match if secret.is_null() { secrets.create(&next).await } else { secrets.merge(name, &next).await } {
         Err(error) if error.code() == Some(404) && secret.is_null() => {
@@ -125,7 +141,8 @@ async fn step(host: &Shared, name: &str, server_name: &str, reads: &Reads) -> Re
 fn issue(server_name: &str, lifetime: Duration) -> Result<(String, String)> {
     let (mut params, key) = (rcgen::CertificateParams::new([server_name.to_owned()])?, rcgen::KeyPair::generate()?);
     let now = rcgen::date_time_ymd(1970, 1, 1) + SystemTime::now().duration_since(UNIX_EPOCH)?;
-    (params.not_before, params.not_after) = (now - CLOCK_SKEW, now + lifetime);
+    params.not_before = now - CLOCK_SKEW;
+    params.not_after = now + lifetime;
     params
         .distinguished_name
         .push(rcgen::DnType::CommonName, format!("wasmfleet webhook {}", now.unix_timestamp_nanos()));

@@ -1,77 +1,90 @@
 //! From an AdmissionReview to a question, and from the answer back.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use http::StatusCode;
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::Error;
 
 use crate::api::ADMISSION;
-use crate::engine::Shared;
-use crate::policy::{Answer, Asking, Changes, Facts, Question};
+use crate::call::Effects;
+use crate::call::review::{Answer, Asking, ask_chain};
+use crate::context::{Changes, Facts, HostContext, Question};
 
-/// Of the server's time-out, so that a slow policy is named in an answer that still arrives.
+/// Policies get this much of the server's timeout, so that a slow one is named in an answer that still arrives.
 const SHARE_OF_TIMEOUT: f64 = 0.8;
 
+/// The request with its types checked, and as it was sent. Policies get the latter, so that they lose no field.
+fn parse(body: &[u8]) -> anyhow::Result<(AdmissionRequest<DynamicObject>, Value)> {
+    let mut review: Value = serde_json::from_slice(body)?;
+    let objects =
+        ["object", "oldObject"].map(|field| (field, review.pointer_mut(&format!("/request/{field}")).map(Value::take)));
+    let request = AdmissionReview::<DynamicObject>::deserialize(&review)?.try_into()?;
+    let mut sent = review["request"].take();
+    for (field, object) in objects {
+        if let Some(object) = object {
+            sent[field] = object;
+        }
+    }
+    Ok((request, sent))
+}
+
 pub(super) async fn answer(
-    host: &Shared,
+    host: &HostContext,
     module: &str,
     webhook: &str,
     body: &[u8],
     timeout: Option<Duration>,
-) -> Result<Value, (StatusCode, String)> {
-    let malformed =
-        |cause: &dyn std::fmt::Display| (StatusCode::BAD_REQUEST, format!("it is not an AdmissionReview: {cause}"));
-    let mut review: Value = serde_json::from_slice(body).map_err(|error| malformed(&error))?;
-    let request = review.get_mut("request").filter(|request| request["uid"].is_string());
-    let mut request = request.ok_or_else(|| malformed(&"it has no request.uid"))?.take();
-
+) -> Result<String, (StatusCode, String)> {
+    let (request, mut sent) =
+        parse(body).map_err(|cause| (StatusCode::BAD_REQUEST, format!("it is not an AdmissionReview: {cause}")))?;
     let facts = Facts { module: module.into(), webhook: Some(webhook.into()), ..Facts::default() };
     let chain = host.policies.at(ADMISSION, None).ok().flatten().unwrap_or_default();
-    let link = chain.links.iter().find(|link| facts.concern(&link.module, &link.attachment));
-    let link = link
-        .ok_or_else(|| (StatusCode::NOT_FOUND, format!("the Module {module} has no webhook {webhook} on this host")))?;
-    let is_deletion = request["operation"] == "DELETE";
+    let Some(link) = chain.links.iter().find(|link| facts.concern(&link.module, &link.attachment)) else {
+        return Err((StatusCode::NOT_FOUND, format!("the Module {module} has no webhook {webhook} on this host")));
+    };
+    let is_deletion = request.operation == Operation::Delete;
     let changes = match link.attachment.webhook.mutating {
         true if is_deletion => Changes::None("a deletion has nothing to change"),
         true => Changes::SameObject,
         false => Changes::None("its attachment does not set webhook.mutating"),
     };
-    let subject = ["/operation", "/kind/kind", "/namespace", "/name"]
-        .iter()
-        .filter_map(|pointer| request.pointer(pointer)?.as_str())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let object = if is_deletion { request["oldObject"].clone() } else { request["object"].take() };
-    let question = Arc::new(Question {
-        point: ADMISSION.into(),
-        subject: format!("{webhook} {subject}"),
-        object,
-        context: request.to_string(),
-        changes,
-        facts,
-    });
+    let words = ["/operation", "/kind/kind", "/namespace", "/name"].map(|pointer| sent.pointer(pointer)?.as_str());
+    let subject = format!("{webhook} {}", words.into_iter().flatten().collect::<Vec<_>>().join(" "));
+    let object = if is_deletion { sent["oldObject"].clone() } else { sent["object"].take() };
+    let question =
+        Arc::new(Question { point: ADMISSION.into(), subject, object, context: sent.to_string(), changes, facts });
 
-    let Answer { result, notes } = chain
-        .ask(&question, &Asking::once(None, timeout.map(|timeout| timeout.mul_f64(SHARE_OF_TIMEOUT))), &host.metrics)
-        .await;
-    let warnings: Vec<_> = notes.iter().map(|note| note.replace(char::is_control, " ")).collect();
-    let mut response = json!({"uid": request["uid"], "allowed": result.is_ok(), "warnings": warnings});
+    let asking = Asking::once(Effects::real(), timeout.map(|timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)));
+    let Answer { result, notes } = ask_chain(&chain, &question, &asking, &host.metrics).await;
+    let mut response = AdmissionResponse::from(&request);
+    response.warnings = Some(notes.iter().map(|note| note.replace(char::is_control, " ")).collect());
     match result {
         Ok(None) => {}
         Ok(Some(changed)) => {
-            let patch = json!(json_patch::diff(&question.object, &changed)).to_string();
-            (response["patchType"], response["patch"]) = (json!("JSONPatch"), json!(STANDARD.encode(patch)));
+            // kube has the patch type of another version of json-patch, so the patch goes through its JSON.
+            let patch =
+                serde_json::from_value(json!(json_patch::diff(&question.object, &changed))).map_err(internal)?;
+            response = response.with_patch(patch).map_err(internal)?;
         }
         Err(Error::Refused(message)) => {
-            response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message})
+            response = response.deny(message);
+            response.result.code = 403;
+            response.result.reason = "Forbidden".into();
         }
-        Err(failure) => response["status"] = json!({"code": 500, "message": failure.to_string()}),
+        Err(failure) => {
+            response = response.deny(failure);
+            response.result.code = 500;
+        }
     }
-    Ok(
-        json!({"apiVersion": review["apiVersion"].as_str().unwrap_or("admission.k8s.io/v1"), "kind": "AdmissionReview", "response": response}),
-    )
+    serde_json::to_string(&response.into_review()).map_err(internal)
+}
+
+fn internal(error: impl Display) -> (StatusCode, String) {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("cannot encode the answer: {error}"))
 }

@@ -1,89 +1,150 @@
-//! The TLS server that API servers call.
+//! The TLS endpoint that API servers call.
 
-use std::convert::Infallible;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, Request, Response, StatusCode, header};
+use anyhow::{Context, Result, anyhow};
+use http::{Method, Response, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
-use tokio::sync::watch;
-use tokio_rustls::TlsAcceptor;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
+use rustls::ServerConfig;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::certificate::Certificate;
+use super::certificate::{self, CurrentCertificate};
 use super::review;
-use crate::engine::Shared;
+use crate::context::HostContext;
+use crate::util::http::{Handler, Request, bind, response, serve};
 
-/// An object and its old state, each as large as an API server takes.
+/// This has room for an object and its old state, each as large as an API server takes.
 const LARGEST_REVIEW: usize = 7 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Longer than an API server keeps an idle connection, so that the two never close and use one at the same moment.
-const IDLE: Duration = Duration::from_secs(120);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) async fn serve(
-    host: Arc<Shared>,
-    listener: TcpListener,
-    certificate: watch::Receiver<Option<Result<Certificate, String>>>,
-) {
-    loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors, most likely, which spinning would not mend.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
+/// It starts when the first Module needs it.
+pub(crate) struct WebhookServer {
+    pub(super) host: Arc<HostContext>,
+    listening: OnceCell<Listening>,
+}
+
+struct Listening {
+    /// Where a client on this machine reaches it.
+    address: SocketAddr,
+    certificate: CurrentCertificate,
+    _tasks: [AbortOnDropHandle<()>; 2],
+}
+
+impl WebhookServer {
+    pub fn new(host: Arc<HostContext>) -> Arc<Self> {
+        Arc::new(Self { host, listening: OnceCell::new() })
+    }
+
+    /// None until the server has started.
+    pub(super) fn certificate(&self) -> Option<CurrentCertificate> {
+        Some(self.listening.get()?.certificate.clone())
+    }
+
+    /// How the API server reaches this path. The first call starts the server, and waits for its certificate.
+    pub(super) async fn client_config(&self, path: &str) -> Result<WebhookClientConfig> {
+        let listening = self.listening.get_or_try_init(|| self.listen()).await?;
+        let certificate = listening.certificate.clone().wait_for(Option::is_some).await?.clone();
+        let bundle = certificate.context("there is no certificate")?.map_err(|cause| anyhow!(cause))?.bundle;
+        let mut config = WebhookClientConfig { ca_bundle: Some(ByteString(bundle)), service: None, url: None };
+        let options = &self.host.options;
+        match (&options.webhook.url, &options.webhook.service) {
+            (Some(url), _) => config.url = Some(format!("{}{path}", url.to_string().trim_end_matches('/'))),
+            (None, Some((name, port))) => {
+                config.service = Some(ServiceReference {
+                    namespace: options.namespace.clone(),
+                    name: name.clone(),
+                    port: Some((*port).into()),
+                    path: Some(path.into()),
+                });
+            }
+            (None, None) => config.url = Some(format!("https://{}{path}", listening.address)),
+        }
+        Ok(config)
+    }
+
+    async fn listen(&self) -> Result<Listening> {
+        let (host, options) = (&self.host, &self.host.options.webhook);
+        let listener = bind(&options.bind_address)
+            .await
+            .with_context(|| format!("cannot listen on {}; set --webhook-bind-address", options.bind_address))?;
+        let mut address = listener.local_addr()?;
+        tracing::info!(%address, "serving admission webhooks");
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        let server_name = match (&options.url, &options.service) {
+            (Some(url), _) => url.host().unwrap_or_default().trim_matches(['[', ']']).into(),
+            (None, Some((service, _))) => format!("{service}.{}.svc", host.options.namespace),
+            (None, None) => address.ip().to_string(),
         };
-        let (Some(Ok(certificate)), Ok(()), host) =
-            (certificate.borrow().clone(), stream.set_nodelay(true), host.clone())
-        else {
-            continue;
-        };
-        tokio::spawn(async move {
-            let Ok(Ok(stream)) =
-                tokio::time::timeout(PATIENCE, TlsAcceptor::from(certificate.tls).accept(stream)).await
-            else {
-                return;
-            };
-            let service =
-                hyper::service::service_fn(|request| async { Ok::<_, Infallible>(respond(&host, request).await) });
-            let _caller_has_gone = http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(IDLE)
-                .serve_connection(TokioIo::new(stream), service)
-                .await;
-        });
+        let (sender, certificate) = tokio::sync::watch::channel(None);
+        let tasks = [
+            host.spawn_vital(certificate::keep(host.clone(), server_name, sender)),
+            host.spawn_vital(serve(listener, Reviews { host: host.clone(), certificate: certificate.clone() })),
+        ];
+        Ok(Listening { address, certificate, _tasks: tasks })
     }
 }
 
-/// Whatever is not a review's answer is an HTTP error, to which the API server applies the failure policy.
-async fn respond(host: &Shared, request: Request<Incoming>) -> Response<String> {
-    let (head, body) = request.into_parts();
-    let timeout = head.uri.query().and_then(|query| {
-        crate::api::parse_duration(query.split('&').find_map(|pair| pair.strip_prefix("timeout="))?).ok()
-    });
-    let answer = match (
-        head.uri.path().rsplit('/').collect::<Vec<_>>().as_slice(),
-        tokio::time::timeout(PATIENCE, Limited::new(body, LARGEST_REVIEW).collect()).await,
-    ) {
-        (_, Ok(Err(error))) if error.is::<LengthLimitError>() => {
-            Err((StatusCode::PAYLOAD_TOO_LARGE, format!("a review may have {LARGEST_REVIEW} bytes at most")))
+struct Reviews {
+    host: Arc<HostContext>,
+    certificate: CurrentCertificate,
+}
+
+impl Handler for Reviews {
+    fn tls(&self) -> io::Result<Option<Arc<ServerConfig>>> {
+        match &*self.certificate.borrow() {
+            Some(Ok(certificate)) => Ok(Some(certificate.tls.clone())),
+            _ => Err(io::Error::other("there is no certificate yet")),
         }
-        (_, Err(_)) => Err((StatusCode::REQUEST_TIMEOUT, format!("the review did not arrive within {PATIENCE:?}"))),
-        ([webhook, module, ..], Ok(Ok(body))) if head.method == Method::POST => {
-            let (began, answer) =
-                (std::time::Instant::now(), review::answer(host, module, webhook, &body.to_bytes(), timeout).await);
-            // Only what is answered has a name that is known to be one of a few.
-            answer.inspect(|_| host.metrics.count_webhook(module, webhook, began.elapsed()))
+    }
+
+    /// Whatever is not a review's answer is an HTTP error, to which the API server applies the failure policy.
+    async fn respond(&self, request: Request) -> Response<String> {
+        match self.answer(request).await {
+            Ok(review) => response(StatusCode::OK, "application/json", review),
+            Err((status, cause)) => response(status, "text/plain", cause),
         }
-        _ => Err((StatusCode::BAD_REQUEST, "expected an AdmissionReview, posted to /MODULE/WEBHOOK".into())),
-    };
-    let (status, content_type, body) = answer.map_or_else(
-        |(status, cause)| (status, "text/plain", cause),
-        |review| (StatusCode::OK, "application/json", review.to_string()),
-    );
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
-    response
+    }
+}
+
+impl Reviews {
+    async fn answer(&self, request: Request) -> Result<String, (StatusCode, String)> {
+        let bad_request = || (StatusCode::BAD_REQUEST, "expected an AdmissionReview, posted to /MODULE/WEBHOOK".into());
+        let (head, body) = request.into_parts();
+        let body = match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, LARGEST_REVIEW).collect()).await {
+            Ok(Ok(body)) => body.to_bytes(),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => {
+                return Err((
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("a review may have {LARGEST_REVIEW} bytes at most"),
+                ));
+            }
+            Ok(Err(_)) => return Err(bad_request()),
+            Err(_) => {
+                return Err((
+                    StatusCode::REQUEST_TIMEOUT,
+                    format!("the review did not arrive within {BODY_TIMEOUT:?}"),
+                ));
+            }
+        };
+        let mut segments = head.uri.path().rsplit('/');
+        let (Some(webhook), Some(module), &Method::POST) = (segments.next(), segments.next(), &head.method) else {
+            return Err(bad_request());
+        };
+        let timeout = head.uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("timeout="));
+        let timeout = timeout.and_then(|text| crate::api::parse_duration(text).ok());
+        let began = Instant::now();
+        let answer = review::answer(&self.host, module, webhook, &body, timeout).await?;
+        // Only now are the names known to be among a few, as the labels of a metric have to be.
+        self.host.metrics.count_webhook(module, webhook, began.elapsed());
+        Ok(answer)
+    }
 }

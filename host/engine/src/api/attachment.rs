@@ -183,13 +183,12 @@ pub fn parse_selector(selector: &LabelSelector) -> anyhow::Result<wasmfleet_clus
 impl fmt::Display for Attachment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "attach the policy {} to {}", self.name, self.point)?;
-        self.r#match
-            .rules
-            .iter()
-            .try_for_each(|rule| write!(f, "; for {}: {}", rule.verbs.join(", "), rule.resources.join(", ")))?;
-        self.webhook
-            .configuration
-            .iter()
-            .try_for_each(|name| write!(f, "; in the webhook configuration {name}, which it replaces"))
+        for rule in &self.r#match.rules {
+            write!(f, "; for {}: {}", rule.verbs.join(", "), rule.resources.join(", "))?;
+        }
+        if let Some(name) = &self.webhook.configuration {
+            write!(f, "; in the webhook configuration {name}, which it replaces")?;
+        }
+        Ok(())
     }
 }

@@ -32,13 +32,14 @@ pub struct InquiryStatus {
 #[serde(default)]
 pub struct Explanation {
     /// The earliest first.
-    pub passes: Vec<PassReport>,
+    #[serde(rename = "passes")]
+    pub calls: Vec<CallReport>,
     pub waiting: Vec<Waiting>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct PassReport {
+pub struct CallReport {
     pub time: String,
     pub milliseconds: u64,
     pub revision: String,
@@ -64,7 +65,8 @@ pub struct Step {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StepKind {
-    Woken,
+    #[serde(rename = "woken")]
+    Triggered,
     Read,
     Wrote,
     Asked,
@@ -73,7 +75,7 @@ pub enum StepKind {
     Note,
 }
 
-/// What will give one controller's key its next pass.
+/// What will give one controller's key its next reconcile.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Waiting {

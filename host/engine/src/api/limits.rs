@@ -34,7 +34,7 @@ impl Limits {
         self.concurrency.unwrap_or(DEFAULT_CONCURRENCY)
     }
 
-    pub fn per_pass(&self) -> anyhow::Result<wasmfleet_sandbox::Limits> {
+    pub fn per_call(&self) -> anyhow::Result<wasmfleet_sandbox::Limits> {
         let memory = self.memory.as_ref().map(bytes).transpose().context("limits.memory")?;
         let timeout = self.timeout.as_deref().map(parse_duration).transpose().context("limits.timeout")?;
         let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     fn limits(value: Value) -> anyhow::Result<wasmfleet_sandbox::Limits> {
-        serde_json::from_value::<Limits>(value)?.per_pass()
+        serde_json::from_value::<Limits>(value)?.per_call()
     }
 
     #[test]
@@ -86,7 +86,7 @@ mod tests {
     }
 
     #[test]
-    fn a_limit_that_no_pass_could_meet_is_refused_by_name() {
+    fn a_limit_that_no_reconcile_could_meet_is_refused_by_name() {
         for (field, value) in [
             ("memory", json!(256)),
             ("memory", json!("9Gi")),

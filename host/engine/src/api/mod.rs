@@ -1,25 +1,34 @@
 //! The `Module` resource, the `Preview` and the `Inquiry`. Their schemas, with the meaning of each field, are in `crds/`.
 
+mod action;
 mod attachment;
+mod connection;
+#[cfg(test)]
+mod crd_tests;
 mod inquiry;
 mod limits;
+mod namespaces;
 mod preview;
+mod revisions;
+mod rule;
 mod salvage;
 mod status;
 
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
+pub(crate) use self::action::{Action, Place};
 pub use self::attachment::*;
+pub use self::connection::Connection;
 pub use self::inquiry::*;
 pub use self::limits::{Limits, parse_duration, parse_size};
 pub use self::preview::*;
+pub use self::rule::Rule;
 pub use self::status::*;
-use crate::{Connection, Rule};
 
 pub const GROUP: &str = "wasmfleet.dev";
 pub const API_VERSION: &str = "wasmfleet.dev/v1alpha1";
@@ -42,8 +51,14 @@ impl Module {
     }
 
     /// For what the garbage collector should remove along with it.
-    pub(crate) fn as_owner(&self) -> Value {
-        json!({"apiVersion": API_VERSION, "kind": KIND, "name": self.name(), "uid": self.metadata.uid})
+    pub(crate) fn as_owner(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: API_VERSION.into(),
+            kind: KIND.into(),
+            name: self.name().into(),
+            uid: self.metadata.uid.clone().unwrap_or_default(),
+            ..OwnerReference::default()
+        }
     }
 
     pub(crate) fn is_older_than(&self, other: &Self) -> bool {
@@ -71,8 +86,8 @@ pub struct Spec {
     pub crds: CrdPolicy,
     #[serde(default)]
     pub suspend: bool,
-    #[serde(default, skip_serializing_if = "Probation::is_unset")]
-    pub probation: Probation,
+    #[serde(default, skip_serializing_if = "ProbationSpec::is_unset")]
+    pub probation: ProbationSpec,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub candidate: Option<RevisionSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,7 +113,7 @@ impl Spec {
             revision,
             crds: CrdPolicy::Create,
             suspend: false,
-            probation: Probation::default(),
+            probation: ProbationSpec::default(),
             candidate: None,
             recording: None,
             log_level: None,
@@ -110,7 +125,8 @@ impl Spec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct RecordingSpec {
-    pub passes: Recorded,
+    #[serde(rename = "passes")]
+    pub calls: Recorded,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_size: Option<Value>,
     pub show_secrets: bool,
@@ -130,7 +146,7 @@ impl RecordingSpec {
     }
 }
 
-/// What swaps as one.
+/// The fields of a spec that are swapped together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RevisionSpec {
     pub source: Source,
@@ -184,7 +200,7 @@ pub enum CrdPolicy {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Probation {
+pub struct ProbationSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -193,7 +209,7 @@ pub struct Probation {
     pub max_deletions: Option<u64>,
 }
 
-impl Probation {
+impl ProbationSpec {
     fn is_unset(&self) -> bool {
         *self == Self::default()
     }

@@ -23,7 +23,7 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub key: String,
-    pub action: Action,
+    pub action: DifferenceKind,
     pub object: String,
     /// Unified, from the object as the active revision leaves it to the object as the candidate does.
     pub diff: String,
@@ -31,7 +31,7 @@ pub struct Difference {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum DifferenceKind {
     Create,
     Change,
     Delete,

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use wasmfleet_clusters::Kind;
 
-use super::{Probation, RevisionSpec};
-use crate::{Connection, Rule};
+use super::{Connection, ProbationSpec, RevisionSpec, Rule};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -19,16 +18,16 @@ pub struct Status {
     pub last_trap: Option<LastTrap>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Identity>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rival: Option<Rival>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub accusation: Option<Accusation>,
+    #[serde(rename = "rival", skip_serializing_if = "Option::is_none")]
+    pub conflicting_host: Option<ConflictingHost>,
+    #[serde(rename = "accusation", skip_serializing_if = "Option::is_none")]
+    pub failure_report: Option<FailureReport>,
 }
 
-/// A standby's word that a revision has failed its probation in the reviews that it answered.
+/// A standby's report that a revision has failed its probation in the reviews that it answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Accusation {
+pub struct FailureReport {
     pub revision: String,
     pub message: String,
 }
@@ -36,7 +35,7 @@ pub struct Accusation {
 /// Another host that selects the Module, and its question whether the one that runs it is still there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Rival {
+pub struct ConflictingHost {
     pub name: String,
     pub asked: String,
     pub answered: bool,
@@ -62,7 +61,7 @@ impl Status {
 pub const READY: &str = "Ready";
 /// The watch of every controller's primary kind works.
 pub const SYNCED: &str = "Synced";
-/// No key keeps failing or keeps waking itself.
+/// No key keeps failing or keeps triggering itself.
 pub const PASSING: &str = "Passing";
 /// The host's own RBAC allows all that the module is granted.
 pub const AUTHORIZED: &str = "Authorized";
@@ -71,13 +70,13 @@ pub const PROVEN: &str = "Proven";
 /// The reason of `Proven` until then.
 pub const ON_PROBATION: &str = "OnProbation";
 pub const PENDING: &str = "Pending";
-/// Only there on probation: every key has had a pass, and none has done worse than under the last good revision.
+/// Only there on probation: every key has had a reconcile, and none has done worse than under the last good revision.
 pub const TRIED: &str = "Tried";
 /// Every point that a policy is attached to is open, and the webhooks are registered.
 pub const ATTACHED: &str = "Attached";
 /// Only there, and false, while a second host selects the Module.
 pub const EXCLUSIVE: &str = "Exclusive";
-/// The candidate has been rehearsed on every key.
+/// The candidate has had a dry run of every key.
 pub const PREVIEWED: &str = "Previewed";
 /// The reason of `Ready` once the spec's own revision has failed its probation.
 pub const ROLLED_BACK: &str = "RolledBack";
@@ -169,7 +168,7 @@ pub struct Bound {
 pub struct Rejection {
     #[serde(flatten)]
     pub record: Record,
-    pub probation: Probation,
+    pub probation: ProbationSpec,
     pub message: String,
 }
 

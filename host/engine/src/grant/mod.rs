@@ -1,37 +1,25 @@
 //! What a module may do. Nothing is allowed by default.
 
-mod action;
-mod connection;
-mod namespaces;
-mod rule;
-
-use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, ensure};
-use parking_lot::Mutex;
 use wasmfleet_clusters::{Error, Remote, Scope};
 use wasmfleet_sandbox::abi::SecretKey;
 
-pub(crate) use self::action::{Action, Place};
-pub use self::connection::Connection;
-pub use self::rule::Rule;
-use self::rule::matches;
-use crate::api::{self, Bound};
+use crate::api::{self, Action, Bound, Connection, Place, Rule};
 
-const MOST_RULES: usize = 4096;
-const MOST_CONNECTIONS: usize = 256;
+const MAX_RULES: usize = 4096;
+const MAX_CONNECTIONS: usize = 256;
 /// Each rule counts as its groups times its resources, namespaces, names and verbs.
-const MOST_ACTIONS: usize = 1_000_000;
+const MAX_ACTIONS: usize = 1_000_000;
 
 /// Checks each entry, and that every connection that a rule names is there.
 pub(crate) fn validate(rules: &[Rule], connections: &[Connection]) -> anyhow::Result<()> {
-    ensure!(rules.len() <= MOST_RULES, "there may be {MOST_RULES} permissions");
-    ensure!(connections.len() <= MOST_CONNECTIONS, "there may be {MOST_CONNECTIONS} connections");
+    ensure!(rules.len() <= MAX_RULES, "there may be {MAX_RULES} permissions");
+    ensure!(connections.len() <= MAX_CONNECTIONS, "there may be {MAX_CONNECTIONS} connections");
     let accesses: Vec<_> = connections.iter().map(Connection::secret_access).collect();
     let actions = rules.iter().chain(&accesses).map(Rule::action_count).fold(0, usize::saturating_add);
-    ensure!(actions <= MOST_ACTIONS, "the permissions may come to {MOST_ACTIONS} single actions");
+    ensure!(actions <= MAX_ACTIONS, "the permissions may come to {MAX_ACTIONS} single actions");
     for (index, connection) in connections.iter().enumerate() {
         connection.validate().with_context(|| format!("connections[{index}]"))?;
         let name = &connection.name;
@@ -47,7 +35,25 @@ pub(crate) fn validate(rules: &[Rule], connections: &[Connection]) -> anyhow::Re
     Ok(())
 }
 
-pub(crate) type Asked = Arc<Mutex<BTreeSet<(Rule, bool)>>>;
+/// What a guest needs for one call to the host.
+#[derive(Clone, Copy)]
+pub(crate) enum Permission<'a> {
+    Action(Action<'a>),
+    /// A list that only a wildcard covers may run, and [`Grant::shows`] then leaves out the host's own objects.
+    List(Action<'a>),
+    Probe(Place<'a>, &'a str),
+    Consult(&'a str),
+}
+
+impl From<Permission<'_>> for Rule {
+    fn from(permission: Permission) -> Self {
+        match permission {
+            Permission::Action(action) | Permission::List(action) => action.into(),
+            Permission::Probe(place, path) => Self::to_probe(place, path),
+            Permission::Consult(point) => Self::to_consult(point),
+        }
+    }
+}
 
 pub(crate) struct Grant {
     rules: Vec<Rule>,
@@ -57,8 +63,6 @@ pub(crate) struct Grant {
     lease_namespace: Option<String>,
     /// A further grant that has to allow each thing too.
     within: Option<Box<Self>>,
-    /// In a test of the guest, all that it has asked to do, and whether it was allowed.
-    pub asked: OnceLock<Asked>,
 }
 
 impl Grant {
@@ -70,7 +74,6 @@ impl Grant {
             host_namespace: host_namespace.into(),
             lease_namespace: None,
             within: None,
-            asked: OnceLock::new(),
         })
     }
 
@@ -86,16 +89,8 @@ impl Grant {
             host_namespace: self.host_namespace.clone(),
             lease_namespace: self.lease_namespace.clone(),
             within: None,
-            asked: OnceLock::new(),
         };
         Self { within: Some(Box::new(within)), ..self }
-    }
-
-    fn noted(&self, is_allowed: bool, rule: impl FnOnce() -> Rule) -> bool {
-        if let Some(asked) = self.asked.get() {
-            asked.lock().insert((rule(), is_allowed));
-        }
-        is_allowed
     }
 
     fn has_rule(&self, fits: &dyn Fn(&Rule) -> bool) -> bool {
@@ -104,7 +99,9 @@ impl Grant {
 
     /// The first connection grant that covers these Secrets and reaches that far.
     pub fn connection_to(&self, secrets: &[&SecretKey], remote: &Remote) -> Result<&Connection, Error> {
-        self.within.iter().try_for_each(|outer| outer.connection_to(secrets, remote).map(drop))?;
+        if let Some(outer) = &self.within {
+            outer.connection_to(secrets, remote)?;
+        }
         let grants = self.connections_for(secrets)?;
         let grant = grants.iter().find(|grant| grant.check_reach(remote).is_ok()).unwrap_or(&grants[0]);
         grant.check_reach(remote).map(|()| *grant)
@@ -112,7 +109,9 @@ impl Grant {
 
     /// The connection grants under which the host may read all these Secret keys. Never empty.
     pub fn connections_for(&self, secrets: &[&SecretKey]) -> Result<Vec<&Connection>, Error> {
-        self.within.iter().try_for_each(|outer| outer.connections_for(secrets).map(drop))?;
+        if let Some(outer) = &self.within {
+            outer.connections_for(secrets)?;
+        }
         let reads_all =
             |connection: &&Connection| secrets.iter().all(|key| connection.reads(key, &self.host_namespace));
         let found: Vec<_> = self.connections.iter().filter(reads_all).collect();
@@ -145,19 +144,18 @@ impl Grant {
         self.has_rule(&|rule| rule.covers(action) && (!reserved || rule.spells_out(action)))
     }
 
-    pub fn check(&self, action: &Action) -> Result<(), Error> {
-        match self.noted(self.allows(action), || Rule::from(*action)) {
-            true => Ok(()),
-            false if self.covers(action) => {
+    pub fn check(&self, permission: Permission) -> Result<(), Error> {
+        match permission {
+            Permission::Action(action) if self.allows(&action) => Ok(()),
+            Permission::Action(action) if self.covers(&action) => {
                 Err(denied(format_args!("{action}, since no wildcard covers the host's own objects")))
             }
-            false => Err(denied(action)),
+            Permission::List(list) if self.covers(&list) => Ok(()),
+            Permission::Action(action) | Permission::List(action) => Err(denied(action)),
+            Permission::Probe(place, path) => self.check_probe(place, path),
+            Permission::Consult(point) if self.has_rule(&|rule| rule.covers_point(point)) => Ok(()),
+            Permission::Consult(point) => Err(denied(format_args!("consult {point}"))),
         }
-    }
-
-    /// A list that only a wildcard covers may run, and [`Self::shows`] then leaves out the host's own objects.
-    pub fn check_list(&self, list: &Action) -> Result<(), Error> {
-        if self.noted(self.covers(list), || Rule::from(*list)) { Ok(()) } else { Err(denied(list)) }
     }
 
     pub fn shows(&self, list: &Action, namespace: Option<&str>) -> bool {
@@ -169,9 +167,14 @@ impl Grant {
     /// and for one Secret, no more than the read.
     pub fn watch_scope(&self, read: &Action) -> Scope {
         let one_secret = (read.group, read.resource) == ("", "secrets") && read.name.is_some();
-        let wider = [None, read.namespace].into_iter().filter(|_| read.place == Place::Local && !one_secret);
-        let mut granted = wider.filter(|namespace| self.covers(&Action { namespace: *namespace, name: None, ..*read }));
-        granted.next().map_or_else(|| Scope::new(read.namespace, read.name), |namespace| Scope::new(namespace, None))
+        if read.place == Place::Local && !one_secret {
+            for namespace in [None, read.namespace] {
+                if self.covers(&Action { namespace, name: None, ..*read }) {
+                    return Scope::new(namespace, None);
+                }
+            }
+        }
+        Scope::new(read.namespace, read.name)
     }
 
     /// Discovery shows no objects, so any rule for the cluster allows it.
@@ -183,24 +186,15 @@ impl Grant {
         }
     }
 
-    pub fn check_probe(&self, place: Place, path: &str) -> Result<(), Error> {
+    fn check_probe(&self, place: Place, path: &str) -> Result<(), Error> {
         let parts: Vec<_> = path.strip_prefix('/').unwrap_or_default().split('/').collect();
         if !parts.iter().all(|part| is_plain_segment(part)) || matches!(parts[0], "api" | "apis") {
             return Err(Error::Invalid(format!("{path:?} is not a plain non-resource path, such as /version")));
         }
-        if self.noted(self.has_rule(&|rule| rule.covers_path(place, path)), || Rule::to_probe(place, path)) {
-            Ok(())
-        } else {
-            Err(denied(format_args!("get {path}{place}")))
+        if !self.has_rule(&|rule| rule.covers_path(place, path)) {
+            return Err(denied(format_args!("get {path}{place}")));
         }
-    }
-
-    pub fn check_point(&self, point: &str) -> Result<(), Error> {
-        if self.noted(self.has_rule(&|rule| matches(&rule.points, point)), || Rule::to_consult(point)) {
-            Ok(())
-        } else {
-            Err(denied(format_args!("consult {point}")))
-        }
+        Ok(())
     }
 }
 

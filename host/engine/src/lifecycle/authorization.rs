@@ -6,25 +6,43 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_clusters::{Backoff, Cluster, Result};
 
-use super::Revision;
 use crate::api::{ADMISSION, Identity, RevisionSpec};
-use crate::engine::Shared;
-use crate::grant::{Action, Connection, Place, Rule};
+use crate::api::{Action, Connection, Place, Rule};
+use crate::context::HostContext;
+use crate::revision::Revision;
 
-const MOST_REVIEWS: usize = 2000;
+const MAX_REVIEWS: usize = 2000;
 
 /// The actions that the host may not do, or why that is not known. None until the first answer.
-pub(super) type Verdict = Option<Result<BTreeSet<String>>>;
+pub(super) type Refusals = Option<Result<BTreeSet<String>>>;
+
+/// Dropping it ends the check.
+pub(super) struct AuthorizationCheck {
+    refusals: watch::Receiver<Refusals>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl AuthorizationCheck {
+    pub fn start(host: Arc<HostContext>, revision: Arc<Revision>) -> Self {
+        let (sender, refusals) = watch::channel(None);
+        Self { refusals, _task: AbortOnDropHandle::new(tokio::spawn(review_until_allowed(host, revision, sender))) }
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        self.refusals.borrow().clone()
+    }
+}
 
 /// Asks again until all is allowed, and then no more, so that a sound host sends nothing.
-pub(super) async fn review_until_allowed(host: Arc<Shared>, revision: Arc<Revision>, verdict: watch::Sender<Verdict>) {
+async fn review_until_allowed(host: Arc<HostContext>, revision: Arc<Revision>, refusals: watch::Sender<Refusals>) {
     let backoff = Backoff { first: Duration::from_millis(500), longest: host.options.recheck_period };
     for tries in 1.. {
         let refused = review(&host, &revision).await;
         let settled = refused.as_ref().is_ok_and(BTreeSet::is_empty);
-        verdict.send_replace(Some(refused));
+        refusals.send_replace(Some(refused));
         if settled {
             return;
         }
@@ -32,13 +50,13 @@ pub(super) async fn review_until_allowed(host: Arc<Shared>, revision: Arc<Revisi
     }
 }
 
-async fn review(host: &Shared, revision: &Revision) -> Result<BTreeSet<String>> {
+async fn review(host: &HostContext, revision: &Revision) -> Result<BTreeSet<String>> {
     let (mut asked, mut refused) = (BTreeSet::new(), BTreeSet::new());
     for rule in &needed(&revision.spec) {
         let cluster = host.clusters.get(rule.cluster.as_deref())?;
         let reviews = cluster.objects("authorization.k8s.io/v1", "SelfSubjectAccessReview", None).await?;
         for action in rule.actions().into_iter().flat_map(with_implied) {
-            if asked.len() >= MOST_REVIEWS || !asked.insert(action.to_string()) {
+            if asked.len() >= MAX_REVIEWS || !asked.insert(action.to_string()) {
                 continue;
             }
             let Action { verb, group, resource, subresource, namespace, name, .. } = action;

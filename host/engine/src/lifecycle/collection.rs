@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::stored_code::{UNUSED_SINCE, chunks};
 use crate::api;
-use crate::engine::Shared;
+use crate::context::HostContext;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn collect_unused_code(host: Arc<Shared>) {
+pub(crate) async fn collect_unused_code(host: Arc<HostContext>) {
     loop {
         tokio::time::sleep((host.options.keep_unused_code / 4).min(LONGEST_PERIOD)).await;
         if host.is_leading()
@@ -25,7 +25,7 @@ pub(crate) async fn collect_unused_code(host: Arc<Shared>) {
     }
 }
 
-async fn collect(host: &Shared) -> Result<()> {
+async fn collect(host: &HostContext) -> Result<()> {
     let (cluster, mut needed) = (host.clusters.local(), HashSet::new());
     let chunks = chunks(cluster).await?;
     let stored: Value = chunks.list_metadata().await?;

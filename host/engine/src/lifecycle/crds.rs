@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Reads, Write};
 
-use super::compatibility::incompatibility;
+use super::crd_compatibility::{crd_incompatibility, versions};
 use crate::api::CrdPolicy;
 
 const OWN: [&str; 4] = [
@@ -17,7 +17,7 @@ const OWN: [&str; 4] = [
     include_str!("../../crds/codechunks.yaml"),
     include_str!("../../crds/previews.yaml"),
 ];
-/// A hash of what was carried.
+/// It holds a hash of the CRD as it was carried.
 const INSTALLED: &str = "wasmfleet.dev/installed";
 /// The Module that installed or adopted the CRD. No other updates it, or a module with no grant could break it.
 const INSTALLED_BY: &str = "wasmfleet.dev/installed-by";
@@ -28,7 +28,7 @@ const REVISION: &str = "wasmfleet.dev/crd-revision";
 const SERVED_BACKOFF: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(1) };
 const SERVED_TRIES: u32 = 30;
 const RESTORE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
-/// Never a reason to refuse: an installed CRD that the carried one would break stays.
+/// With these, an installed CRD that the carried one would break stays.
 const LENIENT: Installing = Installing { policy: CrdPolicy::Create, may_be_older: true, dry_run: false };
 
 /// How to go about a revision's CRDs.
@@ -37,7 +37,7 @@ pub(crate) struct Installing {
     pub policy: CrdPolicy,
     /// The revision may be an older one, so an installed CRD that it would break stays, and is no reason to refuse it.
     pub may_be_older: bool,
-    /// Only check.
+    /// The CRDs are checked, and nothing is changed.
     pub dry_run: bool,
 }
 
@@ -59,8 +59,7 @@ pub(crate) async fn until_own_restored(cluster: &Arc<Cluster>) {
 pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried: &[Value]) {
     let (changed, mut failures, mut was_missing) = (Arc::new(Notify::new()), 0, false);
     loop {
-        let notify = changed.clone();
-        let reads = Reads::new(Arc::new(move |_| notify.notify_one()));
+        let reads = Reads::notifying(&changed);
         let is_listed = |crd: &Value| served_kinds(crd).iter().any(|kind| cluster.lists(kind, &reads) == Ok(true));
         let restore = async {
             let mut missing = Vec::new();
@@ -97,9 +96,11 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Val
     for crd in carried {
         let context = || format!("cannot install the CRD {}", name(crd));
         if let Some(write) = plan(cluster, &crds, module, crd, how).await.with_context(context)? {
-            // All are rehearsed before any is sent, so that one bad CRD leaves the others as they were.
+            // Each gets a dry run before any is sent, so that one bad CRD leaves the others as they were.
             send(&crds, Write { dry_run: true, ..write.clone() }).await.with_context(context)?;
-            writes.extend((!how.dry_run).then_some((crd, write)));
+            if !how.dry_run {
+                writes.push((crd, write));
+            }
         }
     }
     for (crd, write) in &writes {
@@ -143,7 +144,7 @@ async fn plan(
     if marks[INSTALLED] == hash || (marks[INSTALLED_BY] != module && policy != CrdPolicy::Adopt) {
         return Ok(None);
     }
-    if let Some(loss) = incompatibility(&live, carried)
+    if let Some(loss) = crd_incompatibility(&live, carried)
         .or(is_numbered_lower(&live, carried).then(|| format!("it has a lower {REVISION}")))
     {
         anyhow::ensure!(
@@ -191,10 +192,6 @@ fn annotate(crd: &mut Value, key: &str, value: Value) -> Result<()> {
 
 fn name(crd: &Value) -> &str {
     crd["metadata"]["name"].as_str().unwrap_or_default()
-}
-
-pub(super) fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
-    crd["spec"]["versions"].as_array().into_iter().flatten()
 }
 
 fn served_kinds(crd: &Value) -> Vec<Kind> {

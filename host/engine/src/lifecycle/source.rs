@@ -4,55 +4,43 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
-use wasmfleet_registry::{Access, Credentials, Proof, PublicKey, Reference, Registry, parse_reference};
+use wasmfleet_registry::{Access, Credentials, Proof, Reference, Registry, parse_reference};
 use wasmfleet_sandbox::{Guest, LARGEST_COMPONENT, LoadError};
 
-use super::revision::{LoadFailure, lasting, passing};
+use super::load_task::{LoadFailure, permanent, transient};
 use super::stored_code::{download, upload};
 use crate::api::{Pin, Record, RevisionSpec, SOURCE_UNAVAILABLE, Source};
-use crate::engine::Shared;
+use crate::context::{HostContext, SourcePolicy};
 
 const PULL_FAILED: &str = "PullFailed";
 const REFUSED: &str = "SourceRefused";
 const STORED: &str = "stored";
 
-/// Set by the host's flags alone. Builtins are part of the host, and always accepted.
-#[derive(Default)]
-pub struct SourcePolicy {
-    /// `stored`, `builtin`, or `oci://` and the start of a repository's name. None means any.
-    pub allowed: Vec<String>,
-    /// If there are any, one of them must have signed what comes from a registry.
-    pub keys: Vec<PublicKey>,
-    pub registries: Access,
+fn check_stored(policy: &SourcePolicy) -> Result<()> {
+    let is_named = policy.allowed.iter().any(|source| source == STORED);
+    ensure!(
+        is_named || policy.keys.is_empty(),
+        "uploaded code is not signed, so this host needs --allow-source {STORED} to run it"
+    );
+    ensure!(
+        is_named || policy.allowed.is_empty(),
+        "this host accepts only these sources: {}",
+        policy.allowed.join(", ")
+    );
+    Ok(())
 }
 
-impl SourcePolicy {
-    fn check_stored(&self) -> Result<()> {
-        let is_named = self.allowed.iter().any(|source| source == STORED);
-        ensure!(
-            is_named || self.keys.is_empty(),
-            "uploaded code is not signed, so this host needs --allow-source {STORED} to run it"
-        );
-        ensure!(
-            is_named || self.allowed.is_empty(),
-            "this host accepts only these sources: {}",
-            self.allowed.join(", ")
-        );
-        Ok(())
-    }
-
-    /// By whole path segments, so that `team` does not let `teammate` in.
-    fn check_repository(&self, reference: &Reference) -> Result<()> {
-        let name = format!("oci://{}/{}/", reference.registry(), reference.repository());
-        let is_allowed =
-            self.allowed.iter().any(|source| name.starts_with(&format!("{}/", source.trim_end_matches('/'))));
-        ensure!(
-            is_allowed || self.allowed.is_empty(),
-            "this host accepts only these sources: {}",
-            self.allowed.join(", ")
-        );
-        Ok(())
-    }
+/// Whole path segments are compared, so that `team` does not let `teammate` in.
+fn check_repository(policy: &SourcePolicy, reference: &Reference) -> Result<()> {
+    let name = format!("oci://{}/{}/", reference.registry(), reference.repository());
+    let is_allowed =
+        policy.allowed.iter().any(|source| name.starts_with(&format!("{}/", source.trim_end_matches('/'))));
+    ensure!(
+        is_allowed || policy.allowed.is_empty(),
+        "this host accepts only these sources: {}",
+        policy.allowed.join(", ")
+    );
+    Ok(())
 }
 
 /// What the host has already.
@@ -78,26 +66,26 @@ impl Known {
 }
 
 pub(super) async fn fetch(
-    host: &Shared,
+    host: &HostContext,
     spec: &RevisionSpec,
     known: &Known,
 ) -> Result<(Guest, Option<Pin>), LoadFailure> {
     match &spec.source {
         Source::Builtin(name) => {
-            let wasm = host.builtin(name).map_err(lasting("UnknownBuiltin"))?;
+            let wasm = host.builtin(name).map_err(permanent("UnknownBuiltin"))?;
             match known.guest(&wasmfleet_sandbox::digest(wasm)) {
                 Some(guest) => Ok((guest, None)),
                 None => Ok((compile(host, wasm).await?, None)),
             }
         }
         Source::Stored { digest } => {
-            host.options.sources.check_stored().map_err(lasting(REFUSED))?;
+            check_stored(&host.options.sources).map_err(permanent(REFUSED))?;
             Ok((stored(host, digest, known).await?, None))
         }
         Source::Oci { reference: text, pull_secret } => {
             let named = |error: anyhow::Error| error.context(format!("cannot use {text}"));
-            let mut reference = parse_reference(text).map_err(lasting("InvalidSpec"))?;
-            host.options.sources.check_repository(&reference).map_err(named).map_err(lasting(REFUSED))?;
+            let mut reference = parse_reference(text).map_err(permanent("InvalidSpec"))?;
+            check_repository(&host.options.sources, &reference).map_err(named).map_err(permanent(REFUSED))?;
             if let Some(pin) = known.pin(spec, &reference) {
                 match kept(host, pin, known).await {
                     Ok(guest) => return Ok((guest, Some(pin.clone()))),
@@ -110,7 +98,7 @@ pub(super) async fn fetch(
                 reference = reference.clone_with_digest(pin.manifest.clone());
             }
             let (proof, wasm) =
-                pull(host, &reference, pull_secret.as_deref()).await.map_err(named).map_err(passing(PULL_FAILED))?;
+                pull(host, &reference, pull_secret.as_deref()).await.map_err(named).map_err(transient(PULL_FAILED))?;
             let guest = compile(host, &wasm).await?;
             let keep = async {
                 upload(host.clusters.local(), &wasm).await?;
@@ -119,29 +107,32 @@ pub(super) async fn fetch(
                     proof: upload(host.clusters.local(), &serde_json::to_vec(&proof)?).await?,
                 })
             };
-            Ok((guest, Some(keep.await.context("cannot keep the code in the cluster").map_err(passing(PULL_FAILED))?)))
+            Ok((
+                guest,
+                Some(keep.await.context("cannot keep the code in the cluster").map_err(transient(PULL_FAILED))?),
+            ))
         }
     }
 }
 
-async fn stored(host: &Shared, digest: &str, known: &Known) -> Result<Guest, LoadFailure> {
+async fn stored(host: &HostContext, digest: &str, known: &Known) -> Result<Guest, LoadFailure> {
     match known.guest(digest) {
         Some(guest) => Ok(guest),
         None => {
-            compile(host, &download(host.clusters.local(), digest).await.map_err(passing(SOURCE_UNAVAILABLE))?).await
+            compile(host, &download(host.clusters.local(), digest).await.map_err(transient(SOURCE_UNAVAILABLE))?).await
         }
     }
 }
 
 /// The signature is checked again, since whoever can write a Module's status can name any stored code in it.
-async fn kept(host: &Shared, pin: &Pin, known: &Known) -> Result<Guest> {
+async fn kept(host: &HostContext, pin: &Pin, known: &Known) -> Result<Guest> {
     let proof: Proof = serde_json::from_slice(&download(host.clusters.local(), &pin.proof).await?)?;
     ensure!(proof.manifest_digest() == pin.manifest, "it is a copy of another manifest");
     proof.verify(&host.options.sources.keys)?;
     stored(host, &proof.code_digest()?, known).await.map_err(|failure| anyhow!(failure.message))
 }
 
-async fn pull(host: &Shared, reference: &Reference, pull_secret: Option<&str>) -> Result<(Proof, Vec<u8>)> {
+async fn pull(host: &HostContext, reference: &Reference, pull_secret: Option<&str>) -> Result<(Proof, Vec<u8>)> {
     let SourcePolicy { keys, registries, .. } = &host.options.sources;
     let logins = match pull_secret {
         Some(name) => credentials(host, name, reference)
@@ -175,7 +166,7 @@ async fn resolve(reference: &Reference, logins: Vec<Credentials>, access: &Acces
     Err(first_failure.context("there is no login to try")?)
 }
 
-async fn credentials(host: &Shared, name: &str, reference: &Reference) -> Result<Vec<Credentials>> {
+async fn credentials(host: &HostContext, name: &str, reference: &Reference) -> Result<Vec<Credentials>> {
     let secrets = host.clusters.local().objects("v1", "Secret", Some(&host.options.namespace)).await?;
     let secret: Value = secrets.get(name).await?.context("it does not exist")?;
     let config = secret["data"][".dockerconfigjson"].as_str().or(secret["data"][".dockercfg"].as_str());
@@ -183,10 +174,10 @@ async fn credentials(host: &Shared, name: &str, reference: &Reference) -> Result
     wasmfleet_registry::from_docker_config(&STANDARD.decode(config)?, reference)
 }
 
-async fn compile(host: &Shared, wasm: &[u8]) -> Result<Guest, LoadFailure> {
+async fn compile(host: &HostContext, wasm: &[u8]) -> Result<Guest, LoadFailure> {
     host.sandbox.load(wasm).await.map_err(|error| match error {
-        LoadError::Compiler(_) => passing("CompilerFailed")(error.into()),
-        _ => lasting("InvalidComponent")(anyhow!("the code cannot run: {error}")),
+        LoadError::Compiler(_) => transient("CompilerFailed")(error.into()),
+        _ => permanent("InvalidComponent")(anyhow!("the code cannot run: {error}")),
     })
 }
 
@@ -198,9 +189,9 @@ mod tests {
     fn a_source_covers_the_repositories_below_it_and_no_lookalike() {
         let policy =
             SourcePolicy { allowed: vec!["oci://r.test/team".into(), "oci://all.test/".into()], ..Default::default() };
-        let accepts = |reference: &str| policy.check_repository(&parse_reference(reference).unwrap()).is_ok();
+        let accepts = |reference: &str| check_repository(&policy, &parse_reference(reference).unwrap()).is_ok();
         assert!(["r.test/team:1", "r.test/team/m:1", "all.test/any/m:1"].map(accepts) == [true; 3]);
         assert!(["r.test/teammate:1", "r.test/m:1", "all.test.evil/m:1", "all.test:1/m:1"].map(accepts) == [false; 4]);
-        assert!(policy.check_stored().is_err() && SourcePolicy::default().check_stored().is_ok());
+        assert!(check_stored(&policy).is_err() && check_stored(&SourcePolicy::default()).is_ok());
     }
 }

@@ -53,7 +53,7 @@ pub(super) async fn chunks(cluster: &Arc<Cluster>) -> Result<Objects> {
     Ok(cluster.objects(API_VERSION, "CodeChunk", None).await?)
 }
 
-/// Returns the digest. Uploading again mends pieces that are missing or damaged, and keeps them from being collected.
+/// Returns the digest. Uploading again repairs pieces that are missing or damaged, and keeps them from being collected.
 pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
     let (chunks, digest, count) = (chunks(cluster).await?, digest(wasm), wasm.len().div_ceil(PIECE_BYTES));
     for (index, piece) in wasm.chunks(PIECE_BYTES).enumerate() {

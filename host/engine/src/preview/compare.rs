@@ -1,4 +1,4 @@
-//! From two rehearsals to what the candidate does differently.
+//! From two dry runs to what the candidate does differently.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wasmfleet_clusters::Object;
 
-use super::rehearsal::{Rehearsal, Tape};
-use crate::api::{Action, Difference};
-use crate::mask::Mask;
-use crate::policy::Verdict;
+use crate::api::{Difference, DifferenceKind};
+use crate::call::dry_run::{DryRun, ReadSnapshot};
+use crate::context::Verdict;
+use crate::util::mask::Mask;
 
 const LONGEST_DIFF: usize = 24 << 10;
 const LONGEST_LINE: usize = 400;
@@ -23,87 +23,95 @@ pub(super) struct Finding {
     pub failure: Option<String>,
 }
 
-fn mask_of(tape: &Tape, rehearsals: &[Arc<Rehearsal>; 2]) -> Mask {
-    let mut mask = Mask::default();
-    for states in [&tape.seen, &rehearsals[0].written, &rehearsals[1].written] {
-        states.lock().values().flatten().for_each(|object| mask.learn(&object.to_json()));
-    }
-    mask
+/// A dry run of each revision, on the same reads.
+pub(super) struct Comparison {
+    pub snapshot: Arc<ReadSnapshot>,
+    pub active: Arc<DryRun>,
+    pub candidate: Arc<DryRun>,
 }
 
-/// The active revision's rehearsal comes first.
-pub(super) fn passes(key: &str, tape: &Tape, rehearsals: &[Arc<Rehearsal>; 2], failure: Option<String>) -> Finding {
-    let written = rehearsals.each_ref().map(|rehearsal| rehearsal.written.lock().clone());
-    let mask = std::cell::LazyCell::new(|| mask_of(tape, rehearsals));
-    let mut differences = Vec::new();
-    for id @ (collection, object_key) in written.iter().flat_map(|states| states.keys()).collect::<BTreeSet<_>>() {
-        let [active, candidate] = written.each_ref().map(|states| {
-            comparable(states.get(id).cloned().unwrap_or_else(|| tape.seen.lock().get(id).cloned().flatten()))
-        });
-        let stays = |object: &Value| !object.is_null() && object["metadata"]["deletionTimestamp"].is_null();
-        let action = match (stays(&active), stays(&candidate)) {
-            _ if active == candidate => continue,
-            (true, false) => Action::Delete,
-            (false, true) => Action::Create,
-            _ => Action::Change,
-        };
-        let object = format!("{} {object_key} on {}", collection.kind, collection.cluster);
-        differences.push(Difference { key: key.into(), action, object, diff: diff(&mask, active, candidate) });
+impl Comparison {
+    pub fn new(snapshot: Arc<ReadSnapshot>) -> Self {
+        Self { active: DryRun::new(snapshot.clone()), candidate: DryRun::new(snapshot.clone()), snapshot }
     }
-    differences.extend(new_probes(key, rehearsals));
-    Finding { covered: true, differences, failure: failure.map(|message| mask.text(&message)) }
-}
 
-/// As [`passes`], for the verdicts on `object`.
-pub(super) fn verdicts(
-    key: &str,
-    object: &Value,
-    tape: &Tape,
-    rehearsals: &[Arc<Rehearsal>; 2],
-    verdicts: [Verdict; 2],
-) -> Finding {
-    let mut mask = mask_of(tape, rehearsals);
-    mask.learn(&object.to_string());
-    let mut finding = Finding {
-        covered: !verdicts.iter().any(|verdict| matches!(verdict, Verdict::Failed { by_outage: true, .. })),
-        ..Default::default()
-    };
-    match &verdicts {
-        [active, candidate] if active == candidate || !finding.covered => {}
-        [Verdict::Failed { .. }, Verdict::Failed { .. }] => {}
-        [_, Verdict::Failed { cause, .. }] => finding.failure = Some(mask.text(cause)),
-        _ => {
-            let [active, candidate] = verdicts.map(|verdict| match verdict {
-                Verdict::Allow => json!({"allowed": object}),
-                Verdict::Change(changed) => json!({"allowed": changed}),
-                Verdict::Deny(reason) => json!({"denied": reason}),
-                Verdict::Failed { cause, .. } => json!({"failed": cause}),
-            });
-            mask.learn(&candidate.to_string());
-            finding.differences.push(Difference {
-                key: key.into(),
-                action: Action::Change,
-                object: "the verdict".into(),
-                diff: diff(&mask, active, candidate),
-            });
+    fn mask(&self) -> Mask {
+        let mut mask = Mask::default();
+        for states in [&self.snapshot.seen, &self.active.written, &self.candidate.written] {
+            states.lock().values().flatten().for_each(|object| mask.learn(&object.to_json()));
         }
+        mask
     }
-    finding.differences.extend(new_probes(key, rehearsals));
-    finding
+
+    pub fn of_writes(&self, key: &str, failure: Option<String>) -> Finding {
+        let written = [&self.active, &self.candidate].map(|run| run.written.lock().clone());
+        let mask = std::cell::LazyCell::new(|| self.mask());
+        let mut differences = Vec::new();
+        for id @ (collection, object_key) in written.iter().flat_map(|states| states.keys()).collect::<BTreeSet<_>>() {
+            let [active, candidate] = written.each_ref().map(|states| {
+                comparable(
+                    states.get(id).cloned().unwrap_or_else(|| self.snapshot.seen.lock().get(id).cloned().flatten()),
+                )
+            });
+            let stays = |object: &Value| !object.is_null() && object["metadata"]["deletionTimestamp"].is_null();
+            let action = match (stays(&active), stays(&candidate)) {
+                _ if active == candidate => continue,
+                (true, false) => DifferenceKind::Delete,
+                (false, true) => DifferenceKind::Create,
+                _ => DifferenceKind::Change,
+            };
+            let object = format!("{} {object_key} on {}", collection.kind, collection.cluster);
+            differences.push(Difference { key: key.into(), action, object, diff: diff(&mask, active, candidate) });
+        }
+        differences.extend(self.new_probes(key));
+        Finding { covered: true, differences, failure: failure.map(|message| mask.text(&message)) }
+    }
+
+    /// The active revision's verdict on `object` comes first.
+    pub fn of_verdicts(&self, key: &str, object: &Value, verdicts: [Verdict; 2]) -> Finding {
+        let mut mask = self.mask();
+        mask.learn(&object.to_string());
+        let mut finding = Finding {
+            covered: !verdicts.iter().any(|verdict| matches!(verdict, Verdict::Failed { by_outage: true, .. })),
+            ..Default::default()
+        };
+        match &verdicts {
+            [active, candidate] if active == candidate || !finding.covered => {}
+            [Verdict::Failed { .. }, Verdict::Failed { .. }] => {}
+            [_, Verdict::Failed { cause, .. }] => finding.failure = Some(mask.text(cause)),
+            _ => {
+                let [active, candidate] = verdicts.map(|verdict| match verdict {
+                    Verdict::Allow => json!({"allowed": object}),
+                    Verdict::Change(changed) => json!({"allowed": changed}),
+                    Verdict::Deny(reason) => json!({"denied": reason}),
+                    Verdict::Failed { cause, .. } => json!({"failed": cause}),
+                });
+                mask.learn(&candidate.to_string());
+                finding.differences.push(Difference {
+                    key: key.into(),
+                    action: DifferenceKind::Change,
+                    object: "the verdict".into(),
+                    diff: diff(&mask, active, candidate),
+                });
+            }
+        }
+        finding.differences.extend(self.new_probes(key));
+        finding
+    }
+
+    /// A probe is sent even in a preview, so one that only the candidate makes is an effect of its own.
+    fn new_probes(&self, key: &str) -> Vec<Difference> {
+        let listed = |probe: &String| Difference {
+            key: key.into(),
+            action: DifferenceKind::Change,
+            object: format!("the probe of {probe}"),
+            diff: format!("+GET {probe}\n"),
+        };
+        self.candidate.probed.lock().difference(&self.active.probed.lock()).map(listed).collect()
+    }
 }
 
-/// A probe is sent even in a preview, so one that only the candidate makes is an effect of its own.
-fn new_probes(key: &str, [active, candidate]: &[Arc<Rehearsal>; 2]) -> Vec<Difference> {
-    let listed = |probe: &String| Difference {
-        key: key.into(),
-        action: Action::Change,
-        object: format!("the probe of {probe}"),
-        diff: format!("+GET {probe}\n"),
-    };
-    candidate.probed.lock().difference(&active.probed.lock()).map(listed).collect()
-}
-
-/// Without what only says how many writes it took.
+/// Leaves out the fields that only show how many writes it took.
 fn comparable(object: Option<Arc<Object>>) -> Value {
     let mut object: Value = object.and_then(|object| serde_json::from_str(&object.to_json()).ok()).unwrap_or_default();
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
@@ -113,7 +121,7 @@ fn comparable(object: Option<Arc<Object>>) -> Value {
 }
 
 fn diff(mask: &Mask, active: Value, candidate: Value) -> String {
-    let lines = crate::yaml_diff(&mask.value(active), &mask.value(candidate));
+    let lines = crate::util::diff::yaml_diff(&mask.value(active), &mask.value(candidate));
     let cut = |text: &str, longest: usize, mark: &str| {
         if text.len() > longest { format!("{}{mark}", &text[..text.floor_char_boundary(longest)]) } else { text.into() }
     };

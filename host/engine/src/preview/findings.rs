@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::compare::Finding;
-use crate::api::{Action, Counts, Failure, Report};
+use crate::api::{Counts, DifferenceKind, Failure, Report};
 
 /// The report has to fit in one object, also with its text escaped.
-const MOST_BYTES: usize = 600 << 10;
+const MAX_BYTES: usize = 600 << 10;
 const ENTRY_BYTES: usize = 100;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Findings {
         self.diff_bytes -= self.by_key.remove(&key).as_ref().map_or(0, diff_bytes);
         let Some(mut finding) = finding else { return };
         for difference in &mut finding.differences {
-            if self.diff_bytes > MOST_BYTES {
+            if self.diff_bytes > MAX_BYTES {
                 difference.diff = String::new();
             }
             self.diff_bytes += difference.diff.len();
@@ -52,9 +52,9 @@ impl Findings {
             keys: self.by_key.len() + waiting,
             covered: self.by_key.values().filter(|finding| finding.covered).count(),
             failures: failures.clone().count(),
-            creates: count(Action::Create),
-            changes: count(Action::Change),
-            deletes: count(Action::Delete),
+            creates: count(DifferenceKind::Create),
+            changes: count(DifferenceKind::Change),
+            deletes: count(DifferenceKind::Delete),
         };
 
         let mut used = 0;
@@ -63,13 +63,13 @@ impl Findings {
             used <= room
         };
         let failures: Vec<_> =
-            failures.take_while(|failure| fits(failure.key.len() + failure.message.len(), MOST_BYTES / 4)).collect();
+            failures.take_while(|failure| fits(failure.key.len() + failure.message.len(), MAX_BYTES / 4)).collect();
         // Deletions are the last thing to leave out.
-        differences.sort_by_key(|difference| difference.action != Action::Delete);
+        differences.sort_by_key(|difference| difference.action != DifferenceKind::Delete);
         let all = differences.len() + counts.failures;
         let differences: Vec<_> = differences
             .into_iter()
-            .take_while(|it| fits(it.key.len() + it.object.len() + it.diff.len(), MOST_BYTES))
+            .take_while(|it| fits(it.key.len() + it.object.len() + it.diff.len(), MAX_BYTES))
             .cloned()
             .collect();
         Report { omitted: all - differences.len() - failures.len(), counts, differences, failures, ..Report::default() }

@@ -1,209 +1,136 @@
-//! Which key runs next. A pure state machine: the caller brings the time and does the running.
+//! A Module's work queue, shared between all that enqueue keys and the one task that starts them.
 
-#[cfg(test)]
-mod tests;
+mod schedule;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::Hash;
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use wasmfleet_clusters::{Backoff, shrink};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use wasmfleet_clusters::{Cause, Trigger};
 
-/// So many passes in a row may be woken by nothing but their own writes before the key is slowed.
-const FREE_SELF_WAKES: u32 = 16;
-const SELF_WAKE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(60) };
-/// After this many changes in a row a sweep gets one turn, so that a busy module still finishes it.
-const CHANGES_PER_SWEEP: u32 = 15;
-const MOST_CAUSES: usize = 50_000;
+use self::schedule::Schedule;
+pub(crate) use self::schedule::{OwnWrites, Position, Priority, QueueResult, WorkResult};
+use crate::util::clock::Clock;
+use crate::util::key::Key;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Priority {
-    /// Start-up or a swap: the object is probably as it should be.
-    Sweep,
-    Change,
+const CAUSES_KEPT: usize = 4;
+
+/// Why a key is being reconciled. With no cause, it is a resync or else the key's timer.
+pub(crate) struct Trigger {
+    pub priority: Priority,
+    /// Only the first few are kept.
+    pub causes: Vec<Cause>,
+    pub waited: Duration,
 }
 
-enum State {
-    Idle,
-    /// The number orders keys that are due together, and those in one lane.
-    Timed(Instant, u64),
-    Ready(Priority, u64),
-    /// With the marks of the changes that have woken it meanwhile. None stands for any other cause.
-    Running(Option<Priority>, HashSet<Option<u64>>),
+struct Contents {
+    schedule: Schedule<Key>,
+    causes: HashMap<Key, Vec<Cause>>,
 }
 
-pub(crate) enum Standing {
-    Idle,
-    Timed(Instant),
-    Queued,
-    /// Since then.
-    Running(Instant),
+/// Its lock is taken under those of the caches, so nothing here touches a cache.
+pub(crate) struct WorkQueue {
+    contents: Mutex<Contents>,
+    changed: Notify,
+    clock: Arc<dyn Clock>,
 }
 
-struct Entry {
-    state: State,
-    self_wakes: u32,
-    /// For metrics alone: when it became ready, and when it last started.
-    ready_at: Instant,
-    started_at: Instant,
-}
-
-impl Entry {
-    fn standing(&self) -> Standing {
-        match self.state {
-            State::Idle => Standing::Idle,
-            State::Timed(due, _) => Standing::Timed(due),
-            State::Ready(..) => Standing::Queued,
-            State::Running(..) => Standing::Running(self.started_at),
-        }
+impl WorkQueue {
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        let contents = Contents { schedule: Schedule::new(), causes: HashMap::new() };
+        Self { contents: Mutex::new(contents), changed: Notify::new(), clock }
     }
-}
 
-/// By the mark of each change that a pass made, whether that was asked not to wake it.
-pub(crate) type OwnWrites = HashMap<u64, bool>;
+    pub fn enqueue(&self, key: &Key, priority: Priority, cause: &Cause) {
+        let mark = cause.mark();
+        self.edit(|Contents { schedule, causes }| {
+            schedule.enqueue(key, priority, mark, self.clock.now());
+            if priority == Priority::Change {
+                let kept = causes.entry(key.clone()).or_default();
+                // Several reads can cover one object.
+                let is_known = mark.is_some() && kept.iter().any(|known| known.mark() == mark);
+                if kept.len() < CAUSES_KEPT && !is_known {
+                    kept.push(cause.clone());
+                }
+            }
+        });
+    }
 
-/// How a pass ended.
-#[derive(Default)]
-pub(crate) struct Ending {
-    pub again_in: Option<Duration>,
-    pub own_writes: OwnWrites,
-    /// Forget the key, unless it has been woken or has a timer.
-    pub last: bool,
-}
+    pub fn trigger(self: &Arc<Self>, key: Key, priority: Priority) -> Trigger {
+        let queue = self.clone();
+        Arc::new(move |cause| queue.enqueue(&key, priority, cause))
+    }
 
-#[derive(Debug, PartialEq)]
-pub(crate) enum Fate {
-    Kept,
-    Slowed,
-    Forgotten,
-}
+    /// Enqueues the known keys that `is_wanted` picks, behind all changes.
+    pub fn resync(&self, is_wanted: impl Fn(&Key) -> bool) {
+        self.edit(|Contents { schedule, .. }| {
+            let keys: Vec<_> = schedule.keys().filter(|key| is_wanted(key)).cloned().collect();
+            for key in &keys {
+                schedule.enqueue(key, Priority::Resync, None, self.clock.now());
+            }
+        });
+    }
 
-pub(crate) struct Queue<K> {
-    entries: HashMap<K, Entry>,
-    /// By priority.
-    lanes: [BTreeMap<u64, K>; 2],
-    timers: BTreeMap<(Instant, u64), K>,
-    next_number: u64,
-    changes_in_a_row: u32,
-}
+    /// How long until [`Self::start`] has a key, if nothing is enqueued before.
+    pub fn due_in(&self) -> Option<Duration> {
+        let now = self.clock.now();
+        self.contents.lock().schedule.next_due(now).map(|due| due.saturating_duration_since(now))
+    }
 
-impl<K: Clone + Eq + Hash> Queue<K> {
-    pub fn new() -> Self {
-        Self {
-            entries: HashMap::new(),
-            lanes: Default::default(),
-            timers: BTreeMap::new(),
-            next_number: 0,
-            changes_in_a_row: 0,
+    /// Returns once [`Self::start`] has a key.
+    pub async fn due(&self) {
+        loop {
+            match self.due_in() {
+                Some(Duration::ZERO) => return,
+                Some(wait) => drop(tokio::time::timeout(wait, self.changed.notified()).await),
+                None => self.changed.notified().await,
+            }
         }
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &K> {
-        self.entries.keys()
+    pub fn start(&self) -> Option<(Key, Trigger)> {
+        let mut contents = self.contents.lock();
+        let (key, priority) = contents.schedule.start(self.clock.now())?;
+        let causes = contents.causes.remove(&key).unwrap_or_default();
+        wasmfleet_clusters::shrink(&mut contents.causes);
+        let waited = contents.schedule.waited(&key);
+        Some((key, Trigger { priority, causes, waited }))
+    }
+
+    pub fn finish(&self, key: &Key, result: &WorkResult) -> QueueResult {
+        self.edit(|Contents { schedule, causes }| {
+            let is_quiet = |cause: &Cause| cause.mark().is_some_and(|mark| result.own_writes.get(&mark) == Some(&true));
+            if let Some(kept) = causes.get_mut(key) {
+                kept.retain(|cause| !is_quiet(cause));
+                if kept.is_empty() {
+                    causes.remove(key);
+                }
+            }
+            schedule.finish(key, result, self.clock.now())
+        })
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.contents.lock().schedule.keys().cloned().collect()
+    }
+
+    pub fn position(&self, key: &Key) -> Option<Position> {
+        self.contents.lock().schedule.position(key)
+    }
+
+    pub fn for_each_key(&self, mut visit: impl FnMut(&Key, Position)) {
+        self.contents.lock().schedule.positions().for_each(|(key, position)| visit(key, position));
     }
 
     pub fn depth(&self) -> usize {
-        self.lanes.iter().map(BTreeMap::len).sum()
+        self.contents.lock().schedule.depth()
     }
 
-    /// When [`Self::start`] will next have a key, if nothing is woken before.
-    pub fn next_due(&self, now: Instant) -> Option<Instant> {
-        if self.depth() > 0 { Some(now) } else { self.timers.keys().next().map(|(due, _)| *due) }
-    }
-
-    /// Makes sure that a pass of `key` starts after this moment.
-    pub fn wake(&mut self, key: &K, priority: Priority, cause: Option<u64>) {
-        match self.entries.get_mut(key).map(|entry| &mut entry.state) {
-            Some(State::Running(again, causes)) => {
-                *again = (*again).max(Some(priority));
-                causes.insert(cause.filter(|_| causes.len() < MOST_CAUSES));
-            }
-            Some(State::Ready(queued, _)) if *queued >= priority => {}
-            _ => self.make_ready(key, priority),
-        }
-    }
-
-    pub fn standing(&self, key: &K) -> Option<Standing> {
-        self.entries.get(key).map(Entry::standing)
-    }
-
-    pub fn standings(&self) -> impl Iterator<Item = (&K, Standing)> {
-        self.entries.iter().map(|(key, entry)| (key, entry.standing()))
-    }
-
-    /// How long the key was ready before its latest start.
-    pub fn waited(&self, key: &K) -> Duration {
-        self.entries.get(key).map_or(Duration::ZERO, |entry| entry.started_at.saturating_duration_since(entry.ready_at))
-    }
-
-    /// The next key, and the lane that it was in. It is not given out again before [`Self::finish`].
-    pub fn start(&mut self, now: Instant) -> Option<(K, Priority)> {
-        while let Some((_, key)) = self.timers.first_key_value().filter(|((due, _), _)| *due <= now) {
-            self.make_ready(&key.clone(), Priority::Change);
-        }
-        let [sweeps, changes] = &self.lanes;
-        let sweep = !sweeps.is_empty() && (changes.is_empty() || self.changes_in_a_row >= CHANGES_PER_SWEEP);
-        self.changes_in_a_row = if sweep || sweeps.is_empty() { 0 } else { self.changes_in_a_row + 1 };
-        let key = if sweep { sweeps } else { changes }.values().next()?.clone();
-        self.set(&key, State::Running(None, HashSet::new()));
-        Some((key, if sweep { Priority::Sweep } else { Priority::Change }))
-    }
-
-    pub fn finish(&mut self, key: &K, ending: &Ending, now: Instant) -> Fate {
-        let Some(Entry { state: State::Running(again, causes), self_wakes, .. }) = self.entries.get_mut(key) else {
-            return Fate::Forgotten;
-        };
-        let own = |cause: &Option<u64>| ending.own_writes.get(cause.as_ref()?);
-        let again = again.filter(|_| !causes.iter().all(|cause| own(cause) == Some(&true)));
-        *self_wakes =
-            if again.is_some() && causes.iter().all(|cause| own(cause).is_some()) { *self_wakes + 1 } else { 0 };
-        match (again, self_wakes.saturating_sub(FREE_SELF_WAKES), ending.again_in) {
-            (Some(priority), 0, _) => self.make_ready(key, priority),
-            (Some(_), excess, asked) => {
-                self.set_timer(key, now + SELF_WAKE_BACKOFF.after(excess).min(asked.unwrap_or(Duration::MAX)));
-                return Fate::Slowed;
-            }
-            (None, _, Some(wait)) => self.set_timer(key, now + wait),
-            (None, _, None) if ending.last => {
-                self.entries.remove(key);
-                shrink(&mut self.entries);
-                return Fate::Forgotten;
-            }
-            (None, _, None) => self.set(key, State::Idle),
-        }
-        Fate::Kept
-    }
-
-    fn make_ready(&mut self, key: &K, priority: Priority) {
-        self.next_number += 1;
-        self.lanes[priority as usize].insert(self.next_number, key.clone());
-        self.set(key, State::Ready(priority, self.next_number));
-    }
-
-    fn set_timer(&mut self, key: &K, due: Instant) {
-        self.next_number += 1;
-        self.timers.insert((due, self.next_number), key.clone());
-        self.set(key, State::Timed(due, self.next_number));
-    }
-
-    fn set(&mut self, key: &K, state: State) {
-        let now = Instant::now();
-        let entry = self.entries.entry(key.clone()).or_insert(Entry {
-            state: State::Idle,
-            self_wakes: 0,
-            ready_at: now,
-            started_at: now,
-        });
-        match (&entry.state, &state) {
-            (State::Ready(..), State::Ready(..)) => {}
-            (_, State::Ready(..)) => entry.ready_at = now,
-            (_, State::Running(..)) => entry.started_at = now,
-            _ => {}
-        }
-        match std::mem::replace(&mut entry.state, state) {
-            State::Timed(due, number) => drop(self.timers.remove(&(due, number))),
-            State::Ready(priority, number) => drop(self.lanes[priority as usize].remove(&number)),
-            State::Idle | State::Running(..) => {}
-        }
+    fn edit<T>(&self, edit: impl FnOnce(&mut Contents) -> T) -> T {
+        let result = edit(&mut self.contents.lock());
+        self.changed.notify_one();
+        result
     }
 }

@@ -3,29 +3,33 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use wasmfleet_clusters::{Cluster, Error, Result, shrink};
 
-use super::rate::Rate;
-use super::{is_plain, one_line, shorten};
-use crate::api::timestamp;
+use crate::util::rate::Rate;
+use crate::util::text::{self, is_plain, one_line, shorten};
 
 const REMEMBERED: usize = 4096;
 /// An API server keeps an Event for this long by default, so a later repeat would find nothing to add to.
 const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
-const MOST_UNSENT: usize = 1024;
+const MAX_UNSENT: usize = 1024;
 const LONGEST_REFERENCE: usize = 2048;
 /// Leaves room for the suffix within the 253 characters of a name.
 const LONGEST_NAME_PREFIX: usize = 200;
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The fields of an `ObjectReference` that a guest may give.
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Reference {
     api_version: String,
@@ -56,7 +60,7 @@ impl Event {
             return Err(Error::Invalid("its subject holds a control character".into()));
         }
         let word = |text: &str| shorten(&one_line(shorten(text))).to_owned();
-        Ok(Self { subject, warning, reason: word(reason), message: super::message(message), source: word(source) })
+        Ok(Self { subject, warning, reason: word(reason), message: text::message(message), source: word(source) })
     }
 
     pub fn namespace(&self) -> &str {
@@ -65,7 +69,7 @@ impl Event {
 
     async fn send(&self, cluster: &Arc<Cluster>, series: &mut Series) -> Result<()> {
         let events = cluster.objects("v1", "Event", Some(self.namespace())).await?;
-        let now = timestamp();
+        let now = Time(Timestamp::now());
         series.count += 1;
         if let Some(name) = &series.name {
             match events.merge(name, &json!({"count": series.count, "lastTimestamp": now})).await {
@@ -74,23 +78,31 @@ impl Event {
                 result => return result.map(drop),
             }
         }
-        let nanos = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
         let prefix: String =
             self.subject.name.chars().filter(|c| !"/%".contains(*c)).take(LONGEST_NAME_PREFIX).collect();
-        let name = format!("{prefix}.{nanos:x}");
-        let event = json!({
-            "metadata": {"name": name},
-            "involvedObject": self.subject,
-            "type": if self.warning { "Warning" } else { "Normal" },
-            "reason": self.reason,
-            "message": self.message,
-            "source": {"component": self.source},
-            "reportingComponent": self.source,
-            "count": series.count,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-        });
-        events.create(&event).await?;
+        let name = format!("{prefix}.{:x}", now.0.as_nanosecond());
+        let subject = self.subject.clone();
+        let event = core::Event {
+            metadata: ObjectMeta { name: Some(name.clone()), ..Default::default() },
+            involved_object: core::ObjectReference {
+                api_version: Some(subject.api_version),
+                kind: Some(subject.kind),
+                name: Some(subject.name),
+                namespace: subject.namespace,
+                uid: subject.uid,
+                ..Default::default()
+            },
+            type_: Some(if self.warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(self.reason.clone()),
+            message: Some(self.message.clone()),
+            source: Some(core::EventSource { component: Some(self.source.clone()), host: None }),
+            reporting_component: Some(self.source.clone()),
+            count: Some(series.count),
+            first_timestamp: Some(now.clone()),
+            last_timestamp: Some(now),
+            ..Default::default()
+        };
+        events.create(&json!(event)).await?;
         series.name = Some(name);
         Ok(())
     }
@@ -99,7 +111,7 @@ impl Event {
 #[derive(Default)]
 struct Series {
     name: Option<String>,
-    count: u32,
+    count: i32,
 }
 
 /// One module's allowance: in all, for each subject, and of Events that wait to be sent.
@@ -113,16 +125,20 @@ impl Default for EventLimits {
     fn default() -> Self {
         Self {
             rates: Mutex::new((Rate::new(1000, 20.0), HashMap::new())),
-            unsent: Arc::new(Semaphore::new(MOST_UNSENT)),
+            unsent: Arc::new(Semaphore::new(MAX_UNSENT)),
             warnings: Mutex::new(Rate::new(1, 1.0 / 60.0)),
         }
     }
 }
 
 impl EventLimits {
-    fn admit(&self, subject: &Reference) -> bool {
-        let (now, (overall, by_subject)) = (Instant::now(), &mut *self.rates.lock());
-        remembered(by_subject, fingerprint(subject), || Rate::new(25, 1.0 / 60.0)).admit(now) && overall.admit(now)
+    /// A place among the Events that wait to be sent, unless one of the limits is reached.
+    fn admit(&self, subject: &Reference) -> Option<OwnedSemaphorePermit> {
+        let place = self.unsent.clone().try_acquire_owned().ok()?;
+        let (overall, by_subject) = &mut *self.rates.lock();
+        let of_subject = remembered(by_subject, fingerprint(subject), || Rate::new(25, 1.0 / 60.0));
+        let now = Instant::now();
+        (of_subject.admit(now) && overall.admit(now)).then_some(place)
     }
 }
 
@@ -157,8 +173,7 @@ pub(crate) struct Events {
 
 impl Events {
     pub fn post(&self, cluster: Arc<Cluster>, event: Event, limits: &EventLimits) {
-        let Some(place) = limits.unsent.clone().try_acquire_owned().ok().filter(|_| limits.admit(&event.subject))
-        else {
+        let Some(place) = limits.admit(&event.subject) else {
             if limits.warnings.lock().admit(Instant::now()) {
                 tracing::warn!(reason = event.reason, "the module posts too many Events, so some are dropped");
             }

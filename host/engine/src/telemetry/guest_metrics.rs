@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::{Mutex, MutexGuard};
@@ -11,20 +10,21 @@ use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{CounterVec, GaugeVec, HistogramOpts, HistogramVec, Opts};
 use serde::{Deserialize, Serialize};
-use wasmfleet_clusters::ObjectKey;
+use tokio::time::Instant;
 
 use super::guest_series::{Labels, ModuleId, SeriesIndex};
-use super::metrics::HOST_PREFIXES;
-use crate::primary::Key;
+use super::series::HOST_PREFIXES;
+use crate::util::key::Key;
+use crate::util::text::is_plain;
 
-const MOST_SERIES: usize = 2000;
-const MOST_LABELS: usize = 8;
-const MOST_BUCKETS: usize = 64;
+const MAX_SERIES: usize = 2000;
+const MAX_LABELS: usize = 8;
+const MAX_BUCKETS: usize = 64;
 const LONGEST_LABEL_VALUE: usize = 256;
 const LONGEST_NAME: usize = 256;
 const LONGEST_HELP: usize = 2048;
 /// Of all the lines that one module adds to a scrape.
-const MOST_SCRAPED_BYTES: usize = 16 << 20;
+const MAX_SCRAPED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,11 +55,11 @@ enum Values {
 impl Metric {
     pub(crate) fn validate(&self) -> Result<()> {
         ensure!(!HOST_PREFIXES.iter().any(|prefix| self.name.starts_with(prefix)), "the name is reserved for the host");
-        ensure!(self.labels.len() <= MOST_LABELS, "it has more than {MOST_LABELS} labels");
-        ensure!(self.buckets.len() <= MOST_BUCKETS, "it has more than {MOST_BUCKETS} buckets");
+        ensure!(self.labels.len() <= MAX_LABELS, "it has more than {MAX_LABELS} labels");
+        ensure!(self.buckets.len() <= MAX_BUCKETS, "it has more than {MAX_BUCKETS} buckets");
         let names_fit = self.labels.iter().chain([&self.name]).all(|name| name.len() <= LONGEST_NAME);
         ensure!(names_fit, "its name and those of its labels may have {LONGEST_NAME} bytes");
-        let help_fits = self.help.len() <= LONGEST_HELP && self.help.split('\n').all(super::is_plain);
+        let help_fits = self.help.len() <= LONGEST_HELP && self.help.split('\n').all(is_plain);
         ensure!(help_fits, "its help may have {LONGEST_HELP} bytes, and no control characters");
         // Buckets are only checked when the first series is made.
         if let Values::Histogram(histogram) = self.values()? {
@@ -86,12 +86,6 @@ impl Metric {
                 &labels,
             )?),
         })
-    }
-}
-
-impl AsRef<ObjectKey> for Key {
-    fn as_ref(&self) -> &ObjectKey {
-        &self.object
     }
 }
 
@@ -221,14 +215,14 @@ impl GuestMetrics {
         );
         let mut series = family.series.lock();
         while !series.contains(labels) {
-            ensure!(labels.iter().all(|label| super::is_plain(label)), "a label of {name} holds a control character");
+            ensure!(labels.iter().all(|label| is_plain(label)), "a label of {name} holds a control character");
             // Making room takes the locks of other families, so this one's is let go of meanwhile.
-            if series.len() >= MOST_SERIES {
+            if series.len() >= MAX_SERIES {
                 let has_room = MutexGuard::unlocked(&mut series, || replace_one(std::slice::from_ref(share), now));
-                ensure!(has_room, "{name} has {MOST_SERIES} series already");
-            } else if self.scraped_bytes() >= MOST_SCRAPED_BYTES {
+                ensure!(has_room, "{name} has {MAX_SERIES} series already");
+            } else if self.scraped_bytes() >= MAX_SCRAPED_BYTES {
                 let has_room = MutexGuard::unlocked(&mut series, || replace_one(&self.0, now));
-                ensure!(has_room, "the module's metrics fill {} MiB already", MOST_SCRAPED_BYTES >> 20);
+                ensure!(has_room, "the module's metrics fill {} MiB already", MAX_SCRAPED_BYTES >> 20);
             } else {
                 family.scraped_bytes.fetch_add(family.declaration.scraped_bytes(labels), Ordering::Relaxed);
                 break;

@@ -1,8 +1,9 @@
 //! Which series of a guest's metric exist, whose each is, and when it goes. The caller brings the time.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use tokio::time::Instant;
 use wasmfleet_clusters::{ObjectKey, shrink};
 
 /// A series that is named after an object outlives it by this much, so that its last value can still be scraped.

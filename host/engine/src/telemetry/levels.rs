@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
 use tracing::Level;
 use wasmfleet_clusters::shrink;
 
-use super::rate::Rate;
 use crate::api::LogLevel;
+use crate::util::rate::Rate;
 
 /// The engine sets them, and the process's log filter reads them.
 #[derive(Clone, Default)]

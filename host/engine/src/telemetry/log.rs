@@ -1,15 +1,14 @@
 //! A guest's lines in the host's log.
 
-use std::time::Instant;
-
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use tracing::Level;
 use wasmfleet_sandbox::abi;
 
-use super::rate::Rate;
-use super::{one_line, shorten};
+use crate::util::rate::Rate;
+use crate::util::text::{one_line, shorten};
 
-const MOST_FIELDS: usize = 32;
+const MAX_FIELDS: usize = 32;
 
 /// One module's allowance, and whether it has been told that it ran out.
 pub(crate) struct LogLimit(Mutex<(Rate, Option<Instant>)>);
@@ -26,7 +25,7 @@ impl LogLimit {
             return;
         }
         let fields =
-            fields.iter().take(MOST_FIELDS).map(|(name, value)| format!(" {}={}", shorten(name), shorten(value)));
+            fields.iter().take(MAX_FIELDS).map(|(name, value)| format!(" {}={}", shorten(name), shorten(value)));
         let line: String = std::iter::once(shorten(message).to_owned()).chain(fields).collect();
         // A guest must not be able to start a line of its own, nor to steer a terminal.
         let line = one_line(shorten(&line));

@@ -1,37 +1,30 @@
 //! The host's own series. Their labels are Modules, controllers, policies and named clusters, and never keys.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, Result, TextEncoder,
     exponential_buckets,
 };
 use wasmfleet_sandbox::Stopped;
 
-use super::pass_metrics::{PassSeries, QueueSeries, seconds};
-use super::scraped::Scraped;
-use super::{MetricFamilies, PassMeter};
+use super::guest_metrics::MetricFamilies;
+use super::reconcile_metrics::{MetricsAlias, QueueSeries, ReconcileMeter, ReconcileSeries};
+use super::scraped::{HostState, Scraped};
+use super::series::{Labels, forget, forget_unless, registered, retain, seconds};
 use crate::api::{ADMISSION, Attachment, Status, Truth};
-use crate::description::Controller;
-use crate::engine::Shared;
-use crate::policy::Policies;
-
-/// No guest may declare a metric with one of these beginnings.
-pub(super) const HOST_PREFIXES: [&str; 6] =
-    ["wasmfleet_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_", "process_"];
 
 pub(crate) struct Metrics {
     registry: Registry,
     pub guests: MetricFamilies,
-    passes: Arc<PassSeries>,
+    reconciles: Arc<ReconcileSeries>,
     queues: QueueSeries,
     scraped: Mutex<Scraped>,
     /// By prefix, for as long as a revision uses them.
-    aliases: Mutex<BTreeMap<String, Weak<PassSeries>>>,
+    aliases: Mutex<BTreeMap<String, Weak<ReconcileSeries>>>,
     stopped: IntCounterVec,
     slowed: IntCounterVec,
     loads: IntCounterVec,
@@ -48,32 +41,6 @@ pub(crate) struct Metrics {
     dropped_spans: IntCounter,
 }
 
-pub(super) fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: Result<C>) -> Result<C> {
-    let collector = collector?;
-    registry.register(Box::new(collector.clone())).map(|()| collector)
-}
-
-/// A series' label values, by the labels' names.
-type Labels<'a> = HashMap<&'a str, &'a str>;
-
-fn retain<B: MetricVecBuilder>(series: &MetricVec<B>, stays: impl Fn(&Labels) -> bool) {
-    for metric in series.collect().iter().flat_map(|family| family.get_metric()) {
-        let labels: Labels = metric.get_label().iter().map(|label| (label.name(), label.value())).collect();
-        if !stays(&labels) {
-            let _gone_already = series.remove(&labels);
-        }
-    }
-}
-
-/// Removes the series of one Module, but for those that are to stay.
-fn forget_unless<B: MetricVecBuilder>(series: &MetricVec<B>, module: &str, stays: impl Fn(&Labels) -> bool) {
-    retain(series, |labels| labels.get("module") != Some(&module) || stays(labels));
-}
-
-pub(super) fn forget<B: MetricVecBuilder>(all: &[&MetricVec<B>], module: &str) {
-    all.iter().for_each(|series| forget_unless(series, module, |_| false));
-}
-
 impl Metrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::new();
@@ -88,18 +55,18 @@ impl Metrics {
         };
         Ok(Self {
             guests: MetricFamilies::default(),
-            passes: Arc::new(PassSeries::new("controller_runtime", &["module", "controller"])?),
+            reconciles: Arc::new(ReconcileSeries::new("controller_runtime", &["module", "controller"])?),
             queues: QueueSeries::new(&registry)?,
             scraped: Mutex::new(Scraped::new(&registry)?),
             aliases: Mutex::default(),
             stopped: counter(
                 "wasmfleet_stopped_passes_total",
-                "Passes that trapped or met a limit.",
+                "Reconciles that trapped or met a limit.",
                 &["module", "cause"],
             )?,
             slowed: counter(
                 "wasmfleet_slowed_passes_total",
-                "Passes put off because the key keeps waking itself.",
+                "Reconciles put off because the key keeps triggering itself.",
                 &["module"],
             )?,
             loads: counter(
@@ -137,7 +104,7 @@ impl Metrics {
             )?,
             memory: histogram(
                 "wasmfleet_guest_memory_bytes",
-                "The memory that a pass or a review grew to.",
+                "The memory that a reconcile or a review grew to.",
                 &["module"],
                 exponential_buckets(f64::from(1 << 20), 2.0, 13)?,
             )?,
@@ -164,28 +131,31 @@ impl Metrics {
         })
     }
 
-    pub fn meter(&self, module: &str, controller: &Controller) -> Result<PassMeter> {
-        let mut passes = vec![(self.passes.clone(), vec![module.into(), controller.name.clone()])];
-        if let Some(alias) = &controller.metrics_alias {
+    pub fn meter(&self, module: &str, controller: &str, alias: Option<&MetricsAlias>) -> Result<ReconcileMeter> {
+        let mut reconciles = vec![(self.reconciles.clone(), vec![module.into(), controller.into()])];
+        if let Some(alias) = alias {
             let mut aliases = self.aliases.lock();
             aliases.retain(|_, series| series.strong_count() > 0);
             let known = aliases.get(&alias.prefix).and_then(Weak::upgrade);
-            let series = known.map_or_else(|| PassSeries::new(&alias.prefix, &["controller"]).map(Arc::new), Ok)?;
+            let series =
+                known.map_or_else(|| ReconcileSeries::new(&alias.prefix, &["controller"]).map(Arc::new), Ok)?;
             aliases.insert(alias.prefix.clone(), Arc::downgrade(&series));
-            passes.push((series, vec![alias.controller.clone()]));
+            reconciles.push((series, vec![alias.controller.clone()]));
         }
-        Ok(PassMeter::new(passes, self.queues.clone(), [module, &controller.name, &controller.name].map(Into::into)))
+        Ok(ReconcileMeter::new(reconciles, self.queues.clone(), [module, controller, controller].map(Into::into)))
     }
 
     /// Starts the Module's counters at zero, so that a first event shows as a rise.
     pub fn serve(&self, module: &str) {
-        ["trap", "memory", "timeout"]
-            .iter()
-            .for_each(|cause| self.stopped.with_label_values(&[module, cause]).inc_by(0));
-        ["failures", "deletions"]
-            .iter()
-            .for_each(|reason| self.rollbacks.with_label_values(&[module, reason]).inc_by(0));
-        [&self.slowed, &self.swaps].iter().for_each(|counter| counter.with_label_values(&[module]).inc_by(0));
+        for cause in ["trap", "memory", "timeout"] {
+            self.stopped.with_label_values(&[module, cause]).inc_by(0);
+        }
+        for reason in ["failures", "deletions"] {
+            self.rollbacks.with_label_values(&[module, reason]).inc_by(0);
+        }
+        for counter in [&self.slowed, &self.swaps] {
+            counter.with_label_values(&[module]).inc_by(0);
+        }
     }
 
     pub fn count_stopped(&self, module: &str, stopped: &Stopped) {
@@ -243,10 +213,10 @@ impl Metrics {
         });
     }
 
-    pub fn observe_standby(&self, module: &str, has_rival: bool) {
+    pub fn observe_standby(&self, module: &str, is_contested: bool) {
         let _never_set = self.ready.remove_label_values(&[module]);
         forget(&[&self.conditions], module);
-        self.contested.with_label_values(&[module]).set(has_rival.into());
+        self.contested.with_label_values(&[module]).set(is_contested.into());
     }
 
     pub fn forget_module(&self, module: &str) {
@@ -256,39 +226,37 @@ impl Metrics {
             module,
         );
         forget(&[&self.review_seconds, &self.webhook_seconds, &self.memory], module);
-        self.passes.forget(module);
+        self.reconciles.forget(module);
         self.queues.forget(module);
     }
 
     /// Removes the series of policies that are no longer attached, and those that a review brought back by ending
     /// after its Module had stopped.
-    pub fn forget_detached(&self, policies: &Policies) {
-        let is_attached = |point: &str, module: &str, fits: &dyn Fn(&Attachment) -> bool| {
-            let chain = policies.at(point, None).ok().flatten().unwrap_or_default();
-            chain.links.iter().any(|link| link.module == module && fits(&link.attachment))
+    /// `attached` gives the attachments of a Module at a point.
+    pub fn forget_detached(&self, attached: impl Fn(&str, &str) -> Vec<Attachment>, is_known: impl Fn(&str) -> bool) {
+        let has_policy = |labels: &Labels| {
+            attached(labels["module"], labels["point"]).iter().any(|policy| policy.name == labels["policy"])
         };
-        let has_policy =
-            |labels: &Labels| is_attached(labels["point"], labels["module"], &|policy| policy.name == labels["policy"]);
         let has_webhook = |labels: &Labels| {
             let module = labels["module"];
-            is_attached(ADMISSION, module, &|policy| policy.webhook_name(module) == labels["webhook"])
+            attached(module, ADMISSION).iter().any(|policy| policy.webhook_name(module) == labels["webhook"])
         };
         retain(&self.reviews, has_policy);
         retain(&self.review_seconds, has_policy);
         retain(&self.webhooks, has_webhook);
         retain(&self.webhook_seconds, has_webhook);
-        retain(&self.memory, |labels| policies.knows(labels["module"]));
+        retain(&self.memory, |labels| is_known(labels["module"]));
     }
 
     /// In the Prometheus text format.
-    pub fn render(&self, host: &Shared) -> Result<String> {
+    pub fn render(&self, host: &HostState) -> Result<String> {
         // Held to the end, since another scrape would set its gauges afresh.
         let scraped = self.scraped.lock();
         scraped.refresh(host, &self.queues);
         let aliases =
             self.aliases.lock().values().filter_map(Weak::upgrade).flat_map(|series| series.collect()).collect();
-        let (mut families, mut names) =
-            ([self.registry.gather(), self.passes.collect(), aliases, self.guests.gather()].concat(), HashSet::new());
+        let mut families = [self.registry.gather(), self.reconciles.collect(), aliases, self.guests.gather()].concat();
+        let mut names = HashSet::new();
         // A guest's metric may have an alias's name, and a clash would spoil the whole scrape.
         families.retain(|family| !family.get_metric().is_empty() && names.insert(family.name().to_owned()));
         TextEncoder::new().encode_to_string(&families)

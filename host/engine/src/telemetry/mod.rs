@@ -1,4 +1,4 @@
-//! Logs, Events, metrics and traces, with the bounds that keep a guest from flooding them.
+//! Logs, Events, metrics and spans, with the bounds that keep a guest from flooding them. It takes plain values.
 
 mod events;
 mod guest_metrics;
@@ -6,19 +6,17 @@ mod guest_series;
 mod levels;
 mod log;
 mod metrics;
-mod pass_metrics;
-mod rate;
+mod reconcile_metrics;
 mod scraped;
+mod series;
 mod spans;
-mod text;
 
 pub(crate) use events::{Event, EventLimits, Events};
-pub(crate) use guest_metrics::{GuestMetrics, Metric, MetricFamilies};
+pub(crate) use guest_metrics::{GuestMetrics, Metric};
 pub use levels::LogLevels;
 pub(crate) use log::LogLimit;
 pub(crate) use metrics::Metrics;
-pub(crate) use pass_metrics::{MetricsAlias, PassMeter};
-pub(crate) use spans::Spans;
+pub(crate) use reconcile_metrics::{MetricsAlias, ReconcileMeter, ReconcileResult};
+pub(crate) use scraped::{HostState, QueueLoad};
 pub use spans::Tracing;
-pub(crate) use text::{is_plain, message, shorten};
-pub use text::{one_line, printable};
+pub(crate) use spans::{Span, Spans};

@@ -1,18 +1,36 @@
 //! The series that are worked out when they are scraped.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use prometheus::core::Collector;
 use prometheus::{Counter, Gauge, GaugeVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, Result};
-use wasmfleet_clusters::Relist;
+use wasmfleet_clusters::{Clusters, Relist};
 
-use super::metrics::registered;
-use super::pass_metrics::{QUEUE_LABELS, QueueSeries};
-use crate::engine::Shared;
-use crate::queue::Standing;
+use super::reconcile_metrics::{QUEUE_LABELS, QueueSeries};
+use super::series::{Labels, registered};
 
 /// What Linux counts CPU time in, on every architecture.
 const TICKS_PER_SECOND: f64 = 100.0;
+
+/// What a scrape needs to know of the host.
+pub(crate) struct HostState<'a> {
+    pub clusters: &'a Clusters,
+    pub compilations: u64,
+    /// None without an election.
+    pub lease: Option<&'a str>,
+    pub is_leading: bool,
+    pub queues: Vec<QueueLoad>,
+}
+
+/// One controller's part of a work queue.
+#[derive(Default)]
+pub(crate) struct QueueLoad {
+    pub module: String,
+    pub controller: String,
+    pub depth: i64,
+    /// How long each running reconcile has taken so far.
+    pub running: Vec<Duration>,
+}
 
 pub(super) struct Scraped {
     depth: IntGaugeVec,
@@ -57,10 +75,10 @@ impl Scraped {
             "Caches that were listed again. The reason is expired, went_back or missed_change.",
         );
         Ok(Self {
-            depth: gauges("workqueue_depth", "Keys that wait for a pass.", &QUEUE_LABELS)?,
+            depth: gauges("workqueue_depth", "Keys that wait for a reconcile.", &QUEUE_LABELS)?,
             unfinished: seconds(
                 "workqueue_unfinished_work_seconds",
-                "How long the passes under way have run, together.",
+                "How long the reconciles under way have run, together.",
             )?,
             longest: seconds("workqueue_longest_running_processor_seconds", "How long the earliest of them has.")?,
             requests: registered(registry, IntCounterVec::new(requests, &["host", "method", "code"]))?,
@@ -91,47 +109,33 @@ impl Scraped {
         })
     }
 
-    pub fn refresh(&self, host: &Shared, queues: &QueueSeries) {
-        self.queues(host, queues);
+    pub fn refresh(&self, host: &HostState, queues: &QueueSeries) {
+        self.queues(&host.queues, queues);
         self.clusters(host);
         self.process();
-        self.compilations.inc_by(host.sandbox.compilations() - self.compilations.get());
-        for election in host.options.election.iter() {
-            self.leading.with_label_values(&election.leases[..1]).set(host.is_leading().into());
+        self.compilations.inc_by(host.compilations.saturating_sub(self.compilations.get()));
+        if let Some(lease) = host.lease {
+            self.leading.with_label_values(&[lease]).set(host.is_leading.into());
         }
     }
 
-    fn queues(&self, host: &Shared, known: &QueueSeries) {
+    fn queues(&self, loads: &[QueueLoad], known: &QueueSeries) {
         self.depth.reset();
         self.unfinished.reset();
         self.longest.reset();
         for queue in known.adds.collect().iter().flat_map(|family| family.get_metric()) {
-            let labels = queue
-                .get_label()
-                .iter()
-                .map(|label| (label.name(), label.value()))
-                .collect::<std::collections::HashMap<_, _>>();
+            let labels: Labels = queue.get_label().iter().map(|label| (label.name(), label.value())).collect();
             let _at_zero = (self.depth.with(&labels), self.unfinished.with(&labels), self.longest.with(&labels));
         }
-        let running: Vec<_> = host.running.lock().values().filter_map(|services| services.upgrade()).collect();
-        for services in running {
-            services.inbox.survey(|key, standing| {
-                let labels = [&services.name, &key.controller.name, &key.controller.name];
-                match standing {
-                    Standing::Queued => self.depth.with_label_values(&labels).inc(),
-                    Standing::Running(since) => {
-                        let (seconds, longest) =
-                            (since.elapsed().as_secs_f64(), self.longest.with_label_values(&labels));
-                        self.unfinished.with_label_values(&labels).add(seconds);
-                        longest.set(longest.get().max(seconds));
-                    }
-                    Standing::Idle | Standing::Timed(_) => {}
-                }
-            });
+        for QueueLoad { module, controller, depth, running } in loads {
+            let labels = [module, controller, controller];
+            self.depth.with_label_values(&labels).set(*depth);
+            self.unfinished.with_label_values(&labels).set(running.iter().sum::<Duration>().as_secs_f64());
+            self.longest.with_label_values(&labels).set(running.iter().max().map_or(0.0, Duration::as_secs_f64));
         }
     }
 
-    fn clusters(&self, host: &Shared) {
+    fn clusters(&self, host: &HostState) {
         self.clusters.reset();
         self.clusters_down.reset();
         self.stale_watches.reset();

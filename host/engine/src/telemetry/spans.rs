@@ -1,6 +1,5 @@
-//! Sends each pass as an OpenTelemetry span, over OTLP/HTTP in JSON. A slow collector loses spans, and delays no pass.
+//! Sends each reconcile as an OpenTelemetry span, over OTLP/HTTP in JSON. A slow collector loses spans, and delays no reconcile.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,12 +8,12 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::journal::Trace;
-use crate::pass::random_bytes;
+use crate::api::StepKind;
+use crate::util::random::random_bytes;
 
-const MOST_QUEUED: usize = 512;
+const MAX_QUEUED: usize = 512;
 const PAUSE: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const INTERNAL: u8 = 1;
 const UNSET: u8 = 0;
 const ERROR: u8 = 2;
@@ -24,12 +23,28 @@ pub struct Tracing {
     /// The collector, without `/v1/traces`.
     pub endpoint: String,
     pub headers: HeaderMap,
-    /// The share of successful passes that is sent. Failed ones all are.
+    /// The share of successful reconciles that is sent. Failed ones all are.
     pub ratio: f64,
 }
 
+/// One guest call. It names objects, and holds none of their fields and no log line.
+pub(crate) struct Span {
+    pub module: String,
+    /// The controller or the policy.
+    pub by: String,
+    pub revision: String,
+    pub key: String,
+    pub began_ms: u64,
+    pub took: Duration,
+    pub failed: bool,
+    pub result: String,
+    /// Each with its time after the first.
+    pub steps: Vec<(Duration, StepKind, String)>,
+}
+
 enum Message {
-    Pass(String, Arc<Trace>),
+    /// Masking takes time, so the span is made by the task that sends it.
+    Span(Box<dyn FnOnce() -> Span + Send>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -44,10 +59,10 @@ impl Spans {
         wasmfleet_registry::use_ring();
         let client = reqwest::Client::builder()
             .default_headers(tracing.headers)
-            .timeout(PATIENCE)
+            .timeout(TIMEOUT)
             .redirect(reqwest::redirect::Policy::none())
             .build()?;
-        let (queue, queued) = mpsc::channel(MOST_QUEUED);
+        let (queue, queued) = mpsc::channel(MAX_QUEUED);
         let url = format!("{}/v1/traces", tracing.endpoint.trim_end_matches('/'));
         Ok(Self {
             queue,
@@ -57,11 +72,11 @@ impl Spans {
     }
 
     /// Returns false if it had to be dropped.
-    pub fn add(&self, module: &str, trace: &Arc<Trace>) -> bool {
+    pub fn add(&self, failed: bool, span: impl FnOnce() -> Span + Send + 'static) -> bool {
         let mut draw = [0; 4];
         random_bytes(&mut draw);
-        let is_sampled = trace.failed || f64::from(u32::from_le_bytes(draw)) < self.ratio * 2f64.powi(32);
-        !is_sampled || self.queue.try_send(Message::Pass(module.into(), trace.clone())).is_ok()
+        let is_sampled = failed || f64::from(u32::from_le_bytes(draw)) < self.ratio * 2f64.powi(32);
+        !is_sampled || self.queue.try_send(Message::Span(Box::new(span))).is_ok()
     }
 
     pub async fn flush(&self) {
@@ -73,13 +88,14 @@ impl Spans {
 
 async fn send(client: reqwest::Client, url: String, mut queued: mpsc::Receiver<Message>) {
     let (mut batch, mut reported) = (Vec::new(), None);
-    while queued.recv_many(&mut batch, MOST_QUEUED).await > 0 {
-        let spans: Vec<_> = batch
-            .iter()
-            .filter_map(
-                |message| if let Message::Pass(module, trace) = message { Some(span(module, trace)) } else { None },
-            )
-            .collect();
+    while queued.recv_many(&mut batch, MAX_QUEUED).await > 0 {
+        let (mut spans, mut flushes) = (Vec::new(), Vec::new());
+        for message in batch.drain(..) {
+            match message {
+                Message::Span(make) => spans.push(encode(&make())),
+                Message::Flush(done) => flushes.push(done),
+            }
+        }
         if !spans.is_empty() {
             let resource = attributes(&[("service.name", "wasmfleet"), ("service.version", env!("CARGO_PKG_VERSION"))]);
             let body = json!({"resourceSpans": [{"resource": {"attributes": resource}, "scopeSpans": [{"scope": {"name": "wasmfleet"}, "spans": spans}]}]});
@@ -91,10 +107,8 @@ async fn send(client: reqwest::Client, url: String, mut queued: mpsc::Receiver<M
             }
             reported = cause;
         }
-        for message in batch.drain(..) {
-            if let Message::Flush(done) = message {
-                let _given_up = done.send(());
-            }
+        for done in flushes {
+            let _given_up = done.send(());
         }
         tokio::time::sleep(PAUSE).await;
     }
@@ -110,20 +124,24 @@ fn hex<const BYTES: usize>() -> String {
     bytes.map(|byte| format!("{byte:02x}")).concat()
 }
 
-/// It names the objects, and holds none of their fields and no log line.
-fn span(module: &str, trace: &Trace) -> Value {
-    let nanos = |after: Duration| (Duration::from_millis(trace.began_ms) + after).as_nanos().to_string();
-    let (steps, result) = trace.outline();
-    let events: Vec<_> = steps.iter().map(|(after, what, text)| json!({"timeUnixNano": nanos(*after), "name": what, "attributes": attributes(&[("wasmfleet.step", text)])})).collect();
+fn encode(Span { module, by, revision, key, began_ms, took, failed, result, steps }: &Span) -> Value {
+    let nanos = |after: Duration| (Duration::from_millis(*began_ms) + after).as_nanos().to_string();
+    let event = |(after, kind, text): &(Duration, StepKind, String)| json!({"timeUnixNano": nanos(*after), "name": kind, "attributes": attributes(&[("wasmfleet.step", text)])});
+    let attributes = attributes(&[
+        ("wasmfleet.module", module),
+        ("wasmfleet.revision", revision),
+        ("wasmfleet.key", key),
+        ("wasmfleet.result", result),
+    ]);
     json!({
         "traceId": hex::<16>(),
         "spanId": hex::<8>(),
-        "name": format!("{module} {}", trace.by),
+        "name": format!("{module} {by}"),
         "kind": INTERNAL,
         "startTimeUnixNano": nanos(Duration::ZERO),
-        "endTimeUnixNano": nanos(trace.took),
-        "attributes": attributes(&[("wasmfleet.module", module), ("wasmfleet.revision", &trace.revision), ("wasmfleet.key", &trace.key), ("wasmfleet.result", &result)]),
-        "events": events,
-        "status": {"code": if trace.failed { ERROR } else { UNSET }, "message": if trace.failed { &result } else { "" }},
+        "endTimeUnixNano": nanos(*took),
+        "attributes": attributes,
+        "events": steps.iter().map(event).collect::<Value>(),
+        "status": if *failed { json!({"code": ERROR, "message": result}) } else { json!({"code": UNSET, "message": ""}) },
     })
 }

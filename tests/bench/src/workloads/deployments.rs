@@ -49,7 +49,7 @@ pub async fn scale(api: &Api, number: usize, replicas: usize) -> Result<()> {
 pub struct Change {
     /// From its request to its ConfigMap's event.
     pub latency: f64,
-    /// From the server's answer to the start of its pass, if the guest stamps that.
+    /// From the server's answer to the start of its reconcile, if the guest stamps that.
     pub wait: Option<f64>,
 }
 

@@ -14,7 +14,7 @@ const PLACED: usize = 5;
 #[derive(Debug)]
 struct Run {
     cpu_ms: f64,
-    placement_passes: f64,
+    placement_reconciles: f64,
 }
 
 pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
@@ -23,10 +23,10 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     let mut second = 0;
     let one_run = async |members: usize| {
         let Hub { host, plane } = &hubs[usize::from(members == few)];
-        let placement_passes = async || anyhow::Ok(host.passes("deliver").await? + host.passes("gather").await?);
-        let (mut mirrored, passes) = (plane.api.brief().watch(MEMBERS).await?, placement_passes().await?);
+        let placement_reconciles = async || anyhow::Ok(host.reconciles("deliver").await? + host.reconciles("gather").await?);
+        let (mut mirrored, reconciles) = (plane.api.brief().watch(MEMBERS).await?, placement_reconciles().await?);
         let cpu = host.cpu_seconds()?;
-        // In waves that the hub must have mirrored, so that no two heartbeats share a pass.
+        // In waves that the hub must have mirrored, so that no two heartbeats share a reconcile.
         for first in (0..heartbeats).step_by(few) {
             second += 1;
             each(few, async |number| send_heartbeat(&plane.api, (first + number) % members, second).await).await?;
@@ -34,7 +34,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
         }
         host.until_still().await?;
         let cpu_ms = (host.cpu_seconds()? - cpu) * 1e3 / heartbeats as f64;
-        Ok(Run { cpu_ms, placement_passes: placement_passes().await? - passes })
+        Ok(Run { cpu_ms, placement_reconciles: placement_reconciles().await? - reconciles })
     };
     let [many, fewer] = in_turn(lab, [few * 10, few], one_run).await?;
 
@@ -42,7 +42,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     let runs = Comparison { workload, ours: &many, other: (other, &fewer) };
     let megabytes = hubs[0].host.peak_megabytes()?;
     Ok(vec![
-        runs.ours("placement passes", "", Target::AtMost(0.0), |run| run.placement_passes),
+        runs.ours("placement reconciles", "", Target::AtMost(0.0), |run| run.placement_reconciles),
         runs.both("CPU per heartbeat", "ms", Target::Times(1.2), |run| run.cpu_ms),
         runs.ours("peak memory", "MB", Target::None, |_| megabytes),
     ])

@@ -1,7 +1,7 @@
 mod admission;
 mod deployments;
 mod heartbeats;
-mod pass;
+mod reconcile;
 mod placements;
 mod ring;
 mod services;
@@ -21,7 +21,7 @@ pub const GO: &str = "Go";
 pub enum Workload {
     Settings,
     Ring,
-    Pass,
+    Reconcile,
     Swap,
     Placements,
     Heartbeats,
@@ -34,7 +34,7 @@ impl Workload {
         match self {
             Self::Settings => settings::run(lab).await,
             Self::Ring => ring::run(lab).await,
-            Self::Pass => pass::run(lab).await,
+            Self::Reconcile => reconcile::run(lab).await,
             Self::Swap => swap::run(lab).await,
             Self::Placements => placements::run(lab).await,
             Self::Heartbeats => heartbeats::run(lab).await,

@@ -85,6 +85,6 @@ async fn install(lab: &Lab, plane: &Plane) -> Result<()> {
         lab.deploy(plane, &namespace(number), &distinct(&wasm, number), &config).await
     };
     futures::stream::iter(0..size).map(Ok).try_for_each_concurrent(4, &deploy).await?;
-    until("a pass of each", async || Ok(host.passes("ring").await? >= size as f64)).await?;
+    until("a reconcile of each", async || Ok(host.reconciles("ring").await? >= size as f64)).await?;
     host.stop().await
 }

@@ -118,20 +118,20 @@ async fn install(lab: &Lab, plane: &Plane) -> Result<([f64; 2], [f64; 2])> {
     Ok((starts, empty))
 }
 
-/// Until every key has had its pass. Only the operator's metrics tell that, so the CPU of serving them is taken off.
+/// Until every key has had its reconcile. Only the operator's metrics tell that, so the CPU of serving them is taken off.
 async fn restart(lab: &Lab, plane: &Plane, side: Side, count: usize) -> Result<(Operator, Restart)> {
     let writes_before = plane.api.requests(is_write).await?;
     let (operator, mut scrapes) = (start(lab, plane, side)?, 0);
     let all_passed = async || {
         scrapes += 1;
-        Ok(operator.passes("settings").await? >= count as f64)
+        Ok(operator.reconciles("settings").await? >= count as f64)
     };
-    until("a pass of every key", all_passed).await?;
+    until("a reconcile of every key", all_passed).await?;
     let seconds = (Instant::now() - operator.started).as_secs_f64();
     operator.until_still().await?;
     let cpu = operator.cpu_seconds()?;
     for _ in 0..TIMED_SCRAPES {
-        operator.passes("settings").await?;
+        operator.reconciles("settings").await?;
     }
     let scraping = (operator.cpu_seconds()? - cpu) * f64::from(scrapes) / TIMED_SCRAPES as f64;
     let writes = plane.api.requests(is_write).await? - writes_before;

@@ -41,7 +41,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     };
     let one_run = async |with_swap: bool| {
         host.until_still().await?;
-        let (lists, passes) = (api.requests(is_list).await?, host.passes("settings").await?);
+        let (lists, reconciles) = (api.requests(is_list).await?, host.reconciles("settings").await?);
         let swap = async {
             if !with_swap {
                 return Ok(());
@@ -56,7 +56,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
         let (changes, ()) = tokio::try_join!(changes, swap)?;
         if with_swap {
             until("the swap", async || Ok(host.metric("wasmfleet_swaps_total", "").await? >= swaps as f64)).await?;
-            until("its passes", async || Ok(host.passes("settings").await? >= passes + count as f64)).await?;
+            until("its reconciles", async || Ok(host.reconciles("settings").await? >= reconciles + count as f64)).await?;
         }
         let waits: Option<Samples> = changes.iter().map(|change| change.wait).collect();
         Ok(Run {
@@ -71,7 +71,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
 
     let runs = Comparison { workload: "A swap under load", ours: &swapped, other: ("no swap", &steady) };
     Ok(vec![
-        runs.both("p99 wait for a pass", "ms", Target::Above(20.0), |run| run.wait_p99),
+        runs.both("p99 wait for a reconcile", "ms", Target::Above(20.0), |run| run.wait_p99),
         runs.both("p99 of a whole change", "ms", Target::None, |run| run.latency_p99),
         runs.ours("LISTs", "", Target::AtMost(0.0), |run| run.lists),
     ])

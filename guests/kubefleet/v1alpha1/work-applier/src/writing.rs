@@ -11,7 +11,7 @@ use fleet_rules::member::update::{self, Way};
 use fleet_rules::member::{containment, secrets};
 use serde_json::Value;
 use wasmfleet_sdk::conditions::{self, Status};
-use wasmfleet_sdk::{Error, HostError, MetaExt, Result, Write, submit_stored};
+use wasmfleet_sdk::{Error, HostError, MetaExt, Write, submit_stored};
 
 use crate::outcome::{Applied, NO_CHANGE, Outcome};
 use crate::planning::{self, Step};

@@ -12,11 +12,12 @@ use wasmfleet_clusters::{Cluster, Objects};
 use wasmfleet_engine::api::{self, CrdPolicy, Module, RevisionSpec, Source, Spec};
 use wasmfleet_engine::{Connection, Description};
 
-use crate::commands::diff;
 use crate::component::Component;
+use crate::config::Config;
 use crate::editing::{self, Editing};
-use crate::input::{self, Config};
+use crate::input;
 use crate::module_file::ModuleFile;
+use crate::module_notes::preview_summary;
 use crate::output::{self, Format, printable};
 use crate::permissions;
 use crate::registries::Registries;
@@ -42,7 +43,7 @@ pub struct Args {
     /// A label for the Module, such as a host's --module-selector asks for
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
     label: Vec<(String, String)>,
-    /// Make it the candidate, which is rehearsed beside the active revision and writes nothing
+    /// Make it the candidate, which runs dry beside the active revision and writes nothing
     #[arg(long, conflicts_with = "wait")]
     shadow: bool,
     /// The Secret in the host's namespace to pull with. Without it, an existing Module keeps its own
@@ -149,7 +150,7 @@ async fn deploy(args: &Args) -> Result<()> {
         (Some(format), _) => format.print(&object),
         (None, Some(candidate)) => output::print(&format!(
             "Module {name}: {}\n`wasmfleet diff {name}` shows it, and `wasmfleet promote {name}` makes it active.",
-            diff::summary(&candidate.record.id, &candidate.counts)
+            preview_summary(&candidate.record.id, &candidate.counts)
         )),
         (None, None) => editing::report(&module),
     }

@@ -101,7 +101,7 @@ struct Timing {
     /// How often the kinds of each cluster, and permissions that the host lacks, are asked for again
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().discovery_period))]
     discovery_period: Duration,
-    /// How long passes under way may take after SIGTERM
+    /// How long reconciles under way may take after SIGTERM
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = "25s")]
     drain_timeout: Duration,
 }
@@ -159,7 +159,7 @@ pub async fn run(args: Args, log_levels: LogLevels) -> Result<()> {
     tracing::info!("draining");
     tokio::select! {
         result = running => result,
-        () = tokio::time::sleep(args.timing.drain_timeout) => bail!("passes were still under way after --drain-timeout"),
+        () = tokio::time::sleep(args.timing.drain_timeout) => bail!("reconciles were still under way after --drain-timeout"),
         () = stop.requested() => bail!("stopped again before the drain had ended"),
     }
 }
@@ -171,7 +171,7 @@ async fn clusters(args: &Args) -> Result<Clusters> {
     for (name, path) in &args.cluster {
         let source = wasmfleet_clusters::KubeconfigSource { path: Some(path.into()), context: None };
         if let Err(cause) = source.load().await {
-            tracing::error!(cluster = name, %cause, "the cluster is unusable until this is mended");
+            tracing::error!(cluster = name, %cause, "the cluster is unusable until this is fixed");
         }
         ensure!(named.insert(name.clone(), source).is_none(), "--cluster {name} is given twice");
     }

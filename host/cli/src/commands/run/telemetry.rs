@@ -16,13 +16,13 @@ pub struct Flags {
     /// The form of the log's lines
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
-    /// Send each pass as a span to this OTLP/HTTP collector
+    /// Send each reconcile as a span to this OTLP/HTTP collector
     #[arg(long, value_name = "URL", env = "OTEL_EXPORTER_OTLP_ENDPOINT", hide_env_values = true, value_parser = endpoint)]
     otlp_endpoint: Option<String>,
     /// Headers for the collector
     #[arg(long, value_name = "NAME=VALUE", env = "OTEL_EXPORTER_OTLP_HEADERS", hide_env_values = true, value_delimiter = ',', value_parser = header)]
     otlp_header: Vec<(HeaderName, HeaderValue)>,
-    /// The share of successful passes that is sent, from 0 to 1. Failed ones all are
+    /// The share of successful reconciles that is sent, from 0 to 1. Failed ones all are
     #[arg(long, value_name = "RATIO", default_value = "1", value_parser = ratio)]
     otlp_ratio: f64,
 }

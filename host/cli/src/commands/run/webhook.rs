@@ -32,22 +32,14 @@ pub struct Flags {
 impl Flags {
     pub fn options(&self) -> WebhookOptions {
         let is_routed = self.webhook_service.is_some() || self.webhook_url.is_some();
-        let address = self.webhook_bind_address.clone().unwrap_or(if is_routed {
-            format!(":{PORT}")
-        } else {
-            "127.0.0.1:0".into()
-        });
+        let usual = if is_routed { format!(":{PORT}") } else { "127.0.0.1:0".into() };
         WebhookOptions {
-            bind: if address.starts_with(':') {
-                vec![format!("[::]{address}"), format!("0.0.0.0{address}")]
-            } else {
-                vec![address]
-            },
+            bind_address: self.webhook_bind_address.clone().unwrap_or(usual),
             service: self.webhook_service.clone(),
             url: self.webhook_url.clone(),
             certificate_secret: self.webhook_cert_secret.clone(),
             certificate_lifetime: self.webhook_cert_lifetime,
-            exempt_user: None,
+            match_conditions: Vec::new(),
         }
     }
 }

@@ -1,0 +1,183 @@
+//! A guest's reads, each checked against its grant.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use wasmfleet_clusters::{Cluster, Error, Object, ObjectKey, Paths, Resource, Result, Target};
+use wasmfleet_sandbox::abi::{self, Mode, Query};
+
+use super::GuestCall;
+use super::convert::{self, options};
+use super::effects::Read;
+use crate::api::{Action, Place};
+use crate::grant::{Permission, check_probe_base};
+use crate::revision::bounded_selector;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct QueryOptions {
+    field_selector: Option<String>,
+    subresource: Option<String>,
+}
+
+impl GuestCall {
+    pub(super) async fn read_one(&self, query: &Query, name: &str) -> Result<Option<String>> {
+        self.admit_read(query)?;
+        let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
+        if field_selector.is_some() || (subresource.is_some() && query.mode != Mode::Live) {
+            return Err(Error::Invalid("a get takes no fieldSelector, and a subresource only when it is live".into()));
+        }
+        let (namespace, subresource, fields) =
+            (query.namespace.as_deref(), subresource.as_deref(), Paths::projection(&query.fields)?);
+        let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
+        resource.check_address(namespace, Some(name), false)?;
+        let get = Action { name: Some(name), subresource, ..Action::new(place, "get", &resource, namespace) };
+        self.context.authorize(Permission::Action(get))?;
+
+        let key = ObjectKey::new(namespace, name);
+        let target = Target::One(key.clone());
+        let read = Read { cluster: &cluster, query, target: &target, allowance: &self.context.allowance };
+        if query.mode != Mode::Live {
+            let cached = self.read_cache(query, &cluster, &resource, &get, target.clone(), "");
+            return Ok(self.context.effects.read(read, cached).await?.first().map(|object| object.select(&fields)));
+        }
+        let live = Box::pin(self.over_network(&cluster, cluster.get_live(&resource, &key, subresource)));
+        // A subresource need not be an object of the kind, so a dry run cannot lay its own writes over it.
+        if subresource.is_some() {
+            return Ok(live.await?.map(|object| fields.select_from(&object)));
+        }
+        self.context.effects.get_live(read, &fields, live).await
+    }
+
+    pub(super) async fn read_many(&self, query: &Query, selector_text: &str) -> Result<Vec<String>> {
+        self.admit_read(query)?;
+        let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
+        if subresource.is_some() || (field_selector.is_some() && query.mode != Mode::Live) {
+            return Err(Error::Invalid("a list takes no subresource, and a fieldSelector only when it is live".into()));
+        }
+        let (namespace, selector, fields) =
+            (query.namespace.as_deref(), bounded_selector(selector_text)?, Paths::projection(&query.fields)?);
+        let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
+        resource.check_address(namespace, None, true)?;
+        let (grant, list) = (&self.context.revision.grant, Action::new(place, "list", &resource, namespace));
+        self.context.authorize(Permission::List(list))?;
+        if !grant.shows(&list, namespace) {
+            return Ok(Vec::new());
+        }
+
+        let target = Target::Many { namespace: query.namespace.clone(), selector };
+        let fetch = async {
+            if query.mode != Mode::Live {
+                return self.read_cache(query, &cluster, &resource, &list, target.clone(), selector_text).await;
+            }
+            let listing = cluster.list_live(&resource, namespace, selector_text, field_selector.as_deref());
+            Ok(self.over_network(&cluster, listing).await?.into_iter().map(Arc::new).collect())
+        };
+        let read = Read { cluster: &cluster, query, target: &target, allowance: &self.context.allowance };
+        let objects = self.context.effects.read(read, fetch).await?;
+        // The answer has to fit the guest, so there is no use in building a larger one.
+        let mut room = self.context.revision.limits.memory;
+        let shown = objects.iter().filter(|object| grant.shows(&list, object.key.namespace()));
+        let fitted = shown.map(|object| {
+            let text = object.select(&fields);
+            room = room.checked_sub(text.len())?;
+            Some(text)
+        });
+        let too_large = || {
+            Error::Invalid(format!(
+                "the list of {} is larger than the module's memory; ask for fewer fields",
+                resource.kind
+            ))
+        };
+        fitted.collect::<Option<_>>().ok_or_else(too_large)
+    }
+
+    pub(super) async fn read_catalog(&self, cluster: &abi::Cluster) -> Result<abi::Discovery> {
+        let (cluster, _) = self.context.cluster(cluster).await?;
+        let catalog = self.over_network(&cluster, cluster.discover(&self.context.reads)).await?;
+        Ok(abi::Discovery {
+            resources: catalog.resources.values().map(|resource| convert::api_resource(resource)).collect(),
+            failed_groups: catalog.failed_groups.iter().cloned().collect(),
+        })
+    }
+
+    pub(super) async fn read_resource(&self, cluster: &abi::Cluster, kind: &abi::Kind) -> Result<abi::ApiResource> {
+        Ok(convert::api_resource(&self.locate(cluster, kind).await?.2))
+    }
+
+    pub(super) async fn read_path(&self, cluster: &abi::Cluster, path: &str, timeout_ms: u32) -> Result<abi::Response> {
+        self.context.allowance.request()?;
+        self.context.allowance.check_kept()?;
+        let (name, (cluster, place)) = (cluster, self.context.cluster(cluster).await?);
+        self.context.authorize(Permission::Probe(place, path))?;
+        if let abi::Cluster::Endpoint(endpoint) = name {
+            check_probe_base(&endpoint.url)?;
+        }
+        let probe =
+            Box::pin(self.over_network(&cluster, cluster.probe(path, Duration::from_millis(timeout_ms.into()))));
+        let label = format!("{path} on {}", cluster.name());
+        let answer = self.context.effects.probe(&label, &self.context.allowance, probe).await;
+        if self.context.ongoing_probation().is_some() {
+            self.writes.guard().note_probe(label, &answer);
+        }
+        let (status, body) = answer?;
+        Ok(abi::Response { status, body })
+    }
+
+    fn admit_read(&self, query: &Query) -> Result<()> {
+        self.context.allowance.check_kept()?;
+        if query.mode == Mode::Live { self.context.allowance.request() } else { Ok(()) }
+    }
+
+    async fn locate<'a>(
+        &'a self,
+        cluster: &'a abi::Cluster,
+        kind: &abi::Kind,
+    ) -> Result<(Arc<Cluster>, Place<'a>, Arc<Resource>)> {
+        let (cluster, place) = self.context.cluster(cluster).await?;
+        let resource =
+            self.over_network(&cluster, cluster.resolve(&convert::kind(kind), Some(&self.context.reads))).await?;
+        Ok((cluster, place, resource))
+    }
+
+    async fn read_cache(
+        &self,
+        query: &Query,
+        cluster: &Arc<Cluster>,
+        resource: &Arc<Resource>,
+        action: &Action<'_>,
+        target: Target,
+        selector: &str,
+    ) -> Result<Vec<Arc<Object>>> {
+        let wake_on = match &query.wake_on {
+            _ if query.mode != Mode::Tracked => None,
+            Some(pointers) => Some(Paths::parse(pointers)?),
+            None if query.fields.is_empty() => Some(Paths::whole()),
+            None => Some(Paths::parse(&query.fields)?),
+        };
+        let scope = self.context.revision.grant.watch_scope(action);
+        let cache = cluster.cache(resource, scope, &self.context.module.watch_quota)?;
+        if cache.is_filling() {
+            self.slot.aside(cluster, cluster.settle(&cache)).await;
+        }
+        let tracked = self.context.reads.count();
+        let answer = cache.read(target, wake_on, &self.context.reads);
+        if self.context.reads.count() > tracked {
+            let paths = query.wake_on.as_ref().unwrap_or(&query.fields);
+            self.context.allowance.track(paths.iter().map(String::as_str).chain([selector]));
+        }
+        match answer {
+            // A kind that has gone since it was last discovered shows as a broken watch first.
+            Err(broken @ Error::NotSynced(_)) if cache.is_not_found() => {
+                self.over_network(cluster, cluster.resolve_afresh(&resource.kind)).await?;
+                Err(broken)
+            }
+            answer => answer,
+        }
+    }
+
+    async fn over_network<T>(&self, cluster: &Arc<Cluster>, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.slot.aside(cluster, cluster.attempt(&self.context.reads, call)).await
+    }
+}

@@ -1,0 +1,78 @@
+//! Puts stand-ins in a recording, in place of the values of Secrets. What holds none keeps its very bytes.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Ask, Recording};
+use crate::util::mask::Mask;
+
+/// The WIT's cases that hold nothing. One of them may happen to be a Secret's value too.
+const CASES: [&str; 12] = [
+    "Local",
+    "Tracked",
+    "Cached",
+    "Live",
+    "Background",
+    "Foreground",
+    "Orphan",
+    "Debug",
+    "Info",
+    "Warn",
+    "Error",
+    "Allow",
+];
+
+struct Masking<'a> {
+    mask: &'a Mask,
+    has_masked: bool,
+}
+
+impl Recording {
+    /// None if what is left is no recording.
+    pub(crate) fn masked(mut self, mask: &Mask) -> Option<Self> {
+        let mut masking = Some(Masking { mask, has_masked: false }).filter(|_| !mask.is_full())?;
+        masking.part(&mut self.request, false)?;
+        masking.part(&mut self.result, false)?;
+        for call in &mut self.calls {
+            let writes_secret = matches!(&call.ask, Ask::Write { operation } if operation.kind.kind == "Secret");
+            masking.part(&mut call.ask, writes_secret)?;
+            masking.value(&mut call.answer, false);
+        }
+        Some(Self { masked: masking.has_masked, seed: self.seed.filter(|_| !masking.has_masked), ..self })
+    }
+}
+
+impl Masking<'_> {
+    fn part<T: Serialize + DeserializeOwned>(&mut self, part: &mut T, is_of_secret: bool) -> Option<()> {
+        let mut value = serde_json::to_value(&*part).ok()?;
+        self.value(&mut value, is_of_secret);
+        *part = serde_json::from_value(value).ok()?;
+        Some(())
+    }
+
+    fn value(&mut self, value: &mut Value, is_of_secret: bool) {
+        match value {
+            Value::String(text) if !CASES.contains(&text.as_str()) => {
+                let masked = self.text(text, is_of_secret);
+                self.has_masked |= masked != *text;
+                *text = masked;
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, is_of_secret)),
+            Value::Object(members) => members.values_mut().for_each(|member| self.value(member, is_of_secret)),
+            _ => {}
+        }
+    }
+
+    fn text(&self, text: &str, is_of_secret: bool) -> String {
+        let Some(json) = serde_json::from_str::<Value>(text).ok().filter(|json| json.is_object() || json.is_array())
+        else {
+            return self.mask.text(text);
+        };
+        let masked = match is_of_secret {
+            true => self.mask.stand_in(json!({"kind": "Secret", "body": json}))["body"].take(),
+            false => self.mask.stand_in(json.clone()),
+        };
+        if masked == json { text.into() } else { masked.to_string() }
+    }
+}

@@ -1,0 +1,99 @@
+//! Gathers the facts that a probation asks for. The decisions are in [`crate::revision::probation`].
+
+use std::sync::Arc;
+
+use wasmfleet_clusters::Object;
+
+use super::Serving;
+use crate::call::Rerun;
+use crate::call::dry_run::{DryRun, ReadSnapshot};
+use crate::context::{KeyState, ModuleContext, PrimaryWatch};
+use crate::revision::Revision;
+use crate::revision::probation::{
+    Assessment, Blame, CallFacts, Comparison, Finding, Phase, Probation, Subject, TrackRecord, Watch,
+};
+use crate::util::key::Key;
+
+/// A real reconcile that has ended.
+pub(super) struct Reconciled<'a> {
+    pub module: &'a Arc<ModuleContext>,
+    pub serving: &'a Serving,
+    pub key: &'a Key,
+    pub object: Option<Arc<Object>>,
+    pub facts: &'a CallFacts,
+}
+
+impl Reconciled<'_> {
+    /// Tells the probation, if there is one, and returns the key's new track record.
+    pub async fn report(&self, earlier: Option<&KeyState>) -> TrackRecord {
+        let (revision, probation) = (&self.serving.revision, self.serving.ongoing_probation());
+        let phase = match probation {
+            None => Phase::Proven,
+            Some(probation) if probation.is_first => Phase::First,
+            Some(_) => Phase::Successor,
+        };
+        let subject = Subject { id: &revision.id, phase, is_restricted: revision.within.is_some() };
+        let (track_record, finding) = match earlier {
+            Some(earlier) => earlier.track_record.after(self.facts, earlier.failures, &subject),
+            None => TrackRecord::default().after(self.facts, 0, &subject),
+        };
+        let Some(probation) = probation else { return track_record };
+        match finding {
+            Finding::Known(standing) => probation.record(self.key, standing),
+            Finding::Undecided => probation.record_undecided(self.key, self.facts.met_outage),
+            Finding::NeedsComparison(comparison) => {
+                let blame = match &probation.fallback {
+                    Some(fallback) => self.compare(&comparison, &fallback.original).await,
+                    None => comparison.without_last_good(self.facts),
+                };
+                probation.record_blame(self.key, comparison, blame, self.module.clock.now());
+            }
+        }
+        track_record
+    }
+
+    async fn compare(&self, comparison: &Comparison, last_good: &Arc<Revision>) -> Blame {
+        let snapshot = ReadSnapshot::new(&*self.module.clock);
+        let (old_run, new_run) = (DryRun::new(snapshot.clone()), DryRun::new(snapshot));
+        let rerun = Rerun { module: self.module, serving: &self.serving.revision, key: self.key };
+        let Some(old) = rerun.run(last_good, &old_run, self.object.clone(), None).await else { return Blame::Unclear };
+        if let Some(blame) = comparison.with_last_good(self.facts, &old.facts) {
+            return blame;
+        }
+        let new = rerun.run(&self.serving.revision, &new_run, self.object.clone(), None).await;
+        comparison.with_rerun(self.facts, new.as_ref().map(|new| &new.facts), !new_run.writes_nothing_beyond(&old_run))
+    }
+}
+
+/// See [`Probation::evaluate`].
+pub(crate) fn evaluate_probation(
+    probation: &Probation,
+    serving: &Serving,
+    module: &ModuleContext,
+    is_due: bool,
+) -> Option<Assessment> {
+    let watches: Vec<_> = serving.watches.iter().map(|watch| observe(watch, module)).collect();
+    let would_have = |revision: &Revision, key: &Key| would_select(revision, key, module);
+    probation.evaluate(&watches, module.queue.keys(), would_have, is_due, module.clock.now())
+}
+
+fn observe<'a>(watch: &'a PrimaryWatch, module: &ModuleContext) -> Watch<'a> {
+    let is_remote = watch.primary.id.cluster.is_some();
+    Watch {
+        primary: &watch.primary,
+        health: watch.health(),
+        is_cluster_down: is_remote && watch.cluster(module).is_ok_and(|cluster| cluster.is_down()),
+    }
+}
+
+/// If no cache knows the key's object, it counts as selected.
+fn would_select(revision: &Revision, key: &Key, module: &ModuleContext) -> bool {
+    let Some(primary) = revision.primaries.iter().find(|primary| primary.covers(key)) else { return false };
+    let controller = &revision.description.controllers[primary.index];
+    let cluster = module.host.clusters.get(controller.cluster.as_deref());
+    match cluster.ok().and_then(|cluster| cluster.peek(&controller.primary, &key.object)) {
+        None => true,
+        Some(None) => false,
+        Some(Some(object)) => revision.filters[primary.index].selects(&object),
+    }
+}
