@@ -1,4 +1,4 @@
-# values.schema.json describes every value, and docs/install.md has examples.
+# values.schema.json describes every value, and docs/guides/install.md has examples.
 
 # engine, hub or member
 role: engine

@@ -1,4 +1,4 @@
-# Names a member, after the key `name` of the overlay's ConfigMap `wasmfleet-member`. See docs/install.md.
+# Names a member, after the key `name` of the overlay's ConfigMap `wasmfleet-member`. See docs/guides/install.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 replacements:
