@@ -74,7 +74,7 @@ impl ResourceId {
             }
             served => Some(served?),
         };
-        let namespace = |namespaced: bool| self.namespace().filter(|_| namespaced);
+        let namespace = |namespaced: bool| if namespaced { self.namespace() } else { None };
         Ok(served.map(|served| {
             Api::untyped(&served.kind.api_version, &self.kind).within(namespace(served.namespaced)).live()
         }))

@@ -63,7 +63,7 @@ pub enum Step {
 
 impl At {
     fn api(&self, own: &ConfigMap) -> Api<Value> {
-        let api =
+        let mut api =
             Api::untyped(self.api_version.as_deref().unwrap_or("v1"), self.kind.as_deref().unwrap_or("ConfigMap"))
                 .within(
                     Some(self.namespace.as_deref().unwrap_or(own.metadata.namespace()))
@@ -73,10 +73,9 @@ impl At {
                     Some(secret) => Cluster::kubeconfig(SecretKey::new(own.metadata.namespace(), secret, "kubeconfig")),
                     None => self.cluster.as_ref().map_or(Cluster::Local, Cluster::named),
                 });
-        let api = self
-            .wake_on
-            .iter()
-            .fold(api, |api, paths| api.wake_on(&paths.iter().map(String::as_str).collect::<Vec<_>>()));
+        if let Some(paths) = &self.wake_on {
+            api = api.wake_on(&paths.iter().map(String::as_str).collect::<Vec<_>>());
+        }
         if self.live { api.live() } else { api }
     }
 
@@ -139,7 +138,9 @@ impl Step {
                 Ok(Value::Null)
             }
             Self::Log(line, times) => {
-                (0..*times).for_each(|_| log::info(line));
+                for _ in 0..*times {
+                    log::info(line);
+                }
                 Ok(Value::Null)
             }
             Self::Panic(message) => panic!("{message}"),

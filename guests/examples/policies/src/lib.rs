@@ -32,10 +32,24 @@ fn module(config: &Config) -> Result<Module<'_>> {
             "give at least one of residency, pick, overrides, protect, allowedRegistries and defaultLabels",
         ));
     }
-    let module = residency.iter().fold(Module::new(), residency::add);
-    let module = pick.iter().fold(module, pick::add);
-    let module = overrides.as_deref().into_iter().try_fold(module, overrides::add)?;
-    let module = protect.iter().fold(module, protect::add);
-    let module = default_labels.iter().fold(module, default_labels::add);
-    Ok(allowed_registries.as_deref().into_iter().fold(module, registries::add))
+    let mut module = Module::new();
+    if let Some(config) = residency {
+        module = residency::add(module, config);
+    }
+    if let Some(config) = pick {
+        module = pick::add(module, config);
+    }
+    if let Some(rules) = overrides {
+        module = overrides::add(module, rules)?;
+    }
+    if let Some(config) = protect {
+        module = protect::add(module, config);
+    }
+    if let Some(labels) = default_labels {
+        module = default_labels::add(module, labels);
+    }
+    if let Some(allowed) = allowed_registries {
+        module = registries::add(module, allowed);
+    }
+    Ok(module)
 }

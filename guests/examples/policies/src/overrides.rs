@@ -32,9 +32,11 @@ pub fn add<'a>(module: Module<'a>, rules: &'a [Rule]) -> Result<Module<'a>> {
                 .filter(|(_, selector)| selector.matches(&member.labels))
                 .map(|(rule, _)| rule)
         };
-        let (registry, replicas) =
-            (fitting().find_map(|rule| rule.registry.as_deref()), fitting().find_map(|rule| rule.replicas));
-        manifests.iter_mut().for_each(|manifest| apply(manifest, registry, replicas));
+        let registry = fitting().find_map(|rule| rule.registry.as_deref());
+        let replicas = fitting().find_map(|rule| rule.replicas);
+        for manifest in &mut manifests {
+            apply(manifest, registry, replicas);
+        }
         Ok(Verdict::Change(manifests))
     };
     Ok(module.policy(Policy::new("overrides", review).attach(Attachment::at(FLEET_MANIFESTS))))
@@ -51,7 +53,7 @@ fn apply(manifest: &mut Value, registry: Option<&str>, replicas: Option<u32>) {
     }
     let scales = manifest["apiVersion"] == "apps/v1"
         && ["Deployment", "StatefulSet"].iter().any(|kind| manifest["kind"] == *kind);
-    if let Some(replicas) = replicas.filter(|_| scales) {
+    if scales && let Some(replicas) = replicas {
         manifest["spec"]["replicas"] = json!(replicas);
     }
 }

@@ -36,14 +36,19 @@ fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
     }
     let (kind, name) = (deletion.kind.as_str(), deletion.name.as_deref().unwrap_or_default());
     // The uids of what the garbage collector would take, and the namespaces that would be emptied.
-    let (mut doomed, mut emptied) = (Vec::new(), Vec::from_iter((kind == Namespace::KIND).then(|| name.to_owned())));
+    let mut doomed = Vec::new();
+    let mut emptied = Vec::new();
+    if kind == Namespace::KIND {
+        emptied.push(name.to_owned());
+    }
     if kind == AppliedWork::KIND
         && let Some(work) = Api::<AppliedWork>::all().live().get(name)?
     {
         doomed.push(work.metadata.uid().to_owned());
         for applied in work.status.applied_resources {
-            emptied
-                .extend((applied.id.group.is_empty() && applied.id.kind == Namespace::KIND).then_some(applied.id.name));
+            if applied.id.group.is_empty() && applied.id.kind == Namespace::KIND {
+                emptied.push(applied.id.name);
+            }
             doomed.push(applied.uid);
         }
     }

@@ -35,7 +35,10 @@ pub fn add(object: &mut Value, live: &Value, marks: &Marks) -> Result<bool> {
 
 /// A merge patch that takes a Secret's values out of its record, if KubeFleet or an earlier release left them there.
 pub fn redaction(live: &Value, marks: &Marks) -> Option<Value> {
-    let recorded = annotation(live, marks.last_applied_annotation).filter(|_| live["kind"] == "Secret")?;
+    if live["kind"] != "Secret" {
+        return None;
+    }
+    let recorded = annotation(live, marks.last_applied_annotation)?;
     let mut recorded = serde_json::from_str(recorded).ok()?;
     secrets::blank(&mut recorded).then(|| {
         let annotations = json!({marks.last_applied_annotation: encode(&recorded)});
@@ -52,7 +55,9 @@ pub fn read(live: &Value, marks: &Marks) -> Value {
             let ours = items(&live["metadata"]["managedFields"])
                 .iter()
                 .filter(|entry| entry["manager"] == marks.field_manager && entry["subresource"].is_null());
-            ours.for_each(|entry| unite(&mut fields, &entry["fieldsV1"]));
+            for entry in ours {
+                unite(&mut fields, &entry["fieldsV1"]);
+            }
             outline(&fields)
         }
         recorded => {
@@ -75,7 +80,9 @@ fn outline(fields: &Value) -> Value {
     let (mut map, mut list) = (Map::new(), Vec::new());
     for (step, inner) in members(fields) {
         match step.split_once(':') {
-            Some(("f", name)) => drop(map.insert(name.into(), outline(inner))),
+            Some(("f", name)) => {
+                map.insert(name.into(), outline(inner));
+            }
             Some(("v", value)) => list.extend(serde_json::from_str(value).ok()),
             Some(("k", keys)) => {
                 let item = outline(inner).as_object().cloned().unwrap_or_default();

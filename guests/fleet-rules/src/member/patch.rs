@@ -20,7 +20,9 @@ pub fn three_way(original: &Value, desired: &Value, current: &Value, field: Fiel
             (Value::Array(wanted), Value::Array(live)) if member.has("merge") => {
                 merge_list(&mut patch, key, items(&original[key]), wanted, live, member)
             }
-            (wanted, live) if wanted != live => drop(patch.insert(key.clone(), wanted.clone())),
+            (wanted, live) if wanted != live => {
+                patch.insert(key.clone(), wanted.clone());
+            }
             _ => {}
         }
     }
@@ -33,7 +35,9 @@ pub fn three_way(original: &Value, desired: &Value, current: &Value, field: Fiel
             live @ Value::Object(_) if matches!(key.as_str(), "labels" | "annotations") => {
                 put_unless_empty(&mut patch, key, three_way(dropped, &Value::Null, live, member));
             }
-            _ => drop(patch.insert(key.clone(), Value::Null)),
+            _ => {
+                patch.insert(key.clone(), Value::Null);
+            }
         }
     }
     // The members of a union exclude each other, so the others go even if the server filled them in.
@@ -56,8 +60,12 @@ fn merge_list(patch: &mut Patch, name: &str, original: &[Value], desired: &[Valu
         .peekable();
     if field.key.is_empty() {
         let added: Vec<_> = desired.iter().filter(|item| !current.contains(item)).collect();
-        patch.extend((!added.is_empty()).then(|| (name.into(), json!(added))));
-        patch.extend(dropped.peek().is_some().then(|| (format!("$deleteFromPrimitiveList/{name}"), dropped.collect())));
+        if !added.is_empty() {
+            patch.insert(name.into(), json!(added));
+        }
+        if dropped.peek().is_some() {
+            patch.insert(format!("$deleteFromPrimitiveList/{name}"), dropped.collect());
+        }
         return;
     }
     // One port number for both TCP and UDP is a repeated key, and merging by it would garble the two.
@@ -65,7 +73,9 @@ fn merge_list(patch: &mut Patch, name: &str, original: &[Value], desired: &[Valu
         list.iter().enumerate().all(|(index, item)| !id(item).is_null() && find(list, item) == Some(index))
     };
     if !is_keyed(desired) || !is_keyed(current) {
-        patch.extend((desired != current).then(|| (name.into(), replacing(desired))));
+        if desired != current {
+            patch.insert(name.into(), replacing(desired));
+        }
         return;
     }
 
@@ -90,7 +100,9 @@ fn merge_list(patch: &mut Patch, name: &str, original: &[Value], desired: &[Valu
             desired.iter().map(|item| json!({field.key: id(item)})).collect(),
         );
     }
-    patch.extend((!steps.is_empty()).then(|| (name.into(), steps.into())));
+    if !steps.is_empty() {
+        patch.insert(name.into(), steps.into());
+    }
 }
 
 /// A merged list's patch that makes it exactly these items.
@@ -99,7 +111,9 @@ pub fn replacing(items: &[Value]) -> Value {
 }
 
 fn put_unless_empty(patch: &mut Patch, key: &str, inner: Patch) {
-    patch.extend((!inner.is_empty()).then(|| (key.into(), inner.into())));
+    if !inner.is_empty() {
+        patch.insert(key.into(), inner.into());
+    }
 }
 
 #[cfg(test)]

@@ -17,8 +17,11 @@ fn is_secret(object: &Value) -> bool {
 
 /// Empties each value and keeps its key, which is all that a later patch needs. Returns whether there was any.
 pub fn blank(object: &mut Value) -> bool {
+    if !is_secret(object) {
+        return false;
+    }
     let mut found = false;
-    for field in if is_secret(object) { &FIELDS[..] } else { &[] } {
+    for field in &FIELDS {
         for value in object.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut()) {
             found |= *value != "";
             *value = json!("");
@@ -29,8 +32,11 @@ pub fn blank(object: &mut Value) -> bool {
 
 /// The values in each spelling, for [`hide`].
 pub fn values(object: &Value) -> Vec<String> {
+    if !is_secret(object) {
+        return Vec::new();
+    }
     let mut values = Vec::new();
-    for field in if is_secret(object) { &FIELDS[..] } else { &[] } {
+    for field in &FIELDS {
         for (_, value) in members(&object[field]) {
             let other = match *field {
                 "data" => ByteString::deserialize(value).map(|bytes| String::from_utf8_lossy(&bytes.0).into()).ok(),

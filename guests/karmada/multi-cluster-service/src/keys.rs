@@ -59,7 +59,8 @@ pub fn work_name(cluster: &str, kind: &str, namespace: &str, name: &str) -> Stri
 /// A random UUID.
 pub fn new_id() -> String {
     let mut bytes = wasmfleet_sdk::random::<16>();
-    (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+    bytes[6] = bytes[6] & 0x0f | 0x40;
+    bytes[8] = bytes[8] & 0x3f | 0x80;
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -91,7 +91,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         Permission::to::<Namespace>(&["get", "create"]),
         Permission::to_probe(&["/readyz", "/healthz", "/version"]),
     ];
-    let module = Module::new()
+    let mut module = Module::new()
         .controller(cluster_status::controller(config))
         // Whoever writes a Cluster chooses the server, so it must not be able to name just any Secret.
         .connection(
@@ -104,10 +104,14 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .crd(include_str!("../crds/multiclusterservices.yaml"))
         .crd(include_str!("../crds/works.yaml"))
         .crd(include_str!("../crds/clusters.yaml"));
-    let module =
-        controllers.map(|controller| controller.max_backoff(MAX_BACKOFF)).into_iter().fold(module, Module::controller);
-    Ok(on_hub
-        .into_iter()
-        .chain(on_members.map(|permission| permission.over_connection(CONNECTION)))
-        .fold(module, Module::permit))
+    for controller in controllers {
+        module = module.controller(controller.max_backoff(MAX_BACKOFF));
+    }
+    for permission in on_hub {
+        module = module.permit(permission);
+    }
+    for permission in on_members {
+        module = module.permit(permission.over_connection(CONNECTION));
+    }
+    Ok(module)
 }

@@ -77,7 +77,8 @@ pub fn prepare(object: &Value, work: &ObjectMeta) -> Value {
     let mut manifest = object.clone();
     remove(&mut manifest, &["status"]);
     remove(&mut manifest["metadata"], &LOCAL_METADATA);
-    (manifest["metadata"]["labels"], manifest["metadata"]["annotations"]) = (json!(labels), json!(annotations));
+    manifest["metadata"]["labels"] = json!(labels);
+    manifest["metadata"]["annotations"] = json!(annotations);
     manifest
 }
 

@@ -56,7 +56,8 @@ impl Access {
         let key = |key| SecretKey::new(&secret.namespace, &secret.name, key);
         let mut options = EndpointOptions::default();
         options.proxy_url = Some(self.proxy_url.clone()).filter(|url| !url.is_empty());
-        (options.proxy_headers, options.skip_tls_checks) = (self.proxy_header.clone(), self.insecure);
+        options.proxy_headers = self.proxy_header.clone();
+        options.skip_tls_checks = self.insecure;
         Ok(wasmfleet_sdk::Cluster::endpoint(
             &self.api_endpoint,
             key(TOKEN_KEY),

@@ -61,7 +61,9 @@ impl<'a> SharedService<'a> {
     /// A provider serves every port itself, so only the others get just the shared ones.
     pub fn for_member(&self, written: &Written, is_provider: bool) -> Result<Value> {
         let mut service = self.object.clone();
-        if let Some(ports) = self.shared_ports()?.filter(|_| !is_provider) {
+        if let Some(ports) = self.shared_ports()?
+            && !is_provider
+        {
             service["spec"]["ports"] = json!(ports);
         }
         strip_filled_in(&mut service, written);

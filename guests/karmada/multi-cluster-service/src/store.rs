@@ -79,7 +79,9 @@ impl Wanted {
         let collectors = wanted.metadata.label(COLLECTORS).map(|_| (COLLECTORS.into(), collectors.join(".")));
 
         let merge = |into: &mut Option<BTreeMap<_, _>>, from: &Option<BTreeMap<String, String>>| {
-            from.iter().for_each(|from| into.get_or_insert_default().extend(from.clone()));
+            if let Some(from) = from {
+                into.get_or_insert_default().extend(from.clone());
+            }
         };
         merge(&mut work.metadata.labels, &wanted.metadata.labels);
         merge(&mut work.metadata.annotations, &wanted.metadata.annotations);

@@ -13,7 +13,8 @@ use crate::kinds::{Condition, DELETING, Ferry, REACHABLE, READY, ServiceCluster,
 const TIMED_OUT: &str = "GracePeriodTimeout";
 
 pub fn reconcile(config: &Config, mut cluster: ServiceCluster) -> Result<Next> {
-    let (mut status, mut timer) = (cluster.status.clone(), None);
+    let mut status = cluster.status.clone();
+    let mut timer = None;
     if cluster.metadata.is_deleting() {
         let deleting = Condition::new(READY, Truth::False, DELETING, "It is being deleted", &wasmfleet_sdk::now());
         status.set(deleting.with_heartbeat());
@@ -83,10 +84,12 @@ fn evaluate(status: &mut Status, ferry: &Ferry, grace: Duration, now: Timestamp)
     }
 
     let why = status.find(REACHABLE).map(|reachable| reachable.message.clone()).unwrap_or_default();
-    status.set(match (ferry.is_ready(), status.holds(REACHABLE)) {
-        (false, _) => condition(READY, Truth::False, "FerryControllerUnready", &unready),
-        (true, false) => condition(READY, Truth::False, "ServiceClusterUnreachable", &why),
-        (true, true) => condition(READY, Truth::True, "ComponentsReady", "The cluster can be used"),
+    status.set(if !ferry.is_ready() {
+        condition(READY, Truth::False, "FerryControllerUnready", &unready)
+    } else if !status.holds(REACHABLE) {
+        condition(READY, Truth::False, "ServiceClusterUnreachable", &why)
+    } else {
+        condition(READY, Truth::True, "ComponentsReady", "The cluster can be used")
     });
     timer
 }

@@ -127,7 +127,9 @@ impl Status {
     pub fn differs_beyond_heartbeats(&self, other: &Self) -> bool {
         let without_heartbeats = |status: &Self| {
             let mut status = status.clone();
-            status.conditions.iter_mut().for_each(|condition| condition.last_heartbeat_time = None);
+            for condition in &mut status.conditions {
+                condition.last_heartbeat_time = None;
+            }
             status
         };
         without_heartbeats(self) != without_heartbeats(other)

@@ -41,7 +41,9 @@ fn path_at_end(beginning: &str) -> String {
         match (byte, open.last_mut()) {
             (b'{', _) => open.push(Open::Object(None)),
             (b'[', _) => open.push(Open::List(0)),
-            (b'}' | b']', _) => drop(open.pop()),
+            (b'}' | b']', _) => {
+                open.pop();
+            }
             (b',', Some(Open::Object(key))) => *key = None,
             (b',', Some(Open::List(index))) => *index += 1,
             (b'"', innermost) => {

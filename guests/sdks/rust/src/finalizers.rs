@@ -12,7 +12,8 @@ impl<K> Api<K> {
             let finalizers = object.finalizers.iter().flatten().map(String::as_str).chain([name]);
             let stored =
                 self.set_finalizers(object, finalizers.collect()).returning::<Metadata>(Metadata::FIELDS)?.metadata;
-            (object.finalizers, object.resource_version) = (stored.finalizers, stored.resource_version);
+            object.finalizers = stored.finalizers;
+            object.resource_version = stored.resource_version;
         }
         Ok(())
     }

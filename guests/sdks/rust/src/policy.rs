@@ -97,7 +97,7 @@ fn carry(whole: &Value, before: &Value, after: Value) -> Value {
         (Value::Array(whole), Value::Array(before), Value::Array(after)) if whole.len() == before.len() => {
             let is_aligned = after.len() == before.len();
             let item = |(index, item): (usize, Value)| {
-                let in_place = Some(index).filter(|_| is_aligned);
+                let in_place = is_aligned.then_some(index);
                 let same = in_place
                     .filter(|index| before[*index] == item)
                     .or_else(|| before.iter().position(|old| *old == item));

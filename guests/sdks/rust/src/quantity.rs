@@ -37,7 +37,8 @@ impl fmt::Display for Quantity {
         let reduce = |mut value: i128, base: i128, most: usize| {
             let mut steps = 0;
             while steps < most && value % base == 0 {
-                (value, steps) = (value / base, steps + 1);
+                value /= base;
+                steps += 1;
             }
             (value, steps)
         };

@@ -27,9 +27,10 @@ pub fn controller() -> Controller<'static> {
 
 fn reconcile(marker: Work) -> Result<Next> {
     Api::<Work>::all().remove_finalizer(&marker.metadata, OLD_COLLECT_FINALIZER)?;
-    let (Role::Marker, false, Some(provider), Some(mcs)) =
-        (marker.role(), marker.metadata.is_deleting(), marker.cluster(), Reference::on(&marker.metadata))
-    else {
+    if marker.role() != Role::Marker || marker.metadata.is_deleting() {
+        return Ok(Next::wait());
+    }
+    let (Some(provider), Some(mcs)) = (marker.cluster(), Reference::on(&marker.metadata)) else {
         return Ok(Next::wait());
     };
     // An unready provider keeps what has been collected, and its return wakes the key.

@@ -56,7 +56,8 @@ fn cause(mcs: Reference, provider: &str, live: bool) -> Result<Option<MultiClust
         if live { (works_of(provider).live(), Api::all().live()) } else { (works_of(provider), Api::all()) };
     let markers = work::outlines(&works, &format!("{},{MCS_ID}", mcs.selector()))?;
     let is_marked = markers.iter().any(|work| work.role() == Role::Marker && !work.metadata.is_deleting());
-    Ok(mcs.active(services)?.filter(|_| is_marked))
+    let active = mcs.active(services)?;
+    Ok(if is_marked { active } else { None })
 }
 
 /// None while the provider is ready.
@@ -118,8 +119,10 @@ fn withdraw(collected: &Work, provider: &str) -> Result<()> {
 fn dispatch_and_report(mut collected: Work, provider: &str, mcs: &MultiClusterService, is_lost: bool) -> Result<()> {
     Api::<Work>::all().add_finalizer(&mut collected.metadata, DISPATCH_FINALIZER)?;
     let result = dispatch(&collected, provider, mcs, is_lost);
-    let (reason, message) =
-        result.as_ref().map_or_else(|error| (FAILED, error.to_string()), |()| (SUCCEEDED, String::new()));
+    let (reason, message) = match &result {
+        Ok(()) => (SUCCEEDED, String::new()),
+        Err(error) => (FAILED, error.to_string()),
+    };
     let mut next = collected.status.clone();
     // With no generation, a change of endpoints costs no write here.
     Stamp { now: wasmfleet_sdk::now(), generation: None }.set(
@@ -166,9 +169,11 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost
         let Some(service) = SharedService::of(mcs)? else { return removed };
         service.keep_shared_ports(&mut slice)?;
     }
-    for endpoint in items_mut(&mut slice, "/endpoints").iter_mut().filter(|_| is_lost) {
-        endpoint["conditions"]["ready"] = json!(false);
-        endpoint["conditions"]["serving"] = json!(false);
+    if is_lost {
+        for endpoint in items_mut(&mut slice, "/endpoints") {
+            endpoint["conditions"]["ready"] = json!(false);
+            endpoint["conditions"]["serving"] = json!(false);
+        }
     }
     let copy = |consumer| {
         let members_own = if mcs.means(Side::Providers, consumer) { MembersOwn::Use } else { MembersOwn::Refuse };

@@ -39,7 +39,8 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
     if !mcs.is_active() {
         return Ok(Next::wait());
     }
-    let (mut outcomes, mut has_news) = (Outcomes::default(), false);
+    let mut outcomes = Outcomes::default();
+    let mut has_news = false;
     let works: Vec<_> =
         Api::<Work>::all().list_view(&mcs.reference().selector())?.into_iter().map(|Outcome(work)| work).collect();
     for work in &works {
@@ -73,10 +74,12 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
     let mut next = mcs.status.clone();
     let moved = Stamp::of(&mcs.metadata).set(&mut next.conditions, SLICES_DISPATCHED, value, reason, &message);
     let api = Api::<MultiClusterService>::all();
-    match (status::write(&mcs, &mcs.status, &next)?, value) {
-        (true, Status::False) => api.warning(&mcs.metadata, "DispatchEndpointSliceFailed", &message),
-        (true, Status::True) if moved => api.normal(&mcs.metadata, "DispatchEndpointSliceSucceed", &message),
-        _ => {}
+    if status::write(&mcs, &mcs.status, &next)? {
+        match value {
+            Status::False => api.warning(&mcs.metadata, "DispatchEndpointSliceFailed", &message),
+            Status::True if moved => api.normal(&mcs.metadata, "DispatchEndpointSliceSucceed", &message),
+            _ => {}
+        }
     }
     Ok(Next::wait())
 }

@@ -35,13 +35,16 @@ fn execute(mut work: Work, member: &Member) -> Result<()> {
     let api = Api::<Work>::namespaced(work.metadata.namespace());
     // The return of an unready member wakes the key.
     let applies = !work.is_suppressed() && member.is_ready();
-    let results = if applies { claim(&api, &mut work).map(|()| Some(apply_all(&work, member)))? } else { None };
-    let total = work.spec.workload.manifests.len();
-    let outcome = results.map(|errors| (total - errors.len(), Error::gather(errors)));
-    if let Some((_, Err(conflict))) =
-        outcome.as_ref().filter(|(_, result)| result.as_ref().is_err_and(Error::is_conflict))
-    {
-        return Err(conflict.clone());
+    let mut failures = 0;
+    let mut result = Ok(());
+    if applies {
+        claim(&api, &mut work)?;
+        let errors = apply_all(&work, member);
+        failures = errors.len();
+        result = Error::gather(errors);
+    }
+    if result.as_ref().is_err_and(Error::is_conflict) {
+        return result;
     }
 
     let stamp = Stamp::of(&work.metadata);
@@ -51,23 +54,27 @@ fn execute(mut work: Work, member: &Member) -> Result<()> {
     };
     let mut next = work.status.clone();
     let switched = stamp.set(&mut next.conditions, "Dispatching", (!work.is_suppressed()).into(), reason, dispatching);
-    let applied = outcome.as_ref().map(|(count, result)| {
-        let (reason, cause) = result
-            .as_ref()
-            .map_or_else(|error| ("AppliedFailed", format!(": {error}")), |()| ("AppliedSuccessful", String::new()));
-        let message = format!("{count} of {total} manifests are applied{cause}");
-        (stamp.set(&mut next.conditions, APPLIED, result.is_ok().into(), reason, &message), result.is_ok(), message)
-    });
+    let total = work.spec.workload.manifests.len();
+    let count = total - failures;
+    let (reason, cause) = match &result {
+        Ok(()) => ("AppliedSuccessful", String::new()),
+        Err(error) => ("AppliedFailed", format!(": {error}")),
+    };
+    let message = format!("{count} of {total} manifests are applied{cause}");
+    let mut applied_changed = false;
+    if applies {
+        applied_changed = stamp.set(&mut next.conditions, APPLIED, result.is_ok().into(), reason, &message);
+    }
     status::write(&work, &work.status, &next)?;
     if switched {
         api.normal(&work.metadata, "WorkDispatching", dispatching);
     }
-    match applied {
-        Some((true, true, message)) => api.normal(&work.metadata, "SyncSucceed", &message),
-        Some((_, false, message)) => api.warning(&work.metadata, "SyncFailed", &message),
-        _ => {}
+    if result.is_err() {
+        api.warning(&work.metadata, "SyncFailed", &message);
+    } else if applied_changed {
+        api.normal(&work.metadata, "SyncSucceed", &message);
     }
-    outcome.map_or(Ok(()), |(_, result)| result)
+    result
 }
 
 /// A Work that someone else wrote may lack both.

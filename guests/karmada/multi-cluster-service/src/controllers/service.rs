@@ -64,10 +64,12 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
         let moved = Stamp::of(&mcs.metadata).set(&mut next.conditions, SERVICE_APPLIED, value, reason, &message);
         let is_news =
             conditions::find(&mcs.status.conditions, SERVICE_APPLIED).is_none_or(|old| old.message != message);
-        match (status::write(&mcs, &mcs.status, &next)?, value) {
-            (true, Status::True) if moved => api.normal(&mcs.metadata, "SyncServiceSucceed", &message),
-            (true, Status::False) if is_news && result.is_ok() => api.warning(&mcs.metadata, SYNC_FAILED, &message),
-            _ => {}
+        if status::write(&mcs, &mcs.status, &next)? {
+            match value {
+                Status::True if moved => api.normal(&mcs.metadata, "SyncServiceSucceed", &message),
+                Status::False if is_news && result.is_ok() => api.warning(&mcs.metadata, SYNC_FAILED, &message),
+                _ => {}
+            }
         }
     }
     // What is refused is the user's to correct, and no failure of the module.
@@ -182,8 +184,8 @@ fn wanted(mcs: &MultiClusterService, cluster: &str, object: &Value, works: &[Wor
 fn sync_markers(mcs: &MultiClusterService, works: &[Work], providers: &Members) -> Result<()> {
     let mut object = serde_json::to_value(mcs)?;
     remove(&mut object, "/metadata/annotations", &[ACCEPTED, EARLIER_RULES]);
-    (object["apiVersion"], object["kind"]) =
-        (json!(MultiClusterService::API_VERSION), json!(MultiClusterService::KIND));
+    object["apiVersion"] = json!(MultiClusterService::API_VERSION);
+    object["kind"] = json!(MultiClusterService::KIND);
     let markers: Vec<_> =
         mcs.usable(providers).into_iter().map(|provider| wanted(mcs, provider, &object, works).suppressed()).collect();
     let stored = store(&markers);
@@ -223,10 +225,12 @@ fn sync_service(mcs: &MultiClusterService, works: &[Work], providers: Members) -
     let clusters = targets(providers.clone(), mcs.members(Side::Consumers, &Api::all())?);
     let copy = |cluster: &String| {
         let is_provider = providers.contains_key(cluster);
-        let members_own = match (service.may_overwrite(), is_provider) {
-            (true, _) => MembersOwn::Overwrite,
-            (false, true) => MembersOwn::Use,
-            (false, false) => MembersOwn::Refuse,
+        let members_own = if service.may_overwrite() {
+            MembersOwn::Overwrite
+        } else if is_provider {
+            MembersOwn::Use
+        } else {
+            MembersOwn::Refuse
         };
         let work = if service.is_under_earlier_rules() && existing.clone().any(|work| work.cluster() == Some(cluster)) {
             // The Work keeps the resolution that it has, since that is also an annotation of the member's Service.

@@ -24,7 +24,10 @@ pub fn check<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Result<()> {
     };
     let needed =
         METADATA_BYTES + MESSAGE_BYTES_SHARED + sizes.iter().map(|(bytes, id)| bytes + entry(id)).sum::<usize>();
-    match sizes.iter().max().filter(|_| needed > OBJECT_BYTES) {
+    if needed <= OBJECT_BYTES {
+        return Ok(());
+    }
+    match sizes.iter().max() {
         None => Ok(()),
         Some((bytes, largest)) => Err(Error::new(format!(
             "the selection is too large for one Work: with their status, its {} objects have a size of {} KiB, and the limit \

@@ -86,10 +86,12 @@ fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
     let admission = match (wanted.state.as_str(), fleet_api::check_member_name(name)) {
         (JOIN, Err(refusal)) => Admission::Refused(refusal.to_string()),
         (JOIN, Ok(())) => access::ensure(&member, internal.as_ref(), &wanted).map(|()| Admission::Ready)?,
-        _ => internal
-            .iter()
-            .try_for_each(|internal| access::tell(&member, internal, &wanted))
-            .map(|()| Admission::Leaving)?,
+        _ => {
+            if let Some(internal) = &internal {
+                access::tell(&member, internal, &wanted)?;
+            }
+            Admission::Leaving
+        }
     };
 
     let report = internal.as_ref().map(|internal| &internal.status);

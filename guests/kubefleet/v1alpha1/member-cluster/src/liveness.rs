@@ -35,7 +35,8 @@ struct Seen {
 impl Seen {
     /// After a restart, what the status says goes on holding until the member shows otherwise.
     fn first(status: &MemberClusterStatus, now: i64) -> Self {
-        let (heartbeat, has) = (heartbeat(&status.report), |name| conditions::find(&status.conditions, name));
+        let heartbeat = heartbeat(&status.report);
+        let has = |name| conditions::find(&status.conditions, name);
         let heard_at = has(HEARTBEAT).map_or(now, |silent| {
             heartbeat.unwrap_or(now).min(silent.last_transition_time.0.as_second() - SHORTEST_TIMEOUT_SECONDS)
         });
@@ -44,7 +45,8 @@ impl Seen {
 
     fn hear(&mut self, report: &MemberReport, now: i64) {
         if heartbeat(report) != self.heartbeat {
-            (self.heartbeat, self.heard_at) = (heartbeat(report), now);
+            self.heartbeat = heartbeat(report);
+            self.heard_at = now;
         }
         let joined = report.agent(MEMBER_AGENT).and_then(|agent| conditions::find(&agent.conditions, JOINED));
         if let Some(cluster) = joined.and_then(|joined| joined.message.strip_prefix(REPORTED_BY))

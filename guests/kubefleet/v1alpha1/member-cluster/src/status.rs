@@ -44,7 +44,9 @@ pub fn next(
 ) -> (MemberClusterStatus, Vec<News>) {
     let (mut status, mut all_news) = (before.clone(), Vec::new());
     let mut announce = |status: &mut MemberClusterStatus, name, value, news: News| {
-        all_news.extend(stamp.set(&mut status.conditions, name, value, news.reason(), "").then_some(news));
+        if stamp.set(&mut status.conditions, name, value, news.reason(), "") {
+            all_news.push(news);
+        }
     };
     match admission {
         Admission::Ready => announce(&mut status, READY_TO_JOIN, Status::True, News::ReadyToJoin),
@@ -57,10 +59,12 @@ pub fn next(
         status.report = mirrored(&before.report, report);
         let expected = &ALL_AGENTS[..if networking { ALL_AGENTS.len() } else { 1 }];
         let all = |value| expected.iter().all(|agent| status.report.joined(agent) == Some(value));
-        let (value, news) = match (all(Status::True), all(Status::False)) {
-            (true, _) => (Status::True, News::Joined),
-            (_, true) => (Status::False, News::Left),
-            _ => (Status::Unknown, News::Unknown),
+        let (value, news) = if all(Status::True) {
+            (Status::True, News::Joined)
+        } else if all(Status::False) {
+            (Status::False, News::Left)
+        } else {
+            (Status::Unknown, News::Unknown)
         };
         announce(&mut status, JOINED, value, news);
         if news == News::Left && matches!(admission, Admission::Leaving) {

@@ -34,7 +34,8 @@ impl Step {
 
 pub fn prepare(manifests: &[Value], inventory: &Inventory) -> Vec<Step> {
     let (mut seen, mut generated) = (BTreeSet::new(), BTreeMap::new());
-    let (mut pace, mut slow_failures) = (Pace::allowing(Duration::MAX), BTreeMap::<String, Error>::new());
+    let mut pace = Pace::allowing(Duration::MAX);
+    let mut slow_failures = BTreeMap::<String, Error>::new();
     let step = |(ordinal, manifest): (usize, &Value)| {
         let mut id = WorkId { ordinal, ..Default::default() };
         let manifest = with_name(manifest, &inventory.owner(), &mut generated);
@@ -45,7 +46,8 @@ pub fn prepare(manifests: &[Value], inventory: &Inventory) -> Vec<Step> {
                 return Err(failure.clone());
             }
             let plan = pace.time([&object], || plan_one(&manifest, &id, inventory));
-            if let (Err(failure), true) = (&plan, pace.is_slow(&object))
+            if let Err(failure) = &plan
+                && pace.is_slow(&object)
                 && failure.from_host().is_some()
             {
                 slow_failures.insert(kind, failure.clone());
@@ -132,8 +134,8 @@ fn is_autoscaled(object: &ResourceId) -> Result<bool> {
 /// `generated` counts the equal manifests so far, since each is an object of its own.
 fn with_name(manifest: &Value, owner: &OwnerReference, generated: &mut BTreeMap<String, u32>) -> Value {
     let mut named = manifest.clone();
-    if let (true, Some(prefix)) =
-        (ResourceId::of(manifest).name.is_empty(), manifest["metadata"]["generateName"].as_str())
+    if ResourceId::of(manifest).name.is_empty()
+        && let Some(prefix) = manifest["metadata"]["generateName"].as_str()
     {
         let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_GENERATED_PREFIX)];
         let content = MARKS.hash(manifest);

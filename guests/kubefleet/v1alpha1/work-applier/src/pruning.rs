@@ -77,7 +77,9 @@ impl Remains {
         let mut warnings = Vec::new();
         let mut warn = |is_meant: &dyn Fn(Fate) -> bool, why: &str, remedy: &str| {
             let objects = messages::some(self.those(is_meant).map(WorkId::object));
-            warnings.extend((!objects.is_empty()).then(|| format!("{why}: {objects}. {remedy}")));
+            if !objects.is_empty() {
+                warnings.push(format!("{why}: {objects}. {remedy}"));
+            }
         };
         let release = |key| format!("run on the member: kubectl annotate appliedwork {name} {key}=true");
         let unpruned = match cause {
@@ -141,12 +143,17 @@ pub fn prune(
     inventory.write(entries)?;
     // A release is for what is there now, and not for whatever leaves the Work later.
     let is_data = |(id, _): &(WorkId, Error)| data::is_storage(&id.object()) || containment::is_container(&id.object());
-    let used = [
-        (OTHERS_ASKED, remains.failures.is_empty()),
-        (DELETE_DATA, was_data_released && !remains.failures.iter().any(is_data)),
-        (PRUNE, was_prune_released && is_orphan && remains.failures.is_empty()),
-    ];
-    inventory.annotate(used.into_iter().filter(|(_, is_used)| *is_used).map(|(key, _)| (key, None)))?;
+    let mut used = Vec::new();
+    if remains.failures.is_empty() {
+        used.push(OTHERS_ASKED);
+    }
+    if was_data_released && !remains.failures.iter().any(is_data) {
+        used.push(DELETE_DATA);
+    }
+    if was_prune_released && is_orphan && remains.failures.is_empty() {
+        used.push(PRUNE);
+    }
+    inventory.annotate(used.into_iter().map(|key| (key, None)))?;
     Ok(remains)
 }
 
@@ -182,7 +189,8 @@ fn remove_all(
     if has_failed_before {
         pace::take_turns(&mut contents);
     }
-    let (mut pace, mut watches_left) = (Pace::allowing(SLOW_TIME), MAX_WATCHED);
+    let mut pace = Pace::allowing(SLOW_TIME);
+    let mut watches_left = MAX_WATCHED;
     for id in contents.into_iter().chain(containers) {
         let object = id.object();
         let is_inside = |other: &WorkId| containment::contains(&object, &other.object(), &other.resource);

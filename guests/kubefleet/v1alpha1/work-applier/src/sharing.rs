@@ -46,7 +46,8 @@ fn others(than: &str) -> Result<Vec<AppliedWork>> {
 /// Before `leaver` lets go of these objects, so that no crash loses the request. It writes to them no more. Returns
 /// whether others list any of them too.
 pub fn ask_others_to_look_again(leaver: &str, objects: &[WorkId]) -> Result<bool> {
-    let (objects, mut has_asked) = (BTreeSet::from_iter(objects.iter().map(WorkId::identity)), false);
+    let objects: BTreeSet<_> = objects.iter().map(WorkId::identity).collect();
+    let mut has_asked = false;
     for other in others(leaver)? {
         if other.status.applied_resources.iter().any(|entry| objects.contains(&entry.id.identity())) {
             annotate(other.metadata.name(), json!("true")).context("cannot tell the Works that share its objects")?;

@@ -98,11 +98,12 @@ fn withdraw(config: &Config, work: &Work) -> Result<()> {
         let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
         let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Withdrawn(work), config)?;
         announce_removal(&config.member_name, work, &remains.deleted());
-        Ok((remains.warnings(work.metadata.name(), Cause::Withdrawn(work))?, remains.is_empty()))
+        let warnings = remains.warnings(work.metadata.name(), Cause::Withdrawn(work))?;
+        Ok((remains, warnings))
     });
     match withdrawn {
-        Ok((_, true)) => inventory.deletion().send(),
-        Ok((warnings, false)) => {
+        Ok((remains, _)) if remains.is_empty() => inventory.deletion().send(),
+        Ok((_, warnings)) => {
             if !warnings.is_empty() {
                 config.member_name.api::<Work>().warning(&work.metadata, "Kept", &warnings.join(". "));
             }

@@ -47,7 +47,9 @@ pub fn terms(policy: &Policy, members: &[Member]) -> Result<Vec<Term>> {
         Term::new(&json!(name), (!is_known).then(|| format!("{name} in clusterNames matches no member")))
     };
     let mut terms: Vec<_> = policy.cluster_names.iter().map(by_name).collect();
-    if let (true, Some(affinity)) = (terms.is_empty(), &policy.affinity.cluster_affinity) {
+    if terms.is_empty()
+        && let Some(affinity) = &policy.affinity.cluster_affinity
+    {
         for (index, term) in affinity.cluster_selector_terms.iter().enumerate() {
             let labels = Selector::new(&term.label_selector)?;
             let is_met = members.iter().any(|member| labels.matches(member.metadata.labels()));

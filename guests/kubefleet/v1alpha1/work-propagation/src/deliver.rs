@@ -61,7 +61,7 @@ fn is_denial(error: &Error) -> bool {
 
 fn warn_of_wider_selection(exclusions: &Exclusions) {
     let is_configured = !exclusions.skipped_apis.is_empty() || !exclusions.allowed_apis.is_empty();
-    if let Some(discovery) = is_configured.then(|| Cluster::Local.discover().ok()).flatten() {
+    if is_configured && let Ok(discovery) = Cluster::Local.discover() {
         for kind in exclusions.placed_unlike_kubefleet(&discovery.resources) {
             log::warn(format!(
                 "the core kind {kind} is placed, though KubeFleet skips it under these settings; to skip it, name v1/{kind}"
@@ -83,12 +83,12 @@ fn deliver(
     works::sync_release(placement)?;
     let as_read = placement.clone();
     let selecting = Selecting::new(&config.exclusions, &as_read, authors);
-    let (policies, members) =
-        (Policies::of(&as_read, &config.required_policies)?, api::<MemberCluster>(None).list_view("")?);
+    let policies = Policies::of(&as_read, &config.required_policies)?;
+    let members = api::<MemberCluster>(None).list_view("")?;
     let chosen = policies.choose(&members)?;
     let selection = if chosen.is_empty() { Selection::default() } else { selecting.select()? };
-    let (ids, terms) =
-        (selection.ids(), [clusters::terms(&as_read.spec.policy, &members)?, selection.terms.clone()].concat());
+    let ids = selection.ids();
+    let terms = [clusters::terms(&as_read.spec.policy, &members)?, selection.terms.clone()].concat();
 
     // Recorded before any Work is written, so that no crash can leave one that nothing knows of.
     let recipients = if ids.is_empty() { Vec::new() } else { clusters::names(&chosen) };

@@ -210,8 +210,11 @@ impl Drafter<'_> {
         };
         let is_current = conditions::find(&status.conditions, APPLIED)
             .is_some_and(|it| it.observed_generation == metadata.generation);
+        if !is_current {
+            return Ok(true);
+        }
         let entry = status.manifest_conditions.iter().find(|entry| entry.identifier.identity() == job.identity());
-        Ok(match entry.filter(|_| is_current).and_then(|entry| conditions::find(&entry.conditions, APPLIED)) {
+        Ok(match entry.and_then(|entry| conditions::find(&entry.conditions, APPLIED)) {
             None => true,
             Some(applied) if Status::of(applied) == Status::True => false,
             Some(failed) => {

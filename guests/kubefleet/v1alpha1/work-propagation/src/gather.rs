@@ -224,7 +224,9 @@ mod tests {
 
     fn tally<const N: usize>(works: [Option<Reported>; N]) -> (Status, usize) {
         let mut tally = Tally::default();
-        works.into_iter().for_each(|work| tally.add("member", work));
+        for work in works {
+            tally.add("member", work);
+        }
         (tally.verdict().0, tally.failures.len())
     }
 

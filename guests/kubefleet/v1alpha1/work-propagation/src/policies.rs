@@ -50,7 +50,8 @@ impl<'a> Policies<'a> {
 
     pub fn shape(&self, manifests: &[Value], member: &Member) -> Result<Vec<Value>> {
         let mut context = self.context();
-        (context["cluster"], context["subject"]) = (summary(member), json!(member.metadata.name()));
+        context["cluster"] = summary(member);
+        context["subject"] = json!(member.metadata.name());
         points::consult(FLEET_MANIFESTS, &manifests.to_vec(), &context)
     }
 

@@ -54,7 +54,9 @@ impl<'a> Selecting<'a> {
                 if !selection.add(id.clone(), Verdict { manifest, origin, ..Verdict::default() }) {
                     return Err(Error::new(format!("{place} selects {id}, as an earlier one does")));
                 }
-                namespaces.extend(is_namespace(&id).then_some(id.name));
+                if is_namespace(&id) {
+                    namespaces.push(id.name);
+                }
             }
         }
         if !namespaces.is_empty() {
@@ -135,7 +137,8 @@ impl<'a> Selecting<'a> {
                 let objects = match is_watched.then(|| api.list("")) {
                     None => api.live().list("")?,
                     Some(Err(error)) if error.to_string().contains("conversion webhook") => {
-                        (is_watched, selection.needs_polling) = (false, true);
+                        is_watched = false;
+                        selection.needs_polling = true;
                         api.live().list("").map_err(|_| error)?
                     }
                     Some(listed) => listed?,
@@ -176,14 +179,15 @@ impl<'a> Selecting<'a> {
             let origin = origin_of(text(&object["metadata"]["uid"]));
             return Ok(Some(Verdict { is_child: true, origin, ..Verdict::default() }));
         }
-        let (mut is_placed, mut was_placed) =
-            (!stays_behind::is_the_hubs_own(id, &object), !stays_behind::is_skipped_by_kubefleet(id, &object));
+        let mut is_placed = !stays_behind::is_the_hubs_own(id, &object);
+        let mut was_placed = !stays_behind::is_skipped_by_kubefleet(id, &object);
         if id.group_kind() == ("", "Endpoints") {
             let services = Api::untyped("v1", "Service").within(id.namespace());
             let services =
                 if source == Source::Cache { services.wake_on(&["/spec/selector"]) } else { services.live() };
             if let Some(service) = services.get(&id.name)? {
-                (is_placed, was_placed) = (members(&service["spec"]["selector"]).next().is_none(), false);
+                is_placed = members(&service["spec"]["selector"]).next().is_none();
+                was_placed = false;
             }
         }
         if !is_placed && !was_placed {
@@ -227,9 +231,10 @@ impl<'a> Selecting<'a> {
     }
 
     fn is_in_a_selected_namespace(&self, id: &ResourceId) -> Result<bool> {
-        let Some(object) = (if self.is_selected_live(&id.root())? { get_live(id)? } else { None }) else {
+        if !self.is_selected_live(&id.root())? {
             return Ok(false);
-        };
+        }
+        let Some(object) = get_live(id)? else { return Ok(false) };
         let verdict = self.judge(id, object, Source::Server, |owner| self.is_selected_live(owner))?;
         Ok(verdict.is_some_and(|verdict| verdict.manifest.is_some() || verdict.is_child))
     }
@@ -241,7 +246,10 @@ impl<'a> Selecting<'a> {
                 && self.is_enabled(selector)
         };
         let candidates: Vec<_> = self.placement.spec.resource_selectors.iter().filter(may_match).collect();
-        let Some(object) = (if candidates.is_empty() { None } else { get_live(id)? }) else { return Ok(false) };
+        if candidates.is_empty() {
+            return Ok(false);
+        }
+        let Some(object) = get_live(id)? else { return Ok(false) };
         let object_labels: Option<_> = serde_json::from_value(object["metadata"]["labels"].clone())?;
         let object_labels = object_labels.unwrap_or_default();
         for selector in candidates {

@@ -71,7 +71,9 @@ pub fn deliver<'a>(drafter: &'a Drafter<'a>, chosen: &[&Member]) -> Result<Deliv
     for member in chosen {
         let name = member.metadata.name();
         match works.update(member) {
-            Ok(false) => drop(emptied.insert(name)),
+            Ok(false) => {
+                emptied.insert(name);
+            }
             result => {
                 works.delivery.targets.push(name.into());
                 works.delivery.errors.extend(result.context(format_args!("the Work of {name} is held")).err());

@@ -29,7 +29,7 @@ pub fn quantity(text: &str) -> Option<(i128, Notation)> {
         _ => (Notation::Exponent, 1, suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
     };
     let nanos = number.times(factor, i64::from(exponent) + i64::from(NANO_DIGITS));
-    let nanos = nanos.and_then(|(whole, has_rest)| whole.checked_add(has_rest.into()));
+    let nanos = nanos.and_then(|nanos| nanos.whole.checked_add(nanos.has_remainder.into()));
     let nanos = match notation {
         Notation::Binary => nanos.unwrap_or(i128::MAX).min(MOST_BINARY_NANOS),
         _ => nanos?,
@@ -50,7 +50,7 @@ pub fn duration(text: &str) -> Option<Duration> {
         let (unit, after) = split_while(after.trim_start(), char::is_alphabetic);
         // Go takes the Greek letter as well as the micro sign.
         let unit = humantime::parse_duration(&format!("1{}", unit.replace('\u{3bc}', "\u{b5}"))).ok()?;
-        nanos = nanos.checked_add(number.times(unit.as_nanos().try_into().ok()?, 0)?.0.try_into().ok()?)?;
+        nanos = nanos.checked_add(number.times(unit.as_nanos().try_into().ok()?, 0)?.whole.try_into().ok()?)?;
         rest = after.trim_start();
         if rest.is_empty() {
             return Some(Duration::from_nanos(nanos));
@@ -68,6 +68,12 @@ struct Number<'a> {
     fraction: &'a str,
 }
 
+/// The result of [`Number::times`], rounded towards zero.
+struct Product {
+    whole: i128,
+    has_remainder: bool,
+}
+
 impl<'a> Number<'a> {
     fn split_off(text: &'a str) -> Option<(Self, &'a str)> {
         let digits = |text| split_while(text, |character| character.is_ascii_digit());
@@ -76,22 +82,24 @@ impl<'a> Number<'a> {
         (whole.len() + fraction.len() > 0).then_some((Self { whole, fraction }, rest))
     }
 
-    /// The whole part of `self * factor * 10^exponent`, and whether there is a rest. None if it is too large.
-    fn times(&self, factor: u64, exponent: i64) -> Option<(i128, bool)> {
+    /// Returns `self * factor * 10^exponent`, or None if it is too large.
+    fn times(&self, factor: u64, exponent: i64) -> Option<Product> {
         let digits = self.whole.bytes().chain(self.fraction.bytes()).rev();
         let room_for_the_carry = [b'0'; 20];
-        let (mut product, mut has_rest, mut carry) = (0i128, false, 0);
+        let mut product = 0i128;
+        let mut has_remainder = false;
+        let mut carry = 0;
         for (digit, place) in digits.chain(room_for_the_carry).zip(exponent - self.fraction.len() as i64..) {
             carry += i128::from(digit - b'0') * i128::from(factor);
             match carry % 10 {
                 0 => {}
-                _ if place < 0 => has_rest = true,
+                _ if place < 0 => has_remainder = true,
                 digit => {
                     product = 10i128.checked_pow(place.try_into().ok()?)?.checked_mul(digit)?.checked_add(product)?
                 }
             }
             carry /= 10;
         }
-        Some((product, has_rest))
+        Some(Product { whole: product, has_remainder })
     }
 }
