@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// With the value `true`, data may be deleted like anything else.
 pub const DELETE_DATA: &str = "wasmfleet.dev/delete-data";
-/// On an object that a member has kept: the Work that let go of it.
+/// Set on an object that a member has kept. It names the Work that released the object.
 pub const KEPT_FOR: &str = "wasmfleet.dev/kept-for";
 /// The selectors and member names of the last edit that took full effect.
 pub const ACCEPTED: &str = "wasmfleet.dev/accepted";
@@ -20,13 +20,13 @@ pub fn split(value: Option<&str>) -> BTreeSet<String> {
     value.unwrap_or_default().split(',').filter(|item| !item.is_empty()).map(Into::into).collect()
 }
 
-/// None if there are no items.
+/// Joins the items with commas. Returns None if there are no items.
 pub fn join(items: &BTreeSet<String>) -> Option<String> {
     (!items.is_empty()).then(|| items.iter().map(String::as_str).collect::<Vec<_>>().join(","))
 }
 
-/// By an object's fingerprint, the start of its uid on the hub. A manifest has no uid, so only this tells an object
-/// that was made anew from one that was edited.
+/// Maps an object's fingerprint to the start of its uid on the hub. A manifest has no uid, so this is the only way to
+/// tell a recreated object from an edited one.
 pub type Origins = BTreeMap<String, String>;
 
 pub fn origin_of(uid: &str) -> String {

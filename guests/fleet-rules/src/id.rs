@@ -19,7 +19,7 @@ pub struct ResourceId {
 }
 
 impl ResourceId {
-    /// What the object does not say is left empty.
+    /// Fields that the object lacks are left empty.
     pub fn of(object: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let api_version = text(&object["apiVersion"]);
@@ -36,7 +36,7 @@ impl ResourceId {
         Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
     }
 
-    /// The same for one object at every version of its kind.
+    /// Identifies the object regardless of its API version.
     pub fn identity(&self) -> [&str; 4] {
         [&self.group, &self.kind, &self.namespace, &self.name]
     }

@@ -6,7 +6,7 @@ use std::fmt::Display;
 pub const WARNING: &str = "Warning: ";
 const NAMED: usize = 5;
 
-/// The first few, and how many more there are.
+/// Lists the first few items, and says how many more there are.
 pub fn some<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let first = items.by_ref().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");

@@ -1,4 +1,5 @@
-//! Six policies, each in a file of its own. One is on, and asks for what it needs, when the config has its section.
+//! Six policies, each in its own file. A policy is enabled, and requests its permissions, only if the config has a
+//! section for it.
 
 mod default_labels;
 mod overrides;

@@ -23,7 +23,7 @@ pub fn add<'a>(module: Module<'a>, rules: &'a [Rule]) -> Result<Module<'a>> {
     let selectors = rules.iter().map(selector).collect::<Result<Vec<_>>>().context("overrides")?;
     let review = move |Review { object: mut manifests, context, .. }: Review<Vec<Value>, Placing>| {
         let member = context.cluster.ok_or_else(|| Error::new(format!("it belongs at {FLEET_MANIFESTS}")))?;
-        // From the last, since of several rules that set the same thing the last counts.
+        // The rules are searched in reverse, because the last rule that sets a value wins.
         let fitting = || {
             rules
                 .iter()

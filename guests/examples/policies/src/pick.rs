@@ -12,7 +12,7 @@ use wasmfleet_sdk::{
 };
 
 const COUNT: &str = "wasmfleet.dev/pick";
-/// After the policies that rule members out, or those would leave fewer than N.
+/// This policy runs after those that rule members out, which could otherwise leave fewer than N.
 const ORDER: u16 = 900;
 
 #[derive(Deserialize)]
@@ -75,7 +75,7 @@ fn pick(
     count: usize,
 ) -> Vec<Member> {
     let is_current = |member: &Member| current.contains(&member.name);
-    // A member that has not reported gains nothing, and loses nothing either.
+    // A member that has not reported its usage stays if it is a current target, and is not added otherwise.
     members.retain(|member| room(member).map_or(is_current(member), |room| room >= minimum));
     members.sort_by(|a, b| (is_current(b), room(b)).partial_cmp(&(is_current(a), room(a))).unwrap_or(Ordering::Equal));
     members.truncate(count);

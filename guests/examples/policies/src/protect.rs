@@ -71,7 +71,8 @@ fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
 }
 
 fn protected<K: Resource>(label: &str) -> Result<impl Iterator<Item = ObjectMeta>> {
-    // The tracked read wakes the deleter when a label is taken off. The live one sees a label that was just put on.
+    // The tracked read triggers the deleting controller when a label is removed. The live read sees a label that was
+    // just added.
     Api::<K>::all().list_view::<Metadata>(label)?;
     Ok(Api::<K>::all().live().list_view::<Metadata>(label)?.into_iter().map(|object| object.metadata))
 }

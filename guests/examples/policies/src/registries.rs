@@ -40,7 +40,7 @@ fn images_of(object: &Value) -> Vec<&str> {
     images::pointers(object).iter().filter_map(|pointer| object.pointer(pointer)?.as_str()).collect()
 }
 
-/// By whole path segments, so that `example.com` does not let `example.com.evil` in.
+/// Compares whole path segments, so that `example.com` does not allow `example.com.evil`.
 fn is_allowed(image: &str, allowed: &[String]) -> bool {
     let (registry, rest) = images::split(image);
     allowed.iter().any(|prefix| format!("{registry}/{rest}").starts_with(&format!("{}/", prefix.trim_end_matches('/'))))

@@ -7,7 +7,7 @@ use wasmfleet_sdk::{Attachment, MetaExt, Module, Policy, Review, Verdict};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// On placements and on MemberClusters alike.
+    /// The label that holds the region, on both placements and MemberClusters.
     label: String,
 }
 

@@ -1,7 +1,7 @@
 //! Which fields a user wrote, among those that the hub fills in when nobody has.
 //!
-//! An API server notes who wrote what before it allocates or admits, so its own additions are in nobody's
-//! `managedFields`. Cached objects have none, so the answers come from live reads, and a memo keeps them.
+//! An API server records field managers before allocation and admission, so the fields that it adds are in nobody's
+//! `managedFields`. Cached objects have no `managedFields`, so they are read live and the results are kept in the memo.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +18,7 @@ use crate::json::{items, members};
 /// A controller manager writes under the name of its binary.
 const CONTROLLER_MANAGERS: [&str; 6] = ["kube-controller-manager", "k3s", "k0s", "kubelite", "hyperkube", "microshift"];
 const MAX_MEMO_BYTES: usize = 48 << 10;
-/// Whoever makes a claim has to write this.
+/// Every PersistentVolumeClaim must set this field, so its manager is the creator.
 const ACCESS_MODES: &str = "accessModes";
 const CLASSES: [&str; 2] = ["storageClassName", "ingressClassName"];
 const ADDRESSES: [&str; 3] = ["clusterIP", "clusterIPs", "healthCheckNodePort"];
@@ -30,7 +30,8 @@ pub struct Written(BTreeSet<String>);
 impl Written {
     fn of(live: &Value, controller_manager: Option<&str>) -> Self {
         let entries = items(&live["metadata"]["managedFields"]);
-        // With no record, a class or a claim is likelier to be a user's, and an address the hub's.
+        // Without `managedFields`, assume that a user wrote the class and the PersistentVolumeClaim, and that the hub
+        // allocated the addresses.
         if entries.is_empty() {
             return Self(CLASSES.into_iter().chain([ACCESS_MODES]).map(Into::into).collect());
         }
@@ -75,7 +76,7 @@ fn is_in_doubt(id: &ResourceId, object: &Value) -> bool {
     }
 }
 
-/// The answers, by the fingerprint of an object's version.
+/// Caches the user-written fields of objects, keyed by a fingerprint of the uid and resourceVersion.
 #[derive(Default)]
 pub struct Authors {
     remembered: BTreeMap<String, Written>,
@@ -88,7 +89,7 @@ impl Authors {
         Self { remembered, used: RefCell::default() }
     }
 
-    /// What does not fit is read again the next time.
+    /// Entries that do not fit in the memo are read again by the next reconcile.
     pub fn to_memo(&self) -> Value {
         let (used, mut bytes) = (self.used.borrow(), 0);
         let fitting = used.iter().map(|(key, written)| (key.clone(), json!(written))).take_while(|(key, written)| {
@@ -98,7 +99,7 @@ impl Authors {
         fitting.collect()
     }
 
-    /// None if the object has been deleted.
+    /// Returns the fields that a user wrote, or None if the object has been deleted.
     pub fn of(&self, object: &Value) -> Result<Option<Written>> {
         let id = ResourceId::of(object);
         if !is_in_doubt(&id, object) {
@@ -120,7 +121,8 @@ impl Authors {
     }
 }
 
-/// Whatever its binary is called, it publishes the cluster's CA in every namespace.
+/// Finds the controller manager's field manager name. The name depends on its binary, but it always publishes the
+/// cluster's CA in every namespace.
 fn controller_manager(namespace: &str) -> Result<Option<String>> {
     let published = match Api::untyped("v1", "ConfigMap").within(Some(namespace)).live().get("kube-root-ca.crt") {
         Err(error) if matches!(error.from_host(), Some(HostError::Denied(_))) => return Ok(None),

@@ -42,13 +42,13 @@ const KIND_ORDER: [&str; 32] = [
     "ValidatingWebhookConfiguration",
 ];
 
-/// Without what the hub has filled in, and with all that a user wrote.
+/// Removes the fields that the hub filled in, and keeps all that a user wrote.
 pub fn clean(mut object: Value, written: &Written) -> Value {
     strip_filled_in(&mut object, written);
     clean_any_kind(object)
 }
 
-/// The result feeds KubeFleet's hashes, so these rules are its own to the letter. They were also release 0.1's.
+/// Cleans an object exactly as KubeFleet and release 0.1 do, because the result goes into KubeFleet's hashes.
 pub fn clean_as_kubefleet(mut object: Value) -> Value {
     if ResourceId::of(&object).group_kind() == ("", "Service") {
         strip_filled_in(&mut object, &Written::default());

@@ -10,7 +10,7 @@ use crate::go_json::fingerprint;
 #[derive(Clone, Debug)]
 pub struct Term {
     key: String,
-    /// If it matches nothing, a clause that says so.
+    /// Set if the term matches nothing, to a clause for the user that says so.
     pub complaint: Option<String>,
 }
 
@@ -19,7 +19,7 @@ impl Term {
         Self { key: fingerprint(as_written), complaint }
     }
 
-    /// One that matched nothing before the edit, or that has only lost its match since, blocks nothing.
+    /// A term that was already in the accepted edit blocks nothing, even if it has no match now.
     fn is_mistake(&self, accepted: &BTreeSet<String>) -> bool {
         self.complaint.is_some() && !accepted.contains(&self.key)
     }
@@ -34,7 +34,7 @@ pub fn accept_all(terms: &[Term]) -> BTreeSet<String> {
     terms.iter().map(|term| term.key.clone()).collect()
 }
 
-/// For an edit that is held, so that its mistakes stay mistakes.
+/// Accepts all terms except the mistakes. A held edit uses this, so that the next reconcile still finds them.
 pub fn accept_the_rest(terms: &[Term], accepted: &BTreeSet<String>) -> BTreeSet<String> {
     terms.iter().filter(|term| !term.is_mistake(accepted)).map(|term| term.key.clone()).collect()
 }

@@ -32,7 +32,7 @@ pub fn is_the_hubs_own(id: &ResourceId, object: &Value) -> bool {
     }
 }
 
-/// What KubeFleet leaves behind in the place of [`is_the_hubs_own`]. So did release 0.1.
+/// The rule that KubeFleet and release 0.1 use instead of [`is_the_hubs_own`].
 pub fn is_skipped_by_kubefleet(id: &ResourceId, object: &Value) -> bool {
     match id.group_kind() {
         ("", "ConfigMap") => id.name == "kube-root-ca.crt",
@@ -75,7 +75,7 @@ pub fn is_generated(id: &ResourceId, object: &Value) -> bool {
         ("batch", "Job") => &["CronJob"],
         ("", "PersistentVolumeClaim") | ("resource.k8s.io", "ResourceClaim") => &["Pod"],
         ("storage.k8s.io", "CSIStorageCapacity") => return labels["csi.storage.k8s.io/managed-by"].is_string(),
-        // The label shows it even while the cache has yet to show its Service, or has already lost it.
+        // The label identifies generated Endpoints even when their Service is not in the cache.
         ("", "Endpoints") => return labels["endpoints.kubernetes.io/managed-by"] == "endpoint-controller",
         _ => return false,
     };
@@ -83,7 +83,7 @@ pub fn is_generated(id: &ResourceId, object: &Value) -> bool {
         .is_some_and(|owner| (owner.group == id.group || owner.group.is_empty()) && generators.contains(&&*owner.kind))
 }
 
-/// With no namespace, since a reference does not say whether its owner has one.
+/// Returns the controlling owner. Its namespace is empty, because an owner reference does not have one.
 pub fn controller_of(object: &Value) -> Option<ResourceId> {
     let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
     let (group, version) = split_api_version(text(&owner["apiVersion"]));

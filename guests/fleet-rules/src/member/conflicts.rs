@@ -1,4 +1,4 @@
-//! Fields of a member's that cannot stand beside a manifest's, so that a merge of the two would be invalid.
+//! Finds fields set on a member that conflict with a manifest's, so that merging the two would be invalid.
 
 use serde_json::Value;
 

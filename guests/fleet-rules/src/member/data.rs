@@ -30,7 +30,7 @@ pub fn is_data(id: &ResourceId, live: &Value) -> Result<bool> {
     }
 }
 
-/// Those that are not being deleted already.
+/// Lists the PersistentVolumeClaims that are not already being deleted.
 fn claims(namespace: Option<&str>) -> Result<Vec<Metadata>> {
     let listed = Api::untyped("v1", CLAIM).within(namespace).live().list_view::<Metadata>("");
     let mut claims = listed.context("cannot look for claims")?;
@@ -64,7 +64,7 @@ pub fn owns_a_claim(id: &ResourceId, live: &Value) -> Result<bool> {
     if is_built_in && id.kind != "StatefulSet" {
         return Ok(false);
     }
-    // Each claim, and then whatever it would be deleted with.
+    // Walk up from each PersistentVolumeClaim to every object whose deletion would cascade to it.
     let mut pending: Vec<_> = claims(id.namespace())?.into_iter().map(|claim| claim.metadata).collect();
     let mut seen = BTreeSet::new();
     while let Some(dependent) = pending.pop() {

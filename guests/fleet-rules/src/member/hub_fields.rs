@@ -16,7 +16,7 @@ const CA_INJECTIONS: [&str; 4] = [
 ];
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
-/// By group and kind. The member's own controllers write theirs.
+/// The annotations that controllers compute for a kind. The member's own controllers write them again.
 fn computed_annotations(group: &str, kind: &str) -> &'static [&'static str] {
     match (group, kind) {
         ("apps", "Deployment" | "ReplicaSet") => &[
@@ -47,7 +47,8 @@ fn computed_annotations(group: &str, kind: &str) -> &'static [&'static str] {
     }
 }
 
-/// For a manifest, and alike for the last applied one: what is left out must not read as dropped.
+/// Removes the hub-only fields. Call it on the last applied manifest too, or the patch would delete those fields from
+/// the member's object.
 pub fn strip(object: &mut Value, id: &ResourceId) {
     let (group, kind) = id.group_kind();
     let bound_by_controller = !object["metadata"]["annotations"][BOUND_BY_CONTROLLER].is_null();

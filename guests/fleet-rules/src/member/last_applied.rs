@@ -18,7 +18,8 @@ pub fn annotate(object: &mut Value, key: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether it fits, also beside the annotations that only `live` has. If not, the annotation is empty.
+/// Adds the last-applied annotation, and returns whether it fits within the size limit, counting the annotations that
+/// only `live` has. If it does not fit, the annotation is left empty.
 pub fn add(object: &mut Value, live: &Value, marks: &Marks) -> Result<bool> {
     let record = marks.last_applied_annotation;
     remove(object, "/metadata/annotations", &[record]);
@@ -46,8 +47,8 @@ pub fn redaction(live: &Value, marks: &Marks) -> Option<Value> {
     })
 }
 
-/// With no readable record, nothing is known to have been ours, and so nothing is removed. For an object that was too
-/// large for one, the server's own record of our fields stands in.
+/// Returns the last applied manifest. Without a readable one no field is known to be ours, so none is removed. If the
+/// object was too large for the annotation, our `managedFields` are used instead.
 pub fn read(live: &Value, marks: &Marks) -> Value {
     match annotation(live, marks.last_applied_annotation) {
         Some("") => {

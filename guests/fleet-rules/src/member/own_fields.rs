@@ -46,7 +46,8 @@ fn keep_of_service(wanted: &mut Value, live: &Value) {
     }
 }
 
-/// No update can do this. A server even accepts one that leaves `clusterIP: None` out, and keeps the Service headless.
+/// Whether the Service would become or stop being headless, which no update can do. The API server even accepts an
+/// update that omits `clusterIP: None`, and keeps the Service headless.
 pub fn changes_headlessness(wanted: &Value, live: &Value) -> bool {
     let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
     ResourceId::of(live).group_kind() == ("", "Service")

@@ -41,7 +41,7 @@ impl Pace {
     }
 }
 
-/// Starts the list at a random item, so that those which fail slowly cannot keep the same others from their turn.
+/// Starts the list at a random item, so that items which fail slowly do not always starve the same later ones.
 pub fn take_turns<T>(items: &mut [T]) {
     if !items.is_empty() {
         items.rotate_left(usize::from(u16::from_le_bytes(wasmfleet_sdk::random())) % items.len());

@@ -12,13 +12,13 @@ use crate::json::{annotation, is_deleting};
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
-    /// With the live object. Edits made on the member stay until the manifest changes.
+    /// Holds the live object, which is left unchanged. Edits made on the member stay until the manifest changes.
     Keep(Value),
     Create(Value),
     Update(Box<Update>),
 }
 
-/// `is_autoscaled` is only asked if the answer matters.
+/// Decides how to apply a manifest. `is_autoscaled` is called only if the replica counts differ.
 pub fn plan(
     manifest: &Value,
     ours: &OwnerReference,

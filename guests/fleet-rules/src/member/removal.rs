@@ -1,4 +1,4 @@
-//! Taking one object out of a Work: deleting it, or letting go of it.
+//! Removes one object from a Work, by deleting it or by dropping the Work's owner reference.
 
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, ObjectMeta, OwnerReference, Result, log};
@@ -35,15 +35,15 @@ pub struct Removal<'a> {
     pub deletes_data: bool,
     /// As `deletes_data`, for what has been kept already.
     pub deletes_kept: bool,
-    /// False when the whole Work is withdrawn, which no hub does because a Job has finished.
+    /// False when the whole Work is deleted, because a hub never deletes a Work just because a Job has finished.
     pub lets_jobs_finish: bool,
     /// If false, only what was kept before is looked at.
     pub includes_owned: bool,
 }
 
 impl Removal<'_> {
-    /// `is_needed` says that it contains objects which this Work still lists, and `is_in_use` that it contains other
-    /// Works'. That is only asked if the answer matters.
+    /// `is_needed` says that the object contains others which this Work still lists. `is_in_use` says that it contains
+    /// objects of other Works, and is called only if the answer matters.
     pub fn remove(&self, id: &ResourceId, is_needed: bool, is_in_use: impl FnOnce() -> Result<bool>) -> Result<Fate> {
         let Some(api) = id.live_api()? else { return Ok(Fate::Released) };
         let api = api.managed_by(self.marks.field_manager);

@@ -30,7 +30,7 @@ pub fn blank(object: &mut Value) -> bool {
     found
 }
 
-/// The values in each spelling, for [`hide`].
+/// Returns the Secret's values, both in base64 and decoded, for [`hide`].
 pub fn values(object: &Value) -> Vec<String> {
     if !is_secret(object) {
         return Vec::new();

@@ -33,7 +33,7 @@ pub struct Update {
     /// For an object too large to carry its last applied state, in the place of the first patch. An apply removes
     /// only what an earlier apply set, so a patch goes before it if the manifest has dropped something.
     pub(super) server_side: Option<(Option<Patch>, Value)>,
-    /// What to create in the object's place.
+    /// The object to create if the live one has to be replaced.
     anew: Value,
     live: Value,
 }
@@ -56,17 +56,17 @@ impl Update {
             finish(body, desired, &live, strategies.is_some())
         };
 
-        // First our fields win and the member's stay, apart from those that cannot stand beside ours.
+        // The first patch sets our fields and keeps the member's, except those that conflict with ours.
         let mut claimed = original.clone();
         if let Some(strategies) = strategies {
             conflicts::claim(&mut claimed, &desired, &live, strategies);
         }
         let mut patches = vec![patch(&claimed, &desired, &live)];
-        // Then only the hub's own change, for a field of ours that the member has changed for good.
+        // The second patch has only the hub's change, in case the member changed one of our fields irreversibly.
         if original.is_object() {
             patches.push(patch(&original, &desired, &original));
         }
-        // Last, the member's edits to the spec give way.
+        // The last patch overwrites the member's edits to the spec.
         if desired["spec"].is_object()
             && claimed.is_object()
             && !data::is_storage(&id)
@@ -88,7 +88,7 @@ impl Update {
         Ok(Self { patches, server_side, anew, live })
     }
 
-    /// The write to begin with. Its answer goes to [`Self::finish`].
+    /// Returns the first write. Pass its response to [`Self::finish`].
     pub fn start(&self, api: &Api<Value>) -> Option<Write<Value>> {
         match &self.server_side {
             Some((Some(removals), _)) => Some(self.write(api, removals)),
@@ -97,7 +97,7 @@ impl Update {
         }
     }
 
-    /// `is_made_anew` says that the hub's object is another than the one that was applied.
+    /// Tries the remaining patches. `is_made_anew` says that the hub's object was recreated since it was last applied.
     pub fn finish(&self, api: &Api<Value>, answer: Option<Result<Value>>, is_made_anew: bool) -> Result<(Way, Value)> {
         let refusal = match answer.map(|answer| self.finish_first(api, answer?)) {
             Some(Err(refusal)) if is_invalid(&refusal) => refusal,
@@ -142,7 +142,8 @@ impl Update {
     }
 }
 
-/// For an object that was made anew on the hub, and that no update can bring there. It must not be data.
+/// Deletes and recreates an object that was recreated on the hub and cannot be updated to match. The caller must have
+/// checked that it holds no data.
 pub fn remake(api: &Api<Value>, live: &Value, anew: &Value) -> Result<Value> {
     let context = "it was made anew on the hub, and cannot be made anew here";
     // The server validates and admits before it finds that the name is taken. So this shows that the new object will
@@ -179,7 +180,8 @@ pub fn create_after(
     answer
 }
 
-/// Whether the kind's own validation refused the result. A policy's refusal is meant, and is not to be got round.
+/// Whether the kind's own validation rejected the write. A policy's denial is intentional, so it must not be worked
+/// around.
 pub fn is_invalid(error: &Error) -> bool {
     let message = error.to_string();
     let others = ["strict decoding error", "ValidatingAdmissionPolicy", "admission webhook"];

@@ -19,9 +19,9 @@ pub const SUPPRESSED: &str = "suppressed";
 pub const COLLECTORS: &str = "endpointslice.karmada.io/managed-by";
 pub const OUR_COLLECTOR: &str = "MultiClusterService";
 
-/// Ours, on a Work: what becomes of a Service that the member has made for itself.
+/// wasmfleet's annotation on a Work. It says what to do if the member already has its own Service.
 pub const MEMBERS_OWN: &str = "wasmfleet.dev/members-own";
-/// Ours, on a member's object: whether we made it, or took it over.
+/// wasmfleet's annotation on a member's object. It says whether we created the object or adopted it.
 pub const CREATED: &str = "wasmfleet.dev/created";
 
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";

@@ -23,7 +23,7 @@ pub const LOCAL_METADATA: [&str; 10] = [
     "finalizers",
 ];
 
-/// What is missing is empty.
+/// Identifies a manifest's object. Missing fields are empty strings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Identity<'a> {
     pub api_version: &'a str,

@@ -1,4 +1,4 @@
-//! The MultiClusterService, and which members it means.
+//! The MultiClusterService, and which members it selects.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::status::Status;
 
 pub const SERVICE_APPLIED: &str = "ServiceApplied";
 pub const SLICES_DISPATCHED: &str = "EndpointSliceDispatched";
-/// On a marker, only while it is False.
+/// This condition is set on a marker Work, and only while it is False.
 pub const SLICES_COLLECTED: &str = "EndpointSliceCollected";
 pub const SYNC_FAILED: &str = "SyncServiceWorkFailed";
 
@@ -28,7 +28,7 @@ pub struct MultiClusterService {
 }
 resource!(MultiClusterService, "networking.karmada.io/v1alpha1", "multiclusterservices");
 
-/// By name. None for one that is named and has no Cluster.
+/// Members by name. The value is None if the spec names a member that has no Cluster.
 pub type Members = BTreeMap<String, Option<Member>>;
 
 /// The namespace and name of a MultiClusterService.
@@ -49,7 +49,7 @@ impl<'a> Reference<'a> {
         format!("{MCS_NAME}={},{MCS_NAMESPACE}={}", self.1, self.0)
     }
 
-    /// None if it is gone, going or inactive.
+    /// Reads the MultiClusterService. Returns None if it is missing, terminating or inactive.
     pub fn active(self, api: Api<MultiClusterService>) -> Result<Option<MultiClusterService>> {
         Ok(api
             .within(Some(self.0))
@@ -72,7 +72,7 @@ impl MultiClusterService {
         self.spec[field].as_array().into_iter().flatten()
     }
 
-    /// Why it may not be shared at all, if so. Every cluster has these Services of its own.
+    /// Returns an error for a Service that must never be shared, because every cluster has its own.
     pub fn refusal(&self) -> Option<Error> {
         let (namespace, name) = (self.metadata.namespace(), self.metadata.name());
         (namespace.starts_with("kube-") || (namespace, name) == ("default", "kubernetes")).then(|| {
@@ -81,7 +81,7 @@ impl MultiClusterService {
         })
     }
 
-    /// The sides that count. They are the spec's, unless that has a mistake.
+    /// The providers and consumers in effect. They are those of the spec, unless the spec has a mistake.
     pub fn accepted(&self) -> Option<Sides> {
         serde_json::from_str(self.metadata.annotation(ACCEPTED)?).ok()
     }
@@ -98,7 +98,7 @@ impl MultiClusterService {
         Ok(mistakes)
     }
 
-    /// Every controller goes by the record, so none can act on an edit before it has been checked.
+    /// Every controller uses the accepted annotation, so none can act on an edit before it has been checked.
     fn sides(&self) -> Sides {
         self.accepted().unwrap_or_else(|| Sides::of(&self.spec))
     }
@@ -107,7 +107,7 @@ impl MultiClusterService {
         self.sides().names(side).is_none_or(|names| names.contains(cluster))
     }
 
-    /// Only the Clusters that a side means are read, so no other wakes the key.
+    /// Only the Clusters on this side are read, so that changes to others trigger no reconcile.
     pub fn members(&self, side: Side, clusters: &Api<Cluster>) -> Result<Members> {
         match self.sides().names(side) {
             Some(names) => names.iter().map(|name| Ok((name.clone(), find(clusters, name)?))).collect(),
@@ -135,7 +135,7 @@ impl MultiClusterService {
         members.iter().filter(is_usable).map(|(name, _)| name.as_str()).collect()
     }
 
-    /// Fails unless the API server has this very spec. Call it before deleting anything on the spec's word.
+    /// Fails unless a live read shows the same spec. Call it before deleting anything because of the spec.
     pub fn confirm(&self) -> Result<()> {
         let live = Api::<Self>::namespaced(self.metadata.namespace()).live().get(self.metadata.name())?;
         let state = |mcs: &Self| (mcs.metadata.uid.clone(), mcs.metadata.generation, mcs.accepted());

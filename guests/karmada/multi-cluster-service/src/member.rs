@@ -13,7 +13,7 @@ pub const TOKEN_KEY: &str = "token";
 pub const CA_KEY: &str = "caBundle";
 pub const READY: &str = "Ready";
 
-/// Only ever patched.
+/// This type has only some of a Cluster's fields, so it is patched and never replaced.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cluster {
     pub metadata: ObjectMeta,
@@ -67,7 +67,8 @@ impl Access {
     }
 }
 
-/// A Cluster as the other controllers see it. Messages and versions are left out, so they wake nobody.
+/// A Cluster as the other controllers see it. Messages and versions are left out, so that changes to them trigger no
+/// reconcile.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Member {
     pub metadata: ObjectMeta,
@@ -106,7 +107,7 @@ impl Member {
         items(&self.status["conditions"]).find(is_unready)?["lastTransitionTime"].as_str()?.parse().ok()
     }
 
-    /// A list of APIs that is not known to be complete proves nothing.
+    /// Whether the member is known not to serve EndpointSlices. An incomplete list of APIs does not prove that.
     pub fn lacks_slices(&self) -> bool {
         let discovery =
             items(&self.status["apiEnablements"]).filter(|api| api["groupVersion"] == "discovery.k8s.io/v1");

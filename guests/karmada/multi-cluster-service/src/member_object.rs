@@ -21,7 +21,7 @@ pub fn is_ours(live: &Value, work: &ObjectMeta) -> bool {
 /// What becomes of a Service that a member has made for itself.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MembersOwn {
-    /// A provider's is used as it is.
+    /// A provider's own Service is used unchanged.
     Use,
     Refuse,
     Overwrite,
@@ -49,8 +49,8 @@ impl MembersOwn {
     }
 }
 
-/// Karmada and release 0.1 took Services over and left no note of it. Such a one is older than its Work, or has fields
-/// from a writer that never wrote Karmada's keys.
+/// Karmada and release 0.1 adopted Services without recording it. An adopted Service is older than its Work, or has
+/// fields from a manager that never wrote Karmada's keys.
 pub fn was_created_by_us(live: &Value, work: &ObjectMeta) -> bool {
     if let Some(created) = annotation(live, CREATED) {
         return created == "true";
@@ -87,7 +87,7 @@ pub fn updated(manifest: &Value, live: &Value) -> Value {
         merged.extend(entries(manifest, field));
         next["metadata"][field] = json!(merged);
     }
-    // The server ignores it, and without it no object would equal its update.
+    // The API server ignores the status. It is copied so that an unchanged object compares equal to its update.
     if let Some(status) = live.get("status") {
         next["status"] = status.clone();
     }

@@ -45,7 +45,7 @@ impl Outcomes {
         }
     }
 
-    /// None if all is well.
+    /// Returns the status and message to report, or None if nothing has failed or is pending.
     pub fn trouble(&self) -> Option<(Status, String)> {
         match (&self.failures[..], self.pending.first()) {
             ([], None) => None,

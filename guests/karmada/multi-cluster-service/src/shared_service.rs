@@ -26,13 +26,13 @@ impl<'a> SharedService<'a> {
         Ok(services.get(mcs.metadata.name())?.map(|object| Self { mcs, object }))
     }
 
-    /// Of all that a user can change.
+    /// A fingerprint of every field that a user can change.
     pub fn fingerprint(&self) -> String {
         let (spec, metadata) = (&self.object["spec"], &self.object["metadata"]);
         fingerprint(&json!([self.mcs.spec, spec, metadata["labels"], metadata["annotations"]]))
     }
 
-    /// New rules move nothing that is shared, so those of Karmada and of release 0.1 apply until the next change.
+    /// An upgrade must not change a shared Service, so the rules of Karmada and release 0.1 apply until its next edit.
     pub fn is_under_earlier_rules(&self) -> bool {
         let metadata = &self.mcs.metadata;
         metadata.annotation(ACCEPTED).is_none() || metadata.annotation(EARLIER_RULES) == Some(&self.fingerprint())

@@ -8,7 +8,7 @@ use wasmfleet_sdk::{Api, Condition, MetaExt, Resource, Result};
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
     pub conditions: Vec<Condition>,
-    /// A Cluster's.
+    /// Only a Cluster has this field.
     pub kubernetes_version: Option<String>,
 }
 

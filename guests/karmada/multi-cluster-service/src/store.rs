@@ -53,7 +53,7 @@ impl Wanted {
         self
     }
 
-    /// In both ways, since Karmada's releases each know only one.
+    /// Sets both the field and the label, because each Karmada release knows only one of them.
     pub fn suppressed(mut self) -> Self {
         self.0.spec.suspend_dispatching = true;
         self.label(INSTRUCTION, SUPPRESSED)

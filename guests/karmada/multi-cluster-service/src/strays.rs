@@ -1,4 +1,5 @@
-//! A consumer's slices that no Work holds, as after a rebuild of the hub. They would keep dead endpoints in use.
+//! Removes a consumer's slices that belong to no Work, as after a rebuild of the hub. They would keep dead endpoints in
+//! use.
 
 use fleet_rules::json::text;
 use serde::Deserialize;

@@ -86,7 +86,8 @@ impl<'a> Target<'a> {
         Err(refusal)
     }
 
-    /// A slice's fields are its provider's doing and no user's, and an older consumer does well without the newest.
+    /// Slices skip strict field validation. Their fields come from the provider and not from a user, and an older
+    /// consumer can safely drop the newest ones.
     fn checked(&self, write: Write<Value>) -> Write<Value> {
         if matches!(self.work.role(), Role::Dispatched { .. }) { write } else { write.strict() }
     }

@@ -11,7 +11,7 @@ use crate::status::Status;
 pub const APPLIED: &str = "Applied";
 /// On a Work that is being deleted, only while the member refuses that.
 pub const REMOVED: &str = "Removed";
-/// All that is not status. Several controllers write a Work's conditions, and none needs to hear of another's.
+/// Everything except the status. Several controllers write a Work's conditions, and none should trigger another.
 pub const WAKE_ON: &[&str] =
     &["/metadata/generation", "/metadata/labels", "/metadata/annotations", "/metadata/finalizers"];
 
@@ -50,7 +50,8 @@ pub enum Role<'a> {
     Other,
 }
 
-/// A Work with only the identity of its manifests, so that a change of endpoints wakes no reader of a list.
+/// A Work with only the identity of its manifests, so that a change of endpoints triggers no controller that lists
+/// Works.
 #[derive(Deserialize)]
 struct Outline(Work);
 

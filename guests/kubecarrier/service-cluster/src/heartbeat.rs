@@ -24,7 +24,7 @@ pub fn post(ferry: &ObjectMeta, answer: &Answer) -> Result<()> {
         Ok(_) => Condition::new(REACHABLE, Truth::True, REACHABLE, "The cluster answers", &now),
         Err((reason, message)) => Condition::new(REACHABLE, Truth::False, reason, message, &now),
     };
-    // Untracked, or each heartbeat would cause the next.
+    // The read is untracked, or each heartbeat would trigger the next.
     let mut clusters = Api::<ServiceCluster>::namespaced(ferry.namespace()).cached();
     let mut tries = 0;
     loop {

@@ -40,7 +40,7 @@ impl Ferry {
     }
 }
 
-/// Only what is read. A spec is never replaced.
+/// Only the fields that are read. That is safe because a spec is never replaced.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
@@ -73,7 +73,7 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
-    /// A Ferry's have none.
+    /// A Ferry's conditions have no heartbeat time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_heartbeat_time: Option<Time>,
     pub last_transition_time: Time,
@@ -91,7 +91,7 @@ impl Condition {
         }
     }
 
-    /// For a ServiceCluster.
+    /// Adds the heartbeat time, which a ServiceCluster's conditions carry.
     pub fn with_heartbeat(self) -> Self {
         Self { last_heartbeat_time: Some(self.last_transition_time.clone()), ..self }
     }

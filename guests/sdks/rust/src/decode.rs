@@ -4,13 +4,13 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
-/// For what a person wrote. It keeps track of the path as it goes, which is exact and slow.
+/// Decodes config that a person wrote. It tracks the path while parsing, which is exact but slow.
 pub(crate) fn decode_config<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
         .map_err(|error| Error::new(without_position(&error.to_string())))
 }
 
-/// It works out the path only when it has failed.
+/// Decodes quickly, and works out the field's path only after a failure.
 pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).map_err(|error| locate(json, &error))
 }
@@ -34,7 +34,7 @@ enum Open<'a> {
     List(usize),
 }
 
-/// Where in a document its beginning has got to.
+/// Returns the path of the field at which this prefix of a JSON document ends.
 fn path_at_end(beginning: &str) -> String {
     let (mut open, mut bytes) = (Vec::new(), beginning.bytes().enumerate());
     while let Some((start, byte)) = bytes.next() {

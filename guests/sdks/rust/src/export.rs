@@ -63,7 +63,7 @@ macro_rules! export_policy {
     };
 }
 
-/// What [`export!`] expands to calls of.
+/// The functions that the expansion of [`export!`] calls.
 #[allow(missing_docs, reason = "not part of the API")]
 pub mod glue {
     use std::time::Duration;

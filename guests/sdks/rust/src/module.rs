@@ -23,7 +23,7 @@ pub struct Module<'a> {
     overview: Vec<serde_json::Value>,
 }
 
-/// Only when the module is described, so that a pass does not pay for it.
+/// This work is done only when the module is described, so that a reconcile does not pay for it.
 fn parsed<S: Serializer>(texts: &[&str], serializer: S) -> Result<S::Ok, S::Error> {
     let values = texts.iter().map(|text| serde_json::from_str(text)).collect::<Result<Vec<serde_json::Value>, _>>();
     values.map_err(serde::ser::Error::custom)?.serialize(serializer)

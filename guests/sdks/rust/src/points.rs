@@ -103,9 +103,9 @@ pub struct Writer {
     pub module: String,
     /// One of its controllers.
     pub controller: String,
-    /// Of the pass's key.
+    /// The namespace of the object being reconciled.
     pub namespace: Option<String>,
-    /// Of the pass's key.
+    /// The name of the object being reconciled.
     pub name: String,
 }
 

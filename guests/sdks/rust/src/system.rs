@@ -30,7 +30,7 @@ pub fn random<const N: usize>() -> [u8; N] {
 pub struct Period(pub Duration);
 
 impl Period {
-    /// For defaults.
+    /// A period of whole seconds, for default values.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }

@@ -55,7 +55,7 @@ fn remove_space(cluster: &Cluster, space: &str) -> Result<Next> {
     if !clusters.clone().live().get_view(cluster.metadata.name())?.is_some_and(is_going) {
         return Ok(Next::wait());
     }
-    // The tracked read is for the wake-up when it has gone.
+    // This tracked read triggers a reconcile when the namespace has gone.
     namespaces.get_view::<Metadata>(space)?;
     let Some(Metadata { metadata: namespace }) = namespaces.clone().live().get_view(space)? else {
         clusters.remove_finalizer(&cluster.metadata, CLUSTER_FINALIZER)?;

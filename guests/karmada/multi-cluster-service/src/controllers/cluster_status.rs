@@ -53,7 +53,7 @@ fn reconcile(config: &Config, request: Request<Cluster>) -> Result<Next> {
     Ok(Next::after(config.probe_period.0).with_memo(json!(streak)))
 }
 
-/// The reason and the message. An error means that nothing was learnt of the member.
+/// Returns the reason and message for `Ready`. An error means that the member's health is unknown.
 fn probe(cluster: &Cluster, timeout: Duration) -> Result<(&'static str, String)> {
     let answer = cluster.spec.connect().and_then(|member| match member.probe("/readyz", timeout)? {
         (404, _) => member.probe("/healthz", timeout),

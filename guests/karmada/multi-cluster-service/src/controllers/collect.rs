@@ -1,4 +1,4 @@
-//! From a marker to one collected Work for each of the provider's slices.
+//! Creates one collected Work for each EndpointSlice of a provider that has a marker Work.
 //!
 //! A marker's deletion can go unseen, so it is `dispatch` that removes a collected Work whose marker has gone.
 
@@ -33,7 +33,7 @@ fn reconcile(marker: Work) -> Result<Next> {
     let (Some(provider), Some(mcs)) = (marker.cluster(), Reference::on(&marker.metadata)) else {
         return Ok(Next::wait());
     };
-    // An unready provider keeps what has been collected, and its return wakes the key.
+    // The Works of an unready provider are kept. A reconcile is triggered when it becomes ready again.
     let member = Api::<Cluster>::all().get_view::<Member>(provider)?;
     let member = member.filter(|member| member.spec.is_push() && member.is_ready() && !member.metadata.is_deleting());
     if let (Some(member), Some(_)) = (member, mcs.active(Api::all())?) {
@@ -61,7 +61,7 @@ fn collect(mcs: Reference, provider: &Member) -> Result<()> {
     let api = Api::untyped(EndpointSlice::API_VERSION, EndpointSlice::KIND)
         .within(Some(namespace))
         .on(&provider.spec.connect()?);
-    // Imports are left out, or they would go round in circles.
+    // Imported slices are skipped, or they would be exported again in a loop.
     let selector = format!("{SERVICE_NAME}={service},{SLICE_MANAGER} notin ({DISPATCHER},{SERVICE_IMPORTER})");
     let slices = api.list(&selector)?;
 

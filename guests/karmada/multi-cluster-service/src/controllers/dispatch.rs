@@ -1,4 +1,5 @@
-//! From a collected Work to a dispatched Work for each consumer. Either is removed once its cause has gone.
+//! Copies each collected Work to a dispatched Work for every consumer, and removes both kinds when their source has
+//! gone.
 
 use std::time::Duration;
 
@@ -60,7 +61,7 @@ fn cause(mcs: Reference, provider: &str, live: bool) -> Result<Option<MultiClust
     Ok(if is_marked { active } else { None })
 }
 
-/// None while the provider is ready.
+/// Returns what is left of an unready provider's grace period, or None while it is ready.
 fn grace_left(provider: &str, grace: Duration) -> Result<Option<Duration>> {
     let since = Api::<Cluster>::all().get_view::<Member>(provider)?.and_then(|member| member.unready_since());
     let unready_for =
@@ -84,7 +85,8 @@ fn has_another_provider(mcs: &MultiClusterService, than: &str) -> Result<bool> {
     Ok(false)
 }
 
-/// The finalizer makes this rare: it takes a write that landed unseen, or someone removing the finalizer.
+/// Removes a dispatched Work whose collected Work has gone. The finalizer makes this rare: it takes a write of unknown
+/// outcome, or someone removing the finalizer.
 fn remove_if_orphaned(dispatched: &Work, provider: &str) -> Result<()> {
     let is_collected = |works: Api<Work>| {
         let collected = works.get_view::<Metadata>(dispatched.metadata.name())?;
@@ -124,7 +126,7 @@ fn dispatch_and_report(mut collected: Work, provider: &str, mcs: &MultiClusterSe
         Err(error) => (FAILED, error.to_string()),
     };
     let mut next = collected.status.clone();
-    // With no generation, a change of endpoints costs no write here.
+    // The condition has no observedGeneration, so that a change of endpoints causes no status write.
     Stamp { now: wasmfleet_sdk::now(), generation: None }.set(
         &mut next.conditions,
         SLICES_DISPATCHED,
@@ -155,7 +157,8 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost
     let copies = copies(collected, provider)?;
     let removed =
         work::remove(copies.iter().filter(|work| !consumers.contains_key(work.cluster().unwrap_or_default())), confirm);
-    // Its marker is about to go. Until then, a consumer that the same edit added must get none of its endpoints.
+    // This cluster is no longer a provider, and its marker is about to be removed. Until then, a consumer that the same
+    // edit added must get none of its endpoints.
     if !mcs.means(Side::Providers, provider) {
         return removed;
     }

@@ -13,7 +13,7 @@ use crate::sides::Side;
 use crate::status;
 use crate::work::{APPLIED, Role, Work};
 
-/// With no generation, so that a change of endpoints costs no write here.
+/// A view of a Work without its generation, so that a change of endpoints causes no status write.
 #[derive(Deserialize)]
 struct Outcome(Work);
 

@@ -33,7 +33,7 @@ fn reconcile(work: Work) -> Result<Next> {
 
 fn execute(mut work: Work, member: &Member) -> Result<()> {
     let api = Api::<Work>::namespaced(work.metadata.namespace());
-    // The return of an unready member wakes the key.
+    // A reconcile is triggered when an unready member becomes ready again.
     let applies = !work.is_suppressed() && member.is_ready();
     let mut failures = 0;
     let mut result = Ok(());
@@ -77,7 +77,7 @@ fn execute(mut work: Work, member: &Member) -> Result<()> {
     result
 }
 
-/// A Work that someone else wrote may lack both.
+/// Adds the finalizer and the ID label, which a Work that someone else wrote may lack.
 fn claim(api: &Api<Work>, work: &mut Work) -> Result<()> {
     api.add_finalizer(&mut work.metadata, EXECUTION_FINALIZER)?;
     if work.metadata.label(WORK_ID).is_none_or(str::is_empty) {
@@ -128,7 +128,7 @@ fn clean_up(work: &Work, name: &str, member: Option<Member>) -> Result<()> {
             Error::gather(errors.into_iter().filter(|error| !never_applied(error)))
                 .or_else(|error| report_refusal(work, &error).and(Err(error)))?;
         }
-        // Until the member recovers, or its Cluster is deleted.
+        // The finalizer stays until the member recovers or its Cluster is deleted.
         _ => return Ok(()),
     }
     Api::<Work>::all().remove_finalizer(&work.metadata, EXECUTION_FINALIZER)

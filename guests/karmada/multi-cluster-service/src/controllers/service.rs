@@ -1,4 +1,4 @@
-//! From a MultiClusterService to its marker and Service Works.
+//! Creates the marker Works and Service Works of a MultiClusterService.
 
 use fleet_rules::annotations::{ACCEPTED, EARLIER_RULES};
 use fleet_rules::hub::authorship::Authors;
@@ -43,7 +43,7 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
         Some(refusal) => Err(refusal),
         None => claim(&api, &mut mcs).and_then(|()| propagate(&mcs)),
     };
-    // A conflict is mended by the retry, and is no news.
+    // The retry resolves a conflict, so it is not reported.
     if result.as_ref().is_err_and(Error::is_conflict) {
         return result.map(|()| Next::wait());
     }
@@ -72,11 +72,11 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
             }
         }
     }
-    // What is refused is the user's to correct, and no failure of the module.
+    // A terminal error is for the user to correct, so it does not count as a failure of the module.
     result.or_else(|error| if error.is_terminal() { Ok(()) } else { Err(error) }).map(|()| Next::wait())
 }
 
-/// What the members say, once their Works are stored.
+/// Computes `ServiceApplied` from the members' Works, once those are stored.
 fn verdict(mcs: &MultiClusterService) -> Result<(Status, String)> {
     let mistakes = mcs.mistakes()?;
     if !mistakes.is_empty() {
@@ -104,7 +104,7 @@ fn verdict(mcs: &MultiClusterService) -> Result<(Status, String)> {
     Ok((value, messages::with_warnings(&message, &warnings)))
 }
 
-/// The finalizer, the ID and the record of the sides come before any Work.
+/// Writes the finalizer, the ID and the accepted providers and consumers, which must exist before any Work does.
 fn claim(api: &Api<MultiClusterService>, mcs: &mut MultiClusterService) -> Result<()> {
     api.add_finalizer(&mut mcs.metadata, MCS_FINALIZER)?;
     let mut changes = json!({});
@@ -112,7 +112,8 @@ fn claim(api: &Api<MultiClusterService>, mcs: &mut MultiClusterService) -> Resul
         changes["labels"] = json!({MCS_ID: keys::new_id()});
     }
     let (mut sides, mistakes) = (Sides::of(&mcs.spec), mcs.mistakes()?);
-    // Its additions count and its removals do not. With no Works, as after it was inactive, there is nothing to hold.
+    // An edit with a mistake adds clusters but removes none. If there are no Works, as after the MultiClusterService
+    // was inactive, there is nothing to protect.
     if let Some(accepted) = mcs.accepted()
         && !mistakes.is_empty()
         && !own_works(mcs)?.is_empty()
@@ -142,7 +143,8 @@ fn id(mcs: &MultiClusterService) -> Option<&str> {
     mcs.metadata.label(MCS_ID).filter(|id| !id.is_empty())
 }
 
-/// Without the dispatched ones, which go with their collected Work. An ID can be copied, so it proves nothing alone.
+/// Lists its Works, except the dispatched ones, which are removed with their collected Work. The ID label can be
+/// copied, so it does not prove ownership alone.
 fn own_works(mcs: &MultiClusterService) -> Result<Vec<Work>> {
     let mut works = work::outlines(&Api::all(), &mcs.reference().selector())?;
     if let Some(id) = id(mcs) {

@@ -18,7 +18,7 @@ pub const MESSAGE_BYTES_SHARED: usize = 48 << 10;
 pub fn check<'a>(manifests: impl IntoIterator<Item = &'a Value>) -> Result<()> {
     let sizes: Vec<_> =
         manifests.into_iter().map(|manifest| (encode(manifest).len(), ResourceId::of(manifest))).collect();
-    // The kind counts twice, for the resource.
+    // The kind is counted twice, as an estimate for the resource name.
     let entry = |id: &ResourceId| {
         ENTRY_BYTES + MESSAGE_BYTES_EACH + id.kind.len() + id.identity().map(str::len).iter().sum::<usize>()
     };

@@ -19,7 +19,7 @@ const FLEET_GROUPS: [&str; 5] = [
 ];
 const WRITES: &[&str] = &["create", "update", "delete"];
 
-/// By group. A final + stands for the status too.
+/// The resources that a member may write in its own namespace, by group. A final + includes the status subresource.
 const MEMBERS_OWN: [(&str, &str); 3] = [
     ("fleet.azure.com", "internalmemberclusters+"),
     ("multicluster.x-k8s.io", "works+"),
@@ -133,7 +133,7 @@ fn decide(admins: &[String], Review { object, context, .. }: &Review<Value, Admi
     }
 }
 
-/// All but labels, annotations and what the server keeps.
+/// The fields that ordinary users must not change: all except labels, annotations and server-set metadata.
 fn substance(member: &Value) -> [&Value; 4] {
     [&member["spec"], &member["status"], &member["metadata"]["finalizers"], &member["metadata"]["ownerReferences"]]
 }
@@ -147,7 +147,8 @@ impl View for Identity {
     const FIELDS: &[&str] = &["/spec/identity/name"];
 }
 
-/// In doubt it is, since a member that is shut out of its own namespace stops working.
+/// Whether the user is the member's identity. If that is unknown the answer is yes, because a member that is locked out
+/// of its own namespace stops working.
 fn may_be_identity(user: &str, member: &str) -> bool {
     let Ok(Some(Identity { spec })) = Api::<MemberCluster>::all().live().get_view(member) else { return true };
     spec["identity"]["name"] == user.strip_prefix("system:serviceaccount:fleet-system:").unwrap_or(user)

@@ -7,7 +7,7 @@ use wasmfleet_sdk::points::Admission;
 use wasmfleet_sdk::{Cluster, Result, Review, Selector, Verdict};
 
 pub fn review(Review { object, context, .. }: Review<Value, Admission>) -> Result<Verdict> {
-    // Or a placement whose kind has gone could not even lose a finalizer.
+    // An unchanged spec is allowed, or the finalizer could not be removed from a placement whose kind has gone.
     if object["spec"] == context.old_object["spec"] {
         return Ok(Verdict::Allow);
     }

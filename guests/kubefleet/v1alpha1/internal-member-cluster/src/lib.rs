@@ -49,7 +49,7 @@ fn reconcile(member: &Membership, request: Request<InternalMemberCluster>) -> Re
     let outcome = match internal.spec.state.as_str() {
         _ if internal.metadata.is_deleting() => return Ok(Next::wait()),
         JOIN => {
-            // Untracked: a Node's change waits for the next heartbeat.
+            // The read is untracked, so a change to a Node is reported with the next heartbeat.
             let usage =
                 Api::<Node>::all().cached().list_view("").and_then(|nodes| usage::sum(&nodes, &wasmfleet_sdk::now()));
             let cluster = request.memo.and_then(|memo| memo.as_str().map(String::from)).or_else(cluster_uid);
@@ -66,7 +66,7 @@ fn reconcile(member: &Membership, request: Request<InternalMemberCluster>) -> Re
     publish(member, internal, report).and(outcome).map_err(|error| error.retry_within(period))
 }
 
-/// A heartbeat matters more, so it goes without this if it has to.
+/// Errors are ignored, because sending the heartbeat matters more than including the uid.
 fn cluster_uid() -> Option<String> {
     Api::<Namespace>::all().live().get_view::<Metadata>(IDENTIFYING_NAMESPACE).ok()??.metadata.uid
 }

@@ -17,7 +17,7 @@ pub enum Finding {
 }
 
 impl Finding {
-    /// Of the condition and of its Event.
+    /// The reason of both the condition and its Event.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Healthy => "InternalMemberClusterHealthy",
@@ -28,7 +28,7 @@ impl Finding {
         }
     }
 
-    /// For the Event.
+    /// The message of the Event.
     pub fn text(&self) -> &str {
         match self {
             Self::Healthy => "The member is healthy",

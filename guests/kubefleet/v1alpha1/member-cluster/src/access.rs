@@ -43,7 +43,7 @@ fn ensure_namespace(member: &MemberCluster, name: &str) -> Result<()> {
             create(member, &Namespace { metadata, ..Default::default() })
         }
         Some(live) => {
-            // Also while it terminates: the label is how its Works get released.
+            // A terminating namespace is labelled too, because the label is what gets its Works released.
             if live.label(NAMESPACE_LABEL).is_none_or(str::is_empty) {
                 announced(
                     member,

@@ -69,7 +69,7 @@ fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
     members.add_finalizer(&mut member.metadata, FINALIZER)?;
 
     let (name, state) = (member.metadata.name(), &member.spec.shared.state);
-    // Before anything is read, or each heartbeat would repeat the Event.
+    // This check comes before any tracked read, or each heartbeat would repeat the Event.
     if state != JOIN && state != LEAVE {
         members.warning(
             &member.metadata,

@@ -25,7 +25,7 @@ const SHORTEST_TIMEOUT_SECONDS: i64 = 10;
 struct Seen {
     heartbeat: Option<i64>,
     heard_at: i64,
-    /// The cluster that sent it, and the last other one.
+    /// The cluster that sent the last heartbeat. `other_cluster` is the previous, different one.
     cluster: Option<String>,
     other_cluster: Option<String>,
     /// When a cluster last came back after another had reported. A rebuilt one takes over once, and for good.
@@ -33,7 +33,7 @@ struct Seen {
 }
 
 impl Seen {
-    /// After a restart, what the status says goes on holding until the member shows otherwise.
+    /// The memo is lost in a restart, so it is rebuilt from the status, which holds until the member reports otherwise.
     fn first(status: &MemberClusterStatus, now: i64) -> Self {
         let heartbeat = heartbeat(&status.report);
         let has = |name| conditions::find(&status.conditions, name);
@@ -79,7 +79,7 @@ pub fn check(member: &MemberCluster, status: &mut MemberClusterStatus, memo: Opt
     let mut seen: Seen = remembered.unwrap_or_else(|| Seen::first(&member.status, now));
     seen.hear(&status.report, now);
     if now - seen.heard_at >= timeout {
-        // It may be the hub's own watch that is silent.
+        // Confirm with a live read, because the hub's own watch may be stalled.
         if let Some(live) = api::<InternalMemberCluster>(Some(&member_namespace(name))).live().get(name)?
             && heartbeat(&live.status) > seen.heartbeat
         {

@@ -13,7 +13,7 @@ pub fn remove(member: &MemberCluster) -> Result<()> {
         return Ok(());
     }
     let namespace = fleet_api::member_namespace(member.metadata.name());
-    // First, so that a member that is still running takes none of what follows for an order to delete.
+    // The member is told to leave first, so that it does not take the following steps as an order to delete workloads.
     if let Some(internal) = api::<InternalMemberCluster>(Some(&namespace)).live().get(member.metadata.name())? {
         access::tell(member, &internal, &MemberSpec { state: LEAVE.into(), ..internal.spec.clone() })?;
     }

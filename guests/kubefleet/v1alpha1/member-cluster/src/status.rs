@@ -24,7 +24,7 @@ pub enum News {
 }
 
 impl News {
-    /// Of the condition and of its Event.
+    /// The reason of both the condition and its Event.
     pub fn reason(self) -> &'static str {
         match self {
             Self::ReadyToJoin => "MemberClusterReadyToJoin",

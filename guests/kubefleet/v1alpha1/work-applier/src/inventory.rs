@@ -9,19 +9,20 @@ use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, OwnerReference, Result, Wri
 
 use crate::outcome::Outcome;
 
-/// A user's release of the objects that are inherited, or whose Work has gone.
+/// A user sets this to allow pruning of objects that are inherited, or whose Work has gone.
 pub const PRUNE: &str = "wasmfleet.dev/prune";
 const WORK_UID: &str = "wasmfleet.dev/work-uid";
 /// The generation that last brought a new object. A Work with a lower one has been restored from a backup.
 const WORK_GENERATION: &str = "wasmfleet.dev/work-generation";
-/// Another agent made it. KubeFleet's forgot objects whose update had failed, so it may own more than it lists.
+/// Set if another agent created the AppliedWork. KubeFleet's agent dropped objects whose update had failed from the
+/// list, so it may own more than it lists.
 const TAKEN_OVER: &str = "wasmfleet.dev/taken-over";
-/// The fingerprints of the objects that an earlier Work of this name delivered, and that this one has not taken up.
+/// The fingerprints of the objects that an earlier Work of this name delivered, and that this Work has not adopted.
 const INHERITED: &str = "wasmfleet.dev/inherited";
 /// The manifest hashes of the Jobs that have been made and that the member removes when they have finished.
 const EXPIRING_JOBS: &str = "wasmfleet.dev/expiring-jobs";
 
-/// Live, since an object given a stale owner would be collected at once.
+/// Reads are live, because an object with a stale owner reference would be garbage collected at once.
 fn api() -> Api<AppliedWork> {
     Api::all().live().managed_by(MARKS.field_manager)
 }
@@ -33,7 +34,7 @@ impl Inventory {
         Ok(api().get(name)?.map(Self))
     }
 
-    /// One that an earlier Work left is used again, so the objects that it owns are not touched.
+    /// Gets or creates the Work's AppliedWork. One left by an earlier Work is reused, so its objects are not touched.
     pub fn open(work: &Work) -> Result<Self> {
         let (name, namespace) = (work.metadata.name(), work.metadata.namespace());
         let spec = AppliedWorkSpec { work_name: name.into(), work_namespace: namespace.into() };
@@ -60,7 +61,7 @@ impl Inventory {
         }
         if is_stranger {
             let all = inventory.entries().iter().map(|entry| entry.id.object().fingerprint());
-            // A release that nobody has acted on was not meant for what a new Work inherits.
+            // A pending prune annotation was not meant for the objects that a new Work inherits, so it is removed.
             changes.extend([(INHERITED, annotations::join(&all.collect())), (PRUNE, None)]);
         } else if inventory.annotation(PRUNE) == Some("true") {
             changes.extend([(INHERITED, None), (PRUNE, None)]);
@@ -142,7 +143,7 @@ impl Inventory {
             let object = failed.id.object().fingerprint();
             origins.extend(before.get(&object).map(|origin| (object.clone(), origin.clone())));
         }
-        // An object that is still to be pruned may come back, made anew, before it is.
+        // Keep the origin of an object that awaits pruning, because it may be recreated on the hub before then.
         let listed: BTreeSet<_> = outcomes.iter().map(|outcome| outcome.id.identity()).collect();
         for left in self.entries().iter().filter(|entry| !listed.contains(&entry.id.identity())) {
             let object = left.id.object().fingerprint();
@@ -171,7 +172,8 @@ impl Inventory {
         Ok(())
     }
 
-    /// For one that lists nothing any more. What it may still own, nobody has checked for data.
+    /// Deletes an AppliedWork that lists nothing any more. Unlisted objects that it may still own are orphaned, because
+    /// nobody has checked them for data.
     pub fn deletion(&self) -> Write<AppliedWork> {
         let deletion = api().delete_if_unchanged(&self.0.metadata);
         let lists_all = self.annotation(WORK_UID).is_some() && self.annotation(TAKEN_OVER).is_none();

@@ -77,8 +77,8 @@ fn all_works_are_going(member: &Membership) -> Result<bool> {
     }
 }
 
-/// Whether the Work is there to stay. One that was restored with an owner that has gone is about to be collected, and
-/// that must not take along what it lists.
+/// Whether the Work is safe from garbage collection. A Work restored with an owner that no longer exists is about to be
+/// collected, and that must not delete the objects that it lists.
 pub fn is_here_to_stay(member: &Membership, work: &ObjectMeta) -> Result<bool> {
     if work.owner_references.iter().flatten().next().is_none() || work.generation > Some(1) {
         return Ok(true);
@@ -93,8 +93,8 @@ pub fn is_here_to_stay(member: &Membership, work: &ObjectMeta) -> Result<bool> {
     }))
 }
 
-/// Those of the objects that the hub's Work, as it is now, does not hold either. A Work may change faster than it is
-/// applied, so a later generation must not put off the pruning.
+/// Returns the dropped objects that the live Work on the hub does not list either. A Work may change faster than it is
+/// applied, so a newer generation must not delay the pruning.
 pub fn confirm_dropped(member: &Membership, work: &ObjectMeta, mut dropped: Vec<WorkId>) -> Result<Vec<WorkId>> {
     let live = member.api::<Work>().live().get(work.name()).context("cannot confirm what has left the Work")?;
     let Some(live) = live.filter(|live| live.metadata.uid == work.uid) else { return Ok(Vec::new()) };

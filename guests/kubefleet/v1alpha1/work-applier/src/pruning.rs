@@ -15,13 +15,13 @@ use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, Result};
 use crate::inventory::{Inventory, PRUNE};
 use crate::{Config, sharing};
 
-/// While a prune is under way: the Works that share its objects have been asked to look again. Two that both fail to
-/// prune would otherwise wake each other for ever.
+/// Set during a prune, once the Works that share its objects have been asked to resync. Without it, two Works that both
+/// fail to prune would trigger each other for ever.
 const OTHERS_ASKED: &str = "wasmfleet.dev/others-asked";
-/// One webhook's usual time-out does not end the pruning, and a second does.
+/// Pruning continues after one webhook timeout of the usual length, and stops after a second.
 const SLOW_TIME: Duration = Duration::from_secs(12);
 const STUCK_AFTER_SECONDS: i64 = 120;
-/// Each takes a watch. A change to any further ones is noticed at the next resync.
+/// Each watched object needs its own watch. Changes to further objects are noticed at the next resync.
 const MAX_WATCHED: usize = 16;
 
 /// Why objects are removed.
@@ -141,7 +141,7 @@ pub fn prune(
         inventory.set_inherited(&inherited)?;
     }
     inventory.write(entries)?;
-    // A release is for what is there now, and not for whatever leaves the Work later.
+    // A user's release covers only the present objects, so its annotation is removed once it has been used.
     let is_data = |(id, _): &(WorkId, Error)| data::is_storage(&id.object()) || containment::is_container(&id.object());
     let mut used = Vec::new();
     if remains.failures.is_empty() {
@@ -176,7 +176,8 @@ fn ask_others_once(inventory: &mut Inventory, stale: &[WorkId], cause: Cause) ->
     Ok(())
 }
 
-/// Backwards, with Namespaces and CRDs last. Those wait for whatever in them could not be removed.
+/// Removes objects in reverse order, with Namespaces and CRDs last. Those wait for any contents that could not be
+/// removed.
 fn remove_all(
     removal: &Removal,
     stale: Vec<WorkId>,
@@ -222,11 +223,11 @@ fn remove_all(
     }
 }
 
-/// If the object stays, its release, its end or a new owner is then noticed at once.
+/// Tracks the object, so that if it stays, its release, completion or new owner triggers a reconcile.
 fn watch(object: &ResourceId) {
     let api = Api::untyped(&object.api_version(), &object.kind).within(object.namespace());
     let news = ["/metadata/annotations", "/metadata/ownerReferences", "/status/conditions"];
-    // The resync makes up for a watch that cannot be had.
+    // If the watch fails, the next resync notices the change.
     let _ = api.wake_on(&news).get_view::<Metadata>(&object.name);
 }
 

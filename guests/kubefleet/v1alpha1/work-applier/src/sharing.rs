@@ -1,5 +1,5 @@
-//! Works that share an object. One that lags may write an older state and then leave, and objects are not watched. So
-//! whichever leaves asks the others to look again.
+//! Handles Works that share an object. A lagging Work may write an older state and then drop the object, and objects
+//! are not watched. So a Work that drops an object asks the others to resync.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use fleet_rules::member::containment;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Context, MetaExt, Metadata, ObjectMeta, Result, View};
 
-/// On an AppliedWork, until its Work's next pass.
+/// Requests a resync. It stays on the AppliedWork until its Work's next reconcile.
 const LOOK_AGAIN: &str = "wasmfleet.dev/look-again";
 
 #[derive(serde::Deserialize)]
@@ -17,7 +17,7 @@ struct Asked {
 }
 
 impl View for Asked {
-    /// A user's release wakes the Work too, and so does a warning that was written while the Work seemed to be gone.
+    /// A user's release also triggers a reconcile, as does a warning that was written while the Work seemed to be gone.
     const FIELDS: &[&str] = &[
         "/metadata/annotations/wasmfleet.dev~1look-again",
         "/metadata/annotations/wasmfleet.dev~1prune",
@@ -43,8 +43,8 @@ fn others(than: &str) -> Result<Vec<AppliedWork>> {
     Ok(all)
 }
 
-/// Before `leaver` lets go of these objects, so that no crash loses the request. It writes to them no more. Returns
-/// whether others list any of them too.
+/// Call this after `leaver`'s last write to these objects and before it releases them, so that a crash cannot lose the
+/// request. Returns whether other Works list any of them.
 pub fn ask_others_to_look_again(leaver: &str, objects: &[WorkId]) -> Result<bool> {
     let objects: BTreeSet<_> = objects.iter().map(WorkId::identity).collect();
     let mut has_asked = false;
@@ -77,7 +77,8 @@ pub fn is_used_by_others(leaver: &str, container: &ResourceId) -> Result<bool> {
     Ok(false)
 }
 
-/// Before the Work's objects are read. A later request wakes the Work.
+/// Clears a resync request. Call this before reading the Work's objects, so that a later request triggers another
+/// reconcile.
 pub fn take_request(work: &str) -> Result<()> {
     match api().get_view::<Asked>(work)? {
         Some(asked) if asked.metadata.annotation(LOOK_AGAIN).is_some() => annotate(work, Value::Null),

@@ -21,7 +21,8 @@ pub fn sort_out(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<Appl
         });
     }
     let leftovers = recorded.iter().filter(|entry| unclaimed.contains_key(&entry.id.identity()));
-    // A manifest that cannot be identified might be any of them, and one of an unknown kind any with its name.
+    // An unidentified manifest might be any recorded object, and one of an unknown kind might be any with the same
+    // name.
     let might_be_meant = |entry: &&AppliedResource| {
         outcomes.iter().any(|Outcome { id, result }| {
             let is_of_unknown_kind = result.is_err() && id.resource.is_empty();

@@ -44,7 +44,7 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
         let was_applied = same_generation && conditions::status(&conditions, APPLIED) == Some(Status::True);
         let stamp = |generation| Stamp { generation, ..stamp.clone() };
         match result {
-            // That nothing has changed since is no news, and must not cost a write.
+            // An unchanged manifest keeps its condition, to avoid a status write.
             Ok(applied) if applied.reason == NO_CHANGE && was_applied => false,
             Ok(applied) => {
                 stamp(applied.generation).set(&mut conditions, APPLIED, Status::True, applied.reason, applied.reason)
@@ -77,7 +77,7 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
             }
         }
     };
-    // The wording of whoever reported it before costs no write.
+    // An equivalent message from an earlier agent is kept, to avoid a status write.
     if !(applied && is_applied(before, stamp) && warning(before) == messages::warning_in(&message)) {
         let message = &message[..message.floor_char_boundary(LONGEST_SUMMARY)];
         stamp.set(&mut conditions, APPLIED, applied.into(), reason, message);

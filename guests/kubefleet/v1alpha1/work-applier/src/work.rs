@@ -22,7 +22,7 @@ pub fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
     match membership::standing(member)? {
         Standing::Joined if !work.metadata.is_deleting() => {
             sharing::take_request(work.metadata.name())?;
-            // Before the finalizer, so that a Work which has that is known to the inventory.
+            // The inventory is opened before the finalizer is added, so that every Work with the finalizer has one.
             let inventory = Inventory::open(&work)?;
             works.add_finalizer(&mut work.metadata, WORK_CLEANUP_FINALIZER)?;
             apply(config, &work, inventory)?;
@@ -48,7 +48,7 @@ fn apply(config: &Config, work: &Work, mut inventory: Inventory) -> Result<()> {
     inventory.record_outcomes(work, &outcomes)?;
 
     let pruned = prune(config, work, &outcomes, &mut inventory);
-    // A conflict mends itself at once, and is no news.
+    // The retry resolves a conflict, so it is not reported.
     if !pruned.as_ref().is_err_and(Error::is_conflict) {
         report(&config.member_name, work, &outcomes, &pruned)?;
     }
@@ -93,7 +93,7 @@ fn withdraw(config: &Config, work: &Work) -> Result<()> {
     let Some(mut inventory) = Inventory::find(work.metadata.name())?.filter(|it| it.is_delivered_by(work)) else {
         return Ok(());
     };
-    // A policy that guards the AppliedWork means all that it owns.
+    // A policy that protects the AppliedWork protects all that it owns, so its deletion is tried as a dry run first.
     let withdrawn = inventory.deletion().dry_run().send().and_then(|()| {
         let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
         let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Withdrawn(work), config)?;

@@ -19,7 +19,7 @@ use crate::planning::{self, Step};
 const NOT_TRIED: &str = "it is not tried yet, as the member answers other writes slowly";
 /// With a last request of 15 s, this leaves half of a reconcile's minute for pruning and the report.
 const SLOW_TIME: Duration = Duration::from_secs(15);
-/// As many as the host sends at once.
+/// The number of writes that the host sends concurrently.
 const BATCH: usize = 16;
 
 struct Writer<'a> {
@@ -147,7 +147,8 @@ fn first_write(step: &Step) -> Option<Write<Value>> {
     }
 }
 
-/// An object that is the member's own, or that the grant or a policy withholds, will never be this Work's.
+/// Whether a retry may succeed. The error is permanent if the object is the member's own, or if the grant or a policy
+/// forbids the write.
 fn may_pass(error: &Error) -> bool {
     !matches!(error.from_host(), None | Some(HostError::Denied(_) | HostError::Refused(_) | HostError::Invalid(_)))
 }

@@ -36,7 +36,7 @@ impl View for Placed {
     const FIELDS: &[&str] = &["/status/selectedResources"];
 }
 
-/// This is advice, so a kind that cannot be read holds up nothing.
+/// The result is only a warning, so errors from reading a kind are ignored.
 pub fn left_behind(selection: &Selection, exclusions: &Exclusions) -> Vec<ResourceId> {
     let namespaces: BTreeSet<_> =
         selection.placed().filter(|(id, _)| is_namespace(id)).map(|(id, _)| &id.name).collect();

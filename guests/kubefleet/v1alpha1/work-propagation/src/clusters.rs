@@ -7,7 +7,7 @@ use serde_json::json;
 use wasmfleet_sdk::conditions::Status;
 use wasmfleet_sdk::{Context, MetaExt, ObjectMeta, Result, Selector, View};
 
-/// A MemberCluster without its heartbeats, which must not cost a pass.
+/// A MemberCluster without its heartbeats, which must not trigger a reconcile.
 #[derive(Deserialize)]
 pub struct Member {
     pub metadata: ObjectMeta,

@@ -18,9 +18,9 @@ use crate::selection::Selection;
 use crate::works::{self, Delivery};
 use crate::{SCHEDULED, api, bindings, clusters, gather, set_plain, write_status};
 
-/// Nothing else mends a status that someone has wiped.
+/// Only the resync restores a status that someone has wiped.
 const RESYNC: Duration = Duration::from_secs(300);
-/// For a selection with a kind that cannot be watched.
+/// The polling period when a selected kind cannot be watched.
 const POLL: Duration = Duration::from_secs(10);
 const FAILED: &str = "ScheduleFailed";
 /// The name becomes a label value on the Works.
@@ -70,7 +70,7 @@ fn warn_of_wider_selection(exclusions: &Exclusions) {
     }
 }
 
-/// The inner result is on the placement's status already. It has the time until the next pass.
+/// The inner result is already reported in the placement's status. On success it is the time until the next reconcile.
 fn deliver(
     config: &Config,
     placement: &mut ClusterResourcePlacement,
@@ -112,7 +112,7 @@ fn deliver(
         placements.normal(&as_read.metadata, "Removed", &format!("Removed from {}: {what}", messages::some(members)));
     }
 
-    // A conflict mends itself and a denial is meant, so neither may hide an error that needs a user.
+    // Conflicts resolve on retry and denials are intentional, so neither may hide an error that needs a user.
     delivery.errors.sort_by_key(|error| (error.is_conflict(), is_denial(error) || error.is_terminal()));
     let has_conflict = delivery.errors.iter().find(|error| error.is_conflict()).cloned();
     let failure = Error::gather(std::mem::take(&mut delivery.errors)).err();
@@ -214,7 +214,7 @@ fn widened(before: &PlacementStatus, targets: &[String], ids: &[ResourceId], sta
     status
 }
 
-/// Some member then lacks today's selection, whatever it has reported.
+/// Also resets `Applied`, because some member lacks the current selection, whatever it has reported.
 fn mark_failed(status: &mut PlacementStatus, cause: &str, stamp: &Stamp) {
     stamp.set(&mut status.conditions, SCHEDULED, Status::False, FAILED, cause);
     if conditions::status(&status.conditions, APPLIED) == Some(Status::True) {

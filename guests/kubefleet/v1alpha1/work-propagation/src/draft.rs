@@ -23,11 +23,11 @@ use crate::{SCHEDULED, api};
 
 const JOB_RETRY_SECONDS: i64 = 3600;
 
-/// A Work without its status, which must not cost a pass.
+/// A Work without its status, which must not trigger a reconcile.
 #[derive(Deserialize)]
 pub struct Delivered {
     pub metadata: ObjectMeta,
-    /// Unparsed, since the Works of one placement nearly always have the same.
+    /// The spec is left unparsed, because the Works of one placement nearly always have the same one.
     spec: Option<Box<RawValue>>,
 }
 
@@ -44,7 +44,7 @@ impl Delivered {
         Ok(serde_json::from_str::<WorkSpec>(self.spec())?.workload.manifests)
     }
 
-    /// Whether a draft for the one serves for the other.
+    /// Whether both Works would get the same draft.
     pub fn is_like(&self, other: &Self) -> bool {
         let is_same = |key: &&str| self.metadata.annotation(key) == other.metadata.annotation(key);
         self.spec() == other.spec() && [ACCEPTED, EARLIER_RULES, ORIGINS].iter().all(is_same)
@@ -75,7 +75,7 @@ impl View for Reported {
 pub struct Draft {
     pub manifests: Vec<Value>,
     pub changes_spec: bool,
-    /// None for one that the Work must not have.
+    /// A value of None means that the Work must not have that annotation.
     pub annotations: BTreeMap<&'static str, Option<String>>,
     pub removed: Vec<ResourceId>,
     /// The objects that stay only because of `mistakes`.
@@ -86,17 +86,17 @@ pub struct Draft {
     pub under_earlier_rules: Vec<ResourceId>,
     /// The children of placed owners that the Work has from before.
     pub frozen: Vec<ResourceId>,
-    /// It depends on this very member's report or policies.
+    /// Whether the draft depends on this member's report or policies, so that other members cannot reuse it.
     pub is_personal: bool,
 }
 
 pub struct Drafter<'a> {
-    /// As it was before this pass wrote its status.
+    /// The placement as it was before this reconcile wrote its status.
     pub placement: &'a ClusterResourcePlacement,
     pub selecting: &'a Selecting<'a>,
     pub selection: &'a Selection,
     pub policies: &'a Policies<'a>,
-    /// Its selectors and its members' names.
+    /// The placement's selectors and member names.
     pub terms: &'a [Term],
     pub is_placement_current: OnceCell<Result<()>>,
     pub deleted_roots: RefCell<BTreeMap<ResourceId, bool>>,
@@ -173,7 +173,7 @@ impl Drafter<'_> {
         }
     }
 
-    /// For a manifest that the selection no longer has.
+    /// Whether a manifest that is no longer selected has to stay in the Work.
     fn must_stay(&self, id: &ResourceId, manifest: &Value, member: &Member, draft: &mut Draft) -> Result<bool> {
         let root = id.root();
         if self.selection.verdict(id).is_some_and(|verdict| verdict.is_child) {
@@ -196,7 +196,7 @@ impl Drafter<'_> {
         Ok(false)
     }
 
-    /// In doubt it is not, so that a mistake goes on holding it.
+    /// An error counts as not deleted, so that a mistake in the placement keeps holding the object.
     fn is_deleted(&self, root: &ResourceId) -> bool {
         let mut known = self.deleted_roots.borrow_mut();
         *known.entry(root.clone()).or_insert_with(|| self.selecting.is_deleted(root).unwrap_or(false))
@@ -223,7 +223,7 @@ impl Drafter<'_> {
         })
     }
 
-    /// For manifests that a policy has left out.
+    /// Before dropping manifests that a policy left out, confirms that the policy saw the current member and placement.
     fn confirm_policy_inputs(&self, Member { metadata: cached, .. }: &Member) -> Result<()> {
         let live = api::<MemberCluster>(None).live().get_view::<Metadata>(cached.name())?;
         if live.is_none_or(|live| live.metadata.labels() != cached.labels()) {
@@ -232,7 +232,7 @@ impl Drafter<'_> {
         self.confirm_placement()
     }
 
-    /// Nothing is taken away on the word of a placement that the user has changed since.
+    /// Fails if the cached placement is stale, so that nothing is removed because of an outdated spec.
     pub fn confirm_placement(&self) -> Result<()> {
         let confirm = || {
             let live =

@@ -19,11 +19,12 @@ pub const APPLIED_PLACEMENTS: Metric =
     Metric::counter("placement_apply_succeed_counter", "Times a placement became applied.", &["name"]);
 pub const FAILED_PLACEMENTS: Metric =
     Metric::counter("placement_apply_failed_counter", "Times a placement began to fail.", &["name"]);
-/// The schema's bound.
+/// The CRD's limit on `failedPlacements`.
 const MOST_FAILURES: usize = 1000;
 /// With the selection beside them, the failures have to fit in one object.
 const MOST_FAILURE_BYTES: usize = 768 << 10;
-/// A tally reads every member's Work. With more members than this, one for each report would cost their square.
+/// A tally reads every member's Work, so one tally for each report is quadratic. Above this many members, tallies are
+/// rate limited.
 const MEMBERS_TALLIED_AT_ONCE: usize = 16;
 const PAUSE_MS_PER_MEMBER: i64 = 10;
 
@@ -38,7 +39,7 @@ impl View for Reported {
     const FIELDS: &[&str] = &["/metadata/generation", "/status"];
 }
 
-/// Without the conditions of its manifests, which are most of a report and matter only when it has failed.
+/// A report without its manifest conditions, which make up most of it and matter only after a failure.
 #[derive(Deserialize)]
 struct Brief(Reported);
 
@@ -77,11 +78,11 @@ fn doubt_about(member: &str) -> Result<Option<String>> {
 struct Tally<'a> {
     is_unscheduled: bool,
     doubts: Vec<String>,
-    /// What members have kept.
+    /// Warnings about objects that members have kept.
     warnings: Vec<String>,
     pending: Vec<&'a str>,
     failed: Vec<&'a str>,
-    /// For a Work that has failed though none of its manifests has.
+    /// The first failed Work's message. It is shown if no single manifest has failed.
     first_summary: Option<String>,
     failures: Vec<FailedPlacement>,
     failure_bytes: usize,
@@ -164,7 +165,7 @@ pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
         return Ok(Next::wait());
     }
     let now = wasmfleet_sdk::now_precisely().as_millisecond();
-    // This reads no Work, so that no report wakes it before its time.
+    // This path reads no Work, so that no report triggers a reconcile before the pause ends.
     if let Some(tallied) = request.memo.and_then(|memo| memo.as_i64())
         && let Some(rest) = pause(placement.status.target_clusters.len(), now - tallied)
     {

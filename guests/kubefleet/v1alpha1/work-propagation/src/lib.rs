@@ -1,6 +1,7 @@
 //! Turns each ClusterResourcePlacement into one Work for each member that it selects, and gathers what they report.
 //!
-//! Delivering and gathering are two controllers, so that a member's report does not cost a pass over all the objects.
+//! Delivering and gathering are separate controllers, so that a member's report does not cause all the selected objects
+//! to be read again.
 
 mod bindings;
 mod clusters;
@@ -68,7 +69,7 @@ fn write_status(placement: &mut ClusterResourcePlacement, status: fleet_api::Pla
     Ok(())
 }
 
-/// Sets a condition to True. Only its warnings are news, so the wording of whoever set it before costs no write.
+/// Sets a condition to True. An existing message with the same reason and warnings is kept, to avoid a status write.
 fn set_plain(conditions: &mut Vec<Condition>, stamp: &Stamp, name: &str, reason: &str, message: &str) -> bool {
     let says_the_same =
         |old: &&Condition| old.reason == reason && messages::warning_in(&old.message) == messages::warning_in(message);

@@ -38,7 +38,7 @@ impl<'a> Selecting<'a> {
         Self { exclusions, placement, authors, listed, confirmed: RefCell::default() }
     }
 
-    /// From the cache, tracked.
+    /// Selects the objects with tracked reads from the cache.
     pub fn select(&self) -> Result<Selection> {
         let (mut selection, mut namespaces) = (Selection::default(), Vec::new());
         for (index, selector) in self.placement.spec.resource_selectors.iter().enumerate() {
@@ -162,7 +162,8 @@ impl<'a> Selecting<'a> {
         self.listed.is_empty() && conditions::find(&self.placement.status.conditions, APPLIED).is_some()
     }
 
-    /// For an object of a selected namespace. None if it stays behind, and always did.
+    /// Decides how an object in a selected namespace is placed. Returns None if neither the current nor the earlier
+    /// rules place it.
     fn judge(
         &self,
         id: &ResourceId,
@@ -262,7 +263,7 @@ impl<'a> Selecting<'a> {
 
     /// Whether a user has deleted this cluster-scoped object. An error says that nobody can tell.
     pub fn is_deleted(&self, root: &ResourceId) -> Result<bool> {
-        // The cached read wakes the placement when that changes.
+        // The tracked read triggers a reconcile of the placement when the object appears or is deleted.
         let cached = Api::untyped(&root.api_version(), &root.kind).wake_on(&[]).get(&root.name);
         let is_there = |object: Option<Value>| object.is_some_and(|object| !is_deleting(&object));
         Ok(!cached.is_ok_and(is_there) && !is_there(get_live(root)?))

@@ -13,7 +13,7 @@ use serde_json::Value;
 pub struct Verdict {
     /// None if it stays behind.
     pub manifest: Option<Value>,
-    /// Only if the rules of KubeFleet and of release 0.1 say something else.
+    /// Set only if the rules of KubeFleet and release 0.1 give a different result.
     pub earlier: Option<Earlier>,
     /// It stays behind because its owner is placed. A copy that a member has already is left as it is.
     pub is_child: bool,
@@ -21,7 +21,7 @@ pub struct Verdict {
 }
 
 pub struct Earlier {
-    /// Of the object as it is now.
+    /// The fingerprint of the object as it is now.
     pub fingerprint: String,
     pub manifest: Option<Value>,
 }
@@ -46,7 +46,7 @@ pub struct Selection {
     ranks: BTreeMap<[String; 4], Rank>,
     pub terms: Vec<Term>,
     pub warnings: Vec<String>,
-    /// Some kind could not be watched, so a change to it wakes nothing.
+    /// Set if some kind could not be watched, so that changes to it trigger no reconcile.
     pub needs_polling: bool,
 }
 
@@ -82,8 +82,8 @@ impl Selection {
         self.placed().map(|(id, _)| id.clone()).collect()
     }
 
-    /// New rules move nothing that is placed: they apply to an object once it changes. `unchanged` is the Work's record
-    /// of those that have not. A Work with no record was written under the earlier rules.
+    /// An upgrade must not change what is placed, so new rules apply to an object only once it changes. `unchanged` is
+    /// the Work's record of the objects that have not. A Work with no record was written under the earlier rules.
     pub fn contents<'a>(
         &self,
         unchanged: Option<&BTreeSet<String>>,

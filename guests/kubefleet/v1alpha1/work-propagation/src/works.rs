@@ -31,13 +31,13 @@ pub struct Delivery {
     pub targets: Vec<String>,
     pub errors: Vec<Error>,
     pub mistakes: BTreeSet<String>,
-    /// What those hold back, and where.
+    /// The objects whose removal the mistakes block. `held_members` has the members that keep them.
     pub held: BTreeSet<ResourceId>,
     pub held_members: Vec<String>,
     pub unconfirmed: BTreeSet<ResourceId>,
     pub under_earlier_rules: BTreeSet<ResourceId>,
     pub frozen: BTreeSet<ResourceId>,
-    /// By what was removed, the members that it was removed from.
+    /// Maps a description of what was removed to the members that it was removed from.
     pub removals: BTreeMap<String, Vec<String>>,
 }
 
@@ -244,7 +244,7 @@ impl Works<'_> {
             && owners::controller_of(work) == Some(&owners::controller(self.drafter.placement))
     }
 
-    /// The status names them, and the label finds those whose Work had to be left for later.
+    /// Finds members that are no longer targets, from the status and, for Works whose removal was put off, by label.
     fn former_targets(&self) -> Result<BTreeSet<String>> {
         let labelled =
             api::<Work>(None).wake_on(&[]).list_view::<Metadata>(&format!("{PLACEMENT_LABEL}={}", self.name()))?;
@@ -311,7 +311,7 @@ fn untyped(namespace: &str) -> Api<Value> {
     Api::untyped(WORK_API, "Work").within(Some(namespace)).managed_by(PLACEMENT_CONTROLLER)
 }
 
-/// None if the Work has them already.
+/// Returns a patch that sets the annotations, or None if the Work already has them.
 fn annotate(work: &ObjectMeta, annotations: &BTreeMap<&str, Option<String>>) -> Option<Write<Value>> {
     annotations.iter().any(|(key, value)| work.annotation(key) != value.as_deref()).then(|| {
         let patch = json!({"metadata": {"uid": work.uid, "annotations": annotations}});
