@@ -1,4 +1,4 @@
-// This guest copies every ConfigMap labelled example.wasmfleet.dev/copy to one named NAME-copy, and keeps it so.
+// This guest copies every ConfigMap labelled example.wasmfleet.dev/copy to one named NAME-copy, and keeps it in sync.
 package main
 
 import (
@@ -13,7 +13,7 @@ type Config struct {
 	Namespace string `json:"namespace"`
 }
 
-// ConfigMap has the fields that the guest needs. A replace keeps the others.
+// ConfigMap has the fields that the guest needs. A replace preserves all other fields.
 type ConfigMap struct {
 	Metadata   sdk.ObjectMeta    `json:"metadata"`
 	Data       map[string]string `json:"data,omitempty"`
@@ -49,7 +49,7 @@ func module(config Config) (sdk.Module, error) {
 
 func reconcile(request sdk.Request[ConfigMap]) (sdk.Next, error) {
 	api, source, name := configMaps.In(request.Namespace), request.Object, request.Name+"-copy"
-	// This read is all it takes to run again when someone edits or deletes the copy.
+	// The host tracks this read, so editing or deleting the copy triggers another reconcile.
 	live, err := api.Get(name)
 	switch {
 	case err != nil:

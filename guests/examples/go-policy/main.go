@@ -26,7 +26,7 @@ type Deployment struct {
 	} `json:"spec"`
 }
 
-// Container is one of a pod's.
+// Container is one container of a Pod.
 type Container struct {
 	Image string `json:"image"`
 }

@@ -1,4 +1,4 @@
-// Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it so.
+// Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it in sync.
 
 /** @import { ObjectMeta, Stored } from "wasmfleet" */
 import { Api, controller, defineModule, Failure, owners, setting } from "wasmfleet";
@@ -24,7 +24,7 @@ export default defineModule({ namespace: setting.string({ default: "default" }) 
 function reconcile(source) {
   const api = configMaps.in(source.metadata.namespace);
   const name = `${source.metadata.name}-copy`;
-  // This read is all it takes to run again when someone edits or deletes the copy.
+  // The host tracks this read, so editing or deleting the copy triggers another reconcile.
   const live = api.get(name);
   if (!live) {
     api.create(copy(source, { name }));

@@ -1,4 +1,4 @@
-"""Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it so."""
+"""Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it in sync."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ def module(config: Config) -> Module:
 def reconcile(request: Request) -> None:
     api = Api(CONFIG_MAP, request.namespace)
     name = f"{request.name}-copy"
-    # This read is all it takes to run again when someone edits or deletes the copy.
+    # The host tracks this read, so editing or deleting the copy triggers another reconcile.
     live = api.get(name)
     if live is None:
         api.create(copy(request.object, {"name": name}))

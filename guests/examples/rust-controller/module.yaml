@@ -1,4 +1,4 @@
-# `wasmfleet deploy` applies this, with module.wasm as the source. The guest can do what it says and nothing else.
+# `wasmfleet deploy` applies this, with module.wasm as the source. The guest gets only these permissions.
 apiVersion: wasmfleet.dev/v1alpha1
 kind: Module
 metadata:

@@ -1,4 +1,4 @@
-# `wasmfleet deploy` applies this, with module.wasm as the source. The policy is asked where it says and nowhere else.
+# `wasmfleet deploy` applies this, with module.wasm as the source. The policy is attached only as listed here.
 apiVersion: wasmfleet.dev/v1alpha1
 kind: Module
 metadata:

@@ -1,4 +1,4 @@
-//! Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it so.
+//! Copies every ConfigMap labelled `example.wasmfleet.dev/copy` to one named `NAME-copy`, and keeps it in sync.
 
 use serde::Deserialize;
 use wasmfleet_sdk::k8s_openapi::api::core::v1::ConfigMap;
@@ -22,7 +22,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
 fn reconcile(source: ConfigMap) -> Result<Next> {
     let api = Api::<ConfigMap>::namespaced(source.metadata.namespace());
     let name = format!("{}-copy", source.metadata.name());
-    // This read is all it takes to run again when someone edits or deletes the copy.
+    // The host tracks this read, so editing or deleting the copy triggers another reconcile.
     match api.get(&name)? {
         None => api.create(&copy(&source, ObjectMeta { name: Some(name), ..Default::default() })).send()?,
         Some(live) if is_ours(&live, &source) => api.replace(&copy(&source, live.metadata)).send()?,
