@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 /// In the message of a True condition, what follows this is shown by `wasmfleet status`.
 pub const WARNING: &str = "Warning: ";
-const NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 /// Lists the first few items, and says how many more there are.
 pub fn some<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let first = items.by_ref().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let first = items.by_ref().take(MAX_NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     match items.count() {
         0 => first,
         more => format!("{first} and {more} more"),

@@ -43,13 +43,13 @@ func (a API[T]) On(cluster Cluster) API[T] {
 	return a
 }
 
-// Cached reads from the cache, and wakes nothing.
+// Cached reads from the cache, and triggers no reconcile.
 func (a API[T]) Cached() API[T] {
 	a.query.Mode = host.Cached
 	return a
 }
 
-// Live reads from the API server, and wakes nothing. Use it to confirm the cause of a deletion.
+// Live reads from the API server, and triggers no reconcile. Use it to confirm the cause of a deletion.
 func (a API[T]) Live() API[T] {
 	a.query.Mode = host.Live
 	return a
@@ -61,7 +61,7 @@ func (a API[T]) LiveWhere(fieldSelector string) API[T] {
 	return a.Live()
 }
 
-// Fields returns only these JSON pointers of each object, and only their changes wake the key. A * stands for every
+// Fields returns only these JSON pointers of each object, and only their changes enqueue the key. A * stands for every
 // item. The name, namespace, uid, resourceVersion and deletionTimestamp always come along.
 // Such an object can be patched or deleted, but not replaced.
 func (a API[T]) Fields(pointers ...string) API[T] {
@@ -69,7 +69,7 @@ func (a API[T]) Fields(pointers ...string) API[T] {
 	return a
 }
 
-// WakeOn has only changes at these JSON pointers wake the key, beside objects that come, go or start terminating.
+// WakeOn has only changes at these JSON pointers enqueue the key, beside objects that come, go or start terminating.
 func (a API[T]) WakeOn(pointers ...string) API[T] {
 	a.query.WakeOn = append([]string{}, pointers...)
 	return a
@@ -93,8 +93,8 @@ func (a API[T]) DryRun() API[T] {
 	return a
 }
 
-// Quiet keeps creates and replaces from waking the key, so a pass that has nothing more to do is not followed by
-// another. Any later change of the object still wakes it. A dry run wakes nothing, so it ignores this.
+// Quiet keeps creates and replaces from enqueuing the key, so a reconcile that has nothing more to do is not followed
+// by another. Any later change of the object still enqueues it. A dry run triggers no reconcile, so it ignores this.
 func (a API[T]) Quiet() API[T] {
 	a.quiet = true
 	return a

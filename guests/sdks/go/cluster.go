@@ -63,7 +63,7 @@ type Discovery struct {
 	FailedGroups []string
 }
 
-// Discover returns the last periodic discovery, and wakes the key when that changes.
+// Discover returns the last periodic discovery, and enqueues the key when that changes.
 func (c Cluster) Discover() (Discovery, error) {
 	found, err := host.Discover(c.address)
 	discovery := Discovery{FailedGroups: found.FailedGroups}

@@ -26,13 +26,13 @@ const (
 )
 
 // The most that the API server takes.
-const longestMessage = 32768
+const maxMessageBytes = 32768
 
 // SetCondition adds or updates a condition, and reports whether it is new or its status changed. Only then does its
 // LastTransitionTime move: to the one given, or else to now.
 func SetCondition(conditions *[]Condition, condition Condition) bool {
-	if len(condition.Message) > longestMessage {
-		condition.Message = strings.ToValidUTF8(condition.Message[:longestMessage], "")
+	if len(condition.Message) > maxMessageBytes {
+		condition.Message = strings.ToValidUTF8(condition.Message[:maxMessageBytes], "")
 	}
 	if condition.LastTransitionTime.IsZero() {
 		condition.LastTransitionTime = time.Now()

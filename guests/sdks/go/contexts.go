@@ -67,7 +67,7 @@ type Operation struct {
 	Body json.RawMessage `json:"body"`
 }
 
-// Writer is the pass that writes, and its key.
+// Writer is the reconcile that writes, and its key.
 type Writer struct {
 	Module     string `json:"module"`
 	Controller string `json:"controller"`

@@ -13,19 +13,20 @@ import (
 type Controller[T any] struct {
 	Name string
 	// For is the primary kind, on the host's own cluster or a [NamedCluster]. If it is [API.In] a namespace, that is
-	// one of Namespaces; if it has [API.WakeOn], only those changes wake a key.
+	// one of Namespaces; if it has [API.WakeOn], only those changes enqueue a key.
 	For API[T]
 	// Reconcile moves the world one step towards what the object asks for. An error has the key retried with a
-	// backoff. A pass can be stopped after any call, so each must be safe to start over.
+	// backoff. A reconcile can be stopped after any call, so each must be safe to start over.
 	Reconcile func(Request[T]) (Next, error)
 
 	// Namespaces is all of them if it is empty.
 	Namespaces []string
-	// Selector has the syntax of `kubectl -l`. An object that stops matching gets a last pass.
+	// Selector has the syntax of `kubectl -l`. An object that stops matching gets a last reconcile.
 	Selector string
-	// Finalizers keep an object that holds one getting passes when it no longer matches.
+	// Finalizers keep an object that holds one getting reconciles when it no longer matches.
 	Finalizers []string
-	// SeesDeleted asks for a pass, with a nil Object, when one has gone. None comes for a deletion while no host runs.
+	// SeesDeleted asks for a reconcile, with a nil Object, when one has gone. None comes for a deletion while no host
+	// runs.
 	SeesDeleted bool
 	// MaxBackoff is the longest wait before a retry. The default is five minutes.
 	MaxBackoff time.Duration
@@ -41,20 +42,20 @@ type MetricsAlias struct {
 	Controller string `json:"controller"`
 }
 
-// Request is all that a pass is told.
+// Request is all that a reconcile is told.
 type Request[T any] struct {
 	Namespace, Name string
 	// Object may be terminating. It is never nil unless the controller has SeesDeleted.
 	Object *T
-	// Memo is what the key's last successful pass left, or nil. A restart or a swap drops it.
+	// Memo is what the key's last successful reconcile left, or nil. A restart or a swap drops it.
 	Memo json.RawMessage
 }
 
-// Next is what follows a pass that succeeded. The zero value waits until the object, or something read, changes.
+// Next is what follows a reconcile that succeeded. The zero value waits until the object, or something read, changes.
 type Next struct {
-	// After, if above zero, asks for another pass after this long, or sooner if woken.
+	// After, if above zero, asks for another reconcile after this long, or sooner if triggered.
 	After time.Duration
-	// Memo is a hint for the key's next pass: at most 64 KiB as JSON.
+	// Memo is a hint for the key's next reconcile: at most 64 KiB as JSON.
 	Memo any
 }
 

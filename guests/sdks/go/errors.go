@@ -12,7 +12,7 @@ import (
 var (
 	// ErrNotFound is a 404, such as for a patch of an object that does not exist.
 	ErrNotFound = errors.New("not found")
-	// ErrConflict is a 409: the object has changed since it was read, or exists already. The next pass will see that.
+	// ErrConflict is a 409: the object has changed since it was read, or exists already. The next reconcile will see that.
 	ErrConflict = errors.New("conflict")
 	// ErrDenied is for a call that is not wholly inside the Module's grant.
 	ErrDenied = errors.New("denied")
@@ -20,9 +20,9 @@ var (
 	ErrRefused = errors.New("refused by a policy")
 	// ErrPolicyFailed means that an attached policy is not running, or gave no verdict.
 	ErrPolicyFailed = errors.New("a policy failed")
-	// ErrUnknownKind means that the cluster does not serve the kind. The key is woken when it does.
+	// ErrUnknownKind means that the cluster does not serve the kind. The key is enqueued when it does.
 	ErrUnknownKind = errors.New("unknown kind")
-	// ErrNotSynced means that the kind's cache is not filled, or its watch is broken. The key is woken when that ends.
+	// ErrNotSynced means that the kind's cache is not filled, or its watch is broken. The key is enqueued when that ends.
 	ErrNotSynced = errors.New("not synced")
 	// ErrBadConnection means that a kubeconfig, Secret or endpoint does not describe a usable connection.
 	ErrBadConnection = errors.New("bad connection")
@@ -91,7 +91,7 @@ type marked struct {
 
 func (e *marked) Unwrap() error { return e.error }
 
-// Terminal asks for no retry until something that the pass read changes. It returns nil for nil.
+// Terminal asks for no retry until something that the reconcile read changes. It returns nil for nil.
 func Terminal(err error) error {
 	if err == nil {
 		return nil

@@ -11,7 +11,7 @@ import (
 //
 // The Module's spec.config is read over defaults, and a key that C lacks or a value of the wrong type is refused.
 // A guest with no settings passes struct{}{}. An error from build refuses the config too. build runs before every
-// pass and review, and must depend on the config alone.
+// reconcile and review, and must depend on the config alone.
 func Export[C any](defaults C, build func(config C) (Module, error)) {
 	host.Exported = guest(func(text string) (Module, error) {
 		config := defaults

@@ -56,16 +56,16 @@ func TestTheDescriptionHasOnlyWhatWasSet(t *testing.T) {
 }
 
 func TestPasses(t *testing.T) {
-	pass := func(object, memo string, seesDeleted bool) host.Outcome {
+	run := func(object, memo string, seesDeleted bool) host.Outcome {
 		reconcile := func(r Request[widget]) (Next, error) { return Next{After: time.Microsecond, Memo: r.Memo}, nil }
 		controller := Controller[widget]{Name: "c", For: widgets, SeesDeleted: seesDeleted, Reconcile: reconcile}
 		request := host.Request{Controller: "c", Config: "{}", Object: object, Memo: memo}
 		return exported(Module{Controllers: []AnyController{controller}}).Reconcile(request)
 	}
-	equal(t, pass("{}", `{"n":1}`, false), host.Outcome{WaitMs: 1, Memo: `{"n":1}`})
-	equal(t, pass("", "", false), host.Outcome{})
-	equal(t, pass("", "", true), host.Outcome{WaitMs: 1})
-	if unfit := pass(`{"size":"big"}`, "", false); !unfit.Terminal || !strings.Contains(unfit.Err.Error(), "size") {
+	equal(t, run("{}", `{"n":1}`, false), host.Outcome{WaitMs: 1, Memo: `{"n":1}`})
+	equal(t, run("", "", false), host.Outcome{})
+	equal(t, run("", "", true), host.Outcome{WaitMs: 1})
+	if unfit := run(`{"size":"big"}`, "", false); !unfit.Terminal || !strings.Contains(unfit.Err.Error(), "size") {
 		t.Errorf("got %+v", unfit)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // that later writes build on this one. It needs the verb patch.
 //
 // The patch carries the resourceVersion, so it can neither lose nor double another controller's finalizer. On a
-// conflict, fail the pass: the next one starts from the new state.
+// conflict, fail the reconcile: the next one starts from the new state.
 func (a API[T]) AddFinalizer(object *T, name string) error {
 	meta, err := a.wholeMeta(object)
 	if err != nil || meta.HasFinalizer(name) {

@@ -22,8 +22,8 @@ func TestTheTransitionTimeMovesOnlyWithTheStatus(t *testing.T) {
 
 func TestALongMessageIsCutBetweenCharacters(t *testing.T) {
 	var conditions []Condition
-	SetCondition(&conditions, Condition{Message: strings.Repeat("€", longestMessage)})
-	equal(t, len(conditions[0].Message), longestMessage/3*3)
+	SetCondition(&conditions, Condition{Message: strings.Repeat("€", maxMessageBytes)})
+	equal(t, len(conditions[0].Message), maxMessageBytes/3*3)
 }
 
 func TestOwnersAndEventsTakeUntypedObjects(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"wasmfleet.dev/sdk/internal/host"
 )
 
-// originals has the text of each object of a kind that this pass has read, so that a replace can keep the fields that
-// a struct lacks. They are found by their version, since callers copy structs freely.
+// originals has the text of each object of a kind that this reconcile has read, so that a replace can keep the fields
+// that a struct lacks. They are found by their version, since callers copy structs freely.
 type originals struct {
 	sync.Mutex
 	seen      map[original]bool // Reading an object again must take no more memory.

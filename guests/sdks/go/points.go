@@ -38,7 +38,7 @@ func Attached(point string) ([]AttachedPolicy, error) {
 }
 
 // Consult passes an object through the policies at a point, and returns what they made of it. After any error, leave
-// things as they are. It needs the point in a permission's Points, and a change in the policies wakes the key.
+// things as they are. It needs the point in a permission's Points, and a change in the policies enqueues the key.
 func Consult[T any](point string, object T, context any) (answer T, err error) {
 	question, err := document.Encode(&object)
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 // Like every write, it is seen at once by later reads.
 func (a API[T]) Create(object *T) (*T, error) { return a.send(a.Batch().Create(object)) }
 
-// Replace replaces an object that this pass has read, unless it has changed since. One that equals the cached object
-// is not sent. Fields that T does not know are kept, except in changed items of a list that has grown or shrunk.
+// Replace replaces an object that this reconcile has read, unless it has changed since. One that equals the cached
+// object is not sent. Fields that T does not know are kept, except in changed items of a list that has grown or shrunk.
 func (a API[T]) Replace(object *T) (*T, error) { return a.send(a.Batch().Replace(object)) }
 
 // ReplaceStatus is [API.Replace] for the status.

@@ -87,7 +87,7 @@ func module(c config) (sdk.Module, error) {
 		},
 		Policies: []sdk.AnyPolicy{
 			sdk.Policy[string, sdk.Object]{Name: "words", Review: c.words, Attachments: []sdk.Attachment{{Point: point}}},
-			sdk.Policy[configMap, sdk.Admission]{Name: "judge", Review: c.judge, Attachments: []sdk.Attachment{
+			sdk.Policy[configMap, sdk.Admission]{Name: "judge", Review: c.evaluate, Attachments: []sdk.Attachment{
 				{Point: sdk.PointAdmission, Match: judged, Webhook: sdk.Webhook{Mutating: true}},
 			}},
 		},
@@ -309,7 +309,7 @@ func (c config) words(review sdk.Review[string, sdk.Object]) (sdk.Verdict, error
 	return sdk.Change(review.Object + " " + c.Greeting), nil
 }
 
-func (c config) judge(review sdk.Review[configMap, sdk.Admission]) (sdk.Verdict, error) {
+func (c config) evaluate(review sdk.Review[configMap, sdk.Admission]) (sdk.Verdict, error) {
 	object, asked := review.Object, review.Context
 	switch object.Data["verdict"] {
 	case "deny":

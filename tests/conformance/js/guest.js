@@ -19,10 +19,10 @@ export default defineModule({ greeting: setting.string({ default: "hello" }) }, 
       name: "probe",
       primary: probes,
       finalizers: [FINALIZER],
-      async reconcile(probe, pass) {
+      async reconcile(probe, request) {
         // So that every case also shows that a handler may wait.
         await null;
-        return actions[probe.spec.do](probe, greeting, pass);
+        return actions[probe.spec.do](probe, greeting, request);
       },
     }),
   ],
@@ -44,7 +44,7 @@ export default defineModule({ greeting: setting.string({ default: "hello" }) }, 
           webhook: { mutating: true },
         },
       ],
-      review: (object, review) => judge(object, review, greeting),
+      review: (object, review) => evaluate(object, review, greeting),
     }),
   ],
   permissions: [
@@ -60,7 +60,7 @@ export default defineModule({ greeting: setting.string({ default: "hello" }) }, 
   metrics: [total],
 }));
 
-/** @type {Record<string, (probe: Stored, greeting: string, pass: Pass) => Next | void>} */
+/** @type {Record<string, (probe: Stored, greeting: string, request: Pass) => Next | void>} */
 const actions = {
   children(probe, greeting) {
     const { name, namespace, deletionTimestamp } = probe.metadata;
@@ -190,7 +190,7 @@ function errorOf(attempt) {
  * @param {Review} review
  * @param {string} greeting
  */
-function judge(object, { context }, greeting) {
+function evaluate(object, { context }, greeting) {
   const metadata = (object.metadata ??= {});
   switch (object.data?.verdict) {
     case "deny":

@@ -37,7 +37,7 @@ def module(config: Config) -> wf.Module:
         controllers=[wf.Controller("probe", PROBE, partial(reconcile, config), finalizers=[FINALIZER])],
         policies=[
             wf.Policy("words", partial(words, config), attachments=[wf.Attachment(WORDS)]),
-            wf.Policy("judge", partial(judge, config), attachments=[admission]),
+            wf.Policy("judge", partial(evaluate, config), attachments=[admission]),
         ],
         permissions=[
             wf.Permission(
@@ -56,11 +56,11 @@ def module(config: Config) -> wf.Module:
 
 
 def reconcile(config: Config, request: wf.Request) -> wf.Next | None:
-    step: Callable[[], wf.Next | None] = getattr(Pass(config, request), f"do_{request.object['spec']['do']}")
+    step: Callable[[], wf.Next | None] = getattr(Reconcile(config, request), f"do_{request.object['spec']['do']}")
     return step()
 
 
-class Pass:
+class Reconcile:
     def __init__(self, config: Config, request: wf.Request) -> None:
         self.greeting = config.greeting
         self.request = request
@@ -193,7 +193,7 @@ def words(config: Config, review: wf.Review) -> wf.Verdict:
     return wf.Change(f"{review.object} {config.greeting}")
 
 
-def judge(config: Config, review: wf.Review) -> wf.Verdict:
+def evaluate(config: Config, review: wf.Review) -> wf.Verdict:
     match review.object.get("data", {}).get("verdict"):
         case "deny":
             return wf.Deny(f"no {review.context['operation']} for {review.context['userInfo']['username']}")

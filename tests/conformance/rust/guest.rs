@@ -52,7 +52,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
     Ok(Module::new()
         .controller(Controller::with_requests("probe", move |request| reconcile(greeting, request)).finalizer(HELD))
         .policy(words.attach(Attachment::at(WORDS)))
-        .policy(Policy::new("judge", move |review| judge(greeting, review)).attach(judged.mutating()))
+        .policy(Policy::new("judge", move |review| evaluate(greeting, review)).attach(judged.mutating()))
         .point(r#"{"name": "conformance/words", "schema": {"type": "string"}}"#)
         .crd(include_str!("../crd.yaml"))
         .metric(TOTAL)
@@ -176,7 +176,7 @@ fn word_for(result: Result<()>) -> &'static str {
     }
 }
 
-fn judge(
+fn evaluate(
     greeting: &str,
     Review { mut object, context, .. }: Review<ConfigMap, Admission>,
 ) -> Result<Verdict<ConfigMap>> {

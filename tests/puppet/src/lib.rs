@@ -1,4 +1,5 @@
-//! A guest for the engine's tests. Its primary kind is the ConfigMap, and each one holds the script for its own pass.
+//! A guest for the engine's tests. Its primary kind is the ConfigMap, and each one holds the script for its own
+//! reconcile.
 
 mod policy;
 mod step;
@@ -23,7 +24,7 @@ struct Config {
     /// Steps to take during `describe`.
     #[serde(default)]
     on_describe: Vec<Step>,
-    /// Steps that every pass takes first, and fails on.
+    /// Steps that every reconcile takes first, and fails on.
     #[serde(default)]
     on_pass: Vec<Step>,
     /// Takes the place of work-propagation, with `onPass` as all that it does.
@@ -60,7 +61,8 @@ fn module(config: &Config) -> Result<Module<'_>> {
     Ok(config.crd.iter().fold(module, |module, crd| module.crd(crd)))
 }
 
-/// Logs `begin`, and then `end` with each step's answer or error. With `strict` in the data, an error fails the pass.
+/// Logs `begin`, and then `end` with each step's answer or error. With `strict` in the data, an error fails the
+/// reconcile.
 fn reconcile(config: &Config, request: Request<ConfigMap>) -> Result<Next> {
     let say = |at: &str, answers| {
         log::info(format!("puppet {}", json!({"at": at, "name": request.name, "tag": config.tag, "answers": answers})))
@@ -83,6 +85,6 @@ fn reconcile(config: &Config, request: Request<ConfigMap>) -> Result<Next> {
         Error::gather(results.into_iter().filter_map(Result::err))?;
     }
     let again = data.get("again").map(|period| serde_json::from_value::<Period>(json!(period))).transpose()?;
-    let passes = request.memo.as_ref().and_then(|memo| memo.as_u64()).unwrap_or(0) + 1;
-    Ok(again.map_or(Next::wait(), |period| Next::after(period.0)).with_memo(json!(passes)))
+    let reconciles = request.memo.as_ref().and_then(|memo| memo.as_u64()).unwrap_or(0) + 1;
+    Ok(again.map_or(Next::wait(), |period| Next::after(period.0)).with_memo(json!(reconciles)))
 }

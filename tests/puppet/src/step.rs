@@ -41,7 +41,7 @@ pub enum Step {
     Delete(At),
     /// Submits the patch so many times at once.
     Flood(usize, At),
-    /// Makes a child with a generated name unless there is one, and counts the pass in the parent.
+    /// Makes a child with a generated name unless there is one, and counts the reconcile in the parent.
     Parent,
     /// Adds this finalizer to the named object, or takes it off one that is being deleted.
     Hold(String, At),

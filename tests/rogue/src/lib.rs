@@ -1,6 +1,7 @@
-//! A guest for the tests of the host's guards. It uses the WIT directly, since the SDK would not make most of its calls.
+//! A guest for the tests of the host's guards. It uses the WIT directly, since the SDK would not make most of its
+//! calls.
 //!
-//! As with the puppet, each ConfigMap with the label `rogue` holds the steps of its own pass.
+//! As with the puppet, each ConfigMap with the label `rogue` holds the steps of its own reconcile.
 #![cfg(target_family = "wasm")]
 
 mod outside;
@@ -76,7 +77,7 @@ impl reconciler::Guest for Rogue {
                         options: None,
                     });
                 }
-                // A rehearsal's log is dropped, so this is how an answer gets out of one.
+                // A dry run's log is dropped, so this is how an answer gets out of one.
                 Some("tell") => {
                     return Err(reconciler::Failure {
                         message: last.to_string(),

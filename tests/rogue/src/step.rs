@@ -10,7 +10,7 @@ use crate::text::spell;
 use crate::{items, outside};
 
 /// An answer has to fit in a line of the log.
-const LONGEST_SHOWN: usize = 700;
+const MAX_SHOWN_BYTES: usize = 700;
 
 /// Takes the step `times` times, and returns the last answer with the number of those that were no error.
 pub fn take(step: &Value, namespace: &str) -> Value {
@@ -22,7 +22,8 @@ pub fn take(step: &Value, namespace: &str) -> Value {
         }
     }
     let (case, text) = last.map_or_else(case, |text| ("ok", text));
-    json!({"case": case, "text": text[..text.floor_char_boundary(LONGEST_SHOWN)], "bytes": text.len(), "passed": passed})
+    let start = &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)];
+    json!({"case": case, "text": start, "bytes": text.len(), "passed": passed})
 }
 
 fn call(step: &Value, namespace: &str, round: u64) -> Vec<Result<String, Error>> {

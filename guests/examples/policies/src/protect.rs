@@ -36,7 +36,7 @@ fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
     }
     let (kind, name) = (deletion.kind.as_str(), deletion.name.as_deref().unwrap_or_default());
     // The uids of what the garbage collector would take, and the namespaces that would be emptied.
-    let mut doomed = Vec::new();
+    let mut collected_uids = Vec::new();
     let mut emptied = Vec::new();
     if kind == Namespace::KIND {
         emptied.push(name.to_owned());
@@ -44,16 +44,16 @@ fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
     if kind == AppliedWork::KIND
         && let Some(work) = Api::<AppliedWork>::all().live().get(name)?
     {
-        doomed.push(work.metadata.uid().to_owned());
+        collected_uids.push(work.metadata.uid().to_owned());
         for applied in work.status.applied_resources {
             if applied.id.group.is_empty() && applied.id.kind == Namespace::KIND {
                 emptied.push(applied.id.name);
             }
-            doomed.push(applied.uid);
+            collected_uids.push(applied.uid);
         }
     }
     let is_owned =
-        |object: &ObjectMeta| object.owner_references.iter().flatten().any(|owner| doomed.contains(&owner.uid));
+        |object: &ObjectMeta| object.owner_references.iter().flatten().any(|owner| collected_uids.contains(&owner.uid));
     let is_emptied = |namespace: &str| emptied.iter().any(|emptied| emptied == namespace);
     let is_named = |claim: &ObjectMeta| {
         kind == PersistentVolumeClaim::KIND

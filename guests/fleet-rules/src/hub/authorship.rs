@@ -66,7 +66,7 @@ fn port_key(port: &Value) -> String {
     format!("{}/{}", port["port"], port["protocol"].as_str().unwrap_or("TCP"))
 }
 
-fn is_in_doubt(id: &ResourceId, object: &Value) -> bool {
+fn needs_managed_fields(id: &ResourceId, object: &Value) -> bool {
     let spec = &object["spec"];
     match id.group_kind() {
         ("", "Service") => spec["clusterIP"].as_str().is_some_and(|address| address != "None"),
@@ -102,7 +102,7 @@ impl Authors {
     /// Returns the fields that a user wrote, or None if the object has been deleted.
     pub fn of(&self, object: &Value) -> Result<Option<Written>> {
         let id = ResourceId::of(object);
-        if !is_in_doubt(&id, object) {
+        if !needs_managed_fields(&id, object) {
             return Ok(Some(Written::default()));
         }
         let key = fingerprint(&json!([object["metadata"]["uid"], object["metadata"]["resourceVersion"]]));

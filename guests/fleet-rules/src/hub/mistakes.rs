@@ -11,23 +11,23 @@ use crate::go_json::fingerprint;
 pub struct Term {
     key: String,
     /// Set if the term matches nothing, to a clause for the user that says so.
-    pub complaint: Option<String>,
+    pub mismatch: Option<String>,
 }
 
 impl Term {
-    pub fn new(as_written: &Value, complaint: Option<String>) -> Self {
-        Self { key: fingerprint(as_written), complaint }
+    pub fn new(as_written: &Value, mismatch: Option<String>) -> Self {
+        Self { key: fingerprint(as_written), mismatch }
     }
 
     /// A term that was already in the accepted edit blocks nothing, even if it has no match now.
     fn is_mistake(&self, accepted: &BTreeSet<String>) -> bool {
-        self.complaint.is_some() && !accepted.contains(&self.key)
+        self.mismatch.is_some() && !accepted.contains(&self.key)
     }
 }
 
-/// The complaints about the terms that match nothing and that were not in the last accepted edit.
+/// The messages about the terms that match nothing and that were not in the last accepted edit.
 pub fn among(terms: &[Term], accepted: &BTreeSet<String>) -> Vec<String> {
-    terms.iter().filter(|term| term.is_mistake(accepted)).filter_map(|term| term.complaint.clone()).collect()
+    terms.iter().filter(|term| term.is_mistake(accepted)).filter_map(|term| term.mismatch.clone()).collect()
 }
 
 pub fn accept_all(terms: &[Term]) -> BTreeSet<String> {

@@ -9,7 +9,7 @@ use crate::json::{items, members};
 const UNIONS: [&[&str]; 2] = [&["value", "valueFrom"], &["exec", "httpGet", "tcpSocket", "grpc", "sleep"]];
 
 /// Adds to `original` whatever of `live` conflicts with `desired`. A three-way patch then removes it, as one of ours.
-pub fn claim(original: &mut Value, desired: &Value, live: &Value, field: Field) {
+pub fn take_ownership(original: &mut Value, desired: &Value, live: &Value, field: Field) {
     if original.is_null() {
         *original = Value::Object(Default::default());
     }
@@ -25,11 +25,11 @@ pub fn claim(original: &mut Value, desired: &Value, live: &Value, field: Field) 
         let is_free_form = ["data", "binaryData", "stringData", "labels", "annotations"].contains(&name.as_str());
         match (wanted, &live[name]) {
             (Value::Object(_), theirs @ Value::Object(_)) if !is_free_form => {
-                claim(original.entry(name).or_insert(Value::Null), wanted, theirs, member);
+                take_ownership(original.entry(name).or_insert(Value::Null), wanted, theirs, member);
             }
             (Value::Array(wanted), Value::Array(theirs)) if !member.key.is_empty() => {
                 let mut recorded = original.get(name).map(items).unwrap_or_default().to_vec();
-                claim_items(&mut recorded, wanted, theirs, member);
+                take_ownership_of_items(&mut recorded, wanted, theirs, member);
                 original.insert(name.clone(), recorded.into());
             }
             _ => {}
@@ -37,7 +37,7 @@ pub fn claim(original: &mut Value, desired: &Value, live: &Value, field: Field) 
     }
 }
 
-fn claim_items(original: &mut Vec<Value>, desired: &[Value], live: &[Value], field: Field) {
+fn take_ownership_of_items(original: &mut Vec<Value>, desired: &[Value], live: &[Value], field: Field) {
     for theirs in live {
         let is_same = |item: &Value| item[field.key] == theirs[field.key];
         // Ports merge by their number, yet their names have to be unique too.
@@ -49,7 +49,7 @@ fn claim_items(original: &mut Vec<Value>, desired: &[Value], live: &[Value], fie
                     original.push(serde_json::json!({field.key: theirs[field.key]}));
                     original.len() - 1
                 });
-                claim(&mut original[index], wanted, theirs, field);
+                take_ownership(&mut original[index], wanted, theirs, field);
             }
             None if has_unique_name && desired.iter().any(is_namesake) && !original.iter().any(is_same) => {
                 original.push(theirs.clone());
@@ -73,7 +73,7 @@ mod tests {
         };
         let (desired, live, field) = (pod(desired), pod(live), Field::of_kind("v1", "Pod").unwrap());
         let mut original = desired.clone();
-        claim(&mut original, &desired, &live, field);
+        take_ownership(&mut original, &desired, &live, field);
         json!(three_way(&original, &desired, &live, field))["spec"]["containers"][0].take()
     }
 

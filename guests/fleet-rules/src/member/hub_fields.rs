@@ -80,7 +80,8 @@ pub fn strip(object: &mut Value, id: &ResourceId) {
     }
 }
 
-/// A volume stays reserved for the claim of the same name. A disk that the hub uses too is never the member's to delete.
+/// A volume stays reserved for the claim of the same name. A disk that the hub uses too is never the member's to
+/// delete.
 fn reserve_volume(volume: &mut Value) {
     remove(volume, "/spec/claimRef", &["uid", "resourceVersion"]);
     let spec = &volume["spec"];

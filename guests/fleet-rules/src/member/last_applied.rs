@@ -8,7 +8,7 @@ use crate::go_json::encode;
 use crate::json::{annotation, items, members, remove};
 
 /// The API server's bound on all of an object's annotations.
-pub const MOST_ANNOTATION_BYTES: usize = 256 << 10;
+pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 pub fn annotate(object: &mut Value, key: &str, value: &str) -> Result<()> {
     match &mut object["metadata"]["annotations"] {
@@ -30,7 +30,7 @@ pub fn add(object: &mut Value, live: &Value, marks: &Marks) -> Result<bool> {
     let stays = |key: &str| key != record && ours[key].is_null() && original["metadata"]["annotations"][key].is_null();
     let all = members(ours).chain(members(&live["metadata"]["annotations"]).filter(|(key, _)| stays(key)));
     let used: usize = all.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
-    let fits = used + record.len() + encoded.len() <= MOST_ANNOTATION_BYTES;
+    let fits = used + record.len() + encoded.len() <= MAX_ANNOTATION_BYTES;
     annotate(object, record, if fits { &encoded } else { "" }).map(|()| fits)
 }
 

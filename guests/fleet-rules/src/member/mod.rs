@@ -1,5 +1,6 @@
 //! A member's rules: how a manifest becomes an object, how that is updated, and whether it may be deleted.
 
+pub mod budget;
 mod conflicts;
 pub mod containment;
 pub mod data;
@@ -7,7 +8,6 @@ mod hub_fields;
 pub mod last_applied;
 pub mod merge_keys;
 pub mod own_fields;
-pub mod pace;
 pub mod patch;
 pub mod plan;
 pub mod removal;

@@ -55,7 +55,7 @@ pub fn plan(
         return Ok(Plan::Keep(live));
     }
 
-    let anew = to_create(desired.clone())?;
+    let replacement = to_create(desired.clone())?;
     // An autoscaler does not scale from or to zero, so that stays the hub's to do.
     let replicas = |object: &Value| object["spec"]["replicas"].as_u64().filter(|count| *count > 0);
     if let (Some(wanted), Some(running)) = (replicas(&desired), replicas(&live))
@@ -66,7 +66,7 @@ pub fn plan(
     }
     let merged = owners(&desired)?.into_iter().fold(live_owners, merge_owner);
     desired["metadata"]["ownerReferences"] = json!(merged);
-    Ok(Plan::Update(Box::new(Update::new(desired, anew, live, marks)?)))
+    Ok(Plan::Update(Box::new(Update::new(desired, replacement, live, marks)?)))
 }
 
 fn merge_owner(mut owners: Vec<OwnerReference>, owner: OwnerReference) -> Vec<OwnerReference> {
@@ -87,7 +87,7 @@ fn with_owner(manifest: &Value, owner: &OwnerReference) -> Result<Value> {
 mod tests {
     use super::*;
     use crate::member::TEST_MARKS;
-    use crate::member::last_applied::MOST_ANNOTATION_BYTES;
+    use crate::member::last_applied::MAX_ANNOTATION_BYTES;
     use crate::member::update::Patch;
 
     fn plan(manifest: Value, ours: &OwnerReference, live: Option<Value>) -> Result<Plan> {
@@ -164,7 +164,7 @@ mod tests {
 
     #[test]
     fn an_object_too_large_for_its_record_is_applied_on_the_server() {
-        let large = "x".repeat(MOST_ANNOTATION_BYTES);
+        let large = "x".repeat(MAX_ANNOTATION_BYTES);
         assert_eq!(created(&large)["metadata"]["annotations"]["last-applied"], "");
         assert!(matches!(update(manifest(&large), &owner("one"), created("x")).server_side, Some((None, _))));
     }

@@ -11,7 +11,7 @@ use crate::json::{annotation, members};
 use crate::{ResourceId, jobs};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum RemovalOutcome {
     /// It is no longer this Work's concern.
     Released,
     Deleted,
@@ -19,7 +19,7 @@ pub enum Fate {
     Finalizing,
     /// It was deleted so many seconds ago, and is still there.
     Terminating(i64),
-    /// It has no owner, and is marked so that a Work can take it up again.
+    /// It has no owner, and is marked so that a Work can adopt it again.
     Kept,
     /// A Job that is left to finish first.
     Running,
@@ -44,10 +44,15 @@ pub struct Removal<'a> {
 impl Removal<'_> {
     /// `is_needed` says that the object contains others which this Work still lists. `is_in_use` says that it contains
     /// objects of other Works, and is called only if the answer matters.
-    pub fn remove(&self, id: &ResourceId, is_needed: bool, is_in_use: impl FnOnce() -> Result<bool>) -> Result<Fate> {
-        let Some(api) = id.live_api()? else { return Ok(Fate::Released) };
+    pub fn remove(
+        &self,
+        id: &ResourceId,
+        is_needed: bool,
+        is_in_use: impl FnOnce() -> Result<bool>,
+    ) -> Result<RemovalOutcome> {
+        let Some(api) = id.live_api()? else { return Ok(RemovalOutcome::Released) };
         let api = api.managed_by(self.marks.field_manager);
-        let Some(live) = api.get(&id.name)? else { return Ok(Fate::Released) };
+        let Some(live) = api.get(&id.name)? else { return Ok(RemovalOutcome::Released) };
         let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone())?;
         let (ours, others): (Vec<_>, Vec<_>) =
             owners(&live)?.into_iter().partition(|owner| is_same_owner(owner, self.ours));
@@ -55,42 +60,42 @@ impl Removal<'_> {
         let is_released =
             self.deletes_data || (was_kept && self.deletes_kept) || annotation(&live, DELETE_DATA) == Some("true");
         if ours.is_empty() && !was_kept {
-            return Ok(Fate::Released);
+            return Ok(RemovalOutcome::Released);
         } else if let Some(deleted) = &metadata.deletion_timestamp {
-            return Ok(Fate::Terminating(wasmfleet_sdk::now().0.as_second() - deleted.0.as_second()));
+            return Ok(RemovalOutcome::Terminating(wasmfleet_sdk::now().0.as_second() - deleted.0.as_second()));
         } else if was_kept && !is_released {
             // It has been the member's own since, so it stays even when it no longer holds data.
-            return Ok(Fate::Kept);
+            return Ok(RemovalOutcome::Kept);
         } else if !was_kept && !self.includes_owned {
-            return Ok(Fate::Owned);
+            return Ok(RemovalOutcome::Owned);
         }
 
         // Each write fails if the object has changed, since another Work may have joined its owners.
         let mut let_go = json!({"metadata": {
             "uid": metadata.uid, "resourceVersion": metadata.resource_version, "ownerReferences": others,
         }});
-        let fate = if !others.is_empty() {
-            Fate::Released
+        let outcome = if !others.is_empty() {
+            RemovalOutcome::Released
         } else if is_needed {
-            return Ok(Fate::Needed);
+            return Ok(RemovalOutcome::Needed);
         } else if is_default_account(id) {
-            return self.restore_default_account(&api, &live, &let_go).map(|()| Fate::Released);
+            return self.restore_default_account(&api, &live, &let_go).map(|()| RemovalOutcome::Released);
         } else if self.lets_jobs_finish && jobs::runs_to_its_end(&live) && !jobs::has_finished(&live) {
-            return Ok(Fate::Running);
+            return Ok(RemovalOutcome::Running);
         } else if is_in_use()? || (!is_released && data::is_data(id, &live)?) {
             let_go["metadata"]["annotations"] = json!({KEPT_FOR: self.ours.name});
-            Fate::Kept
+            RemovalOutcome::Kept
         } else {
             api.delete_if_unchanged(&metadata).send()?;
             log::info(format!("deleted {id}"));
             let lingers = containment::is_container(id) || metadata.finalizers.is_some_and(|all| !all.is_empty());
-            return Ok(if lingers { Fate::Finalizing } else { Fate::Deleted });
+            return Ok(if lingers { RemovalOutcome::Finalizing } else { RemovalOutcome::Deleted });
         };
         if !was_kept {
             api.merge_patch(&id.name, &let_go).send()?;
             log::info(format!("let go of {id}, which stays"));
         }
-        Ok(fate)
+        Ok(outcome)
     }
 
     /// Deleting it would revoke the tokens of the namespace's Pods, so only our fields go.

@@ -9,7 +9,7 @@ use crate::json::{members, text};
 
 const FIELDS: [&str; 2] = ["data", "stringData"];
 /// A shorter value would be found in ordinary words.
-const SHORTEST_HIDDEN: usize = 4;
+const MIN_REDACTED_LEN: usize = 4;
 
 fn is_secret(object: &Value) -> bool {
     object["apiVersion"] == "v1" && object["kind"] == "Secret"
@@ -30,7 +30,7 @@ pub fn blank(object: &mut Value) -> bool {
     found
 }
 
-/// Returns the Secret's values, both in base64 and decoded, for [`hide`].
+/// Returns the Secret's values, both in base64 and decoded, for [`redact`].
 pub fn values(object: &Value) -> Vec<String> {
     if !is_secret(object) {
         return Vec::new();
@@ -45,12 +45,12 @@ pub fn values(object: &Value) -> Vec<String> {
             values.extend(other.into_iter().chain([text(value).to_owned()]));
         }
     }
-    values.retain(|value| value.len() >= SHORTEST_HIDDEN);
+    values.retain(|value| value.len() >= MIN_REDACTED_LEN);
     values
 }
 
 /// A webhook or an admission policy may quote what it refuses.
-pub fn hide(error: Error, values: &[String]) -> Error {
+pub fn redact(error: Error, values: &[String]) -> Error {
     let message = error.to_string();
     let hidden = values.iter().fold(message.clone(), |message, value| message.replace(value, "[redacted]"));
     if hidden == message { error } else { Error::new(hidden) }
@@ -64,7 +64,7 @@ mod tests {
     fn a_value_is_hidden_in_either_spelling_and_its_key_stays() {
         let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": "aHVudGVyMg=="}});
         let refusal = Error::new("no aHVudGVyMg==, which is hunter2");
-        assert_eq!(hide(refusal, &values(&secret)).to_string(), "no [redacted], which is [redacted]");
+        assert_eq!(redact(refusal, &values(&secret)).to_string(), "no [redacted], which is [redacted]");
         assert!(blank(&mut secret) && !blank(&mut secret));
         assert_eq!(secret["data"], json!({"k": ""}));
     }

@@ -19,7 +19,7 @@ pub enum Patch {
 
 /// How an object came to be as its manifest says.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Way {
+pub enum ApplyAction {
     Unchanged,
     Created,
     Patched,
@@ -34,17 +34,17 @@ pub struct Update {
     /// only what an earlier apply set, so a patch goes before it if the manifest has dropped something.
     pub(super) server_side: Option<(Option<Patch>, Value)>,
     /// The object to create if the live one has to be replaced.
-    anew: Value,
+    replacement: Value,
     live: Value,
 }
 
 impl Update {
     /// `desired` has all the owners that the object is to have.
-    pub(super) fn new(mut desired: Value, anew: Value, live: Value, marks: &Marks) -> Result<Self> {
+    pub(super) fn new(mut desired: Value, replacement: Value, live: Value, marks: &Marks) -> Result<Self> {
         let id = ResourceId::of(&desired);
         let fits = last_applied::add(&mut desired, &live, marks)?;
         if own_fields::changes_headlessness(&desired, &live) {
-            return Ok(Self { patches: Vec::new(), server_side: None, anew, live });
+            return Ok(Self { patches: Vec::new(), server_side: None, replacement, live });
         }
         let mut original = last_applied::read(&live, marks);
         hub_fields::strip(&mut original, &id);
@@ -57,25 +57,22 @@ impl Update {
         };
 
         // The first patch sets our fields and keeps the member's, except those that conflict with ours.
-        let mut claimed = original.clone();
+        let mut owned = original.clone();
         if let Some(strategies) = strategies {
-            conflicts::claim(&mut claimed, &desired, &live, strategies);
+            conflicts::take_ownership(&mut owned, &desired, &live, strategies);
         }
-        let mut patches = vec![patch(&claimed, &desired, &live)];
+        let mut patches = vec![patch(&owned, &desired, &live)];
         // The second patch has only the hub's change, in case the member changed one of our fields irreversibly.
         if original.is_object() {
             patches.push(patch(&original, &desired, &original));
         }
         // The last patch overwrites the member's edits to the spec.
-        if desired["spec"].is_object()
-            && claimed.is_object()
-            && !data::is_storage(&id)
-            && !containment::is_container(&id)
+        if desired["spec"].is_object() && owned.is_object() && !data::is_storage(&id) && !containment::is_container(&id)
         {
             let mut exact = desired.clone();
             own_fields::fill(&mut exact, &live, &["replicas", "ingressClassName"]);
-            claimed["spec"] = live["spec"].clone();
-            patches.push(patch(&claimed, &exact, &live));
+            owned["spec"] = live["spec"].clone();
+            patches.push(patch(&owned, &exact, &live));
         }
         patches.dedup();
 
@@ -85,7 +82,7 @@ impl Update {
             object["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
             (removals, object)
         });
-        Ok(Self { patches, server_side, anew, live })
+        Ok(Self { patches, server_side, replacement, live })
     }
 
     /// Returns the first write. Pass its response to [`Self::finish`].
@@ -97,8 +94,13 @@ impl Update {
         }
     }
 
-    /// Tries the remaining patches. `is_made_anew` says that the hub's object was recreated since it was last applied.
-    pub fn finish(&self, api: &Api<Value>, answer: Option<Result<Value>>, is_made_anew: bool) -> Result<(Way, Value)> {
+    /// Tries the remaining patches. `is_recreated` says that the hub's object was recreated since it was last applied.
+    pub fn finish(
+        &self,
+        api: &Api<Value>,
+        answer: Option<Result<Value>>,
+        is_recreated: bool,
+    ) -> Result<(ApplyAction, Value)> {
         let refusal = match answer.map(|answer| self.finish_first(api, answer?)) {
             Some(Err(refusal)) if is_invalid(&refusal) => refusal,
             Some(result) => return result,
@@ -107,28 +109,28 @@ impl Update {
         for patch in self.patches.iter().skip(1) {
             match self.write(api, patch).stored() {
                 Err(error) if is_invalid(&error) => {}
-                answer => return Ok((Way::Patched, answer?)),
+                answer => return Ok((ApplyAction::Patched, answer?)),
             }
         }
         let id = ResourceId::of(&self.live);
-        if !is_made_anew
+        if !is_recreated
             || data::is_storage(&id)
             || containment::is_container(&id)
             || data::owns_a_claim(&id, &self.live)?
         {
             return Err(refusal);
         }
-        Ok((Way::Created, remake(api, &self.live, &self.anew)?))
+        Ok((ApplyAction::Created, recreate(api, &self.live, &self.replacement)?))
     }
 
-    fn finish_first(&self, api: &Api<Value>, stored: Value) -> Result<(Way, Value)> {
+    fn finish_first(&self, api: &Api<Value>, stored: Value) -> Result<(ApplyAction, Value)> {
         match &self.server_side {
-            None => Ok((Way::Patched, stored)),
-            Some((None, _)) => Ok((Way::AppliedOnTheServer, stored)),
+            None => Ok((ApplyAction::Patched, stored)),
+            Some((None, _)) => Ok((ApplyAction::AppliedOnTheServer, stored)),
             Some((Some(_), object)) => {
                 let mut object = object.clone();
                 object["metadata"]["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
-                Ok((Way::AppliedOnTheServer, api.apply(&object).strict().stored()?))
+                Ok((ApplyAction::AppliedOnTheServer, api.apply(&object).strict().stored()?))
             }
         }
     }
@@ -144,18 +146,18 @@ impl Update {
 
 /// Deletes and recreates an object that was recreated on the hub and cannot be updated to match. The caller must have
 /// checked that it holds no data.
-pub fn remake(api: &Api<Value>, live: &Value, anew: &Value) -> Result<Value> {
+pub fn recreate(api: &Api<Value>, live: &Value, replacement: &Value) -> Result<Value> {
     let context = "it was made anew on the hub, and cannot be made anew here";
     // The server validates and admits before it finds that the name is taken. So this shows that the new object will
     // be accepted, before the old one is gone.
-    match create(anew, |object| api.create(object).strict().dry_run().stored()) {
+    match create(replacement, |object| api.create(object).strict().dry_run().stored()) {
         Err(error) if !error.is_conflict() => return Err(error).context(context),
         _ => {}
     }
     let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone())?;
     api.delete(&metadata).send().context(context)?;
     log::info(format!("deleted {}, to make it anew as it was on the hub", ResourceId::of(live)));
-    create(anew, |object| api.create(object).strict().stored()).context(context)
+    create(replacement, |object| api.create(object).strict().stored()).context(context)
 }
 
 /// Sends the object, and again without whatever of the hub's network the member refuses.

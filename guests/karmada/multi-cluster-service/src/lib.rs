@@ -15,12 +15,12 @@ mod manifest;
 mod mcs;
 mod member;
 mod member_object;
+mod orphaned_slices;
 mod outcomes;
 mod shared_service;
 mod sides;
 mod status;
 mod store;
-mod strays;
 mod target;
 mod work;
 

@@ -103,7 +103,7 @@ impl MultiClusterService {
         self.accepted().unwrap_or_else(|| Sides::of(&self.spec))
     }
 
-    pub fn means(&self, side: Side, cluster: &str) -> bool {
+    pub fn selects(&self, side: Side, cluster: &str) -> bool {
         self.sides().names(side).is_none_or(|names| names.contains(cluster))
     }
 

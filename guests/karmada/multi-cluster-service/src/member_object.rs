@@ -56,13 +56,13 @@ pub fn was_created_by_us(live: &Value, work: &ObjectMeta) -> bool {
         return created == "true";
     }
     let made: Option<Timestamp> = live["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse().ok());
-    let is_strangers = |entry: &Value| {
+    let is_foreign_manager = |entry: &Value| {
         let fields = &entry["fieldsV1"];
         fields.get("f:spec").is_some() && !fields["f:metadata"].to_string().contains("karmada.io")
     };
     !Identity::of(live).is_service()
         || (made >= work.creation_timestamp.as_ref().map(|time| time.0)
-            && !items(&live["metadata"]["managedFields"]).iter().any(is_strangers))
+            && !items(&live["metadata"]["managedFields"]).iter().any(is_foreign_manager))
 }
 
 /// The uid of the object that the manifest is a copy of.

@@ -46,7 +46,7 @@ impl Outcomes {
     }
 
     /// Returns the status and message to report, or None if nothing has failed or is pending.
-    pub fn trouble(&self) -> Option<(Status, String)> {
+    pub fn problem(&self) -> Option<(Status, String)> {
         match (&self.failures[..], self.pending.first()) {
             ([], None) => None,
             ([], Some(pending)) => Some((Status::Unknown, pending.clone())),

@@ -8,9 +8,9 @@ use wasmfleet_sdk::{Api, Context, Error, MetaExt, ObjectMeta, Result, Write, sub
 use crate::keys::{self, COLLECTORS, INSTRUCTION, MANAGED, OLD_WORK_ID, OUR_COLLECTOR, SUPPRESSED, WORK_ID};
 use crate::manifest::{self, Identity};
 use crate::mcs::Reference;
-use crate::work::{Spec, WAKE_ON, Work, Workload, works_of};
+use crate::work::{Spec, TRIGGER_FIELDS, Work, Workload, works_of};
 
-const MOST_TRIES: usize = 4;
+const MAX_TRIES: usize = 4;
 
 /// A Work as a controller wants it, with its object not yet prepared.
 pub struct Wanted(Work);
@@ -112,13 +112,13 @@ impl Wanted {
     }
 
     fn write(&self, live: bool) -> Result<Option<Write<Work>>> {
-        let works = works_of(self.0.cluster().unwrap_or_default()).wake_on(WAKE_ON);
+        let works = works_of(self.0.cluster().unwrap_or_default()).wake_on(TRIGGER_FIELDS);
         let existing = if live { works.live() } else { works }.get(self.0.metadata.name())?;
         let work = self.merged(existing.as_ref(), keys::new_id)?;
         Ok(work.map(|work| if existing.is_some() { Api::all().replace(&work) } else { Api::all().create(&work) }))
     }
 
-    fn blame(&self, error: Error) -> Result<()> {
+    fn write_error(&self, error: Error) -> Result<()> {
         Err(error).context(format_args!(
             "cannot write the Work {}/{}",
             self.0.metadata.namespace(),
@@ -130,7 +130,7 @@ impl Wanted {
 /// Creates or updates each Work. One that fails does not stop the others.
 pub fn store(wanted: &[Wanted]) -> Result<()> {
     let (mut pending, mut failures): (Vec<_>, Vec<_>) = (wanted.iter().collect(), Vec::new());
-    for tries in 1..=MOST_TRIES {
+    for tries in 1..=MAX_TRIES {
         let (mut sent, mut writes) = (Vec::new(), Vec::new());
         for wanted in pending.drain(..) {
             match wanted.write(tries > 1) {
@@ -139,13 +139,13 @@ pub fn store(wanted: &[Wanted]) -> Result<()> {
                     sent.push(wanted);
                     writes.push(write);
                 }
-                Err(error) => failures.push(wanted.blame(error)),
+                Err(error) => failures.push(wanted.write_error(error)),
             }
         }
         for (wanted, result) in sent.into_iter().zip(submit(writes)) {
             match result {
-                Err(error) if error.is_conflict() && tries < MOST_TRIES => pending.push(wanted),
-                Err(error) => failures.push(wanted.blame(error)),
+                Err(error) if error.is_conflict() && tries < MAX_TRIES => pending.push(wanted),
+                Err(error) => failures.push(wanted.write_error(error)),
                 Ok(()) => {}
             }
         }

@@ -79,9 +79,9 @@ impl<'a> Target<'a> {
                 result => return result,
             },
         };
-        let is_made_anew = original_uid(&live).zip(original_uid(&self.manifest)).is_some_and(|(was, is)| was != is);
-        if is_made_anew && self.may_delete(&self.api.clone().live().get(self.identity.name)?.unwrap_or_default()) {
-            return update::remake(&self.api, &live, &self.to_create()).map(drop);
+        let is_recreated = original_uid(&live).zip(original_uid(&self.manifest)).is_some_and(|(was, is)| was != is);
+        if is_recreated && self.may_delete(&self.api.clone().live().get(self.identity.name)?.unwrap_or_default()) {
+            return update::recreate(&self.api, &live, &self.to_create()).map(drop);
         }
         Err(refusal)
     }

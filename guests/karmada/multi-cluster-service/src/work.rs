@@ -12,7 +12,7 @@ pub const APPLIED: &str = "Applied";
 /// On a Work that is being deleted, only while the member refuses that.
 pub const REMOVED: &str = "Removed";
 /// Everything except the status. Several controllers write a Work's conditions, and none should trigger another.
-pub const WAKE_ON: &[&str] =
+pub const TRIGGER_FIELDS: &[&str] =
     &["/metadata/generation", "/metadata/labels", "/metadata/annotations", "/metadata/finalizers"];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

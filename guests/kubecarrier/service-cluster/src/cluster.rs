@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use wasmfleet_sdk::conditions::Status as Truth;
+use wasmfleet_sdk::conditions::Status as ConditionStatus;
 use wasmfleet_sdk::{Api, Error, MetaExt, Next, ObjectMeta, Result, Time, now_precisely, owners};
 
 use crate::Config;
@@ -16,7 +16,8 @@ pub fn reconcile(config: &Config, mut cluster: ServiceCluster) -> Result<Next> {
     let mut status = cluster.status.clone();
     let mut timer = None;
     if cluster.metadata.is_deleting() {
-        let deleting = Condition::new(READY, Truth::False, DELETING, "It is being deleted", &wasmfleet_sdk::now());
+        let deleting =
+            Condition::new(READY, ConditionStatus::False, DELETING, "It is being deleted", &wasmfleet_sdk::now());
         status.set(deleting.with_heartbeat());
     } else {
         let ferry = ensure_ferry(&cluster)?;
@@ -55,20 +56,21 @@ fn ensure_ferry(cluster: &ServiceCluster) -> Result<Ferry> {
 /// Returns how long to wait before the last heartbeat has to be looked at again.
 fn evaluate(status: &mut Status, ferry: &Ferry, grace: Duration, now: Timestamp) -> Option<Duration> {
     let time = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
-    let condition =
-        |name, truth, reason, message: &str| Condition::new(name, truth, reason, message, &time).with_heartbeat();
+    let condition = |name, condition_status, reason, message: &str| {
+        Condition::new(name, condition_status, reason, message, &time).with_heartbeat()
+    };
     let unready = match ferry.status.find(READY).filter(|ready| ready.status != "True") {
         Some(ready) => format!("The Ferry is not ready: {}", ready.message),
         None => "The Ferry is not ready".into(),
     };
     status.set(match ferry.is_ready() {
-        true => condition("ControllerReady", Truth::True, "Ready", "The Ferry is ready"),
-        false => condition("ControllerReady", Truth::False, "Unready", &unready),
+        true => condition("ControllerReady", ConditionStatus::True, "Ready", "The Ferry is ready"),
+        false => condition("ControllerReady", ConditionStatus::False, "Unready", &unready),
     });
 
     let mut timer = None;
     match status.find(REACHABLE).cloned() {
-        None => status.set(condition(REACHABLE, Truth::Unknown, TIMED_OUT, "No heartbeat has arrived yet")),
+        None => status.set(condition(REACHABLE, ConditionStatus::Unknown, TIMED_OUT, "No heartbeat has arrived yet")),
         Some(last) if last.status == "Unknown" && last.reason == TIMED_OUT => {}
         Some(Condition { last_heartbeat_time, .. }) => {
             let beat = last_heartbeat_time.unwrap_or(Time(Timestamp::UNIX_EPOCH));
@@ -76,7 +78,8 @@ fn evaluate(status: &mut Status, ferry: &Ferry, grace: Duration, now: Timestamp)
             match u64::try_from(left_ms) {
                 Ok(left_ms) => timer = Some(Duration::from_millis(left_ms.saturating_add(1000))),
                 Err(_) => {
-                    let stopped = condition(REACHABLE, Truth::Unknown, TIMED_OUT, "The heartbeats have stopped");
+                    let stopped =
+                        condition(REACHABLE, ConditionStatus::Unknown, TIMED_OUT, "The heartbeats have stopped");
                     status.set(Condition { last_heartbeat_time: Some(beat), ..stopped });
                 }
             }
@@ -85,11 +88,11 @@ fn evaluate(status: &mut Status, ferry: &Ferry, grace: Duration, now: Timestamp)
 
     let why = status.find(REACHABLE).map(|reachable| reachable.message.clone()).unwrap_or_default();
     status.set(if !ferry.is_ready() {
-        condition(READY, Truth::False, "FerryControllerUnready", &unready)
+        condition(READY, ConditionStatus::False, "FerryControllerUnready", &unready)
     } else if !status.holds(REACHABLE) {
-        condition(READY, Truth::False, "ServiceClusterUnreachable", &why)
+        condition(READY, ConditionStatus::False, "ServiceClusterUnreachable", &why)
     } else {
-        condition(READY, Truth::True, "ComponentsReady", "The cluster can be used")
+        condition(READY, ConditionStatus::True, "ComponentsReady", "The cluster can be used")
     });
     timer
 }
@@ -111,7 +114,7 @@ mod tests {
     #[test]
     fn the_timer_counts_from_the_heartbeat_even_while_the_ferry_is_unready() {
         let mut status = Status::default();
-        status.set(Condition::new(REACHABLE, Truth::True, "", "", &Time(at(100))).with_heartbeat());
+        status.set(Condition::new(REACHABLE, ConditionStatus::True, "", "", &Time(at(100))).with_heartbeat());
         assert_eq!(evaluate(&mut status, &unready_ferry(), GRACE, at(130)), Some(Duration::from_secs(11)));
         assert_eq!(evaluate(&mut status, &unready_ferry(), GRACE, at(140)), Some(Duration::from_secs(1)));
         assert!(status.holds(REACHABLE));

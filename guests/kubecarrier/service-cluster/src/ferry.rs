@@ -1,6 +1,6 @@
 //! The stand-in for KubeCarrier's ferry: one controller for all Ferries, with no Deployment behind it.
 
-use wasmfleet_sdk::conditions::Status as Truth;
+use wasmfleet_sdk::conditions::Status as ConditionStatus;
 use wasmfleet_sdk::{Api, Cluster, HostError, MetaExt, Next, Result, SecretKey, Time};
 
 use crate::kinds::{Condition, Ferry, KUBECONFIG_KEY, PAUSED, READY, Status, TERMINATING};
@@ -35,17 +35,17 @@ fn report(ferry: &Ferry, unusable: Option<&str>) -> Result<()> {
 fn next_status(ferry: &Ferry, unusable: Option<&str>, now: &Time) -> Status {
     let mut status = Status { observed_generation: ferry.metadata.generation, ..ferry.status.clone() };
     let paused = ferry.spec.paused.as_deref() == Some("True") && !ferry.metadata.is_deleting();
-    let (truth, reason, message) = match unusable {
-        _ if ferry.metadata.is_deleting() => (Truth::False, TERMINATING, "It is being deleted"),
-        _ if paused => (Truth::True, "Paused", "It is paused, and counts as ready"),
-        Some(cause) => (Truth::False, "DeploymentUnready", cause),
-        None => (Truth::True, "DeploymentReady", "The kubeconfig is usable"),
+    let (condition_status, reason, message) = match unusable {
+        _ if ferry.metadata.is_deleting() => (ConditionStatus::False, TERMINATING, "It is being deleted"),
+        _ if paused => (ConditionStatus::True, "Paused", "It is paused, and counts as ready"),
+        Some(cause) => (ConditionStatus::False, "DeploymentUnready", cause),
+        None => (ConditionStatus::True, "DeploymentReady", "The kubeconfig is usable"),
     };
-    status.set(Condition::new(READY, truth, reason, message, now));
+    status.set(Condition::new(READY, condition_status, reason, message, now));
     if paused {
-        status.set(Condition::new(PAUSED, Truth::True, "Paused", "spec.paused is True", now));
+        status.set(Condition::new(PAUSED, ConditionStatus::True, "Paused", "spec.paused is True", now));
     } else if status.holds(PAUSED) {
-        status.set(Condition::new(PAUSED, Truth::False, "UnPaused", "It is no longer paused", now));
+        status.set(Condition::new(PAUSED, ConditionStatus::False, "UnPaused", "It is no longer paused", now));
     }
     status
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
-use wasmfleet_sdk::conditions::Status as Truth;
+use wasmfleet_sdk::conditions::Status as ConditionStatus;
 use wasmfleet_sdk::{Api, MetaExt, ObjectMeta, Result};
 
 use crate::kinds::{Condition, REACHABLE, ServiceCluster};
@@ -12,17 +12,17 @@ pub const PATH: &str = "/version";
 const VERSION_FIELDS: [&str; 9] =
     ["major", "minor", "gitVersion", "gitCommit", "gitTreeState", "buildDate", "goVersion", "compiler", "platform"];
 /// The remote server chooses these texts, and must not be able to fill the hub with them.
-const LONGEST_FIELD: usize = 256;
+const MAX_FIELD_CHARS: usize = 256;
 const UNREACHABLE: &str = "ClusterUnreachable";
-const MOST_TRIES: usize = 5;
+const MAX_TRIES: usize = 5;
 
 type Answer = Result<(u16, String)>;
 
 pub fn post(ferry: &ObjectMeta, answer: &Answer) -> Result<()> {
     let (now, version) = (wasmfleet_sdk::now(), version(answer));
     let condition = match &version {
-        Ok(_) => Condition::new(REACHABLE, Truth::True, REACHABLE, "The cluster answers", &now),
-        Err((reason, message)) => Condition::new(REACHABLE, Truth::False, reason, message, &now),
+        Ok(_) => Condition::new(REACHABLE, ConditionStatus::True, REACHABLE, "The cluster answers", &now),
+        Err((reason, message)) => Condition::new(REACHABLE, ConditionStatus::False, reason, message, &now),
     };
     // The read is untracked, or each heartbeat would trigger the next.
     let mut clusters = Api::<ServiceCluster>::namespaced(ferry.namespace()).cached();
@@ -37,7 +37,7 @@ pub fn post(ferry: &ObjectMeta, answer: &Answer) -> Result<()> {
         }
         tries += 1;
         match clusters.replace_status(&cluster).send() {
-            Err(error) if error.is_conflict() && tries < MOST_TRIES => clusters = clusters.live(),
+            Err(error) if error.is_conflict() && tries < MAX_TRIES => clusters = clusters.live(),
             result => return result,
         }
     }
@@ -51,7 +51,7 @@ fn version(answer: &Answer) -> Result<BTreeMap<String, String>, (&'static str, S
             let given: Map<String, Value> = serde_json::from_str(body)
                 .map_err(|_| (UNREACHABLE, format!("The answer to GET {PATH} is not a version")))?;
             let text = |field| {
-                given.get(field).and_then(Value::as_str).unwrap_or_default().chars().take(LONGEST_FIELD).collect()
+                given.get(field).and_then(Value::as_str).unwrap_or_default().chars().take(MAX_FIELD_CHARS).collect()
             };
             return Ok(VERSION_FIELDS.map(|field| (field.into(), text(field))).into());
         }

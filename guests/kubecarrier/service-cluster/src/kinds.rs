@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use wasmfleet_sdk::conditions::Status as Truth;
+use wasmfleet_sdk::conditions::Status as ConditionStatus;
 use wasmfleet_sdk::{ObjectMeta, Time, resource};
 
 pub const KUBECONFIG_KEY: &str = "kubeconfig";
@@ -80,7 +80,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn new(name: &str, status: Truth, reason: &str, message: &str, now: &Time) -> Self {
+    pub fn new(name: &str, status: ConditionStatus, reason: &str, message: &str, now: &Time) -> Self {
         Self {
             r#type: name.into(),
             status: format!("{status:?}"),

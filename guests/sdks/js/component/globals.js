@@ -30,7 +30,7 @@ export function routeConsole(stackOf) {
   };
 }
 
-/** The engine's own generator is part of the snapshot, so every pass could draw the same numbers. */
+/** The engine's own generator is part of the snapshot, so every reconcile could draw the same numbers. */
 export function routeRandom() {
   const duringBuild = Math.random;
   let pool = new DataView(new ArrayBuffer(0));

@@ -51,14 +51,16 @@ function describeController({ primary, reconcile, deleted, maxBackoffMs, ...rest
 
 /**
  * @param {Guest} guest
- * @param {wit.ReconcileRequest} request
+ * @param {wit.ReconcileRequest} call
  * @returns {Promise<wit.Success>}
  */
 export async function reconcile(guest, { controller: wanted, namespace, name, object, config, memo: left }) {
   const controller = guest(parse(config)).controllers?.find(({ name }) => name === wanted);
   if (!controller) throw new Failure(`the module has no controller ${wanted}`);
-  const pass = { namespace, name, memo: left === undefined ? undefined : parse(left) };
-  const next = await (object === undefined ? controller.deleted?.(pass) : controller.reconcile(parse(object), pass));
+  const request = { namespace, name, memo: left === undefined ? undefined : parse(left) };
+  const next = await (object === undefined
+    ? controller.deleted?.(request)
+    : controller.reconcile(parse(object), request));
   const { againInMs, memo, ...rest } = next ?? {};
   if (typeof (next ?? {}) !== "object" || Object.keys(rest).length > 0) {
     throw new Failure(`${wanted} must return nothing or { againInMs, memo }, not ${outline(next)}`);

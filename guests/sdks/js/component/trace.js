@@ -7,8 +7,8 @@ import { isError, show } from "../src/format.js";
  * @typedef {{bundle: string, files: string[], lines: number[][]}} LineTable
  */
 
-const MOST_FRAMES = 20;
-const MOST_CAUSES = 5;
+const MAX_FRAMES = 20;
+const MAX_CAUSES = 5;
 
 /**
  * The exception with the innermost place in the user's own code, and its stack followed by those of its causes.
@@ -19,9 +19,9 @@ export function explain(error, table) {
   const places = frames(error, table).map(({ place }) => place);
   const place = places.find((place) => !place.includes("node_modules/")) ?? places[0];
   const stack = [];
-  for (let each = error, depth = 0; each !== undefined && depth <= MOST_CAUSES; depth++) {
+  for (let each = error, depth = 0; each !== undefined && depth <= MAX_CAUSES; depth++) {
     if (depth > 0) stack.push(`caused by ${show(each)}`);
-    for (const { name, place } of frames(each, table).slice(0, MOST_FRAMES)) {
+    for (const { name, place } of frames(each, table).slice(0, MAX_FRAMES)) {
       stack.push(name ? `at ${name} (${place})` : `at ${place}`);
     }
     each = isError(each) ? each.cause : undefined;

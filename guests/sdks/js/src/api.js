@@ -10,8 +10,8 @@ import { parseObject } from "./partial.js";
 import { submit, Writes } from "./write.js";
 
 /**
- * One kind on one cluster, to read and write. Calls are synchronous, and throw a `HostError`. What a pass reads wakes
- * its key when it changes. A write returns the object as it was stored, and later reads see it.
+ * One kind on one cluster, to read and write. Calls are synchronous, and throw a `HostError`. What a reconcile reads
+ * enqueues its key when it changes. A write returns the object as it was stored, and later reads see it.
  * @template {Resource} [T=KubeObject]
  */
 export class Api {

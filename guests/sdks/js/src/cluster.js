@@ -3,7 +3,7 @@
 import { milliseconds, noOthers } from "./checks.js";
 import { call, INNER } from "./host.js";
 
-const LONGEST_TIMEOUT = 2 ** 32 - 1;
+const MAX_TIMEOUT_MS = 2 ** 32 - 1;
 
 /** An API server. The host holds its credentials, and the guest never sees them. */
 export class Cluster {
@@ -46,7 +46,7 @@ export class Cluster {
   }
 
   /**
-   * The kinds that it serves. The key is woken when they change.
+   * The kinds that it serves. The key is enqueued when they change.
    * @returns {Discovery}
    */
   discover() {
@@ -70,7 +70,7 @@ export class Cluster {
    */
   probe(path, { timeoutMs = 5000, ...rest } = {}) {
     noOthers(rest);
-    const timeout = Math.min(milliseconds(timeoutMs, "timeoutMs"), LONGEST_TIMEOUT);
+    const timeout = Math.min(milliseconds(timeoutMs, "timeoutMs"), MAX_TIMEOUT_MS);
     return call((host) => host.probe(this[INNER], path, timeout));
   }
 }

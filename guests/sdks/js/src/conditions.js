@@ -3,7 +3,7 @@
 /** @import { Condition, Resource } from "./types.js" */
 
 /** The most bytes that the API server takes. */
-const LONGEST_MESSAGE = 32768;
+const MAX_MESSAGE_BYTES = 32768;
 
 /**
  * The object's condition of that type.
@@ -46,8 +46,8 @@ export function set(object, { type, status, reason, message = "" }, { now = new 
 /** @param {string} message */
 function shorten(message) {
   const bytes = new TextEncoder().encode(message);
-  if (bytes.length <= LONGEST_MESSAGE) return message;
-  let end = LONGEST_MESSAGE;
+  if (bytes.length <= MAX_MESSAGE_BYTES) return message;
+  let end = MAX_MESSAGE_BYTES;
   // Back to the first byte of a character.
   while (bytes[end] >> 6 === 0b10) end--;
   return new TextDecoder().decode(bytes.subarray(0, end));

@@ -2,12 +2,12 @@
 import { milliseconds, noOthers } from "./checks.js";
 import { parse } from "./json.js";
 
-/** Fails a pass or a review on purpose. Any other exception does too, but is logged as a crash, with its stack. */
+/** Fails a reconcile or a review on purpose. Any other exception does too, but is logged as a crash, with its stack. */
 export class Failure extends Error {
   /**
    * @param {string} message
    * @param {object} [options]
-   * @param {boolean} [options.terminal] Do not retry until something that the pass read changes.
+   * @param {boolean} [options.terminal] Do not retry until something that the reconcile read changes.
    * @param {number} [options.withinMs] Retry within this long, however long the backoff has grown.
    * @param {unknown} [options.cause]
    */
@@ -38,7 +38,7 @@ export class HostError extends Failure {
     this.details = details;
   }
 
-  /** Whether the object changed since it was read, or exists already. The next pass will see that. */
+  /** Whether the object changed since it was read, or exists already. The next reconcile will see that. */
   get isConflict() {
     return this.code === 409;
   }

@@ -10,7 +10,7 @@ export function isError(value) {
 }
 
 /**
- * One value, on one line. It never throws, so that logging cannot fail a pass.
+ * One value, on one line. It never throws, so that logging cannot fail a reconcile.
  * @param {unknown} value
  * @returns {string}
  */

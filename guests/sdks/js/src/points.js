@@ -4,7 +4,7 @@ import { call } from "./host.js";
 import { parse, stringify } from "./json.js";
 
 /**
- * The policies that `consult` would ask in this pass. One is not `binding` if an object can get past it.
+ * The policies that `consult` would ask in this reconcile. One is not `binding` if an object can get past it.
  * @param {string} point
  */
 export function attached(point) {

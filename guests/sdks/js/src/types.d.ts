@@ -57,11 +57,11 @@ export interface Condition {
 }
 
 export interface ReadOptions {
-  /** `tracked`, the default, wakes the key when the answer changes. `cached` does not. `live` asks the server. */
+  /** `tracked`, the default, enqueues the key when the answer changes. `cached` does not. `live` asks the server. */
   mode?: "tracked" | "cached" | "live";
   /** JSON pointers, in which `*` stands for every item. Only these come back, with the object's identity. */
   fields?: string[];
-  /** The pointers whose change wakes the key. The default is `fields`. */
+  /** The pointers whose change enqueues the key. The default is `fields`. */
   wakeOn?: string[];
 }
 
@@ -83,7 +83,9 @@ export interface WriteOptions {
   fieldManager?: string;
   /** The server checks the write and stores nothing. */
   dryRun?: boolean;
-  /** This create or replace does not wake the key. Any later change of the object still does. A dry run ignores it. */
+  /**
+   * This create or replace does not enqueue the key. Any later change of the object still does. A dry run ignores it.
+   */
   quiet?: boolean;
   /** A field that the kind does not have fails the write. Otherwise the server drops it. */
   strict?: boolean;
@@ -161,19 +163,19 @@ export type Setting<T> = (value: unknown, path: string) => T;
 /** The values that these settings give. */
 export type Config<S> = { [K in keyof S]: S[K] extends Setting<infer T> ? T : never };
 
-/** The key of a pass. */
+/** The key of a reconcile. */
 export interface Pass {
   namespace?: string;
   name: string;
-  /** What the key's last successful pass left. A restart or a swap drops it. */
+  /** What the key's last successful reconcile left. A restart or a swap drops it. */
   memo?: any;
 }
 
-/** What a successful pass may return. */
+/** What a successful reconcile may return. */
 export interface Next {
-  /** Run again after this long, or sooner if woken. */
+  /** Run again after this long, or sooner if triggered. */
   againInMs?: number;
-  /** A hint for the next pass, of 64 KiB at most. */
+  /** A hint for the next reconcile, of 64 KiB at most. */
   memo?: unknown;
 }
 
@@ -182,22 +184,22 @@ export interface Controller<T extends Resource = KubeObject> {
   /** The kind whose objects are the keys, on its cluster and in its namespace. It needs the verb `list`. */
   primary: Api<T>;
   /** Gets each object that exists, terminating ones too. It must be safe to start over after any call. */
-  reconcile(object: Stored<NoInfer<T>>, pass: Pass): Next | void | Promise<Next | void>;
+  reconcile(object: Stored<NoInfer<T>>, request: Pass): Next | void | Promise<Next | void>;
   /** Hears of a deletion, unless that happens while no host runs. Clean up with a finalizer or an owner. */
-  deleted?(pass: Pass): Next | void | Promise<Next | void>;
+  deleted?(request: Pass): Next | void | Promise<Next | void>;
   /** To watch several, in place of the primary's. */
   namespaces?: string[];
-  /** In the syntax of `kubectl -l`. An object that stops matching gets a last pass. */
+  /** In the syntax of `kubectl -l`. An object that stops matching gets a last reconcile. */
   selector?: string;
-  /** The JSON pointers whose change wakes a key. The default is the whole object. */
+  /** The JSON pointers whose change enqueues a key. The default is the whole object. */
   wakeOn?: string[];
-  /** An object that holds one of these keeps getting passes when it no longer matches the selector. */
+  /** An object that holds one of these keeps getting reconciles when it no longer matches the selector. */
   finalizers?: string[];
   /** The longest wait before a retry. The default is five minutes. */
   maxBackoffMs?: number;
   /** The component that its Events name. The default is its name. */
   eventSource?: string;
-  /** The host's series about its passes are also served with this prefix and this `controller` label. */
+  /** The host's series about its reconciles are also served with this prefix and this `controller` label. */
   metricsAlias?: { prefix: string; controller: string };
 }
 
@@ -311,7 +313,7 @@ export interface Operation {
   body: any;
 }
 
-/** The context at the point `write`: the pass that writes. */
+/** The context at the point `write`: the reconcile that writes. */
 export interface Writer {
   module: string;
   controller: string;

@@ -24,7 +24,7 @@ test("an attachment is named after its policy", () => {
   assert.throws(() => describe(withPolicy({ attachment: [] }), "{}"), /unknown key of a policy "attachment"/);
 });
 
-test("a pass gets its memo, and may ask to run again", async () => {
+test("a reconcile gets its memo, and may ask to run again", async () => {
   const guest = withController({ reconcile: async (object, { memo }) => ({ againInMs: -1, memo: object.n + memo }) });
   assert.deepEqual(await reconcile(guest, { ...key, object: '{"n":1}', memo: "2" }), { againInMs: 0n, memo: "3" });
 });
@@ -36,7 +36,7 @@ test("a deletion goes to `deleted` alone", async () => {
   assert.equal((await reconcile(naming, key)).memo, '"a"');
 });
 
-test("a misspelt result fails the pass", async () => {
+test("a misspelt result fails the reconcile", async () => {
   const guest = withController({ reconcile: () => ({ againInMS: 5 }) });
   await assert.rejects(reconcile(guest, { ...key, object: "{}" }), /not \{ againInMS \}/);
 });

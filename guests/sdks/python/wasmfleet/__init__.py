@@ -1,7 +1,7 @@
 """Write wasmfleet guests in Python.
 
 A guest is a `guest.py` with a function from its config to a `Module`, marked with `@export`. Each `Controller` names a
-primary kind and nothing else: whatever a pass reads through an `Api` wakes it again when it changes. A `Policy`
+primary kind and nothing else: whatever a reconcile reads through an `Api` triggers another when it changes. A `Policy`
 answers `Allow`, `Deny` or `Change`. Objects are plain dicts.
 
 Calls to the host only work inside it. Keep each decision in a pure function, and test that natively.

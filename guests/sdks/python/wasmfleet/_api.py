@@ -14,8 +14,8 @@ class Api(Writer[Written]):
     """Reads and writes one kind. With no namespace, it is cluster-scoped or spans all of them.
 
     A read's `mode` is `tracked` (from the cache, and the key runs again when the answer would change), `cached` (with
-    no wake-up) or `live` (from the API server, to confirm the cause of a deletion). `fields` are the JSON pointers to
-    return, in which `*` stands for every item. `wake_on` are those whose change wakes the key, if not `fields`.
+    untracked) or `live` (from the API server, to confirm the cause of a deletion). `fields` are the JSON pointers to
+    return, in which `*` stands for every item. `wake_on` are those whose change enqueues the key, if not `fields`.
     """
 
     def __init__(

@@ -43,7 +43,7 @@ class Cluster:
         return cls(Endpoint(url, token, ca, options))
 
     def discover(self) -> Discovery:
-        """The kinds that it serves. The key is woken when they change."""
+        """The kinds that it serves. The key is enqueued when they change."""
         return host().discover(self._address)
 
     def resolve(self, kind: Kind) -> ApiResource:

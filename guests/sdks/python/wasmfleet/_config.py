@@ -1,6 +1,6 @@
 """Reads a Module's `spec.config` into a dataclass.
 
-Readers are made when the guest is built, so a type that cannot be read fails the build and a pass pays little.
+Readers are made when the guest is built, so a type that cannot be read fails the build and a reconcile pays little.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""Controllers, and their passes."""
+"""Controllers, and their reconciles."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -9,7 +9,7 @@ from ._values import Json, Kind, Object
 
 @dataclass(frozen=True)
 class Request:
-    """A pass for an object that exists, though it may be terminating. `memo` is what the key's last success left."""
+    """A reconcile for an object that exists, even a terminating one. `memo` is what the key's last success left."""
 
     object: Object
     _: KW_ONLY
@@ -33,7 +33,7 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Deleted:
-    """A pass for an object that has gone. There is none if it went while no host ran, so clean up with a finalizer."""
+    """A reconcile for a deleted object. There is none if it went while no host ran, so clean up with a finalizer."""
 
     name: str
     namespace: str | None = None
@@ -42,7 +42,7 @@ class Deleted:
 
 @dataclass(frozen=True, kw_only=True)
 class Next:
-    """Asks for another pass `after` this long, or leaves a `memo` of JSON for it. A restart or a swap drops that."""
+    """Asks for another reconcile `after` this long, or leaves a `memo` of JSON for it. A restart or swap drops it."""
 
     after: timedelta | None = None
     memo: Json = None
@@ -52,8 +52,8 @@ class Next:
 class Controller:
     """A primary kind, and the function that reconciles one object of it.
 
-    An exception has the key retried with backoff. A pass can be stopped after any call, so each must be safe to start
-    over. The keywords are those of `controller` in the WIT's schemas.json.
+    An exception has the key retried with backoff. A reconcile can be stopped after any call, so each must be safe to
+    start over. The keywords are those of `controller` in the WIT's schemas.json.
     """
 
     name: str

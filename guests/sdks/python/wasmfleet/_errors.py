@@ -1,4 +1,4 @@
-"""Why a call or a pass failed."""
+"""Why a call or a reconcile failed."""
 
 from datetime import timedelta
 
@@ -6,10 +6,10 @@ from ._values import Json
 
 
 class Error(Exception):
-    """Fails a pass or a review with this message. Any other exception does too, and is also logged as a crash.
+    """Fails a reconcile or a review with this message. Any other exception does too, and is also logged as a crash.
 
     The key is retried with backoff: within `retry_within` if that is given, and with `terminal` only when something
-    that the pass read changes. Both can be set on an error that is raised again.
+    that the reconcile read changes. Both can be set on an error that is raised again.
     """
 
     def __init__(self, message: str, *, terminal: bool = False, retry_within: timedelta | None = None) -> None:
@@ -39,7 +39,7 @@ class NotFoundError(ApiError):
 
 
 class ConflictError(ApiError):
-    """The object changed since it was read, or exists already. The next pass will see that."""
+    """The object changed since it was read, or exists already. The next reconcile will see that."""
 
 
 class DeniedError(HostError):
@@ -55,11 +55,11 @@ class PolicyFailedError(HostError):
 
 
 class UnknownKindError(HostError):
-    """The cluster does not serve the kind. The key is woken when it does."""
+    """The cluster does not serve the kind. The key is enqueued when it does."""
 
 
 class NotSyncedError(HostError):
-    """The cache for the kind is not filled. The key is woken when it is."""
+    """The cache for the kind is not filled. The key is enqueued when it is."""
 
 
 class BadConnectionError(HostError):

@@ -10,7 +10,7 @@ from ._errors import Error
 
 # Where build.py mounts the project.
 _PROJECT = "/0/"
-_MOST_FRAMES = 12
+_MAX_FRAMES = 12
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
@@ -35,7 +35,7 @@ def details(error: BaseException) -> list[tuple[str, str]]:
     frames = [f"{re.sub(r'^/[^/]+/', '', file)}:{line} in {name}" for file, line, name in _frames(error)]
     frames = [frame for frame in frames if not frame.startswith("wasmfleet/")]
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    fields = [("cause", summary(cause) if cause else ""), ("stack", " < ".join(reversed(frames[-_MOST_FRAMES:])))]
+    fields = [("cause", summary(cause) if cause else ""), ("stack", " < ".join(reversed(frames[-_MAX_FRAMES:])))]
     return [(name, value) for name, value in fields if value]
 
 

@@ -52,7 +52,7 @@ exported: Callable[[str], Module] | None = None
 
 
 def export(function: F) -> F:
-    """Marks the function that makes the guest's `Module`, which runs before every pass and review.
+    """Marks the function that makes the guest's `Module`, which runs before every reconcile and review.
 
     Its one parameter, if it has one, is annotated with the dataclass that the Module's `spec.config` is read into. The
     field `max_age` has the key `maxAge`, or the `key` in its metadata. Raise `Error` to refuse a config.

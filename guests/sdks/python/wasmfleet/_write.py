@@ -43,8 +43,8 @@ def submit(writes: Iterable[Write]) -> list[Written | HostError]:
 class Writer(ABC, Generic[R]):
     """Every write also takes `subresource`, `dry_run`, and the `fields` of the stored object to return.
 
-    A create or a replace with `quiet` does not wake the key. Any later change of the object still does.
-    A dry run wakes nothing, so `quiet` is ignored there.
+    A create or a replace with `quiet` does not enqueue the key. Any later change of the object still does.
+    A dry run triggers no reconcile, so `quiet` is ignored there.
     With `strict`, a field that the kind does not have fails the write. Otherwise the server drops it.
     """
 

@@ -7,7 +7,7 @@ from ._values import Object
 __all__ = ["find", "set", "status"]
 
 # The most bytes that the API server takes.
-_LONGEST_MESSAGE = 32768
+_MAX_MESSAGE_BYTES = 32768
 _WORDS = {True: "True", False: "False", None: "Unknown"}
 
 
@@ -36,7 +36,7 @@ def set(
     moved = condition.get("status") != _WORDS[holds]
     if moved or not condition.get("lastTransitionTime"):
         condition["lastTransitionTime"] = f"{(now or datetime.now(UTC)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-    message = message.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore")
+    message = message.encode(errors="replace")[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
     condition.update(type=name, status=_WORDS[holds], reason=reason, message=message)
     condition.pop("observedGeneration", None)
     if generation := obj.get("metadata", {}).get("generation"):

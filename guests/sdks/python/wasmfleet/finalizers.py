@@ -1,7 +1,7 @@
 """Finalizers, which hold an object back until a controller has cleaned up.
 
 Each write carries the `resourceVersion`, so it can neither lose nor double another controller's finalizer. Let a
-conflict fail the pass: the next one starts from the new state.
+conflict fail the reconcile: the next one starts from the new state.
 """
 
 from contextlib import suppress

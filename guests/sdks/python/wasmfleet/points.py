@@ -26,7 +26,7 @@ class Point:
 
 
 def attached(point: str) -> list[Attached]:
-    """The policies that `consult` would ask in this pass, whether they run or not."""
+    """The policies that `consult` would ask in this reconcile, whether they run or not."""
     return host().attached(point)
 
 

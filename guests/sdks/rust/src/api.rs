@@ -67,7 +67,7 @@ impl<K> Api<K> {
         self
     }
 
-    /// Reads ask the API server, and wake nothing. Use this to confirm the cause of a deletion.
+    /// Reads ask the API server, and trigger no reconcile. Use this to confirm the cause of a deletion.
     pub fn live(mut self) -> Self {
         self.query.mode = Mode::Live;
         self
@@ -79,13 +79,13 @@ impl<K> Api<K> {
         self.live()
     }
 
-    /// Reads come from the cache, and wake nothing.
+    /// Reads come from the cache, and trigger no reconcile.
     pub fn cached(mut self) -> Self {
         self.query.mode = Mode::Cached;
         self
     }
 
-    /// Only changes at these JSON pointers wake the key, beside objects that come, go or start terminating.
+    /// Only changes at these JSON pointers enqueue the key, beside objects that come, go or start terminating.
     pub fn wake_on(mut self, pointers: &[&str]) -> Self {
         self.query.wake_on = Some(pointers.iter().map(ToString::to_string).collect());
         self

@@ -46,7 +46,7 @@ impl Cluster {
         Self::Named(name.into())
     }
 
-    /// The kinds that it serves. The key is woken when they change.
+    /// The kinds that it serves. The key is enqueued when they change.
     pub fn discover(&self) -> Result<Discovery> {
         Ok(read::discover(self)?)
     }

@@ -29,9 +29,9 @@ impl From<bool> for Status {
 }
 
 /// The most that the API server takes.
-const LONGEST_MESSAGE: usize = 32768;
+const MAX_MESSAGE_BYTES: usize = 32768;
 
-/// The time and the generation that a pass's conditions carry.
+/// The time and the generation that a reconcile's conditions carry.
 #[derive(Clone, Debug)]
 pub struct Stamp {
     /// The time of any transition.
@@ -64,7 +64,7 @@ impl Stamp {
             type_: name.into(),
             status: format!("{status:?}"),
             reason: reason.into(),
-            message: message[..message.floor_char_boundary(LONGEST_MESSAGE)].into(),
+            message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into(),
             observed_generation: self.generation.filter(|generation| *generation != 0),
             last_transition_time: self.now.clone(),
         };

@@ -7,7 +7,7 @@ use crate::bindings::exports::wasmfleet::guest::reconciler;
 use crate::decode::decode;
 use crate::{Context, Error, Resource, Result};
 
-/// What follows a pass that succeeded. Its tracked reads wake the key in any case.
+/// What follows a reconcile that succeeded. Its tracked reads enqueue the key in any case.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Next {
@@ -21,18 +21,18 @@ impl Next {
         Self::default()
     }
 
-    /// Another pass after this long, or sooner if woken.
+    /// Another reconcile after this long, or sooner if triggered.
     pub fn after(wait: Duration) -> Self {
         Self { after: Some(wait), memo: None }
     }
 
-    /// Leaves a hint for the key's next pass. A restart or a swap drops it.
+    /// Leaves a hint for the key's next reconcile. A restart or a swap drops it.
     pub fn with_memo(self, memo: Value) -> Self {
         Self { memo: Some(memo), ..self }
     }
 }
 
-/// All that a pass is told.
+/// All that a reconcile is told.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Request<K> {
@@ -42,7 +42,7 @@ pub struct Request<K> {
     pub name: String,
     /// None if it has been deleted.
     pub object: Option<K>,
-    /// What the key's last successful pass left with [`Next::with_memo`].
+    /// What the key's last successful reconcile left with [`Next::with_memo`].
     pub memo: Option<Value>,
 }
 
@@ -50,7 +50,8 @@ type Reconcile<'a> = Box<dyn Fn(reconciler::Request) -> Result<Next> + 'a>;
 
 /// A primary kind, and the function that reconciles one object of it.
 ///
-/// An `Err` has the key retried with backoff. A pass can be stopped after any call, so each must be safe to start over.
+/// An `Err` has the key retried with backoff. A reconcile can be stopped after any call, so each must be safe to start
+/// over.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
@@ -109,17 +110,17 @@ impl<'a> Controller<'a> {
         self
     }
 
-    /// Only those that match, in the syntax of `kubectl -l`. One that stops matching gets a last pass.
+    /// Only those that match, in the syntax of `kubectl -l`. One that stops matching gets a last reconcile.
     pub fn selector(self, selector: &str) -> Self {
         Self { selector: selector.into(), ..self }
     }
 
-    /// Only changes at these JSON pointers wake a key, beside its object coming, going or starting to terminate.
+    /// Only changes at these JSON pointers enqueue a key, beside its object coming, going or starting to terminate.
     pub fn wake_on(self, pointers: &[&str]) -> Self {
         Self { wake_on: Some(pointers.iter().map(ToString::to_string).collect()), ..self }
     }
 
-    /// An object that holds this finalizer keeps getting passes when it no longer matches the selector.
+    /// An object that holds this finalizer keeps getting reconciles when it no longer matches the selector.
     pub fn finalizer(mut self, name: &str) -> Self {
         self.finalizers.push(name.into());
         self
@@ -130,7 +131,7 @@ impl<'a> Controller<'a> {
         Self { max_backoff: Some(format!("{}ms", longest.as_millis())), ..self }
     }
 
-    /// The host's series about its passes are also served as `PREFIX_reconcile_total` and so on, with this
+    /// The host's series about its reconciles are also served as `PREFIX_reconcile_total` and so on, with this
     /// `controller` label. It keeps the dashboards of an operator that the module replaces working.
     pub fn also_measured_as(self, prefix: &str, controller: &str) -> Self {
         Self { metrics_alias: Some(json!({"prefix": prefix, "controller": controller})), ..self }

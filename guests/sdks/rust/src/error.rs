@@ -3,10 +3,10 @@ use std::time::Duration;
 
 pub use crate::host::types::Error as HostError;
 
-/// What the SDK's calls and a controller's passes return.
+/// What the SDK's calls and a controller's reconciles return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call or a pass failed. Returned from a pass, it has the key retried with backoff.
+/// Why a call or a reconcile failed. Returned from a reconcile, it has the key retried with backoff.
 ///
 /// An error never means "there are no objects", so never delete anything because of one.
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ impl Error {
         }
     }
 
-    /// Asks for no retry until something that the pass read changes.
+    /// Asks for no retry until something that the reconcile read changes.
     pub fn terminal(self) -> Self {
         Self { terminal: true, ..self }
     }
@@ -61,7 +61,7 @@ impl Error {
         }
     }
 
-    /// Whether the object changed since it was read, or exists already. The next pass will see that.
+    /// Whether the object changed since it was read, or exists already. The next reconcile will see that.
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }

@@ -4,7 +4,7 @@ use crate::host::write::Change;
 use crate::{Api, MetaExt, Metadata, ObjectMeta, Result, View, Write};
 
 /// Each of these writes carries the `resourceVersion`, so it can neither lose nor double another controller's
-/// finalizer. On a conflict, fail the pass: the next one starts from the new state.
+/// finalizer. On a conflict, fail the reconcile: the next one starts from the new state.
 impl<K> Api<K> {
     /// Adds a finalizer unless the object has it, and updates `object` so that later writes build on this one.
     pub fn add_finalizer(&self, object: &mut ObjectMeta, name: &str) -> Result<()> {

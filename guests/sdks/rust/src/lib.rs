@@ -1,7 +1,7 @@
 //! Write wasmfleet guests in Rust.
 //!
 //! A guest is a function from its config to a [`Module`], handed to [`export!`]. Each [`Controller`] names a primary
-//! kind and nothing else: whatever a pass reads through an [`Api`] wakes it again when it changes.
+//! kind and nothing else: whatever a reconcile reads through an [`Api`] triggers another when it changes.
 //!
 //! ```
 //! use wasmfleet_sdk::k8s_openapi::api::core::v1::Namespace;
@@ -76,8 +76,9 @@ pub mod bindings {
 
 use bindings::wasmfleet::guest as host;
 
-/// Growing a memory costs the host two system calls, which a small pass saves by using the linker's initial heap. This is
-/// a later version of Rust's own allocator, which does. A later standard library may use that heap itself, and two must not.
+/// Growing a memory costs the host two system calls, which a small reconcile saves by using the linker's initial heap.
+/// This is a later version of Rust's own allocator, which does. A later standard library may use that heap itself, and
+/// two must not.
 #[cfg(all(feature = "allocator", target_arch = "wasm32", target_os = "unknown"))]
 #[rustversion::before(1.97)]
 #[global_allocator]

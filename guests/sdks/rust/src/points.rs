@@ -1,4 +1,5 @@
-//! The points that policies attach to, with the types of their objects and contexts, and how a controller asks at its own.
+//! The points that policies attach to, with the types of their objects and contexts, and how a controller asks at its
+//! own.
 
 use std::collections::BTreeMap;
 
@@ -16,13 +17,14 @@ use crate::{ObjectMeta, Result};
 pub const ADMISSION: &str = "admission";
 /// Before any module's write. The object is an [`Operation`], which cannot be changed, and the context a [`Writer`].
 pub const WRITE: &str = "write";
-/// A placement's members. The object is a `Vec` of [`Member`], which can only be narrowed, and the context a [`Placing`].
+/// A placement's members. The object is a `Vec` of [`Member`], which can only be narrowed, and the context a
+/// [`Placing`].
 pub const FLEET_CLUSTERS: &str = "fleet/clusters";
 /// What a placement sends to one member. The object is a `Vec` of manifests, which can be edited or left out, and the
 /// context a [`Placing`].
 pub const FLEET_MANIFESTS: &str = "fleet/manifests";
 
-/// The policies that [`consult`] would ask in this pass, whether they run or not.
+/// The policies that [`consult`] would ask in this reconcile, whether they run or not.
 pub fn attached(point: &str) -> Result<Vec<Attached>> {
     Ok(points::attached(point)?)
 }
@@ -79,9 +81,9 @@ pub struct Operation {
     pub cluster: Option<String>,
     /// One of the writing Module's connections. With neither, it is the host's own cluster.
     pub connection: Option<String>,
-    /// Of the object.
+    /// The `apiVersion` of the object being written.
     pub api_version: String,
-    /// Of the object.
+    /// The kind of the object being written.
     pub kind: String,
     /// Such as `status`.
     pub subresource: Option<String>,
@@ -95,7 +97,7 @@ pub struct Operation {
     pub body: Value,
 }
 
-/// The pass that writes.
+/// The reconcile that writes.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[non_exhaustive]
 pub struct Writer {
@@ -113,9 +115,9 @@ pub struct Writer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Member {
-    /// Its MemberCluster's.
+    /// The name of its MemberCluster.
     pub name: String,
-    /// Its MemberCluster's.
+    /// The labels of its MemberCluster.
     pub labels: BTreeMap<String, String>,
 }
 

@@ -65,7 +65,7 @@ macro_rules! resource {
     };
 }
 
-/// Some fields of an object. Only they cross the boundary, and only their changes wake the key.
+/// Some fields of an object. Only they cross the boundary, and only their changes enqueue the key.
 ///
 /// A view is a type of its own so that it cannot be written back in place of the whole object.
 pub trait View: DeserializeOwned {

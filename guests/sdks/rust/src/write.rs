@@ -143,13 +143,14 @@ impl<K> Write<K> {
         })
     }
 
-    /// This create or replace does not wake the key, so a pass that has nothing more to do is not followed by another.
-    /// Any later change of the object still wakes it. A dry run wakes nothing, so it ignores this.
+    /// This create or replace does not enqueue the key, so a reconcile that has nothing more to do is not followed by
+    /// another. Any later change of the object still enqueues it. A dry run triggers no reconcile, so it ignores this.
     pub fn quiet(self) -> Self {
         self.with_option("quiet")
     }
 
-    /// A field that the kind does not have fails the write. Otherwise the server drops it, and the host logs its warning.
+    /// A field that the kind does not have fails the write. Otherwise the server drops it, and the host logs its
+    /// warning.
     pub fn strict(self) -> Self {
         self.with_option("strict")
     }

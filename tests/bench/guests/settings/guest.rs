@@ -35,7 +35,7 @@ struct Container {
 
 #[derive(Deserialize)]
 struct Config {
-    /// Whether an update says when its pass began.
+    /// Whether an update says when its reconcile began.
     #[serde(default)]
     stamp: bool,
 }

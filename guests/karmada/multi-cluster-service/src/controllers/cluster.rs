@@ -50,9 +50,9 @@ fn reconcile(mut cluster: Cluster) -> Result<Next> {
 fn remove_space(cluster: &Cluster, space: &str) -> Result<Next> {
     let (clusters, namespaces) = (Api::<Cluster>::all(), Api::<Namespace>::all().wake_on(&[]));
     // The cache may show a Cluster that has since been made again, and whose space must stay.
-    let is_going =
+    let is_terminating =
         |live: Metadata| live.metadata.uid == cluster.metadata.uid && live.metadata.has_finalizer(CLUSTER_FINALIZER);
-    if !clusters.clone().live().get_view(cluster.metadata.name())?.is_some_and(is_going) {
+    if !clusters.clone().live().get_view(cluster.metadata.name())?.is_some_and(is_terminating) {
         return Ok(Next::wait());
     }
     // This tracked read triggers a reconcile when the namespace has gone.

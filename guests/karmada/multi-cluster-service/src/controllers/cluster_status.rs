@@ -13,7 +13,7 @@ use crate::{Config, status};
 const HEALTHY: &str = "ClusterReady";
 const NO_CLIENT: &str = "StatusCollectionFailed";
 const VERSION_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_VERSION: usize = 256;
+const MAX_VERSION_CHARS: usize = 256;
 
 /// The latest probes all had this outcome, and the first of them began at this time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,5 +73,5 @@ fn probe(cluster: &Cluster, timeout: Duration) -> Result<(&'static str, String)>
 
 fn version(cluster: &Cluster) -> Option<String> {
     let (_, body) = cluster.spec.connect().ok()?.probe("/version", VERSION_TIMEOUT).ok()?;
-    Some(serde_json::from_str::<Value>(&body).ok()?["gitVersion"].as_str()?.chars().take(LONGEST_VERSION).collect())
+    Some(serde_json::from_str::<Value>(&body).ok()?["gitVersion"].as_str()?.chars().take(MAX_VERSION_CHARS).collect())
 }

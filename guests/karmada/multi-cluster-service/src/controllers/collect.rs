@@ -16,13 +16,13 @@ use crate::mcs::{Reference, SLICES_COLLECTED, outdated};
 use crate::member::{Cluster, Member};
 use crate::status;
 use crate::store::{Wanted, store};
-use crate::work::{self, Role, WAKE_ON, Work, works_of};
+use crate::work::{self, Role, TRIGGER_FIELDS, Work, works_of};
 
 pub fn controller() -> Controller<'static> {
     Controller::new("endpointslice-collect-controller", reconcile)
         .selector(MCS_ID)
         .finalizer(OLD_COLLECT_FINALIZER)
-        .wake_on(WAKE_ON)
+        .wake_on(TRIGGER_FIELDS)
 }
 
 fn reconcile(marker: Work) -> Result<Next> {

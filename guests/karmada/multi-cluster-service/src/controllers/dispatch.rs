@@ -19,7 +19,7 @@ use crate::member_object::MembersOwn;
 use crate::shared_service::SharedService;
 use crate::sides::Side;
 use crate::store::{Wanted, store};
-use crate::work::{self, Role, WAKE_ON, Work, works_of};
+use crate::work::{self, Role, TRIGGER_FIELDS, Work, works_of};
 use crate::{Config, status};
 
 pub const SUCCEEDED: &str = "EndpointSliceSyncSucceed";
@@ -29,7 +29,7 @@ pub fn controller(config: &Config) -> Controller<'_> {
     Controller::new("endpointslice-dispatch-controller", |work| reconcile(config, work))
         .selector(&format!("{MCS_NAME},!{MCS_ID}"))
         .finalizer(DISPATCH_FINALIZER)
-        .wake_on(WAKE_ON)
+        .wake_on(TRIGGER_FIELDS)
 }
 
 fn reconcile(config: &Config, work: Work) -> Result<Next> {
@@ -159,7 +159,7 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost
         work::remove(copies.iter().filter(|work| !consumers.contains_key(work.cluster().unwrap_or_default())), confirm);
     // This cluster is no longer a provider, and its marker is about to be removed. Until then, a consumer that the same
     // edit added must get none of its endpoints.
-    if !mcs.means(Side::Providers, provider) {
+    if !mcs.selects(Side::Providers, provider) {
         return removed;
     }
 
@@ -179,7 +179,7 @@ fn dispatch(collected: &Work, provider: &str, mcs: &MultiClusterService, is_lost
         }
     }
     let copy = |consumer| {
-        let members_own = if mcs.means(Side::Providers, consumer) { MembersOwn::Use } else { MembersOwn::Refuse };
+        let members_own = if mcs.selects(Side::Providers, consumer) { MembersOwn::Use } else { MembersOwn::Refuse };
         Wanted::new(mcs.reference(), consumer, &slice, &[])
             .named(collected.metadata.name())
             .annotation(SOURCE, provider)

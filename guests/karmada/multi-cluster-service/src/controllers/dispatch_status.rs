@@ -40,7 +40,7 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
         return Ok(Next::wait());
     }
     let mut outcomes = Outcomes::default();
-    let mut has_news = false;
+    let mut has_report = false;
     let works: Vec<_> =
         Api::<Work>::all().list_view(&mcs.reference().selector())?.into_iter().map(|Outcome(work)| work).collect();
     for work in &works {
@@ -51,11 +51,11 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
             Role::Dispatched { .. } => APPLIED,
             _ => continue,
         };
-        has_news |= has(name);
+        has_report |= has(name);
         outcomes.add(work, name);
     }
     let before = conditions::find(&mcs.status.conditions, SLICES_DISPATCHED);
-    if !has_news && before.is_none() {
+    if !has_report && before.is_none() {
         return Ok(Next::wait());
     }
     let mut members = mcs.members(Side::Consumers, &Api::all())?;
@@ -65,7 +65,7 @@ fn reconcile(mcs: MultiClusterService) -> Result<Next> {
     members.extend(mcs.members(Side::Providers, &Api::all())?);
     outcomes.add_unready(&members);
 
-    let (value, message) = outcomes.trouble().unwrap_or((Status::True, "Every consumer has the slices".into()));
+    let (value, message) = outcomes.problem().unwrap_or((Status::True, "Every consumer has the slices".into()));
     let reason = match value {
         Status::True => SUCCEEDED,
         Status::False => FAILED,

@@ -9,11 +9,11 @@ use crate::keys::{self, EXECUTION_FINALIZER, OLD_WORK_ID, WORK_ID};
 use crate::manifest::Identity;
 use crate::member::{Cluster, Member};
 use crate::target::Target;
-use crate::work::{APPLIED, REMOVED, Role, WAKE_ON, Work};
-use crate::{status, strays};
+use crate::work::{APPLIED, REMOVED, Role, TRIGGER_FIELDS, Work};
+use crate::{orphaned_slices, status};
 
 pub fn controller() -> Controller<'static> {
-    Controller::new("execution-controller", reconcile).wake_on(WAKE_ON)
+    Controller::new("execution-controller", reconcile).wake_on(TRIGGER_FIELDS)
 }
 
 fn reconcile(work: Work) -> Result<Next> {
@@ -23,7 +23,7 @@ fn reconcile(work: Work) -> Result<Next> {
         member if work.metadata.is_deleting() => clean_up(&work, name, member)?,
         Some(member) if work.role() == Role::Service && member.is_ready() && !work.is_suppressed() => {
             execute(work.clone(), &member)?;
-            strays::remove(&work, &member)?;
+            orphaned_slices::remove(&work, &member)?;
         }
         Some(member) => execute(work, &member)?,
         None => {}
@@ -38,7 +38,7 @@ fn execute(mut work: Work, member: &Member) -> Result<()> {
     let mut failures = 0;
     let mut result = Ok(());
     if applies {
-        claim(&api, &mut work)?;
+        ensure_finalizer_and_id(&api, &mut work)?;
         let errors = apply_all(&work, member);
         failures = errors.len();
         result = Error::gather(errors);
@@ -78,7 +78,7 @@ fn execute(mut work: Work, member: &Member) -> Result<()> {
 }
 
 /// Adds the finalizer and the ID label, which a Work that someone else wrote may lack.
-fn claim(api: &Api<Work>, work: &mut Work) -> Result<()> {
+fn ensure_finalizer_and_id(api: &Api<Work>, work: &mut Work) -> Result<()> {
     api.add_finalizer(&mut work.metadata, EXECUTION_FINALIZER)?;
     if work.metadata.label(WORK_ID).is_none_or(str::is_empty) {
         let labels = json!({WORK_ID: keys::new_id(), OLD_WORK_ID: null});
@@ -88,20 +88,20 @@ fn claim(api: &Api<Work>, work: &mut Work) -> Result<()> {
     Ok(())
 }
 
-fn for_each(work: &Work, member: &Member, step: impl Fn(&Target) -> Result<()>) -> Vec<Error> {
+fn for_each_target(work: &Work, member: &Member, step: impl Fn(&Target) -> Result<()>) -> Vec<Error> {
     let visit = |object| {
         let Identity { kind, namespace, name, .. } = Identity::of(object);
         Target::new(object, work, member)
             .and_then(|target| step(&target))
             .context(format_args!("{kind} {namespace}/{name}"))
             .err()
-            .map(|error| secrets::hide(error, &secrets::values(object)))
+            .map(|error| secrets::redact(error, &secrets::values(object)))
     };
     work.spec.workload.manifests.iter().filter_map(visit).collect()
 }
 
 fn apply_all(work: &Work, member: &Member) -> Vec<Error> {
-    for_each(work, member, |target| target.apply())
+    for_each_target(work, member, |target| target.apply())
 }
 
 fn clean_up(work: &Work, name: &str, member: Option<Member>) -> Result<()> {
@@ -117,7 +117,7 @@ fn clean_up(work: &Work, name: &str, member: Option<Member>) -> Result<()> {
             let mut applicable = work.clone();
             applicable.spec.workload.manifests.retain(|object| Identity::of(object).is_complete());
             let errors =
-                for_each(&applicable, member, |target| target.remove(work.spec.preserve_resources_on_deletion));
+                for_each_target(&applicable, member, |target| target.remove(work.spec.preserve_resources_on_deletion));
             // A manifest that could never be applied must not hold its Work for ever.
             let was_refused = conditions::status(&work.status.conditions, APPLIED) == Some(Status::False);
             let never_applied = |error: &Error| match error.from_host() {

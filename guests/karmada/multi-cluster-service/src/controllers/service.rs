@@ -18,7 +18,7 @@ use crate::shared_service::{self, SharedService};
 use crate::sides::{Side, Sides};
 use crate::status;
 use crate::store::{Wanted, store};
-use crate::work::{self, APPLIED, Role, WAKE_ON, Work};
+use crate::work::{self, APPLIED, Role, TRIGGER_FIELDS, Work};
 
 #[derive(Deserialize)]
 struct Outcome(Work);
@@ -33,7 +33,7 @@ impl View for Outcome {
 }
 
 pub fn controller() -> Controller<'static> {
-    Controller::new("multiclusterservice-controller", reconcile).wake_on(WAKE_ON)
+    Controller::new("multiclusterservice-controller", reconcile).wake_on(TRIGGER_FIELDS)
 }
 
 fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
@@ -41,7 +41,7 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
     let result = match mcs.refusal() {
         _ if !mcs.is_active() => withdraw(&api, &mcs),
         Some(refusal) => Err(refusal),
-        None => claim(&api, &mut mcs).and_then(|()| propagate(&mcs)),
+        None => ensure_metadata(&api, &mut mcs).and_then(|()| propagate(&mcs)),
     };
     // The retry resolves a conflict, so it is not reported.
     if result.as_ref().is_err_and(Error::is_conflict) {
@@ -52,7 +52,7 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
     }
     if mcs.is_active() {
         let (value, message) = match &result {
-            Ok(()) => verdict(&mcs)?,
+            Ok(()) => applied_condition(&mcs)?,
             Err(error) => (Status::False, error.to_string()),
         };
         let reason = match value {
@@ -62,12 +62,12 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
         };
         let mut next = mcs.status.clone();
         let moved = Stamp::of(&mcs.metadata).set(&mut next.conditions, SERVICE_APPLIED, value, reason, &message);
-        let is_news =
+        let is_new_message =
             conditions::find(&mcs.status.conditions, SERVICE_APPLIED).is_none_or(|old| old.message != message);
         if status::write(&mcs, &mcs.status, &next)? {
             match value {
                 Status::True if moved => api.normal(&mcs.metadata, "SyncServiceSucceed", &message),
-                Status::False if is_news && result.is_ok() => api.warning(&mcs.metadata, SYNC_FAILED, &message),
+                Status::False if is_new_message && result.is_ok() => api.warning(&mcs.metadata, SYNC_FAILED, &message),
                 _ => {}
             }
         }
@@ -77,7 +77,7 @@ fn reconcile(mut mcs: MultiClusterService) -> Result<Next> {
 }
 
 /// Computes `ServiceApplied` from the members' Works, once those are stored.
-fn verdict(mcs: &MultiClusterService) -> Result<(Status, String)> {
+fn applied_condition(mcs: &MultiClusterService) -> Result<(Status, String)> {
     let mistakes = mcs.mistakes()?;
     if !mistakes.is_empty() {
         let names = messages::some(mistakes);
@@ -100,12 +100,12 @@ fn verdict(mcs: &MultiClusterService) -> Result<(Status, String)> {
     if mcs.metadata.annotation(EARLIER_RULES).is_some() && !mcs.spec["ports"].is_null() {
         warnings.push("spec.ports applies from the next change of this object or of its Service".into());
     }
-    let (value, message) = outcomes.trouble().unwrap_or((Status::True, "Every member has the Service".into()));
+    let (value, message) = outcomes.problem().unwrap_or((Status::True, "Every member has the Service".into()));
     Ok((value, messages::with_warnings(&message, &warnings)))
 }
 
 /// Writes the finalizer, the ID and the accepted providers and consumers, which must exist before any Work does.
-fn claim(api: &Api<MultiClusterService>, mcs: &mut MultiClusterService) -> Result<()> {
+fn ensure_metadata(api: &Api<MultiClusterService>, mcs: &mut MultiClusterService) -> Result<()> {
     api.add_finalizer(&mut mcs.metadata, MCS_FINALIZER)?;
     let mut changes = json!({});
     if id(mcs).is_none() {

@@ -46,7 +46,7 @@ pub mod crds {
 }
 
 const MEMBER_NAMESPACE_PREFIX: &str = "fleet-member-";
-const LONGEST_MEMBER_NAME: usize = 63 - MEMBER_NAMESPACE_PREFIX.len();
+const MAX_MEMBER_NAME_LEN: usize = 63 - MEMBER_NAMESPACE_PREFIX.len();
 
 /// A member's namespace on the hub.
 pub fn member_namespace(member: &str) -> String {
@@ -61,11 +61,11 @@ pub fn member_of_namespace(namespace: &str) -> Option<&str> {
 pub fn check_member_name(name: &str) -> Result<()> {
     let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && name.trim_matches('-') == name;
-    if plain && (1..=LONGEST_MEMBER_NAME).contains(&name.len()) {
+    if plain && (1..=MAX_MEMBER_NAME_LEN).contains(&name.len()) {
         return Ok(());
     }
     Err(Error::new(format!(
-        "{name:?} cannot name a member: it takes 1 to {LONGEST_MEMBER_NAME} lower-case letters, digits and inner dashes"
+        "{name:?} cannot name a member: it takes 1 to {MAX_MEMBER_NAME_LEN} lower-case letters, digits and inner dashes"
     )))
 }
 

@@ -107,7 +107,7 @@ fn decide(admins: &[String], Review { object, context, .. }: &Review<Value, Admi
         }
         _ if is_trusted => true,
         ("fleet.azure.com", "memberclusters") => {
-            context.operation == "UPDATE" && substance(object) == substance(&context.old_object)
+            context.operation == "UPDATE" && protected_fields(object) == protected_fields(&context.old_object)
         }
         ("", "namespaces") => !crate::is_reserved(object["metadata"]["name"].as_str().unwrap_or_default()),
         ("", "events") => true,
@@ -134,7 +134,7 @@ fn decide(admins: &[String], Review { object, context, .. }: &Review<Value, Admi
 }
 
 /// The fields that ordinary users must not change: all except labels, annotations and server-set metadata.
-fn substance(member: &Value) -> [&Value; 4] {
+fn protected_fields(member: &Value) -> [&Value; 4] {
     [&member["spec"], &member["status"], &member["metadata"]["finalizers"], &member["metadata"]["ownerReferences"]]
 }
 

@@ -89,12 +89,12 @@ fn publish(member: &Membership, mut internal: InternalMemberCluster, report: Rep
             written => written?,
         }
     }
-    for news in report.news {
-        match &news {
-            Finding::Unhealthy(_) => internals.warning(&internal.metadata, news.reason(), news.text()),
-            _ => internals.normal(&internal.metadata, news.reason(), news.text()),
+    for finding in report.transitions {
+        match &finding {
+            Finding::Unhealthy(_) => internals.warning(&internal.metadata, finding.reason(), finding.text()),
+            _ => internals.normal(&internal.metadata, finding.reason(), finding.text()),
         }
-        match news {
+        match finding {
             Finding::Joined => JOINS.measure(&["success"], 1.0),
             Finding::Left => LEAVES.measure(&["success"], 1.0),
             _ => {}

@@ -41,7 +41,7 @@ impl Finding {
 
 pub struct Report {
     pub status: MemberReport,
-    pub news: Vec<Finding>,
+    pub transitions: Vec<Finding>,
     stamp: Stamp,
     /// The message of `Joined`, by which the hub notices two clusters under one name.
     signature: String,
@@ -49,7 +49,7 @@ pub struct Report {
 
 impl Report {
     pub fn new(before: &MemberReport, stamp: Stamp) -> Self {
-        Self { status: before.clone(), news: Vec::new(), stamp, signature: String::new() }
+        Self { status: before.clone(), transitions: Vec::new(), stamp, signature: String::new() }
     }
 
     pub fn heartbeat(&mut self, usage: &Result<Value>, cluster_uid: Option<&str>) {
@@ -87,7 +87,7 @@ impl Report {
         let new_generation =
             conditions::find(conditions, name).is_some_and(|old| old.observed_generation != self.stamp.generation);
         if self.stamp.set(conditions, name, value, finding.reason(), message) || (name == JOINED && new_generation) {
-            self.news.push(finding);
+            self.transitions.push(finding);
         }
     }
 }
@@ -119,10 +119,10 @@ mod tests {
         let other = AgentStatus { r#type: "Other".into(), ..Default::default() };
         let before = MemberReport { agent_status: vec![other.clone()], resource_usage: None };
         let healthy = after(&before, 1, |report| report.heartbeat(&Ok(json!("usage")), None));
-        assert_eq!(healthy.news, [Finding::Healthy, Finding::Joined]);
+        assert_eq!(healthy.transitions, [Finding::Healthy, Finding::Joined]);
 
         let unhealthy = after(&healthy.status, 2, |report| report.heartbeat(&Err(Error::new("no nodes")), None));
-        assert_eq!(unhealthy.news, [Finding::Unhealthy("no nodes".into())]);
+        assert_eq!(unhealthy.transitions, [Finding::Unhealthy("no nodes".into())]);
         assert_eq!(unhealthy.status.resource_usage, Some(json!("usage")));
         assert_eq!(unhealthy.status.agent_status[0], other);
         assert_eq!(unhealthy.status.agent_status[1].last_received_heartbeat, Some(Stamp::at(2, 1).now));

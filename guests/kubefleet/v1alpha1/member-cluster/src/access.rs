@@ -17,7 +17,7 @@ pub fn ensure(member: &MemberCluster, internal: Option<&InternalMemberCluster>, 
     ensure_role(member, owned_by(member, Some(&namespace), &role))?;
     ensure_binding(member, owned_by(member, Some(&namespace), &format!("fleet-rolebinding-{name}")), role)?;
     match internal {
-        Some(internal) => tell(member, internal, spec),
+        Some(internal) => update_spec(member, internal, spec),
         None => {
             let metadata = owned_by(member, Some(&namespace), name);
             create(member, &InternalMemberCluster { metadata, spec: spec.clone(), status: Default::default() })
@@ -26,13 +26,13 @@ pub fn ensure(member: &MemberCluster, internal: Option<&InternalMemberCluster>, 
 }
 
 /// Gives the member's InternalMemberCluster this spec.
-pub fn tell(member: &MemberCluster, internal: &InternalMemberCluster, spec: &MemberSpec) -> Result<()> {
+pub fn update_spec(member: &MemberCluster, internal: &InternalMemberCluster, spec: &MemberSpec) -> Result<()> {
     if internal.spec == *spec {
         return Ok(());
     }
     // A patch, since a replace would conflict with the heartbeats.
     let internals = api::<InternalMemberCluster>(Some(internal.metadata.namespace()));
-    announced(member, internals.merge_patch(internal.metadata.name(), &json!({"spec": spec})), "SpecUpdated")
+    send_with_event(member, internals.merge_patch(internal.metadata.name(), &json!({"spec": spec})), "SpecUpdated")
 }
 
 fn ensure_namespace(member: &MemberCluster, name: &str) -> Result<()> {
@@ -45,7 +45,7 @@ fn ensure_namespace(member: &MemberCluster, name: &str) -> Result<()> {
         Some(live) => {
             // A terminating namespace is labelled too, because the label is what gets its Works released.
             if live.label(NAMESPACE_LABEL).is_none_or(str::is_empty) {
-                announced(
+                send_with_event(
                     member,
                     namespaces.merge_patch(name, &json!({"metadata": {"labels": {NAMESPACE_LABEL: "true"}}})),
                     "Patched",
@@ -66,7 +66,7 @@ fn ensure_role(member: &MemberCluster, metadata: ObjectMeta) -> Result<()> {
     let (roles, rules) = (api::<Role>(metadata.namespace.as_deref()), Some(member_rules()));
     match roles.get(metadata.name())? {
         None => create(member, &Role { metadata, rules }),
-        Some(live) if live.rules != rules => announced(member, roles.replace(&Role { rules, ..live }), "Updated"),
+        Some(live) if live.rules != rules => send_with_event(member, roles.replace(&Role { rules, ..live }), "Updated"),
         Some(_) => Ok(()),
     }
 }
@@ -82,10 +82,10 @@ fn ensure_binding(member: &MemberCluster, metadata: ObjectMeta, role: String) ->
             bindings.delete_if_unchanged(&live.metadata).send()?;
             let metadata =
                 ObjectMeta { labels: live.metadata.labels, annotations: live.metadata.annotations, ..metadata };
-            announced(member, bindings.create(&RoleBinding { metadata, role_ref, subjects }), "Updated")
+            send_with_event(member, bindings.create(&RoleBinding { metadata, role_ref, subjects }), "Updated")
         }
         Some(live) if live.subjects != subjects => {
-            announced(member, bindings.replace(&RoleBinding { subjects, ..live }), "Updated")
+            send_with_event(member, bindings.replace(&RoleBinding { subjects, ..live }), "Updated")
         }
         Some(_) => Ok(()),
     }
@@ -129,11 +129,11 @@ fn owned_by(member: &MemberCluster, namespace: Option<&str>, name: &str) -> Obje
 }
 
 fn create<K: Resource>(member: &MemberCluster, object: &K) -> Result<()> {
-    announced(member, api::<K>(None).create(object), "Created")
+    send_with_event(member, api::<K>(None).create(object), "Created")
 }
 
 /// Sends the write, and then tells of it in an Event whose reason is the kind and `what`.
-fn announced<K: Resource>(member: &MemberCluster, write: Write<K>, what: &str) -> Result<()> {
+fn send_with_event<K: Resource>(member: &MemberCluster, write: Write<K>, what: &str) -> Result<()> {
     write.send().context(format_args!("cannot write the member's {}", K::KIND))?;
     let message = format!("The member's {} is in place", K::KIND);
     api::<MemberCluster>(None).normal(&member.metadata, &format!("{}{what}", K::KIND), &message);

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, Permission, Request, Resource, Result};
 
-use crate::status::{Admission, News};
+use crate::status::{Admission, Transition};
 
 const FINALIZER: &str = "work.fleet.azure.com/membercluster-finalizer";
 const FIELD_MANAGER: &str = "member-cluster-controller";
@@ -88,14 +88,14 @@ fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
         (JOIN, Ok(())) => access::ensure(&member, internal.as_ref(), &wanted).map(|()| Admission::Ready)?,
         _ => {
             if let Some(internal) = &internal {
-                access::tell(&member, internal, &wanted)?;
+                access::update_spec(&member, internal, &wanted)?;
             }
             Admission::Leaving
         }
     };
 
     let report = internal.as_ref().map(|internal| &internal.status);
-    let (mut status, news) = status::next(
+    let (mut status, transitions) = status::next(
         &member.status,
         &admission,
         report,
@@ -108,19 +108,19 @@ fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
         members.replace_status(&member).send()?;
         liveness::announce(&member, &before);
     }
-    for news in news {
+    for transition in transitions {
         let member = &member.metadata;
-        match news {
-            News::ReadyToJoin => members.normal(member, news.reason(), "The member may join"),
-            News::Unknown => {
-                members.warning(member, news.reason(), "The member's agents have not all joined, nor all left")
+        match transition {
+            Transition::ReadyToJoin => members.normal(member, transition.reason(), "The member may join"),
+            Transition::Unknown => {
+                members.warning(member, transition.reason(), "The member's agents have not all joined, nor all left")
             }
-            News::Joined => {
-                members.normal(member, news.reason(), "The member has joined");
+            Transition::Joined => {
+                members.normal(member, transition.reason(), "The member has joined");
                 JOINS.measure(&["success"], 1.0);
             }
-            News::Left => {
-                members.normal(member, news.reason(), "The member has left");
+            Transition::Left => {
+                members.normal(member, transition.reason(), "The member has left");
                 LEAVES.measure(&["success"], 1.0);
             }
         }

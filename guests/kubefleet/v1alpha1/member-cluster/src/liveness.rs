@@ -18,7 +18,7 @@ use crate::api;
 pub const SILENCE: Metric =
     Metric::gauge("member_silent_seconds", "How long a silent member has been so, and otherwise 0.", &["name"]);
 const MISSED_HEARTBEATS: i64 = 3;
-const SHORTEST_TIMEOUT_SECONDS: i64 = 10;
+const MIN_TIMEOUT_SECONDS: i64 = 10;
 
 /// The memo. Times are the hub's, in seconds since the epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,12 +38,12 @@ impl Seen {
         let heartbeat = heartbeat(&status.report);
         let has = |name| conditions::find(&status.conditions, name);
         let heard_at = has(HEARTBEAT).map_or(now, |silent| {
-            heartbeat.unwrap_or(now).min(silent.last_transition_time.0.as_second() - SHORTEST_TIMEOUT_SECONDS)
+            heartbeat.unwrap_or(now).min(silent.last_transition_time.0.as_second() - MIN_TIMEOUT_SECONDS)
         });
         Self { heartbeat, heard_at, alternated_at: has(UNIQUE).map(|_| now), ..Self::default() }
     }
 
-    fn hear(&mut self, report: &MemberReport, now: i64) {
+    fn observe(&mut self, report: &MemberReport, now: i64) {
         if heartbeat(report) != self.heartbeat {
             self.heartbeat = heartbeat(report);
             self.heard_at = now;
@@ -68,7 +68,7 @@ fn heartbeat(report: &MemberReport) -> Option<i64> {
 pub fn check(member: &MemberCluster, status: &mut MemberClusterStatus, memo: Option<Value>) -> Result<Next> {
     let (name, stamp) = (member.metadata.name(), Stamp::of(&member.metadata));
     let (now, period) = (stamp.now.0.as_second(), i64::from(member.spec.shared.heartbeat_seconds()));
-    let timeout = (MISSED_HEARTBEATS * period).max(SHORTEST_TIMEOUT_SECONDS);
+    let timeout = (MISSED_HEARTBEATS * period).max(MIN_TIMEOUT_SECONDS);
     if member.spec.shared.state != JOIN || status.report.joined(MEMBER_AGENT) != Some(Status::True) {
         status.conditions.retain(|condition| ![HEARTBEAT, UNIQUE].contains(&condition.type_.as_str()));
         SILENCE.measure(&[name], 0.0);
@@ -77,7 +77,7 @@ pub fn check(member: &MemberCluster, status: &mut MemberClusterStatus, memo: Opt
 
     let remembered = memo.and_then(|memo| serde_json::from_value(memo).ok());
     let mut seen: Seen = remembered.unwrap_or_else(|| Seen::first(&member.status, now));
-    seen.hear(&status.report, now);
+    seen.observe(&status.report, now);
     if now - seen.heard_at >= timeout {
         // Confirm with a live read, because the hub's own watch may be stalled.
         if let Some(live) = api::<InternalMemberCluster>(Some(&member_namespace(name))).live().get(name)?
@@ -93,7 +93,7 @@ pub fn check(member: &MemberCluster, status: &mut MemberClusterStatus, memo: Opt
             let last = status.report.agent(MEMBER_AGENT).and_then(|agent| agent.last_received_heartbeat.as_ref());
             let since =
                 last.map_or("it has sent no heartbeat".into(), |last| format!("its last heartbeat was at {}", last.0));
-            let message = format!("{name} has been silent for at least {}: {since}", roughly(seconds));
+            let message = format!("{name} has been silent for at least {}: {since}", approximate_duration(seconds));
             stamp.set(&mut status.conditions, HEARTBEAT, Status::False, "MemberSilent", &message);
         }
         None => status.conditions.retain(|condition| condition.type_ != HEARTBEAT),
@@ -112,7 +112,7 @@ pub fn check(member: &MemberCluster, status: &mut MemberClusterStatus, memo: Opt
 }
 
 /// Rounded down to a few steps, since each new message is a write to every placement of the member.
-fn roughly(seconds: i64) -> String {
+fn approximate_duration(seconds: i64) -> String {
     let (count, unit) = match seconds {
         86_400.. => return format!("{}d", seconds / 86_400),
         3600.. => (seconds / 3600, "h"),
@@ -151,23 +151,26 @@ mod tests {
     fn a_cluster_that_replaces_another_is_no_duplicate_until_the_first_comes_back() {
         let mut seen = Seen::default();
         for (cluster, at) in [("old", 1), ("new", 2), ("new", 3)] {
-            seen.hear(&report(cluster, at), at);
+            seen.observe(&report(cluster, at), at);
         }
         assert_eq!(seen.alternated_at, None);
-        seen.hear(&report("old", 4), 4);
+        seen.observe(&report("old", 4), 4);
         assert_eq!(seen.alternated_at, Some(4));
     }
 
     #[test]
     fn only_a_new_heartbeat_counts_whatever_the_members_clock_says() {
         let mut seen = Seen::default();
-        seen.hear(&report("a", 5), 1000);
-        seen.hear(&report("a", 5), 1100);
+        seen.observe(&report("a", 5), 1000);
+        seen.observe(&report("a", 5), 1100);
         assert_eq!(seen.heard_at, 1000);
     }
 
     #[test]
     fn a_duration_is_never_overstated() {
-        assert_eq!([10, 59, 180, 3599, 7300, 300_000].map(roughly), ["10s", "30s", "3m", "30m", "2h", "3d"]);
+        assert_eq!(
+            [10, 59, 180, 3599, 7300, 300_000].map(approximate_duration),
+            ["10s", "30s", "3m", "30m", "2h", "3d"]
+        );
     }
 }

@@ -15,7 +15,7 @@ pub fn remove(member: &MemberCluster) -> Result<()> {
     let namespace = fleet_api::member_namespace(member.metadata.name());
     // The member is told to leave first, so that it does not take the following steps as an order to delete workloads.
     if let Some(internal) = api::<InternalMemberCluster>(Some(&namespace)).live().get(member.metadata.name())? {
-        access::tell(member, &internal, &MemberSpec { state: LEAVE.into(), ..internal.spec.clone() })?;
+        access::update_spec(member, &internal, &MemberSpec { state: LEAVE.into(), ..internal.spec.clone() })?;
     }
     let works = api::<Work>(Some(&namespace));
     let placed =

@@ -16,14 +16,14 @@ pub enum Admission {
 
 /// A condition that is new or has changed its status.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum News {
+pub enum Transition {
     ReadyToJoin,
     Joined,
     Left,
     Unknown,
 }
 
-impl News {
+impl Transition {
     /// The reason of both the condition and its Event.
     pub fn reason(self) -> &'static str {
         match self {
@@ -41,15 +41,15 @@ pub fn next(
     report: Option<&MemberReport>,
     networking: bool,
     stamp: &Stamp,
-) -> (MemberClusterStatus, Vec<News>) {
-    let (mut status, mut all_news) = (before.clone(), Vec::new());
-    let mut announce = |status: &mut MemberClusterStatus, name, value, news: News| {
-        if stamp.set(&mut status.conditions, name, value, news.reason(), "") {
-            all_news.push(news);
+) -> (MemberClusterStatus, Vec<Transition>) {
+    let (mut status, mut transitions) = (before.clone(), Vec::new());
+    let mut announce = |status: &mut MemberClusterStatus, name, value, transition: Transition| {
+        if stamp.set(&mut status.conditions, name, value, transition.reason(), "") {
+            transitions.push(transition);
         }
     };
     match admission {
-        Admission::Ready => announce(&mut status, READY_TO_JOIN, Status::True, News::ReadyToJoin),
+        Admission::Ready => announce(&mut status, READY_TO_JOIN, Status::True, Transition::ReadyToJoin),
         Admission::Refused(cause) => {
             stamp.set(&mut status.conditions, READY_TO_JOIN, Status::False, NOT_READY, cause);
         }
@@ -59,19 +59,19 @@ pub fn next(
         status.report = mirrored(&before.report, report);
         let expected = &ALL_AGENTS[..if networking { ALL_AGENTS.len() } else { 1 }];
         let all = |value| expected.iter().all(|agent| status.report.joined(agent) == Some(value));
-        let (value, news) = if all(Status::True) {
-            (Status::True, News::Joined)
+        let (value, transition) = if all(Status::True) {
+            (Status::True, Transition::Joined)
         } else if all(Status::False) {
-            (Status::False, News::Left)
+            (Status::False, Transition::Left)
         } else {
-            (Status::Unknown, News::Unknown)
+            (Status::Unknown, Transition::Unknown)
         };
-        announce(&mut status, JOINED, value, news);
-        if news == News::Left && matches!(admission, Admission::Leaving) {
+        announce(&mut status, JOINED, value, transition);
+        if transition == Transition::Left && matches!(admission, Admission::Leaving) {
             stamp.set(&mut status.conditions, READY_TO_JOIN, Status::False, NOT_READY, "");
         }
     }
-    (status, all_news)
+    (status, transitions)
 }
 
 /// An InternalMemberCluster that was made again says nothing yet. That must not take the member out of its placements.
@@ -101,19 +101,19 @@ mod tests {
         before: &MemberClusterStatus,
         admission: Admission,
         report: &MemberReport,
-    ) -> (MemberClusterStatus, Vec<News>) {
+    ) -> (MemberClusterStatus, Vec<Transition>) {
         next(before, &admission, Some(report), false, &Stamp::at(1, 1))
     }
 
     #[test]
     fn a_rejoining_member_stays_ready_while_it_still_reports_having_left() {
-        let (left, news) = step(&Default::default(), Admission::Leaving, &report(Status::False));
+        let (left, transitions) = step(&Default::default(), Admission::Leaving, &report(Status::False));
         assert_eq!(
-            (conditions::status(&left.conditions, READY_TO_JOIN), news),
-            (Some(Status::False), vec![News::Left])
+            (conditions::status(&left.conditions, READY_TO_JOIN), transitions),
+            (Some(Status::False), vec![Transition::Left])
         );
-        let (rejoining, news) = step(&left, Admission::Ready, &report(Status::False));
-        assert_eq!(news, [News::ReadyToJoin]);
+        let (rejoining, transitions) = step(&left, Admission::Ready, &report(Status::False));
+        assert_eq!(transitions, [Transition::ReadyToJoin]);
         assert_eq!(step(&rejoining, Admission::Ready, &report(Status::False)), (rejoining, vec![]));
     }
 

@@ -40,7 +40,8 @@ impl Inventory {
         let spec = AppliedWorkSpec { work_name: name.into(), work_namespace: namespace.into() };
         let Some(mut inventory) = Self::find(name)? else {
             let origins = work.metadata.annotation(ORIGINS).map(|origins| (ORIGINS, origins.to_owned()));
-            let annotations = deliverer(work).into_iter().chain(origins).map(|(key, value)| (key.to_owned(), value));
+            let annotations =
+                work_annotations(work).into_iter().chain(origins).map(|(key, value)| (key.to_owned(), value));
             let metadata =
                 ObjectMeta { name: Some(name.into()), annotations: Some(annotations.collect()), ..Default::default() };
             return api().create(&AppliedWork { metadata, spec, status: Default::default() }).stored().map(Self);
@@ -52,14 +53,14 @@ impl Inventory {
             inventory.0 = api().merge_patch(name, &json!({"spec": spec})).stored()?;
         }
         let mut changes = Vec::new();
-        let is_stranger = !inventory.is_delivered_by(work);
-        if is_stranger || inventory.annotation(WORK_UID).is_none() {
-            changes.extend(deliverer(work).map(|(key, value)| (key, Some(value))));
+        let is_other_work = !inventory.is_delivered_by(work);
+        if is_other_work || inventory.annotation(WORK_UID).is_none() {
+            changes.extend(work_annotations(work).map(|(key, value)| (key, Some(value))));
         }
         if inventory.annotation(WORK_UID).is_none() {
             changes.push((TAKEN_OVER, Some("true".into())));
         }
-        if is_stranger {
+        if is_other_work {
             let all = inventory.entries().iter().map(|entry| entry.id.object().fingerprint());
             // A pending prune annotation was not meant for the objects that a new Work inherits, so it is removed.
             changes.extend([(INHERITED, annotations::join(&all.collect())), (PRUNE, None)]);
@@ -126,8 +127,8 @@ impl Inventory {
         }
         let mut origins = annotations::read_origins(work.metadata.annotation(ORIGINS));
         origins.extend(self.origins());
-        let deliverer = deliverer(work).map(|(key, value)| (key, Some(value)));
-        self.annotate(deliverer.into_iter().chain([(ORIGINS, annotations::write_origins(&origins))]))?;
+        let work_annotations = work_annotations(work).map(|(key, value)| (key, Some(value)));
+        self.annotate(work_annotations.into_iter().chain([(ORIGINS, annotations::write_origins(&origins))]))?;
         self.write([self.entries(), &new].concat())
     }
 
@@ -181,7 +182,7 @@ impl Inventory {
     }
 }
 
-fn deliverer(work: &Work) -> [(&'static str, String); 2] {
+fn work_annotations(work: &Work) -> [(&'static str, String); 2] {
     let generation = work.metadata.generation.unwrap_or_default();
     [(WORK_UID, work.metadata.uid().into()), (WORK_GENERATION, generation.to_string())]
 }

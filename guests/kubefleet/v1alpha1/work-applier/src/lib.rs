@@ -19,7 +19,7 @@ use serde::Deserialize;
 use wasmfleet_sdk::{Controller, Metric, Module, Period, Permission, Result};
 
 /// Applied objects are not watched, so only a retry notices that a missing namespace or CRD has come.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const APPLY_TIME: Metric = Metric::histogram(
     "work_apply_time_seconds",
     "From the hub's update of a Work to the end of applying it.",
@@ -50,7 +50,7 @@ wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
     let member = &config.member_name;
-    let backoff = LONGEST_BACKOFF.min(config.resync_period.0);
+    let backoff = MAX_BACKOFF.min(config.resync_period.0);
     let works = Controller::new("work", |work| work::reconcile(config, work))
         .wake_on(&[
             "/metadata/generation",

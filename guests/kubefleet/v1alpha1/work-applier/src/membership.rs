@@ -8,7 +8,7 @@ use serde::Deserialize;
 use wasmfleet_sdk::{Api, Context, Error, HostError, MetaExt, ObjectMeta, Result, View};
 
 #[derive(PartialEq)]
-pub enum Standing {
+pub enum MembershipState {
     Joined,
     Leaving,
     /// The InternalMemberCluster is missing or says something else, so nothing is touched.
@@ -16,12 +16,12 @@ pub enum Standing {
 }
 
 #[derive(Deserialize)]
-struct Told {
+struct DesiredState {
     metadata: ObjectMeta,
     spec: fleet_api::MemberSpec,
 }
 
-impl View for Told {
+impl View for DesiredState {
     const FIELDS: &[&str] = &["/spec/state"];
 }
 
@@ -34,15 +34,15 @@ impl View for Current {
     const FIELDS: &[&str] = &["/metadata/generation", "/metadata/finalizers", "/metadata/managedFields"];
 }
 
-pub fn standing(member: &Membership) -> Result<Standing> {
-    standing_in(&member.api(), &member.name)
+pub fn state(member: &Membership) -> Result<MembershipState> {
+    state_in(&member.api(), &member.name)
 }
 
-fn standing_in(internals: &Api<InternalMemberCluster>, name: &str) -> Result<Standing> {
-    Ok(match internals.get_view::<Told>(name)? {
-        Some(told) if told.spec.state == LEAVE => Standing::Leaving,
-        Some(told) if told.spec.state == JOIN && !told.metadata.is_deleting() => Standing::Joined,
-        _ => Standing::Unknown,
+fn state_in(internals: &Api<InternalMemberCluster>, name: &str) -> Result<MembershipState> {
+    Ok(match internals.get_view::<DesiredState>(name)? {
+        Some(desired) if desired.spec.state == LEAVE => MembershipState::Leaving,
+        Some(desired) if desired.spec.state == JOIN && !desired.metadata.is_deleting() => MembershipState::Joined,
+        _ => MembershipState::Unknown,
     })
 }
 
@@ -50,19 +50,23 @@ fn standing_in(internals: &Api<InternalMemberCluster>, name: &str) -> Result<Sta
 ///
 /// A namespace is emptied in no fixed order, so the InternalMemberCluster alone cannot tell. The Work is read last:
 /// if it is still there, the answers before were about its namespace and not about a successor.
-pub fn deletion_is_meant(member: &Membership, work: &ObjectMeta) -> Result<bool> {
-    if all_works_are_going(member)? {
+pub fn is_deletion_intended(member: &Membership, work: &ObjectMeta) -> Result<bool> {
+    if all_works_are_terminating(member)? {
         return Ok(false);
     }
-    match standing_in(&member.api().live(), &member.name)? {
-        Standing::Joined => Ok(live(member, work)?.is_some_and(|live| live.has_finalizer(WORK_CLEANUP_FINALIZER))),
-        Standing::Leaving => Ok(false),
-        Standing::Unknown => Err(Error::new("the InternalMemberCluster is gone, so the Work's objects stay for now")),
+    match state_in(&member.api().live(), &member.name)? {
+        MembershipState::Joined => {
+            Ok(live(member, work)?.is_some_and(|live| live.has_finalizer(WORK_CLEANUP_FINALIZER)))
+        }
+        MembershipState::Leaving => Ok(false),
+        MembershipState::Unknown => {
+            Err(Error::new("the InternalMemberCluster is gone, so the Work's objects stay for now"))
+        }
     }
 }
 
 /// The member's Role can read neither its namespace nor the CRD, but either refuses new Works while it terminates.
-fn all_works_are_going(member: &Membership) -> Result<bool> {
+fn all_works_are_terminating(member: &Membership) -> Result<bool> {
     let metadata = ObjectMeta { generate_name: Some("deletion-check-".into()), ..Default::default() };
     let says_terminating = |error: &Error| match error.from_host() {
         Some(HostError::Api(refusal)) => {
@@ -79,7 +83,7 @@ fn all_works_are_going(member: &Membership) -> Result<bool> {
 
 /// Whether the Work is safe from garbage collection. A Work restored with an owner that no longer exists is about to be
 /// collected, and that must not delete the objects that it lists.
-pub fn is_here_to_stay(member: &Membership, work: &ObjectMeta) -> Result<bool> {
+pub fn is_safe_from_collection(member: &Membership, work: &ObjectMeta) -> Result<bool> {
     if work.owner_references.iter().flatten().next().is_none() || work.generation > Some(1) {
         return Ok(true);
     }

@@ -2,12 +2,12 @@
 
 use fleet_api::{AppliedWork, Work};
 use fleet_rules::annotations::WARNING;
-use fleet_rules::member::removal::Fate;
+use fleet_rules::member::removal::RemovalOutcome;
 use wasmfleet_sdk::{Api, MetaExt, Metadata, Next, Result};
 
 use crate::inventory::Inventory;
 use crate::pruning::{self, Cause};
-use crate::{Config, LONGEST_BACKOFF};
+use crate::{Config, MAX_BACKOFF};
 
 pub fn reconcile(config: &Config, applied: AppliedWork) -> Result<Next> {
     let (member, name) = (&config.member_name, applied.metadata.name());
@@ -18,7 +18,7 @@ pub fn reconcile(config: &Config, applied: AppliedWork) -> Result<Next> {
     let unless_gone = |works: Api<Work>| match works.get_view::<Metadata>(name) {
         Ok(None) => None,
         Ok(Some(_)) => Some(Next::wait()),
-        Err(_) => Some(Next::after(LONGEST_BACKOFF)),
+        Err(_) => Some(Next::after(MAX_BACKOFF)),
     };
     if let Some(next) = unless_gone(member.api().wake_on(&[])) {
         return Ok(next);
@@ -30,16 +30,16 @@ pub fn reconcile(config: &Config, applied: AppliedWork) -> Result<Next> {
     }
 
     let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
-    let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Orphaned, config)?;
-    if remains.is_empty() {
+    let pruned = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Orphaned, config)?;
+    if pruned.is_empty() {
         return inventory.deletion().send().map(|()| Next::wait());
     }
-    let warnings = remains.warnings(name, Cause::Orphaned);
+    let warnings = pruned.warnings(name, Cause::Orphaned);
     let warning = warnings.as_ref().map_or_else(ToString::to_string, |warnings| warnings.join(". "));
     if inventory.annotation(WARNING).unwrap_or_default() != warning {
         inventory.annotate([(WARNING, (!warning.is_empty()).then(|| warning.clone()))])?;
         if !warning.is_empty() {
-            let reason = if remains.has(Fate::Owned) { "WorkGone" } else { "Kept" };
+            let reason = if pruned.has(RemovalOutcome::Owned) { "WorkGone" } else { "Kept" };
             Api::<AppliedWork>::all().warning(inventory.metadata(), reason, &warning);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fleet_api::{MANIFEST_HASH_ANNOTATION, MARKS, ResourceId, WorkId, hash, split_api_version};
-use fleet_rules::member::pace::Pace;
+use fleet_rules::member::budget::SlowRequestBudget;
 use fleet_rules::member::plan::{self, Plan};
 use fleet_rules::member::{last_applied, secrets};
 use fleet_rules::{jobs, json};
@@ -16,7 +16,7 @@ use wasmfleet_sdk::{Api, Cluster, Error, OwnerReference, Result, View};
 use crate::inventory::Inventory;
 
 /// As the API server does, the prefix is cut so that the name stays a valid label value.
-const LONGEST_GENERATED_PREFIX: usize = 58;
+const MAX_GENERATED_PREFIX_LEN: usize = 58;
 const GENERATED_SUFFIX: usize = 5;
 
 pub struct Step {
@@ -34,7 +34,7 @@ impl Step {
 
 pub fn prepare(manifests: &[Value], inventory: &Inventory) -> Vec<Step> {
     let (mut seen, mut generated) = (BTreeSet::new(), BTreeMap::new());
-    let mut pace = Pace::allowing(Duration::MAX);
+    let mut budget = SlowRequestBudget::new(Duration::MAX);
     let mut slow_failures = BTreeMap::<String, Error>::new();
     let step = |(ordinal, manifest): (usize, &Value)| {
         let mut id = WorkId { ordinal, ..Default::default() };
@@ -45,9 +45,9 @@ pub fn prepare(manifests: &[Value], inventory: &Inventory) -> Vec<Step> {
             if let Some(failure) = slow_failures.get(&kind) {
                 return Err(failure.clone());
             }
-            let plan = pace.time([&object], || plan_one(&manifest, &id, inventory));
+            let plan = budget.time([&object], || plan_one(&manifest, &id, inventory));
             if let Err(failure) = &plan
-                && pace.is_slow(&object)
+                && budget.is_slow(&object)
                 && failure.from_host().is_some()
             {
                 slow_failures.insert(kind, failure.clone());
@@ -130,14 +130,14 @@ fn is_autoscaled(object: &ResourceId) -> Result<bool> {
     }))
 }
 
-/// A manifest with `generateName` gets a name from its content, so that it is made once however a pass ends.
+/// A manifest with `generateName` gets a name from its content, so that it is made once however a reconcile ends.
 /// `generated` counts the equal manifests so far, since each is an object of its own.
 fn with_name(manifest: &Value, owner: &OwnerReference, generated: &mut BTreeMap<String, u32>) -> Value {
     let mut named = manifest.clone();
     if ResourceId::of(manifest).name.is_empty()
         && let Some(prefix) = manifest["metadata"]["generateName"].as_str()
     {
-        let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_GENERATED_PREFIX)];
+        let prefix = &prefix[..prefix.floor_char_boundary(MAX_GENERATED_PREFIX_LEN)];
         let content = MARKS.hash(manifest);
         let count = generated.entry(content.clone()).and_modify(|count| *count += 1).or_default();
         let suffix = hash::of_workload(&[json!([owner.name, content, count])]);

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fleet_api::{AppliedResource, MARKS, ResourceId, Work, WorkId, hash};
 use fleet_rules::annotations::DELETE_DATA;
-use fleet_rules::member::pace::{self, Pace};
-use fleet_rules::member::removal::{Fate, Removal};
+use fleet_rules::member::budget::{self, SlowRequestBudget};
+use fleet_rules::member::removal::{Removal, RemovalOutcome};
 use fleet_rules::member::{containment, data};
 use fleet_rules::messages;
 use serde_json::json;
@@ -44,39 +44,42 @@ impl<'a> Cause<'a> {
 
 /// What has become of the objects that left a Work.
 #[derive(Default)]
-pub struct Remains {
-    /// An inherited object is [`Fate::Owned`].
-    fates: Vec<(WorkId, Fate)>,
+pub struct PruneResult {
+    /// An inherited object is [`RemovalOutcome::Owned`].
+    outcomes: Vec<(WorkId, RemovalOutcome)>,
     failures: Vec<(WorkId, Error)>,
 }
 
-impl Remains {
-    fn those(&self, is_meant: impl Fn(Fate) -> bool) -> impl Iterator<Item = &WorkId> {
-        self.fates.iter().filter(move |(_, fate)| is_meant(*fate)).map(|(id, _)| id)
+impl PruneResult {
+    fn with_outcome(&self, is_match: impl Fn(RemovalOutcome) -> bool) -> impl Iterator<Item = &WorkId> {
+        self.outcomes.iter().filter(move |(_, outcome)| is_match(*outcome)).map(|(id, _)| id)
     }
 
     fn staying(&self) -> impl Iterator<Item = &WorkId> {
-        self.those(|fate| !matches!(fate, Fate::Released | Fate::Deleted)).chain(self.failures.iter().map(|(id, _)| id))
+        self.with_outcome(|outcome| !matches!(outcome, RemovalOutcome::Released | RemovalOutcome::Deleted))
+            .chain(self.failures.iter().map(|(id, _)| id))
     }
 
     pub fn is_empty(&self) -> bool {
         self.staying().next().is_none()
     }
 
-    pub fn has(&self, fate: Fate) -> bool {
-        self.those(|other| other == fate).next().is_some()
+    pub fn has(&self, outcome: RemovalOutcome) -> bool {
+        self.with_outcome(|other| other == outcome).next().is_some()
     }
 
     pub fn deleted(&self) -> Vec<ResourceId> {
-        self.those(|fate| matches!(fate, Fate::Deleted | Fate::Finalizing)).map(WorkId::object).collect()
+        self.with_outcome(|outcome| matches!(outcome, RemovalOutcome::Deleted | RemovalOutcome::Finalizing))
+            .map(WorkId::object)
+            .collect()
     }
 
     /// Names what stays on purpose, with the command that releases it. It fails if something else could not go.
     pub fn warnings(&self, name: &str, cause: Cause) -> Result<Vec<String>> {
         Error::gather(self.failures.iter().map(|(_, error)| error.clone()))?;
         let mut warnings = Vec::new();
-        let mut warn = |is_meant: &dyn Fn(Fate) -> bool, why: &str, remedy: &str| {
-            let objects = messages::some(self.those(is_meant).map(WorkId::object));
+        let mut warn = |is_match: &dyn Fn(RemovalOutcome) -> bool, why: &str, remedy: &str| {
+            let objects = messages::some(self.with_outcome(is_match).map(WorkId::object));
             if !objects.is_empty() {
                 warnings.push(format!("{why}: {objects}. {remedy}"));
             }
@@ -86,11 +89,24 @@ impl Remains {
             Cause::Dropped(_) => "inherited from an earlier Work of this name, and kept",
             Cause::Withdrawn(_) | Cause::Orphaned => "the Work has gone from the hub, and these are kept",
         };
-        warn(&|fate| fate == Fate::Kept, "kept as data", &format!("To delete that, {}", release(DELETE_DATA)));
-        warn(&|fate| fate == Fate::Owned, unpruned, &format!("To prune them, {}", release(PRUNE)));
-        warn(&|fate| fate == Fate::Running, "left to finish", "To stop one sooner, delete it on the member");
-        warn(&|fate| fate == Fate::Needed, "kept for objects that are still placed", "It goes when they do");
-        let is_stuck = |fate| matches!(fate, Fate::Terminating(seconds) if seconds >= STUCK_AFTER_SECONDS);
+        warn(
+            &|outcome| outcome == RemovalOutcome::Kept,
+            "kept as data",
+            &format!("To delete that, {}", release(DELETE_DATA)),
+        );
+        warn(&|outcome| outcome == RemovalOutcome::Owned, unpruned, &format!("To prune them, {}", release(PRUNE)));
+        warn(
+            &|outcome| outcome == RemovalOutcome::Running,
+            "left to finish",
+            "To stop one sooner, delete it on the member",
+        );
+        warn(
+            &|outcome| outcome == RemovalOutcome::Needed,
+            "kept for objects that are still placed",
+            "It goes when they do",
+        );
+        let is_stuck =
+            |outcome| matches!(outcome, RemovalOutcome::Terminating(seconds) if seconds >= STUCK_AFTER_SECONDS);
         warn(&is_stuck, "deleted, and still terminating", "Look at the finalizers on the member");
         Ok(warnings)
     }
@@ -103,7 +119,7 @@ pub fn prune(
     stale: Vec<WorkId>,
     cause: Cause,
     config: &Config,
-) -> Result<Remains> {
+) -> Result<PruneResult> {
     let is_released = |key| inventory.annotation(key) == Some("true");
     let (was_data_released, was_prune_released) = (is_released(DELETE_DATA), is_released(PRUNE));
     let is_orphan = cause.work().is_none();
@@ -112,8 +128,8 @@ pub fn prune(
 
     let (unpruned, stale): (Vec<_>, Vec<_>) =
         stale.into_iter().partition(|id| inherited.contains(&id.object().fingerprint()));
-    let fates = unpruned.into_iter().filter(may_exist).map(|id| (id, Fate::Owned)).collect();
-    let mut remains = Remains { fates, ..Remains::default() };
+    let outcomes = unpruned.into_iter().filter(may_exist).map(|id| (id, RemovalOutcome::Owned)).collect();
+    let mut pruned = PruneResult { outcomes, ..PruneResult::default() };
     if !stale.is_empty() {
         if includes_owned {
             ask_others_once(inventory, &stale, cause)?;
@@ -127,14 +143,16 @@ pub fn prune(
             lets_jobs_finish: matches!(cause, Cause::Dropped(_)),
             includes_owned,
         };
-        remove_all(&removal, stale, &current, has_failed_before(cause), &mut remains);
+        remove_all(&removal, stale, &current, has_failed_before(cause), &mut pruned);
     }
 
-    let staying: BTreeSet<_> = remains.staying().map(WorkId::identity).collect();
+    let staying: BTreeSet<_> = pruned.staying().map(WorkId::identity).collect();
     let staying = inventory.entries().iter().filter(|entry| staying.contains(&entry.id.identity())).cloned();
     let entries: Vec<_> = current.into_iter().chain(staying).collect();
     if !is_orphan {
-        inherited.extend(remains.those(|fate| fate == Fate::Owned).map(|id| id.object().fingerprint()));
+        inherited.extend(
+            pruned.with_outcome(|outcome| outcome == RemovalOutcome::Owned).map(|id| id.object().fingerprint()),
+        );
         if !inherited.is_empty() {
             inherited = &inherited & &entries.iter().map(|entry| entry.id.object().fingerprint()).collect();
         }
@@ -144,17 +162,17 @@ pub fn prune(
     // A user's release covers only the present objects, so its annotation is removed once it has been used.
     let is_data = |(id, _): &(WorkId, Error)| data::is_storage(&id.object()) || containment::is_container(&id.object());
     let mut used = Vec::new();
-    if remains.failures.is_empty() {
+    if pruned.failures.is_empty() {
         used.push(OTHERS_ASKED);
     }
-    if was_data_released && !remains.failures.iter().any(is_data) {
+    if was_data_released && !pruned.failures.iter().any(is_data) {
         used.push(DELETE_DATA);
     }
-    if was_prune_released && is_orphan && remains.failures.is_empty() {
+    if was_prune_released && is_orphan && pruned.failures.is_empty() {
         used.push(PRUNE);
     }
     inventory.annotate(used.into_iter().map(|key| (key, None)))?;
-    Ok(remains)
+    Ok(pruned)
 }
 
 fn has_failed_before(cause: Cause) -> bool {
@@ -169,7 +187,7 @@ fn ask_others_once(inventory: &mut Inventory, stale: &[WorkId], cause: Cause) ->
     let version = cause.work().map(|work| (&work.metadata.uid, work.metadata.generation));
     let departure = hash::of_workload(&[json!([version, stale])]);
     if inventory.annotation(OTHERS_ASKED) != Some(&departure)
-        && sharing::ask_others_to_look_again(inventory.metadata().name(), stale)?
+        && sharing::ask_others_to_resync(inventory.metadata().name(), stale)?
     {
         inventory.annotate([(OTHERS_ASKED, Some(departure))])?;
     }
@@ -183,31 +201,31 @@ fn remove_all(
     stale: Vec<WorkId>,
     current: &[AppliedResource],
     has_failed_before: bool,
-    remains: &mut Remains,
+    pruned: &mut PruneResult,
 ) {
     let (containers, mut contents): (Vec<_>, Vec<_>) =
         stale.into_iter().rev().partition(|id| containment::is_container(&id.object()));
     if has_failed_before {
-        pace::take_turns(&mut contents);
+        budget::rotate_randomly(&mut contents);
     }
-    let mut pace = Pace::allowing(SLOW_TIME);
+    let mut budget = SlowRequestBudget::new(SLOW_TIME);
     let mut watches_left = MAX_WATCHED;
     for id in contents.into_iter().chain(containers) {
         let object = id.object();
         let is_inside = |other: &WorkId| containment::contains(&object, &other.object(), &other.resource);
         let is_container = containment::is_container(&object);
-        if is_container && remains.those(|fate| fate == Fate::Owned).any(is_inside) {
-            remains.fates.push((id, Fate::Owned));
+        if is_container && pruned.with_outcome(|outcome| outcome == RemovalOutcome::Owned).any(is_inside) {
+            pruned.outcomes.push((id, RemovalOutcome::Owned));
             continue;
         }
-        let is_slow = pace.is_slow(&object);
+        let is_slow = budget.is_slow(&object);
         let obstacle = |(failed, _): &&(WorkId, Error)| {
             (is_container && is_inside(failed)) || (is_slow && failed.object().group_kind() == object.group_kind())
         };
-        let fate = match remains.failures.iter().find(obstacle) {
+        let outcome = match pruned.failures.iter().find(obstacle) {
             Some((failed, _)) => Err(Error::new(format!("it waits for {}", failed.object()))),
-            None if pace.is_out_of_time() => Err(Error::new("it is not tried yet, as the member answers slowly")),
-            None => pace.time([&object], || {
+            None if budget.is_out_of_time() => Err(Error::new("it is not tried yet, as the member answers slowly")),
+            None => budget.time([&object], || {
                 if watches_left > 0 && (is_container || data::is_storage(&object) || object.kind == "Job") {
                     watches_left -= 1;
                     watch(&object);
@@ -216,9 +234,9 @@ fn remove_all(
                 removal.remove(&object, is_needed, || sharing::is_used_by_others(&removal.ours.name, &object))
             }),
         };
-        match fate.context(format_args!("cannot remove {object}")) {
-            Ok(fate) => remains.fates.push((id, fate)),
-            Err(error) => remains.failures.push((id, error)),
+        match outcome.context(format_args!("cannot remove {object}")) {
+            Ok(outcome) => pruned.outcomes.push((id, outcome)),
+            Err(error) => pruned.failures.push((id, error)),
         }
     }
 }
@@ -226,9 +244,9 @@ fn remove_all(
 /// Tracks the object, so that if it stays, its release, completion or new owner triggers a reconcile.
 fn watch(object: &ResourceId) {
     let api = Api::untyped(&object.api_version(), &object.kind).within(object.namespace());
-    let news = ["/metadata/annotations", "/metadata/ownerReferences", "/status/conditions"];
+    let fields = ["/metadata/annotations", "/metadata/ownerReferences", "/status/conditions"];
     // If the watch fails, the next resync notices the change.
-    let _ = api.wake_on(&news).get_view::<Metadata>(&object.name);
+    let _ = api.wake_on(&fields).get_view::<Metadata>(&object.name);
 }
 
 fn may_exist(id: &WorkId) -> bool {

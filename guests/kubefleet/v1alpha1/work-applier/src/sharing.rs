@@ -45,7 +45,7 @@ fn others(than: &str) -> Result<Vec<AppliedWork>> {
 
 /// Call this after `leaver`'s last write to these objects and before it releases them, so that a crash cannot lose the
 /// request. Returns whether other Works list any of them.
-pub fn ask_others_to_look_again(leaver: &str, objects: &[WorkId]) -> Result<bool> {
+pub fn ask_others_to_resync(leaver: &str, objects: &[WorkId]) -> Result<bool> {
     let objects: BTreeSet<_> = objects.iter().map(WorkId::identity).collect();
     let mut has_asked = false;
     for other in others(leaver)? {

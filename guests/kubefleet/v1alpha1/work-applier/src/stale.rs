@@ -7,11 +7,11 @@ use fleet_api::{AppliedResource, WorkId};
 use crate::outcome::Outcome;
 
 /// The entries to keep, in manifest order, and the objects to prune.
-pub fn sort_out(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<AppliedResource>, Vec<WorkId>) {
-    let mut unclaimed: BTreeMap<_, _> = recorded.iter().map(|entry| (entry.id.identity(), entry)).collect();
+pub fn partition(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<AppliedResource>, Vec<WorkId>) {
+    let mut unmatched: BTreeMap<_, _> = recorded.iter().map(|entry| (entry.id.identity(), entry)).collect();
     let mut kept = Vec::new();
     for Outcome { id, result } in outcomes {
-        kept.extend(match (result, unclaimed.remove(&id.identity())) {
+        kept.extend(match (result, unmatched.remove(&id.identity())) {
             (Ok(applied), _) => Some(AppliedResource { id: id.clone(), uid: applied.uid.clone() }),
             // It may well exist, and must still be pruned one day.
             (Err(_), known) => known.map(|known| AppliedResource {
@@ -20,18 +20,18 @@ pub fn sort_out(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<Appl
             }),
         });
     }
-    let leftovers = recorded.iter().filter(|entry| unclaimed.contains_key(&entry.id.identity()));
+    let leftovers = recorded.iter().filter(|entry| unmatched.contains_key(&entry.id.identity()));
     // An unidentified manifest might be any recorded object, and one of an unknown kind might be any with the same
     // name.
-    let might_be_meant = |entry: &&AppliedResource| {
+    let might_match = |entry: &&AppliedResource| {
         outcomes.iter().any(|Outcome { id, result }| {
             let is_of_unknown_kind = result.is_err() && id.resource.is_empty();
             id.kind.is_empty()
                 || (is_of_unknown_kind && (&id.namespace, &id.name) == (&entry.id.namespace, &entry.id.name))
         })
     };
-    let (doubtful, stale): (Vec<_>, Vec<_>) = leftovers.partition(might_be_meant);
-    kept.extend(doubtful.into_iter().cloned());
+    let (uncertain, stale): (Vec<_>, Vec<_>) = leftovers.partition(might_match);
+    kept.extend(uncertain.into_iter().cloned());
     (kept, stale.into_iter().map(|entry| entry.id.clone()).collect())
 }
 
@@ -46,9 +46,9 @@ mod tests {
         WorkId { kind: "Widget".into(), name: name.into(), version: version.into(), ..Default::default() }
     }
 
-    fn sorted_out(outcomes: &[Outcome]) -> (Vec<String>, Vec<String>) {
+    fn partitioned(outcomes: &[Outcome]) -> (Vec<String>, Vec<String>) {
         let recorded = ["a", "b"].map(|name| AppliedResource { id: id(name, "v1"), uid: format!("old-{name}") });
-        let (kept, stale) = sort_out(&recorded, outcomes);
+        let (kept, stale) = partition(&recorded, outcomes);
         (kept.into_iter().map(|entry| entry.uid).collect(), stale.into_iter().map(|id| id.name).collect())
     }
 
@@ -62,13 +62,13 @@ mod tests {
             id: id("a", "v2"),
             result: Ok(Applied { reason: "", uid: "new-a".into(), generation: None, expiring: None }),
         };
-        assert_eq!(sorted_out(&[moved]), (vec!["new-a".into()], vec!["b".into()]));
+        assert_eq!(partitioned(&[moved]), (vec!["new-a".into()], vec!["b".into()]));
     }
 
     #[test]
     fn a_failed_update_stays_on_record() {
         assert_eq!(
-            sorted_out(&[failed(id("b", "v1")), failed(id("c", "v1"))]),
+            partitioned(&[failed(id("b", "v1")), failed(id("c", "v1"))]),
             (vec!["old-b".into()], vec!["a".into()])
         );
     }
@@ -76,11 +76,11 @@ mod tests {
     #[test]
     fn a_mistyped_kind_prunes_nothing_of_its_name() {
         let mistyped = WorkId { kind: "Wigdet".into(), ..id("a", "v1") };
-        assert_eq!(sorted_out(&[failed(mistyped)]), (vec!["old-a".into()], vec!["b".into()]));
+        assert_eq!(partitioned(&[failed(mistyped)]), (vec!["old-a".into()], vec!["b".into()]));
     }
 
     #[test]
     fn nothing_is_pruned_while_a_manifest_cannot_be_identified() {
-        assert_eq!(sorted_out(&[failed(WorkId::default())]), (vec!["old-a".into(), "old-b".into()], vec![]));
+        assert_eq!(partitioned(&[failed(WorkId::default())]), (vec!["old-a".into(), "old-b".into()], vec![]));
     }
 }

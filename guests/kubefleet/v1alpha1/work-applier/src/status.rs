@@ -10,7 +10,7 @@ use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use crate::outcome::{NO_CHANGE, Outcome};
 
 const FAILED: &str = "appliedWorkFailed";
-const LONGEST_SUMMARY: usize = 4 << 10;
+const MAX_SUMMARY_BYTES: usize = 4 << 10;
 
 /// Whether the status says that the stamp's generation is applied.
 pub fn is_applied(status: &WorkStatus, stamp: &Stamp) -> bool {
@@ -35,7 +35,7 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
 
     // The hub leaves only so much room in a Work for these.
     let failures = outcomes.iter().filter(|outcome| outcome.result.is_err()).count();
-    let longest_message = size::MESSAGE_BYTES_EACH + size::MESSAGE_BYTES_SHARED / failures.max(1);
+    let max_message_bytes = size::MESSAGE_BYTES_EACH + size::MESSAGE_BYTES_SHARED / failures.max(1);
 
     let entry = |Outcome { id, result }: &Outcome| {
         let exact = before.manifest_conditions.get(id.ordinal).filter(|entry| entry.identifier == *id);
@@ -56,7 +56,7 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
                     APPLIED,
                     Status::False,
                     "appliedManifestFailed",
-                    &message[..message.floor_char_boundary(longest_message)],
+                    &message[..message.floor_char_boundary(max_message_bytes)],
                 )
             }
         };
@@ -79,7 +79,7 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
     };
     // An equivalent message from an earlier agent is kept, to avoid a status write.
     if !(applied && is_applied(before, stamp) && warning(before) == messages::warning_in(&message)) {
-        let message = &message[..message.floor_char_boundary(LONGEST_SUMMARY)];
+        let message = &message[..message.floor_char_boundary(MAX_SUMMARY_BYTES)];
         stamp.set(&mut conditions, APPLIED, applied.into(), reason, message);
     }
     WorkStatus { conditions, manifest_conditions: outcomes.iter().map(entry).collect() }
@@ -102,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pass_that_changes_nothing_leaves_the_status_as_it_is() {
+    fn a_reconcile_that_changes_nothing_leaves_the_status_as_it_is() {
         let first = next(&WorkStatus::default(), &[outcome(0, "a", "ManifestCreated")], &Stamp::at(1, 1));
         assert_eq!(first.manifest_conditions[0].conditions[0].observed_generation, Some(3));
         assert_eq!(next(&first, &[outcome(0, "a", NO_CHANGE)], &Stamp::at(2, 1)), first);

@@ -10,7 +10,7 @@ use wasmfleet_sdk::conditions::{Stamp, Status};
 use wasmfleet_sdk::{Context, Error, MetaExt, Next, Result};
 
 use crate::inventory::Inventory;
-use crate::membership::{self, Standing};
+use crate::membership::{self, MembershipState};
 use crate::outcome::Outcome;
 use crate::planning::{self, Step};
 use crate::pruning::{self, Cause};
@@ -19,8 +19,8 @@ use crate::{APPLY_TIME, Config, sharing, stale, status, writing};
 pub fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
     let member = &config.member_name;
     let works = member.api::<Work>().managed_by(MARKS.field_manager);
-    match membership::standing(member)? {
-        Standing::Joined if !work.metadata.is_deleting() => {
+    match membership::state(member)? {
+        MembershipState::Joined if !work.metadata.is_deleting() => {
             sharing::take_request(work.metadata.name())?;
             // The inventory is opened before the finalizer is added, so that every Work with the finalizer has one.
             let inventory = Inventory::open(&work)?;
@@ -28,21 +28,21 @@ pub fn reconcile(config: &Config, mut work: Work) -> Result<Next> {
             apply(config, &work, inventory)?;
             return Ok(Next::after(config.resync_period.0));
         }
-        Standing::Joined if work.metadata.has_finalizer(WORK_CLEANUP_FINALIZER) => {
-            let withdrawn = membership::deletion_is_meant(member, &work.metadata)
-                .and_then(|is_meant| if is_meant { withdraw(config, &work) } else { Ok(()) });
+        MembershipState::Joined if work.metadata.has_finalizer(WORK_CLEANUP_FINALIZER) => {
+            let withdrawn = membership::is_deletion_intended(member, &work.metadata)
+                .and_then(|is_intended| if is_intended { withdraw(config, &work) } else { Ok(()) });
             withdrawn.or_else(|error| report_held(member, &work, &error).and(Err(error)))?;
             works.remove_finalizer(&work.metadata, WORK_CLEANUP_FINALIZER)?;
         }
-        Standing::Leaving => works.remove_finalizer(&work.metadata, WORK_CLEANUP_FINALIZER)?,
-        Standing::Joined | Standing::Unknown => {}
+        MembershipState::Leaving => works.remove_finalizer(&work.metadata, WORK_CLEANUP_FINALIZER)?,
+        MembershipState::Joined | MembershipState::Unknown => {}
     }
     Ok(Next::wait())
 }
 
 fn apply(config: &Config, work: &Work, mut inventory: Inventory) -> Result<()> {
     let steps = planning::prepare(&work.spec.workload.manifests, &inventory);
-    take_up(&config.member_name, work, &steps, &mut inventory)?;
+    adopt_inherited(&config.member_name, work, &steps, &mut inventory)?;
     inventory.record_ahead(work, steps.iter().filter(|step| step.writes()).map(|step| &step.id))?;
     let outcomes = writing::run(steps, work, inventory.origins());
     inventory.record_outcomes(work, &outcomes)?;
@@ -60,13 +60,13 @@ fn apply(config: &Config, work: &Work, mut inventory: Inventory) -> Result<()> {
 }
 
 /// The inherited objects that the Work lists become its own.
-fn take_up(member: &Membership, work: &Work, steps: &[Step], inventory: &mut Inventory) -> Result<()> {
+fn adopt_inherited(member: &Membership, work: &Work, steps: &[Step], inventory: &mut Inventory) -> Result<()> {
     let inherited = inventory.inherited();
     if inherited.is_empty() {
         return Ok(());
     }
     let listed: BTreeSet<_> = steps.iter().map(|step| step.id.object().fingerprint()).collect();
-    if !inherited.is_disjoint(&listed) && membership::is_here_to_stay(member, &work.metadata)? {
+    if !inherited.is_disjoint(&listed) && membership::is_safe_from_collection(member, &work.metadata)? {
         inventory.set_inherited(&(&inherited - &listed))?;
     }
     Ok(())
@@ -74,16 +74,16 @@ fn take_up(member: &Membership, work: &Work, steps: &[Step], inventory: &mut Inv
 
 /// Returns the warnings about what stays on purpose.
 fn prune(config: &Config, work: &Work, outcomes: &[Outcome], inventory: &mut Inventory) -> Result<Vec<String>> {
-    let (mut current, mut stale) = stale::sort_out(inventory.entries(), outcomes);
+    let (mut current, mut stale) = stale::partition(inventory.entries(), outcomes);
     if !stale.is_empty() {
         let confirmed = membership::confirm_dropped(&config.member_name, &work.metadata, stale.clone())?;
         stale.retain(|id| !confirmed.contains(id));
         current.extend(inventory.entries().iter().filter(|entry| stale.contains(&entry.id)).cloned());
         stale = confirmed;
     }
-    let remains = pruning::prune(inventory, current, stale, Cause::Dropped(work), config)?;
-    announce_removal(&config.member_name, work, &remains.deleted());
-    let warnings = remains.warnings(work.metadata.name(), Cause::Dropped(work))?;
+    let pruned = pruning::prune(inventory, current, stale, Cause::Dropped(work), config)?;
+    announce_removal(&config.member_name, work, &pruned.deleted());
+    let warnings = pruned.warnings(work.metadata.name(), Cause::Dropped(work))?;
     inventory.annotate([(WARNING, (!warnings.is_empty()).then(|| warnings.join(". ")))])?;
     Ok(warnings)
 }
@@ -96,13 +96,13 @@ fn withdraw(config: &Config, work: &Work) -> Result<()> {
     // A policy that protects the AppliedWork protects all that it owns, so its deletion is tried as a dry run first.
     let withdrawn = inventory.deletion().dry_run().send().and_then(|()| {
         let listed = inventory.entries().iter().map(|entry| entry.id.clone()).collect();
-        let remains = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Withdrawn(work), config)?;
-        announce_removal(&config.member_name, work, &remains.deleted());
-        let warnings = remains.warnings(work.metadata.name(), Cause::Withdrawn(work))?;
-        Ok((remains, warnings))
+        let pruned = pruning::prune(&mut inventory, Vec::new(), listed, Cause::Withdrawn(work), config)?;
+        announce_removal(&config.member_name, work, &pruned.deleted());
+        let warnings = pruned.warnings(work.metadata.name(), Cause::Withdrawn(work))?;
+        Ok((pruned, warnings))
     });
     match withdrawn {
-        Ok((remains, _)) if remains.is_empty() => inventory.deletion().send(),
+        Ok((pruned, _)) if pruned.is_empty() => inventory.deletion().send(),
         Ok((_, warnings)) => {
             if !warnings.is_empty() {
                 config.member_name.api::<Work>().warning(&work.metadata, "Kept", &warnings.join(". "));

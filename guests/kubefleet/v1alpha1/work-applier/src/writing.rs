@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use fleet_api::{APPLIED, ResourceId, Work};
 use fleet_rules::annotations::{self, ORIGINS, Origins};
-use fleet_rules::member::pace::{self, Pace};
+use fleet_rules::member::budget::{self, SlowRequestBudget};
 use fleet_rules::member::plan::Plan;
-use fleet_rules::member::update::{self, Way};
+use fleet_rules::member::update::{self, ApplyAction};
 use fleet_rules::member::{containment, secrets};
 use serde_json::Value;
 use wasmfleet_sdk::conditions::{self, Status};
@@ -23,24 +23,24 @@ const SLOW_TIME: Duration = Duration::from_secs(15);
 const BATCH: usize = 16;
 
 struct Writer<'a> {
-    pace: Pace,
+    budget: SlowRequestBudget,
     /// The last report's message for each manifest that was tried and failed.
     failed_before: BTreeMap<[&'a str; 4], &'a str>,
     origins_on_the_hub: Origins,
     origins_applied: Origins,
     /// The Namespaces and CRDs that this Work has yet to become an owner of.
-    unclaimed: Vec<ResourceId>,
+    unowned_containers: Vec<ResourceId>,
     outcomes: Vec<Outcome>,
 }
 
 /// The outcomes are in the manifests' order.
 pub fn run(steps: Vec<Step>, work: &Work, origins_applied: Origins) -> Vec<Outcome> {
     let mut writer = Writer {
-        pace: Pace::allowing(SLOW_TIME),
+        budget: SlowRequestBudget::new(SLOW_TIME),
         failed_before: failures(work),
         origins_on_the_hub: annotations::read_origins(work.metadata.annotation(ORIGINS)),
         origins_applied,
-        unclaimed: Vec::new(),
+        unowned_containers: Vec::new(),
         outcomes: Vec::new(),
     };
     let (mut containers, mut slow, mut failing) = (Vec::<Step>::new(), Vec::new(), Vec::new());
@@ -49,7 +49,7 @@ pub fn run(steps: Vec<Step>, work: &Work, origins_applied: Origins) -> Vec<Outco
         let has_failed = writer.failed_before.contains_key(&step.id.identity());
         let is_inside = |container: &Step| containment::contains(&container.id.object(), &object, &step.id.resource);
         let needs_its_container = matches!(step.plan, Ok((_, Plan::Create(_)))) && containers.iter().any(is_inside);
-        if !step.writes() || !(has_failed || writer.pace.is_slow(&object) || needs_its_container) {
+        if !step.writes() || !(has_failed || writer.budget.is_slow(&object) || needs_its_container) {
             writer.write(vec![step]);
         } else if containment::is_container(&object) {
             containers.push(step);
@@ -61,7 +61,7 @@ pub fn run(steps: Vec<Step>, work: &Work, origins_applied: Origins) -> Vec<Outco
     }
     for mut waiting in [containers, slow, failing] {
         if waiting.len() > BATCH {
-            pace::take_turns(&mut waiting);
+            budget::rotate_randomly(&mut waiting);
         }
         while !waiting.is_empty() {
             writer.write(waiting.drain(..BATCH.min(waiting.len())).collect());
@@ -97,43 +97,44 @@ impl Writer<'_> {
         let objects: Vec<_> = steps.iter().map(|step| step.id.object()).collect();
         let mut answers = Vec::new().into_iter();
         if is_sent.contains(&true) {
-            answers = self.pace.time(&objects, || submit_stored(writes.into_iter().flatten())).into_iter();
+            answers = self.budget.time(&objects, || submit_stored(writes.into_iter().flatten())).into_iter();
         }
         for ((step, object), is_sent) in steps.into_iter().zip(objects).zip(is_sent) {
             let answer = if is_sent { answers.next() } else { None };
             let result = match step.plan {
-                Ok((_, Plan::Keep(live))) => Ok((Way::Unchanged, live)),
-                Ok((api, Plan::Create(new))) => self.pace.time([&object], || {
+                Ok((_, Plan::Keep(live))) => Ok((ApplyAction::Unchanged, live)),
+                Ok((api, Plan::Create(new))) => self.budget.time([&object], || {
                     let send = |object: &Value| api.create(object).strict().stored();
                     update::create_after(answer.unwrap_or_else(|| send(&new)), &new, send)
-                        .map(|made| (Way::Created, made))
+                        .map(|made| (ApplyAction::Created, made))
                 }),
                 Ok((api, Plan::Update(update))) => {
-                    let is_made_anew = self.is_made_anew(&object);
-                    self.pace.time([&object], || update.finish(&api, answer, is_made_anew))
+                    let is_recreated = self.is_recreated(&object);
+                    self.budget.time([&object], || update.finish(&api, answer, is_recreated))
                 }
                 Err(error) => Err(error),
             };
-            if containment::is_container(&object) && result.as_ref().is_err_and(may_pass) {
-                self.unclaimed.push(object);
+            if containment::is_container(&object) && result.as_ref().is_err_and(is_transient) {
+                self.unowned_containers.push(object);
             }
-            let result = result.map(applied).map_err(|error| secrets::hide(error, &step.secret_values));
+            let result = result.map(applied).map_err(|error| secrets::redact(error, &step.secret_values));
             self.outcomes.push(Outcome { id: step.id, result });
         }
     }
 
     fn obstacle(&self, step: &Step) -> Option<Error> {
-        if step.writes() && self.pace.is_out_of_time() {
+        if step.writes() && self.budget.is_out_of_time() {
             return Some(Error::new(self.failed_before.get(&step.id.identity()).copied().unwrap_or(NOT_TRIED)));
         }
         // Another Work that drops that Namespace or CRD would take the new object along.
         let Ok((_, Plan::Create(_))) = step.plan else { return None };
         let object = step.id.object();
-        let container = self.unclaimed.iter().find(|it| containment::contains(it, &object, &step.id.resource))?;
+        let container =
+            self.unowned_containers.iter().find(|it| containment::contains(it, &object, &step.id.resource))?;
         Some(Error::new(format!("it waits for its {} to be applied", container.kind)))
     }
 
-    fn is_made_anew(&self, object: &ResourceId) -> bool {
+    fn is_recreated(&self, object: &ResourceId) -> bool {
         let object = object.fingerprint();
         matches!((self.origins_applied.get(&object), self.origins_on_the_hub.get(&object)), (Some(was), Some(is)) if was != is)
     }
@@ -149,16 +150,16 @@ fn first_write(step: &Step) -> Option<Write<Value>> {
 
 /// Whether a retry may succeed. The error is permanent if the object is the member's own, or if the grant or a policy
 /// forbids the write.
-fn may_pass(error: &Error) -> bool {
+fn is_transient(error: &Error) -> bool {
     !matches!(error.from_host(), None | Some(HostError::Denied(_) | HostError::Refused(_) | HostError::Invalid(_)))
 }
 
-fn applied((way, object): (Way, Value)) -> Applied {
-    let reason = match way {
-        Way::Unchanged => NO_CHANGE,
-        Way::Created => "ManifestCreated",
-        Way::Patched => "ManifestThreeWayMergePatched",
-        Way::AppliedOnTheServer => "ManifestServerSideApplied",
+fn applied((action, object): (ApplyAction, Value)) -> Applied {
+    let reason = match action {
+        ApplyAction::Unchanged => NO_CHANGE,
+        ApplyAction::Created => "ManifestCreated",
+        ApplyAction::Patched => "ManifestThreeWayMergePatched",
+        ApplyAction::AppliedOnTheServer => "ManifestServerSideApplied",
     };
     let metadata = &object["metadata"];
     Applied {

@@ -53,15 +53,15 @@ pub fn terms(policy: &Policy, members: &[Member]) -> Result<Vec<Term>> {
         for (index, term) in affinity.cluster_selector_terms.iter().enumerate() {
             let labels = Selector::new(&term.label_selector)?;
             let is_met = members.iter().any(|member| labels.matches(member.metadata.labels()));
-            let complaint = (!is_met).then(|| format!("clusterSelectorTerms[{index}] ({labels}) matches no member"));
-            terms.push(Term::new(&json!(term), complaint));
+            let mismatch = (!is_met).then(|| format!("clusterSelectorTerms[{index}] ({labels}) matches no member"));
+            terms.push(Term::new(&json!(term), mismatch));
         }
     }
     Ok(terms)
 }
 
 /// A clause for each member that is named, and that gets nothing because it has not joined.
-pub fn absentees<'a>(policy: &'a Policy, members: &'a [Member]) -> impl Iterator<Item = String> + 'a {
+pub fn not_joined_warnings<'a>(policy: &'a Policy, members: &'a [Member]) -> impl Iterator<Item = String> + 'a {
     let is_named = |member: &&Member| policy.cluster_names.iter().any(|name| name == member.metadata.name());
     let absent = members.iter().filter(is_named).filter(|member| !member.is_eligible());
     absent.map(|member| format!("{} in clusterNames has not joined", member.metadata.name()))

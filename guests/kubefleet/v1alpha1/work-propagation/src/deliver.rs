@@ -24,7 +24,7 @@ const RESYNC: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_secs(10);
 const FAILED: &str = "ScheduleFailed";
 /// The name becomes a label value on the Works.
-const LONGEST_NAME: usize = 63;
+const MAX_NAME_LEN: usize = 63;
 
 pub fn reconcile(config: &Config, request: Request<ClusterResourcePlacement>) -> Result<Next> {
     // The garbage collector removes its Works, and must not find them made again.
@@ -77,8 +77,8 @@ fn deliver(
     authors: &Authors,
     stamp: &Stamp,
 ) -> Result<Result<Duration>> {
-    if placement.metadata.name().len() > LONGEST_NAME {
-        return Err(Error::new(format!("a placement's name may have {LONGEST_NAME} characters at most")).terminal());
+    if placement.metadata.name().len() > MAX_NAME_LEN {
+        return Err(Error::new(format!("a placement's name may have {MAX_NAME_LEN} characters at most")).terminal());
     }
     works::sync_release(placement)?;
     let as_read = placement.clone();
@@ -121,9 +121,10 @@ fn deliver(
     }
 
     let mut notices = Vec::new();
-    let unmatched = terms.iter().filter_map(|term| term.complaint.clone());
-    notices
-        .extend(unmatched.chain(clusters::absentees(&as_read.spec.policy, &members)).map(|text| ("Unmatched", text)));
+    let unmatched = terms.iter().filter_map(|term| term.mismatch.clone());
+    notices.extend(
+        unmatched.chain(clusters::not_joined_warnings(&as_read.spec.policy, &members)).map(|text| ("Unmatched", text)),
+    );
     let left_behind = bindings::left_behind(&selection, &config.exclusions);
     if !left_behind.is_empty() {
         let text = format!("these name a placed ServiceAccount, and stay on the hub: {}", messages::some(left_behind));

@@ -87,7 +87,7 @@ pub struct Draft {
     /// The children of placed owners that the Work has from before.
     pub frozen: Vec<ResourceId>,
     /// Whether the draft depends on this member's report or policies, so that other members cannot reuse it.
-    pub is_personal: bool,
+    pub is_member_specific: bool,
 }
 
 pub struct Drafter<'a> {
@@ -118,7 +118,7 @@ impl Drafter<'_> {
         draft.manifests = contents.manifests;
         if self.policies.shape_manifests && (work.is_some() || !selected.is_empty()) {
             draft.manifests = self.policies.shape(&draft.manifests, member)?;
-            draft.is_personal = true;
+            draft.is_member_specific = true;
         }
         let wanted: Vec<_> = draft.manifests.iter().map(ResourceId::of).collect();
         let [selected, wanted] =
@@ -134,7 +134,8 @@ impl Drafter<'_> {
             }
         }
         for id in draft.manifests[..count].iter().map(ResourceId::of) {
-            origins.extend(self.selection.verdict(&id).map(|verdict| (id.fingerprint(), verdict.origin.clone())));
+            origins
+                .extend(self.selection.evaluation(&id).map(|evaluation| (id.fingerprint(), evaluation.origin.clone())));
         }
         if draft.manifests.len() > count {
             draft.manifests.sort_by_cached_key(|manifest| manifest::order(&ResourceId::of(manifest)));
@@ -145,7 +146,7 @@ impl Drafter<'_> {
         draft.changes_spec = before.len() != draft.manifests.len() || encoded(&before) != encoded(&draft.manifests);
         if draft.changes_spec && wanted.len() < selected.len() {
             self.confirm_policy_inputs(member)?;
-            draft.is_personal = true;
+            draft.is_member_specific = true;
         }
         let accepted = match draft.held.is_empty() {
             true => mistakes::accept_all(self.terms),
@@ -176,7 +177,7 @@ impl Drafter<'_> {
     /// Whether a manifest that is no longer selected has to stay in the Work.
     fn must_stay(&self, id: &ResourceId, manifest: &Value, member: &Member, draft: &mut Draft) -> Result<bool> {
         let root = id.root();
-        if self.selection.verdict(id).is_some_and(|verdict| verdict.is_child) {
+        if self.selection.evaluation(id).is_some_and(|evaluation| evaluation.is_child) {
             draft.frozen.push(id.clone());
             return Ok(true);
         }
@@ -190,7 +191,7 @@ impl Drafter<'_> {
         }
         // The hub's copy may finish and go before the member has heard of it.
         if jobs::runs_to_its_end(manifest) && self.selection.places(&root) {
-            draft.is_personal = true;
+            draft.is_member_specific = true;
             return self.is_still_to_start(member, id);
         }
         Ok(false)

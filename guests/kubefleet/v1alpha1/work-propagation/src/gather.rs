@@ -20,9 +20,9 @@ pub const APPLIED_PLACEMENTS: Metric =
 pub const FAILED_PLACEMENTS: Metric =
     Metric::counter("placement_apply_failed_counter", "Times a placement began to fail.", &["name"]);
 /// The CRD's limit on `failedPlacements`.
-const MOST_FAILURES: usize = 1000;
+const MAX_FAILURES: usize = 1000;
 /// With the selection beside them, the failures have to fit in one object.
-const MOST_FAILURE_BYTES: usize = 768 << 10;
+const MAX_FAILURE_BYTES: usize = 768 << 10;
 /// A tally reads every member's Work, so one tally for each report is quadratic. Above this many members, tallies are
 /// rate limited.
 const MEMBERS_TALLIED_AT_ONCE: usize = 16;
@@ -58,26 +58,26 @@ fn report_of(member: &str, placement: &str) -> Result<Option<Reported>> {
 }
 
 #[derive(Deserialize)]
-struct Standing {
+struct MemberConditions {
     #[serde(default)]
     status: MemberClusterStatus,
 }
 
-impl View for Standing {
+impl View for MemberConditions {
     const FIELDS: &[&str] = &["/status/conditions"];
 }
 
 /// Why the member's report cannot be trusted, if it cannot.
-fn doubt_about(member: &str) -> Result<Option<String>> {
-    let Some(Standing { status }) = api::<MemberCluster>(None).get_view(member)? else { return Ok(None) };
-    let trouble = [HEARTBEAT, UNIQUE].iter().find_map(|name| conditions::find(&status.conditions, name));
-    Ok(trouble.map(|trouble| trouble.message.clone()))
+fn liveness_problem(member: &str) -> Result<Option<String>> {
+    let Some(MemberConditions { status }) = api::<MemberCluster>(None).get_view(member)? else { return Ok(None) };
+    let problem = [HEARTBEAT, UNIQUE].iter().find_map(|name| conditions::find(&status.conditions, name));
+    Ok(problem.map(|problem| problem.message.clone()))
 }
 
 #[derive(Default)]
 struct Tally<'a> {
     is_unscheduled: bool,
-    doubts: Vec<String>,
+    liveness_problems: Vec<String>,
     /// Warnings about objects that members have kept.
     warnings: Vec<String>,
     pending: Vec<&'a str>,
@@ -90,11 +90,11 @@ struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     fn add(&mut self, member: &'a str, work: Option<Reported>) {
-        let verdict = work.as_ref().filter(|work| !work.metadata.is_deleting()).and_then(|work| {
+        let outcome = work.as_ref().filter(|work| !work.metadata.is_deleting()).and_then(|work| {
             let applied = conditions::find(&work.status.conditions, APPLIED)?;
             (applied.observed_generation >= work.metadata.generation).then_some((Status::of(applied), &work.status))
         });
-        match verdict {
+        match outcome {
             None => self.pending.push(member),
             Some((Status::True, status)) => {
                 let applied = conditions::find(&status.conditions, APPLIED);
@@ -114,17 +114,21 @@ impl<'a> Tally<'a> {
                         condition: condition.clone(),
                     })
                 });
-                let fitting = failures.take(MOST_FAILURES - self.failures.len()).take_while(|failure| {
+                let fitting = failures.take(MAX_FAILURES - self.failures.len()).take_while(|failure| {
                     self.failure_bytes += serde_json::to_string(failure).map_or(0, |json| json.len());
-                    self.failure_bytes <= MOST_FAILURE_BYTES
+                    self.failure_bytes <= MAX_FAILURE_BYTES
                 });
                 self.failures.extend(fitting);
             }
         }
     }
 
-    fn verdict(&self) -> (Status, &'static str, String) {
-        let doubts = if self.doubts.is_empty() { String::new() } else { format!(". {}", messages::some(&self.doubts)) };
+    fn outcome(&self) -> (Status, &'static str, String) {
+        let liveness_problems = if self.liveness_problems.is_empty() {
+            String::new()
+        } else {
+            format!(". {}", messages::some(&self.liveness_problems))
+        };
         if !self.failed.is_empty() {
             let summary = || format!("Its Work says: {}", self.first_summary.as_deref().unwrap_or_default());
             let cause = self.failures.first().map_or_else(summary, |first| {
@@ -132,11 +136,11 @@ impl<'a> Tally<'a> {
             });
             let more = if self.failures.len() > 1 { " (status.failedPlacements has more)" } else { "" };
             let members = messages::some(&self.failed);
-            (Status::False, "ApplyFailed", format!("Applying failed on {members}. {cause}{more}{doubts}"))
+            (Status::False, "ApplyFailed", format!("Applying failed on {members}. {cause}{more}{liveness_problems}"))
         } else if self.is_unscheduled {
-            (Status::Unknown, PENDING, format!("{NOT_SCHEDULED}{doubts}"))
-        } else if !self.doubts.is_empty() {
-            (Status::Unknown, PENDING, messages::some(&self.doubts))
+            (Status::Unknown, PENDING, format!("{NOT_SCHEDULED}{liveness_problems}"))
+        } else if !self.liveness_problems.is_empty() {
+            (Status::Unknown, PENDING, messages::some(&self.liveness_problems))
         } else if !self.pending.is_empty() {
             // It names no members, or each one's report would cost a write.
             (Status::Unknown, PENDING, "Not every target has applied its Work yet".into())
@@ -178,10 +182,10 @@ fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {
     let is_unscheduled = conditions::status(&placement.status.conditions, SCHEDULED) != Some(Status::True);
     let mut tally = Tally { is_unscheduled, ..Tally::default() };
     for member in &placement.status.target_clusters {
-        tally.doubts.extend(doubt_about(member)?);
+        tally.liveness_problems.extend(liveness_problem(member)?);
         tally.add(member, report_of(member, placement.metadata.name())?);
     }
-    let (applied, reason, message) = tally.verdict();
+    let (applied, reason, message) = tally.outcome();
     let before = conditions::status(&placement.status.conditions, APPLIED);
     let mut status = placement.status.clone();
     status.failed_placements = tally.failures;
@@ -228,7 +232,7 @@ mod tests {
         for work in works {
             tally.add("member", work);
         }
-        (tally.verdict().0, tally.failures.len())
+        (tally.outcome().0, tally.failures.len())
     }
 
     #[test]
@@ -242,12 +246,12 @@ mod tests {
     fn a_report_counts_for_nothing_from_a_silent_member_or_on_an_outdated_selection() {
         for mut tally in [
             Tally { is_unscheduled: true, ..Tally::default() },
-            Tally { doubts: vec!["silent".into()], ..Tally::default() },
+            Tally { liveness_problems: vec!["silent".into()], ..Tally::default() },
         ] {
             tally.add("member", work(1, Status::True, 0));
-            assert_eq!(tally.verdict().0, Status::Unknown);
+            assert_eq!(tally.outcome().0, Status::Unknown);
             tally.add("other", work(1, Status::False, 1));
-            assert_eq!(tally.verdict().0, Status::False);
+            assert_eq!(tally.outcome().0, Status::False);
         }
     }
 
@@ -259,7 +263,7 @@ mod tests {
 
     #[test]
     fn failures_are_capped_and_a_work_can_fail_with_none() {
-        assert_eq!(tally([work(1, Status::False, 600), work(1, Status::False, 600)]), (Status::False, MOST_FAILURES));
+        assert_eq!(tally([work(1, Status::False, 600), work(1, Status::False, 600)]), (Status::False, MAX_FAILURES));
         assert_eq!(tally([work(1, Status::False, 0)]), (Status::False, 0));
     }
 }

@@ -14,7 +14,7 @@ use fleet_rules::member::containment::is_namespace;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Cluster, Context, Error, HostError, Result, Selector, conditions};
 
-use crate::selection::{Selection, Verdict};
+use crate::selection::{Evaluation, Selection};
 
 pub struct Selecting<'a> {
     exclusions: &'a Exclusions,
@@ -45,13 +45,12 @@ impl<'a> Selecting<'a> {
             let place = format!("resourceSelectors[{index}]");
             let objects =
                 if self.is_enabled(selector) { self.selected_by(selector).context(&place)? } else { Vec::new() };
-            let complaint =
-                objects.is_empty().then(|| format!("{place} ({}) matches nothing", self.describe(selector)));
-            selection.terms.push(Term::new(&json!(selector), complaint));
+            let mismatch = objects.is_empty().then(|| format!("{place} ({}) matches nothing", self.describe(selector)));
+            selection.terms.push(Term::new(&json!(selector), mismatch));
             for object in objects {
                 let (id, origin) = (ResourceId::of(&object), origin_of(text(&object["metadata"]["uid"])));
                 let manifest = Some(manifest::clean(object, &Default::default()));
-                if !selection.add(id.clone(), Verdict { manifest, origin, ..Verdict::default() }) {
+                if !selection.add(id.clone(), Evaluation { manifest, origin, ..Evaluation::default() }) {
                     return Err(Error::new(format!("{place} selects {id}, as an earlier one does")));
                 }
                 if is_namespace(&id) {
@@ -145,10 +144,10 @@ impl<'a> Selecting<'a> {
                 };
                 for object in objects {
                     let id = ResourceId::of(&object);
-                    if let Some(verdict) =
-                        self.judge(&id, object, Source::Cache, |owner| Ok(selection.places(owner)))?
+                    if let Some(evaluation) =
+                        self.evaluate(&id, object, Source::Cache, |owner| Ok(selection.places(owner)))?
                     {
-                        selection.add(id, verdict);
+                        selection.add(id, evaluation);
                     }
                 }
             }
@@ -164,13 +163,13 @@ impl<'a> Selecting<'a> {
 
     /// Decides how an object in a selected namespace is placed. Returns None if neither the current nor the earlier
     /// rules place it.
-    fn judge(
+    fn evaluate(
         &self,
         id: &ResourceId,
         object: Value,
         source: Source,
         is_placed: impl Fn(&ResourceId) -> Result<bool>,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<Evaluation>> {
         let is_listed = self.listed.contains(&id.identity());
         if stays_behind::is_generated(id, &object) {
             if !is_listed {
@@ -178,7 +177,7 @@ impl<'a> Selecting<'a> {
             }
         } else if self.has_placed_owner(&object, is_placed)? {
             let origin = origin_of(text(&object["metadata"]["uid"]));
-            return Ok(Some(Verdict { is_child: true, origin, ..Verdict::default() }));
+            return Ok(Some(Evaluation { is_child: true, origin, ..Evaluation::default() }));
         }
         let mut is_placed = !stays_behind::is_the_hubs_own(id, &object);
         let mut was_placed = !stays_behind::is_skipped_by_kubefleet(id, &object);
@@ -200,7 +199,7 @@ impl<'a> Selecting<'a> {
         }
         let origin = origin_of(text(&object["metadata"]["uid"]));
         let manifest = is_placed.then(|| manifest::clean(object.clone(), &written));
-        Ok(Some(Verdict::new(manifest, manifest::clean_as_kubefleet(object), was_placed, origin)))
+        Ok(Some(Evaluation::new(manifest, manifest::clean_as_kubefleet(object), was_placed, origin)))
     }
 
     /// An owner of a namespaced kind is in the same namespace, so it goes by its kind. The cache may not show it yet.
@@ -236,8 +235,8 @@ impl<'a> Selecting<'a> {
             return Ok(false);
         }
         let Some(object) = get_live(id)? else { return Ok(false) };
-        let verdict = self.judge(id, object, Source::Server, |owner| self.is_selected_live(owner))?;
-        Ok(verdict.is_some_and(|verdict| verdict.manifest.is_some() || verdict.is_child))
+        let evaluation = self.evaluate(id, object, Source::Server, |owner| self.is_selected_live(owner))?;
+        Ok(evaluation.is_some_and(|evaluation| evaluation.manifest.is_some() || evaluation.is_child))
     }
 
     fn matches_a_selector(&self, id: &ResourceId) -> Result<bool> {

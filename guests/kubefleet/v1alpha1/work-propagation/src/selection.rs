@@ -10,7 +10,7 @@ use serde_json::Value;
 
 /// What becomes of one of the hub's objects.
 #[derive(Default)]
-pub struct Verdict {
+pub struct Evaluation {
     /// None if it stays behind.
     pub manifest: Option<Value>,
     /// Set only if the rules of KubeFleet and release 0.1 give a different result.
@@ -26,7 +26,7 @@ pub struct Earlier {
     pub manifest: Option<Value>,
 }
 
-impl Verdict {
+impl Evaluation {
     /// `as_before` is the object under the earlier rules, which placed it if `was_placed`.
     pub fn new(manifest: Option<Value>, as_before: Value, was_placed: bool, origin: String) -> Self {
         let differs = manifest.as_ref() != was_placed.then_some(&as_before);
@@ -41,7 +41,7 @@ impl Verdict {
 #[derive(Default)]
 pub struct Selection {
     /// In the order in which they are applied.
-    objects: BTreeMap<Rank, (ResourceId, Verdict)>,
+    objects: BTreeMap<Rank, (ResourceId, Evaluation)>,
     /// The place in that order of each identity.
     ranks: BTreeMap<[String; 4], Rank>,
     pub terms: Vec<Term>,
@@ -60,22 +60,22 @@ pub struct Contents {
 
 impl Selection {
     /// Returns false if the object is there already.
-    pub fn add(&mut self, id: ResourceId, verdict: Verdict) -> bool {
+    pub fn add(&mut self, id: ResourceId, evaluation: Evaluation) -> bool {
         let rank = manifest::order(&id);
         self.ranks.insert(id.identity().map(String::from), rank.clone());
-        self.objects.insert(rank, (id, verdict)).is_none()
+        self.objects.insert(rank, (id, evaluation)).is_none()
     }
 
-    pub fn verdict(&self, id: &ResourceId) -> Option<&Verdict> {
-        self.objects.get(self.ranks.get(&id.identity().map(String::from))?).map(|(_, verdict)| verdict)
+    pub fn evaluation(&self, id: &ResourceId) -> Option<&Evaluation> {
+        self.objects.get(self.ranks.get(&id.identity().map(String::from))?).map(|(_, evaluation)| evaluation)
     }
 
     pub fn places(&self, id: &ResourceId) -> bool {
-        self.verdict(id).is_some_and(|verdict| verdict.manifest.is_some())
+        self.evaluation(id).is_some_and(|evaluation| evaluation.manifest.is_some())
     }
 
     pub fn placed(&self) -> impl Iterator<Item = (&ResourceId, &Value)> {
-        self.objects.values().filter_map(|(id, verdict)| Some((id, verdict.manifest.as_ref()?)))
+        self.objects.values().filter_map(|(id, evaluation)| Some((id, evaluation.manifest.as_ref()?)))
     }
 
     pub fn ids(&self) -> Vec<ResourceId> {
@@ -90,14 +90,14 @@ impl Selection {
         held: impl Fn(&ResourceId) -> Option<&'a Value>,
     ) -> Contents {
         let mut contents = Contents::default();
-        for (id, verdict) in self.objects.values() {
-            let earlier = verdict.earlier.as_ref().filter(|earlier| {
+        for (id, evaluation) in self.objects.values() {
+            let earlier = evaluation.earlier.as_ref().filter(|earlier| {
                 unchanged.is_none_or(|unchanged| unchanged.contains(&earlier.fingerprint))
                     && earlier.manifest.is_some() == held(id).is_some()
             });
-            let mut manifest = earlier.map_or(&verdict.manifest, |earlier| &earlier.manifest).clone();
+            let mut manifest = earlier.map_or(&evaluation.manifest, |earlier| &earlier.manifest).clone();
             if let (Some(manifest), Some(Earlier { manifest: Some(on_the_hub), .. })) =
-                (&mut manifest, &verdict.earlier)
+                (&mut manifest, &evaluation.earlier)
             {
                 manifest::keep_placed_class(manifest, on_the_hub, held(id).unwrap_or_default());
             }
@@ -120,13 +120,13 @@ mod tests {
         for (kind, manifest, was_placed) in
             [("Secret", None, true), ("Service", Some("new"), true), ("Endpoints", Some("new"), false)]
         {
-            let verdict = Verdict::new(
+            let evaluation = Evaluation::new(
                 manifest.map(|form| json!([kind, form])),
                 json!([kind, version]),
                 was_placed,
                 String::new(),
             );
-            selection.add(ResourceId { kind: kind.into(), ..Default::default() }, verdict);
+            selection.add(ResourceId { kind: kind.into(), ..Default::default() }, evaluation);
         }
         selection
     }

@@ -21,7 +21,7 @@ use crate::draft::{self, Delivered, Draft, Drafter, Reported};
 
 const PLACEMENT_LABEL: &str = "work.fleet.azure.com/placement-name";
 const HASH_ANNOTATION: &str = "work.fleet.azure.com/spec-hash-value";
-/// Each write holds a copy of the manifests, so this bounds the memory of a pass however many targets there are.
+/// Each write holds a copy of the manifests, so this bounds the memory of a reconcile however many targets there are.
 const WRITES_AT_ONCE: usize = 16;
 
 /// How a delivery went.
@@ -178,7 +178,7 @@ impl Works<'_> {
         let hash = (draft.changes_spec || work.is_none())
             .then(|| fleet_api::size::check(&draft.manifests).map(|()| hash::of_workload(&draft.manifests)));
         let prepared = Rc::new(Prepared { draft, hash });
-        if !prepared.draft.is_personal {
+        if !prepared.draft.is_member_specific {
             self.shared = Some((work, prepared.clone()));
         }
         Ok(prepared)
@@ -193,7 +193,7 @@ impl Works<'_> {
     /// A member keeps its objects while it has no Work, and an agent other than ours prunes what its new one lacks.
     fn confirm_listed(&mut self) -> Result<()> {
         let Drafter { placement, selection, selecting, .. } = self.drafter;
-        for id in placement.status.selected_resources.iter().filter(|id| selection.verdict(id).is_none()) {
+        for id in placement.status.selected_resources.iter().filter(|id| selection.evaluation(id).is_none()) {
             if let Err(cause) = selecting.confirm_unselected(id) {
                 self.delivery.unconfirmed.insert(id.clone());
                 return Err(cause);

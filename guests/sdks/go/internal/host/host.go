@@ -142,11 +142,11 @@ type Policy struct {
 
 type Request struct{ Controller, Namespace, Name, Object, Config, Memo string }
 
-// Outcome is a pass's success or its failure.
+// Outcome is a reconcile's success or its failure.
 type Outcome struct {
 	Err      error
 	Terminal bool
-	WaitMs   uint64 // Until the next pass or the retry. Zero is absent.
+	WaitMs   uint64 // Until the next reconcile or the retry. Zero is absent.
 	Memo     string
 }
 

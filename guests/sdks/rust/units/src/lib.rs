@@ -9,7 +9,7 @@ pub const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 pub const NANO_DIGITS: i32 = 9;
 pub const NANOS_IN_ONE: i128 = 1_000_000_000;
 /// The API server cuts a quantity with a binary suffix down to this.
-const MOST_BINARY_NANOS: i128 = i64::MAX as i128 * NANOS_IN_ONE;
+const MAX_BINARY_NANOS: i128 = i64::MAX as i128 * NANOS_IN_ONE;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub enum Notation {
@@ -31,7 +31,7 @@ pub fn quantity(text: &str) -> Option<(i128, Notation)> {
     let nanos = number.times(factor, i64::from(exponent) + i64::from(NANO_DIGITS));
     let nanos = nanos.and_then(|nanos| nanos.whole.checked_add(nanos.has_remainder.into()));
     let nanos = match notation {
-        Notation::Binary => nanos.unwrap_or(i128::MAX).min(MOST_BINARY_NANOS),
+        Notation::Binary => nanos.unwrap_or(i128::MAX).min(MAX_BINARY_NANOS),
         _ => nanos?,
     };
     Some((if text.starts_with('-') { -nanos } else { nanos }, notation))

@@ -10,13 +10,13 @@ use crate::ResourceId;
 const SLOW: Duration = Duration::from_secs(3);
 
 /// Only the time of slow requests counts, so a large Work on a healthy member is done in one reconcile.
-pub struct Pace {
+pub struct SlowRequestBudget {
     left: Duration,
     slow_kinds: BTreeSet<(String, String)>,
 }
 
-impl Pace {
-    pub fn allowing(slow_time: Duration) -> Self {
+impl SlowRequestBudget {
+    pub fn new(slow_time: Duration) -> Self {
         Self { left: slow_time, slow_kinds: BTreeSet::new() }
     }
 
@@ -42,7 +42,7 @@ impl Pace {
 }
 
 /// Starts the list at a random item, so that items which fail slowly do not always starve the same later ones.
-pub fn take_turns<T>(items: &mut [T]) {
+pub fn rotate_randomly<T>(items: &mut [T]) {
     if !items.is_empty() {
         items.rotate_left(usize::from(u16::from_le_bytes(wasmfleet_sdk::random())) % items.len());
     }
