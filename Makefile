@@ -29,14 +29,26 @@ REMAP_PATHS = $(shell printf '"--remap-path-prefix=%s=crates",' "$${CARGO_HOME:-
 BUILD_GUESTS = $(CARGO) build --locked --profile guest --target $(WASM) --config 'target.$(WASM).rustflags=[$(REMAP_PATHS)]'
 # Most end-to-end tests wait for a server, so more of them than there are cores run well together.
 TEST_THREADS ?= 6
+# The slow tests are marked `#[ignore]`. They run in test-all, and when ONLY names them.
+SLOW := $(if $(ONLY),--include-ignored)
 
-.PHONY: demo test lint fmt unit e2e build guests builtins crates dist languages install shell rust control-plane linters test-tools
+.PHONY: demo test test-all lint fmt unit e2e build guests builtins crates dist languages install shell rust control-plane linters test-tools
 .NOTPARALLEL:
 
-demo: build control-plane
-	@python3 scripts/demo.py $(CARGO_TARGET_DIR)/debug/wasmfleet $(WASMFLEET_GUESTS)
+demo:
+	@echo '== Step 1 of 4: install Rust and the Kubernetes control plane'
+	@$(MAKE) --no-print-directory crates control-plane
+	@echo '== Step 2 of 4: build the controllers as WebAssembly'
+	@$(MAKE) --no-print-directory guests GUESTS='$(BUILTINS) puppet'
+	@echo '== Step 3 of 4: build the host, which takes longest'
+	$(CARGO) build --locked --profile demo -p wasmfleet
+	@echo '== Step 4 of 4: run a local fleet'
+	@python3 scripts/demo.py $(CARGO_TARGET_DIR)/demo/wasmfleet $(WASMFLEET_GUESTS)
 
 test: lint unit e2e
+
+test-all: SLOW := --include-ignored
+test-all: test
 
 lint: guests linters test-tools lint-go lint-python lint-js
 	$(CARGO) fmt --all --check
@@ -58,7 +70,7 @@ unit: build unit-go unit-python unit-js
 	$(CARGO) test --locked --quiet --workspace --doc -- $(ONLY)
 
 e2e: build control-plane test-tools
-	$(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
+	$(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(SLOW) $(addprefix --skip=,$(SKIP)) $(ONLY)
 
 build: guests
 	$(CARGO) build --locked --workspace --all-targets

@@ -14,7 +14,7 @@ bench: guests baseline control-plane js-tools python-tools
 	$(CARGO) build --locked --release -p wasmfleet -p bench
 	$(call run_bench,release,full) --runs $(RUNS) $(ONLY)
 
-test: tiny-bench
+test-all: tiny-bench
 tiny-bench: build baseline control-plane js-tools python-tools
 	$(call run_bench,debug,tiny) --tiny --runs 1
 

@@ -1,5 +1,5 @@
 FAULTS ?= 1000
-E2E := $(CARGO) test --locked --workspace --test e2e --
+E2E := $(CARGO) test --locked --workspace --test e2e -- --include-ignored
 
 .PHONY: soak planted lint-planted
 

@@ -211,3 +211,10 @@ fn the_binary_holds_a_bundled_module_once() {
     let module = std::fs::read(crate::support::guest("work-applier")).unwrap();
     assert_eq!(binary.windows(module.len()).filter(|window| *window == module).count(), 1);
 }
+
+#[test]
+fn no_bundled_module_holds_a_path_of_the_machine_that_built_it() {
+    for name in std::env::var("WASMFLEET_BUILTINS").unwrap().split_whitespace() {
+        crate::support::assert_holds_no_local_path(guest(name).as_ref(), &["registry/src".as_ref()]);
+    }
+}

@@ -7,12 +7,13 @@ use crate::support::kube::*;
 use crate::support::project::Project;
 use crate::support::proxy::Proxy;
 use crate::support::stage::Stage;
-use crate::support::{assert_contains, assert_has, repository, until};
+use crate::support::{assert_contains, assert_has, assert_holds_no_local_path, repository, until};
 
 /// A project of the stage's name, built and tested as it was written, and then moved to the stage's namespace.
 async fn tested(name: &'static str, flags: &[&str]) -> (Project, Stage) {
     let project = Project::new(name, flags).await;
     assert_contains(project.succeeds(&["build"]).await, "Built module.wasm");
+    assert_holds_no_local_path(&project.dir.join("module.wasm"), &[&project.dir]);
     let report = project.succeeds(&["test"]).await;
     assert_contains(&report, "2 passed, 0 failed");
     assert!(!report.contains("not used") && !report.contains("Built") && !report.contains("warning"), "{report}");
@@ -164,8 +165,9 @@ async fn deploy_watch_swaps_on_each_save_and_outlasts_a_mistake() {
 #[tokio::test]
 async fn typescript_builds_and_an_exception_names_its_own_line() {
     let project = Project::new("typed", &["--lang", "js", "--policy"]).await;
-    let typed = "export function judge(deployment: { spec?: any }, exempt: string[]) {\n  if (deployment.spec) throw new Error(\"typed\");";
-    project.write("guest.ts", project.read("guest.js").replace("export function judge(deployment, exempt) {", typed));
+    let typed = "export function evaluate(deployment: { spec?: any }, exempt: string[]) {\n  if (deployment.spec) throw new Error(\"typed\");";
+    project
+        .write("guest.ts", project.read("guest.js").replace("export function evaluate(deployment, exempt) {", typed));
     project.edit("package.json", "guest.js", "guest.ts");
     let line = 1 + project.read("guest.ts").lines().position(|line| line.contains("throw")).unwrap();
     assert_contains(project.run(&["test"]).await.unwrap_err(), &format!("guest.ts:{line}"));

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::toolchain::{CARGO, RUSTC};
 use super::wrap;
@@ -26,6 +26,15 @@ impl RustTarget {
     }
 }
 
+/// A setting for cargo. Panic messages name source files, whose paths would tell of the author's machine.
+fn remap_paths(sysroot: &str) -> String {
+    let default_home = || std::env::home_dir().unwrap_or_default().join(".cargo");
+    let cargo_home = std::env::var_os("CARGO_HOME").map_or_else(default_home, Into::into);
+    let flags =
+        [format!("--remap-path-prefix={}=cargo", cargo_home.display()), format!("--remap-path-prefix={sysroot}=rust")];
+    format!("build.rustflags={}", json!(flags))
+}
+
 pub async fn build(dir: &Path, wanted: Option<RustTarget>) -> Result<Vec<u8>> {
     let root = RUSTC.finish(&mut RUSTC.command(dir, &["--print", "sysroot"])).await?;
     let is_installed = |target: &&str| Path::new(root.trim()).join("lib/rustlib").join(target).is_dir();
@@ -38,7 +47,8 @@ pub async fn build(dir: &Path, wanted: Option<RustTarget>) -> Result<Vec<u8>> {
     };
     eprintln!("Running cargo for {target}, which fetches what Cargo.toml names from crates.io");
     let arguments = ["rustc", "--lib", "--release", "--target", target, "--message-format", "json-render-diagnostics"];
-    let messages = CARGO.finish(&mut CARGO.command(dir, &[&arguments[..], &["--", INITIAL_HEAP]].concat())).await?;
+    let flags = ["--config", &remap_paths(root.trim()), "--", INITIAL_HEAP];
+    let messages = CARGO.finish(&mut CARGO.command(dir, &[&arguments[..], &flags].concat())).await?;
     let files = |line: &str| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned();
     let mut files = messages.lines().rev().filter_map(files).flatten();
     let file = files.find(|file| file.as_str().is_some_and(|file| file.ends_with(".wasm")));
