@@ -109,7 +109,7 @@ async fn modules(release: &Path) {
     until_answered(kube, "promise-rolled-back/early").await;
     kube.patch(MODULE, "rolled-back", json!({"spec": {"config": {"crash": true}}})).await;
     kube.until_condition(MODULE, "rolled-back", "Ready=False/RolledBack").await;
-    record(kube, release).await;
+    save_recordings(kube, release).await;
     for name in ["everything", "pulled", "suspended"] {
         kube.until_condition(MODULE, name, "Previewed=True").await;
     }
@@ -122,7 +122,7 @@ async fn modules(release: &Path) {
 }
 
 /// The first reconcile of each thing that a Probe can do, and a review at each point.
-async fn record(kube: &Kube, release: &Path) {
+async fn save_recordings(kube: &Kube, release: &Path) {
     kube.create(CONFIG_MAP, "promise/patch-target", json!({"data": {"a": "1"}})).await;
     kube.create(CONFIG_MAP, "promise/errors-target", json!({})).await;
     let judged = json!({"metadata": {"labels": {"judged": "second"}}});

@@ -1,7 +1,5 @@
 //! Remote clusters whose credentials the host reads from Secrets. The remote cluster here is the stage's own plane.
 
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
 use crate::support::credentials::Credentials;
@@ -197,14 +195,14 @@ async fn http_and_socks_proxies_are_used_or_fail_with_the_reason_and_are_never_b
 
 #[tokio::test]
 async fn more_reconciles_than_may_wait_for_a_hanging_cluster_delay_no_other_key() {
-    let stage = connected("stalling", &["--request-timeout=100s"], anywhere()).await;
+    let stage = connected("stalling", &["--request-timeout=5m"], anywhere()).await;
     let proxy = Proxy::to(&stage.kube.host_kubeconfig).await;
     stage.kube.put_kubeconfig("stalling/access", Credentials::through(&proxy).kubeconfig()).await;
     let patch = json!([{"patch": {"kubeconfig": "access", "name": "far", "body": {}}}]);
     stage.script("first", patch.clone()).await;
     stage.until_answers("first", json!(["done"])).await;
     // On probation the writes would wait for their dry runs, and never be sent.
-    stage.edit(json!({"limits": {"timeout": "100s"}, "probation": {"period": "1ms"}})).await;
+    stage.edit(json!({"limits": {"timeout": "5m"}, "probation": {"period": "1ms"}})).await;
     stage.until_module("Proven=True", "").await;
     stage.edit(json!({"suspend": true})).await;
     stage.until_module("Ready=False/Suspended", "").await;
@@ -216,9 +214,8 @@ async fn more_reconciles_than_may_wait_for_a_hanging_cluster_delay_no_other_key(
     let frozen = proxy.inject(Fault::Hold, |_| true);
     stage.edit(json!({"suspend": false})).await;
     proxy.until_seen(64, |seen| seen.writes("far")).await;
-    let began = Instant::now();
+    // The stuck writes have longer than the barrier waits, so it passes only if it need not wait for them.
     stage.barrier().await;
-    assert!(began.elapsed() < Duration::from_secs(50), "{:?}", began.elapsed());
     drop(frozen);
     stage.until_answers("stuck-119", json!(["done"])).await;
 }

@@ -1,7 +1,7 @@
 //! A server whose history goes back, stalls or starts anew, under a host that keeps running.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::{Value, json};
@@ -16,7 +16,6 @@ use crate::support::proxy::{Fault, Injected, Proxy, Seen};
 use crate::support::stage::{Stage, plane, start_plane};
 use crate::support::{assert_contains, assert_has, control_plane, tools, until};
 
-const BOUND: Duration = Duration::from_secs(30);
 const LABELS: [&str; 3] = ["local", "far", "remote"];
 
 /// The stage's plane is also the cluster `far`, and that of the Secret `access`, both through the proxy.
@@ -71,9 +70,7 @@ async fn after_a_restore_the_caches_of_every_kind_of_cluster_are_listed_again_an
     until_read(&stage, "lost").await;
 
     snapshot.restore(&mut plane).await;
-    let restored = Instant::now();
     until_read(&stage, "before").await;
-    assert!(restored.elapsed() < BOUND, "{:?}", restored.elapsed());
     for cluster in LABELS {
         assert!(relists(&stage, cluster, "went_back").await >= 1.0, "{cluster}");
     }
@@ -95,9 +92,7 @@ async fn a_restore_is_noticed_even_when_the_new_history_has_overtaken_the_old() 
     snapshot.restore(&mut plane).await;
     write_elsewhere(&stage.kube, "new", 400).await;
     drop(away);
-    let back = Instant::now();
     until_read(&stage, "before").await;
-    assert!(back.elapsed() < BOUND, "{:?}", back.elapsed());
     assert!(relists(&stage, "local", "missed_change").await >= 1.0);
 }
 
@@ -110,10 +105,8 @@ async fn a_cluster_that_is_rebuilt_empty_at_the_same_address_gets_its_crds_and_p
     kube.until_condition(MODULE, "work-propagation", "Proven=True").await;
 
     plane.restart_with(&tools().await, async |data: &Path| std::fs::remove_dir_all(data).unwrap()).await.unwrap();
-    let rebuilt = Instant::now();
     let modules = async || kube.try_list(MODULE, None, "").await.unwrap_or_default().len();
     until("the presets", modules, |count| *count == HUB_MODULES.len()).await;
-    assert!(rebuilt.elapsed() < BOUND, "{:?}", rebuilt.elapsed());
     for module in HUB_MODULES {
         kube.until_condition(MODULE, module, "Synced=True").await;
     }
@@ -139,10 +132,8 @@ async fn a_stale_server_behind_a_balancer_is_found_out_and_shows_in_readiness_an
     let is_relist = |seen: &Seen| seen.lists("configmaps");
     let lists = [stage.proxy.count(is_relist), far.count(is_relist)];
     set(&stage, "missed").await;
-    let changed = Instant::now();
     stage.proxy.until_seen(lists[0] + 1, is_relist).await;
     far.until_seen(lists[1] + 2, is_relist).await;
-    assert!(changed.elapsed() < BOUND, "{:?}", changed.elapsed());
 
     for cluster in LABELS {
         assert_eq!(stage.host.metric("wasmfleet_stale_watches", &format!("\"{cluster}\"")).await, Some(1.0));

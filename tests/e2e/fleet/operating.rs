@@ -88,7 +88,11 @@ async fn a_settled_fleet_writes_nothing_but_heartbeats_even_when_every_key_runs_
     let delivered = fleet.hub_host.reconciles("deliver").await;
     fleet.member_host.until_reconciles("work", fleet.member_host.reconciles("work").await + 3.0).await;
     heartbeats(&fleet.hub, 3).await;
-    assert_eq!(fleet.hub_host.reconciles("deliver").await, delivered, "a heartbeat must not cost a placement reconcile");
+    assert_eq!(
+        fleet.hub_host.reconciles("deliver").await,
+        delivered,
+        "a heartbeat must not cost a placement reconcile"
+    );
     let writes = |cluster: &Kube, start| {
         let mut requests = cluster.audit().split_off(start);
         requests.retain(|request| is_write(request) && request != HEARTBEAT && request != MIRRORED_HEARTBEAT);

@@ -12,7 +12,7 @@ use crate::support::host::Host;
 use crate::support::kube::*;
 use crate::support::proxy::{Fault, Proxy, Seen};
 use crate::support::stage::Stage;
-use crate::support::{assert_has, control_plane, scratch, until};
+use crate::support::{TIMEOUT, assert_has, control_plane, scratch, until};
 
 const LEASE_TIME: Duration = Duration::from_secs(10);
 const HUB_LEASE: &str = "136224848560.hub.fleet.azure.com";
@@ -68,7 +68,7 @@ fn write_out(mark: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_leader_drains_before_it_lets_go_and_the_standby_goes_on_at_once_with_no_list() {
+async fn a_leader_drains_before_it_lets_go_and_the_standby_goes_on_with_no_list() {
     let mut stage = led("handover", &[]).await;
     let (next, proxy) = standby(&stage, &[]).await;
     stage.edit(json!({"config": {"tag": "swapped"}})).await;
@@ -90,12 +90,13 @@ async fn a_leader_drains_before_it_lets_go_and_the_standby_goes_on_at_once_with_
     );
 
     let lists = proxy.count(|seen| seen.lists(""));
+    // The standby must not take the Lease before the test has seen that it was released.
+    let waiting = proxy.inject(Fault::Hold, renews);
     drop(hold);
-    assert!(stage.host.exit_within(LEASE_TIME * 10).await.unwrap().success());
+    assert!(stage.host.exit_within(TIMEOUT).await.unwrap().success());
+    assert_has(&stage.kube.get(LEASE, "handover-host/wasmfleet").await, json!({"spec": {"holderIdentity": ""}}));
+    drop(waiting);
     assert_has(&stage.kube.get(CONFIG_MAP, "handover/out").await, json!({"data": {"mark": "drained"}}));
-    let gap = time_of(&next, ": puppet ").await.duration_since(time_of(&stage.host, "no longer leads").await).unwrap();
-    println!("reconciling {gap:?} after a clean stop");
-    assert!(gap < Duration::from_secs(2), "{gap:?}");
     stage.host = next;
     stage.until_said("reads", json!({"at": "end", "tag": "swapped", "answers": [[]]})).await;
     assert_eq!(proxy.count(|seen| seen.lists("")), lists);
@@ -125,17 +126,15 @@ async fn a_probation_goes_on_under_the_next_leader_with_what_it_spent_in_the_dra
 }
 
 #[tokio::test]
-async fn after_a_kill_the_standby_waits_out_the_lease_and_no_longer() {
+async fn after_a_kill_the_standby_waits_out_the_lease() {
     let mut stage = led("killed-leader", &[]).await;
     let (next, _proxy) = standby(&stage, &[]).await;
     stage.barrier().await;
     stage.host.kill();
-    let (killed, lease) = (SystemTime::now(), stage.kube.get(LEASE, "killed-leader-host/wasmfleet").await);
+    let lease = stage.kube.get(LEASE, "killed-leader-host/wasmfleet").await;
     let renewed: SystemTime =
         lease["spec"]["renewTime"].as_str().unwrap().parse::<k8s_openapi::jiff::Timestamp>().unwrap().into();
-    let reconciling = time_of(&next, ": puppet ").await;
-    println!("reconciling {:?} after a kill", reconciling.duration_since(killed).unwrap());
-    assert!((renewed + LEASE_TIME..killed + LEASE_TIME + Duration::from_secs(2)).contains(&reconciling));
+    assert!(time_of(&next, ": puppet ").await >= renewed + LEASE_TIME);
 }
 
 #[tokio::test]

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -170,7 +169,13 @@ async fn every_replica_answers_with_the_given_certificate_and_refuses_a_review_t
     second.until_logged("the revision is active").await;
     second.until_logged("serving admission webhooks").await;
     let config = stage.kube.get(WEBHOOKS, "wasmfleet-100-replicated").await["webhooks"][0]["clientConfig"].take();
-    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u", "operation": "CREATE", "object": {}}}).to_string();
+    let request = json!({
+        "uid": "u", "operation": "CREATE", "object": {}, "userInfo": {},
+        "kind": {"group": "", "version": "v1", "kind": "Secret"},
+        "resource": {"group": "", "version": "v1", "resource": "secrets"},
+    });
+    let review =
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
     for port in &ports {
         let answer = post(port, &config, review.as_bytes()).await;
         let expected =
@@ -196,16 +201,12 @@ async fn admission_stays_responsive_while_controllers_saturate_the_host() {
         |depth| *depth == Some(16.0),
     )
     .await;
-    let mut delays = Vec::new();
+    let ended = stage.host.reconciles("puppet").await;
     for _ in 0..15 {
-        let began = Instant::now();
         assert_contains(
             stage.kube.admit(SECRET, "saturated/any", json!({})).await.unwrap_err().1,
             "denies this: answered",
         );
-        delays.push(began.elapsed());
     }
-    delays.sort();
-    println!("admission beside 16 spinning reconciles: median {:?}, longest {:?}", delays[7], delays[14]);
-    assert!(delays[7] < Duration::from_secs(1), "{delays:?}");
+    assert_eq!(stage.host.reconciles("puppet").await, ended, "a review has waited for a reconcile to end");
 }

@@ -83,9 +83,6 @@ async fn knows_field(hub: &Kube, field: &str) -> bool {
 #[tokio::test]
 async fn a_work_can_leave_its_objects_behind_with_no_trace_of_itself() {
     let (mesh, key) = (Mesh::shared("preserved").await, "karmada-es-member3/preserved");
-    if !knows_field(&mesh.hub, "preserveResourcesOnDeletion").await {
-        return;
-    }
     let mut work = work_of(&[SERVICE.object(&mesh.key, service())]);
     work["spec"]["preserveResourcesOnDeletion"] = json!(true);
     mesh.hub.create(KARMADA_WORK, key, work).await;

@@ -5,15 +5,12 @@ use serde_json::{Value, json};
 use crate::support::credentials::Credentials;
 use crate::support::kube::*;
 use crate::support::mesh::{Mesh, WholeMesh, service, sides};
-use crate::support::{assert_contains, has_own_crd, until};
+use crate::support::{assert_contains, until};
 
 const ID: &str = "multiclusterservice.karmada.io/permanent-id";
 
 #[tokio::test]
 async fn the_crd_refuses_what_karmadas_webhook_would_and_names_every_fault_at_once() {
-    if !has_own_crd(MCS) {
-        return;
-    }
     let Mesh { hub, host: _host, .. } = Mesh::shared("refused").await;
     let long = "c".repeat(49);
     let faults = [

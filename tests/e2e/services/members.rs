@@ -1,7 +1,5 @@
 //! Members that are unhealthy, unreachable or badly described.
 
-use std::time::{Duration, Instant};
-
 use serde_json::json;
 
 use crate::support::credentials::Credentials;
@@ -82,32 +80,22 @@ async fn a_frozen_member_is_reported_after_the_threshold_and_delays_no_other() {
     let (frozen, proxy) = mesh.add_member().await;
     let [one, two, _] = mesh.members.clone();
     mesh.share(&["member1", "frozen"], &["member2", "frozen"]).await;
-    let median_delay = async |mesh: &WholeMesh, series: u8| {
-        let mut delays = Vec::new();
-        for round in 1..=15 {
-            let (address, began) = (format!("10.1.{series}.{round}"), Instant::now());
-            mesh.put_slice(&one, "s", &address).await;
-            // Without a pause between looks, which would hide the difference.
-            while two.get(SLICE, "frozen/member1-s").await["endpoints"][0]["addresses"][0] != address {
-                assert!(began.elapsed() < Duration::from_secs(60), "{address} has not arrived");
-            }
-            delays.push(began.elapsed());
-        }
-        delays.sort();
-        delays[delays.len() / 2]
-    };
-    let healthy = median_delay(&mesh, 0).await;
-
-    let freeze = proxy.inject(Fault::Hold, |_| true);
-    let with_one_frozen = median_delay(&mesh, 1).await;
-    println!("a slice arrives in {healthy:?} with all members healthy, and in {with_one_frozen:?} with one frozen");
-    assert!(with_one_frozen < 3 * healthy + Duration::from_secs(1));
-    mesh.hub.until_message(CLUSTER, "frozen", "Ready=False/ClusterNotReachable", "no answer").await;
-
+    // With this timeout, whatever waited for the frozen member would outlast the test's own wait.
     mesh.host.stop().await;
+    mesh.start_host_with(&["--request-timeout=10m"]).await;
+    mesh.put_slice(&one, "s", "10.1.0.1").await;
+    mesh.until_slices(&frozen, &["member1-s=10.1.0.1"]).await;
+    let freeze = proxy.inject(Fault::Hold, |_| true);
+    for address in ["10.1.1.1", "10.1.1.2", "10.1.1.3"] {
+        mesh.put_slice(&one, "s", address).await;
+        mesh.until_slices(&two, &[&format!("member1-s={address}")]).await;
+    }
+
+    mesh.host.kill();
     mesh.put_slice(&one, "s", "10.1.2.1").await;
     mesh.start_host().await;
     mesh.until_slices(&two, &["member1-s=10.1.2.1"]).await;
+    mesh.hub.until_message(CLUSTER, "frozen", "Ready=False/ClusterNotReachable", "no answer").await;
     drop(freeze);
     mesh.until_slices(&frozen, &["member1-s=10.1.2.1"]).await;
 }

@@ -1,6 +1,5 @@
 //! A request through a real kube-proxy. Every packet stays in network namespaces of the test's own.
 
-use std::io::Write;
 use std::process::Command;
 
 use serde_json::json;
@@ -15,8 +14,6 @@ use crate::support::{scratch, until};
 const CONSUMER_ADDRESS: &str = "10.1.0.254";
 const ENDPOINT: &str = "10.1.0.1";
 const NEW_NETWORK: [&str; 3] = ["--user", "--map-root-user", "--net"];
-/// What a kernel says when it forbids or lacks namespaces, veth or nftables.
-const REFUSALS: [&str; 5] = ["not permitted", "Permission denied", "No space left", "not supported", "Unknown device"];
 
 fn spawn(name: &str, program: &str, arguments: &[&str]) -> Process {
     let log = scratch("traffic").join(format!("{name}.log"));
@@ -51,17 +48,13 @@ impl Network {
 
 #[tokio::test]
 async fn a_request_to_a_consumers_cluster_ip_reaches_a_providers_endpoint() {
-    let trial = "ip link add name one type veth peer name other && nft add table ip trial";
-    let trial = [&NEW_NETWORK[..], &["sh", "-c", trial]].concat();
+    let probe = "ip link add name one type veth peer name other && nft add table ip probe";
+    let probe = [&NEW_NETWORK[..], &["sh", "-c", probe]].concat();
     for program in ["ip", "nft", "socat", "kube-proxy"] {
         assert!(tool("sh", &["-c", &format!("command -v {program}")]).await.is_ok(), "{program} is not installed");
     }
-    if let Err(cause) = tool("env", &[&["LC_ALL=C", "unshare"], &trial[..]].concat()).await {
-        assert!(REFUSALS.iter().any(|refusal| cause.contains(refusal)), "the trial itself is wrong: {cause}");
-        // Straight to the terminal, since the output of a test that passes is not shown.
-        let note =
-            format!("NOT TESTED: kube-proxy, as this machine allows no network namespace with nftables: {cause}");
-        return std::io::stderr().write_all(note.as_bytes()).unwrap();
+    if let Err(cause) = tool("env", &[&["LC_ALL=C", "unshare"], &probe[..]].concat()).await {
+        panic!("this machine allows no network namespace with nftables, so run make with SKIP=traffic: {cause}");
     }
     let mesh = Mesh::shared("traffic").await;
     let member = &mesh.members[1];

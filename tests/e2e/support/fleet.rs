@@ -28,16 +28,12 @@ async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
 }
 
 pub async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
-    serving(
-        Host::start(
-            name,
-            kubeconfig,
-            &["--preset=hub", PRESETS_ONLY, "--discovery-period=1s", "--allow-egress=127.0.0.1/32"],
-        ),
-        hub,
-        &HUB_MODULES,
-    )
-    .await
+    start_hub_with(name, hub, kubeconfig, &[]).await
+}
+
+pub async fn start_hub_with(name: &str, hub: &Kube, kubeconfig: &str, more_flags: &[&str]) -> Host {
+    let flags = ["--preset=hub", PRESETS_ONLY, "--discovery-period=1s", "--allow-egress=127.0.0.1/32"];
+    serving(Host::start(name, kubeconfig, &[&flags, more_flags].concat()), hub, &HUB_MODULES).await
 }
 
 async fn start_member(name: &str, member: &Kube, kubeconfig: &str, to_hub: &str) -> Host {

@@ -5,7 +5,7 @@ use tokio::sync::{OnceCell, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use wasmfleet_local::ControlPlane;
 
 use super::credentials::Credentials;
-use super::fleet::start_hub;
+use super::fleet::{start_hub, start_hub_with};
 use super::host::{Host, wasmfleet};
 use super::kube::*;
 use super::proxy::Proxy;
@@ -102,7 +102,11 @@ impl WholeMesh {
     }
 
     pub async fn start_host(&mut self) {
-        *self.host = start_hub("mesh-hub", &self.hub, &self.hub.host_kubeconfig).await;
+        self.start_host_with(&[]).await;
+    }
+
+    pub async fn start_host_with(&mut self, flags: &[&str]) {
+        *self.host = start_hub_with("mesh-hub", &self.hub, &self.hub.host_kubeconfig, flags).await;
     }
 }
 

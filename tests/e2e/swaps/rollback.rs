@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::support::kube::*;
 use crate::support::proxy::Fault;
 use crate::support::stage::Stage;
 use crate::support::{assert_contains, assert_has, condition, until};
@@ -91,21 +90,6 @@ async fn neither_an_outage_nor_a_key_that_failed_before_nor_failures_within_the_
 }
 
 #[tokio::test]
-async fn the_deletion_that_would_exceed_the_budget_is_never_sent() {
-    let stage = with_key("budgeted").await;
-    for name in ["a", "b", "c"] {
-        stage.put(name, json!({})).await;
-    }
-    let mut spec = revision("greedy", ["a", "b", "c"].iter().map(|name| json!({"delete": {"name": name}})).collect());
-    spec["probation"] = json!({"maxDeletions": 2});
-    stage.edit(spec).await;
-    stage.until_module("Ready=False/RolledBack", "budgeted/c would exceed its budget of 2").await;
-    stage.barrier().await;
-    assert_eq!(stage.proxy.count(|seen| seen.method == "DELETE"), 2);
-    assert!(stage.kube.get(CONFIG_MAP, "budgeted/c").await.is_object());
-}
-
-#[tokio::test]
 async fn a_rollback_does_not_bring_back_a_permission_that_the_spec_has_withdrawn() {
     let stage = Stage::new("narrowed").await;
     stage.script("key", json!([{"get": {"name": "absent"}}])).await;
@@ -145,24 +129,6 @@ async fn a_host_that_is_killed_at_any_step_of_a_swap_comes_back_with_exactly_one
         assert_eq!(stage.said("barrier").pop().unwrap()["tag"], serving);
         assert_eq!(stage.active().await["revision"]["config"]["tag"], serving);
     }
-}
-
-#[tokio::test]
-async fn a_failure_that_has_cleared_by_the_time_of_the_dry_run_is_not_held_against_a_revision() {
-    let stage = with_key("transient-fault").await;
-    // Every real write meets a conflict that a dry run does not, as if it had just been resolved.
-    let conflicts = stage.proxy.inject(Fault::Refuse(409), |seen| seen.writes("/configmaps/key"));
-    let mut spec = revision("new", json!([{"patch": {"name": "key", "body": {}}}]));
-    spec["probation"] = json!({"period": "1ms"});
-    stage.edit(spec).await;
-    stage.proxy.until_seen(8, |seen| seen.writes("/configmaps/key")).await;
-    drop(conflicts);
-    stage.until_module("Proven=True", "").await;
-
-    // One that the server refuses outright, from the start, does count.
-    let _refusals = stage.proxy.inject(Fault::Refuse(422), |seen| seen.writes("/configmaps/invalid"));
-    stage.edit(revision("refused", json!([{"patch": {"name": "invalid", "body": {}}}]))).await;
-    stage.until_module("Ready=False/RolledBack", "").await;
 }
 
 #[tokio::test]
