@@ -10,7 +10,7 @@ export default defineModule({ exempt: setting.list(setting.string(), { default: 
     policy({
       name: "pinned-images",
       attachments: [{ point: "admission", match: { namespaces: ["default"], rules } }],
-      review: (deployment) => judge(deployment, exempt),
+      review: (deployment) => evaluate(deployment, exempt),
     }),
   ],
 }));
@@ -19,7 +19,7 @@ export default defineModule({ exempt: setting.list(setting.string(), { default: 
  * @param {KubeObject} deployment
  * @param {string[]} exempt Image prefixes.
  */
-export function judge(deployment, exempt) {
+export function evaluate(deployment, exempt) {
   const pod = deployment.spec?.template?.spec;
   for (const { image = "" } of [...(pod?.containers ?? []), ...(pod?.initContainers ?? [])]) {
     if (!isPinned(image) && !exempt.some((prefix) => image.startsWith(prefix))) {

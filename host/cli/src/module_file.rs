@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use wasmfleet_engine::api::{
-    self, Attachment, CrdPolicy, Limits, LogLevel, Probation, RecordingSpec, RevisionSpec, Source, Spec,
+    self, Attachment, CrdPolicy, Limits, LogLevel, ProbationSpec, RecordingSpec, RevisionSpec, Source, Spec,
 };
 use wasmfleet_engine::{Connection, Description, Rule};
 
@@ -60,7 +60,7 @@ struct FileSpec {
     limits: Option<Limits>,
     crds: Option<CrdPolicy>,
     suspend: Option<bool>,
-    probation: Option<Probation>,
+    probation: Option<ProbationSpec>,
     recording: Option<RecordingSpec>,
     #[serde(rename = "logLevel")]
     log_level: Option<LogLevel>,

@@ -116,7 +116,7 @@ impl Cluster {
             Err(Error::Unreachable(_) | Error::BadConnection(_)) => {
                 self.connection.recovered.listen(reads, self.clone())?;
                 if self.connection.recovered.firings() != recoveries {
-                    reads.trigger()(&self.connection.recovered.cause());
+                    reads.notifier()(&self.connection.recovered.cause());
                 }
             }
             Err(Error::UnknownKind(_)) => self.discovery.changed.listen(reads, self.clone())?,

@@ -41,7 +41,7 @@ pub use fence::{Fence, Term};
 pub use lease::Lease;
 pub use object::{Object, ObjectKey};
 pub use paths::Paths;
-pub use reads::{Awaited, Cause, Reads, Signal, Subscription, Trigger};
+pub use reads::{Awaited, Cause, Notifier, Reads, Signal, Subscription};
 pub use registry::{Clusters, LOCAL};
 pub use resource::{Kind, Resource, Scope};
 pub use selector::Selector;

@@ -36,7 +36,7 @@ pub(crate) fn mark_of_removal(state: u64) -> u64 {
 }
 
 /// It runs under the lock of a cache, so it must be quick and must neither read nor drop a [`Subscription`].
-pub type Trigger = Arc<dyn Fn(&Cause) + Send + Sync>;
+pub type Notifier = Arc<dyn Fn(&Cause) + Send + Sync>;
 
 pub(crate) fn unique_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -70,17 +70,17 @@ pub enum Awaited {
     Signal(Arc<str>),
 }
 
-/// The tracked reads of one reconcile. Its trigger is called whenever the answer to one of them would change.
+/// The tracked reads of one reconcile. Its notifier is called whenever the answer to one of them would change.
 pub struct Reads {
-    trigger: Trigger,
+    notifier: Notifier,
     held: Mutex<HashMap<ReadId, (Awaited, Subscription)>>,
     pub(crate) unknown_writes: UnknownWrites,
     pub(crate) sources: Sources,
 }
 
 impl Reads {
-    pub fn new(trigger: Trigger) -> Self {
-        Self { trigger, held: Mutex::default(), unknown_writes: UnknownWrites::default(), sources: Sources::default() }
+    pub fn new(notifier: Notifier) -> Self {
+        Self { notifier, held: Mutex::default(), unknown_writes: UnknownWrites::default(), sources: Sources::default() }
     }
 
     /// For a reader that has no use for news of a change.
@@ -94,8 +94,8 @@ impl Reads {
         Self::new(Arc::new(move |_| changed.notify_one()))
     }
 
-    pub(crate) fn trigger(&self) -> &Trigger {
-        &self.trigger
+    pub(crate) fn notifier(&self) -> &Notifier {
+        &self.notifier
     }
 
     /// Must not be called under the lock of a cache, since it may end a subscription.
@@ -103,7 +103,9 @@ impl Reads {
         let id = (source, if let Awaited::Change(_, interest) = &awaited { Some(interest.clone()) } else { None });
         let mut held = self.held.lock();
         if held.len() >= MAX_TRACKED_READS && !held.contains_key(&id) {
-            return Err(Error::Invalid(format!("a reconcile may track {MAX_TRACKED_READS} reads at most; list instead")));
+            return Err(Error::Invalid(format!(
+                "a reconcile may track {MAX_TRACKED_READS} reads at most; list instead"
+            )));
         }
         held.insert(id, (awaited, subscription));
         Ok(())
@@ -137,7 +139,7 @@ impl Reads {
 pub struct Signal {
     id: u64,
     event: Arc<str>,
-    listeners: Arc<Mutex<HashMap<u64, Trigger>>>,
+    listeners: Arc<Mutex<HashMap<u64, Notifier>>>,
     firings: AtomicU64,
 }
 
@@ -154,7 +156,7 @@ impl Signal {
     /// `kept` lives as long as the subscription.
     pub fn listen(&self, reads: &Reads, kept: impl Send + Sync + 'static) -> Result<()> {
         let (id, listeners) = (unique_id(), self.listeners.clone());
-        listeners.lock().insert(id, reads.trigger.clone());
+        listeners.lock().insert(id, reads.notifier.clone());
         let end = move || {
             listeners.lock().remove(&id);
             crate::shrink(&mut listeners.lock());
@@ -173,6 +175,6 @@ impl Signal {
 
     pub fn fire(&self) {
         self.firings.fetch_add(1, Ordering::SeqCst);
-        self.listeners.lock().values().for_each(|trigger| trigger(&self.cause()));
+        self.listeners.lock().values().for_each(|notify| notify(&self.cause()));
     }
 }

@@ -56,7 +56,7 @@ pub struct Written {
     /// The object as stored. None if a deletion removed it.
     pub object: Option<String>,
     pub changed: bool,
-    /// Of the change that this write made, as a [`crate::Trigger`] hears of it.
+    /// Of the change that this write made, as a [`crate::Notifier`] hears of it.
     pub mark: Option<u64>,
 }
 

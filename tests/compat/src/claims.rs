@@ -25,7 +25,7 @@ fn every_test_that_a_claim_names_exists() {
     let sources = sources.split_whitespace().collect::<Vec<_>>().join(" ");
     let mut missing = tests_by_claim().into_values().flatten().collect::<Vec<_>>();
     missing.retain(|name| {
-        !sources.contains(&format!("test] fn {name}(")) && !sources.contains(&format!("test] async fn {name}("))
+        !sources.contains(&format!("] fn {name}()")) && !sources.contains(&format!("] async fn {name}()"))
     });
     assert_eq!(missing, [""; 0]);
 }

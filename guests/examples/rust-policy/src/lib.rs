@@ -14,12 +14,12 @@ struct Config {
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
-    let policy = Policy::new("pinned-images", |review: Review<Deployment>| Ok(judge(review.object, config)));
+    let policy = Policy::new("pinned-images", |review: Review<Deployment>| Ok(evaluate(review.object, config)));
     let attachment = Attachment::at(points::ADMISSION).rule("apps", &["deployments"], &["create", "update"]);
     Ok(Module::new().policy(policy.attach(attachment.namespaces(&["default"]))))
 }
 
-fn judge(deployment: Deployment, config: &Config) -> Verdict<Deployment> {
+fn evaluate(deployment: Deployment, config: &Config) -> Verdict<Deployment> {
     let pod = deployment.spec.and_then(|spec| spec.template.spec).unwrap_or_default();
     let containers = pod.init_containers.into_iter().flatten().chain(pod.containers);
     let is_exempt = |image: &str| config.exempt.iter().any(|prefix| image.starts_with(prefix));

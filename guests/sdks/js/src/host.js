@@ -27,7 +27,7 @@ export function isConnected() {
 export function call(use) {
   if (!imports) {
     throw new Error(
-      "the wasmfleet host can only be called during a pass or a review, not in a unit test or at the top level of a file",
+      "the wasmfleet host can only be called during a reconcile or a review, not in a unit test or at the top level of a file",
     );
   }
   try {

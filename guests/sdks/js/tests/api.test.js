@@ -20,7 +20,7 @@ function answerWrites(...answers) {
 afterEach(() => connect(undefined));
 
 test("with no host, a call says so", () => {
-  assert.throws(() => api.get("a"), /only be called during a pass or a review/);
+  assert.throws(() => api.get("a"), /only be called during a reconcile or a review/);
 });
 
 test("a read carries its options, and leaves the Api as it was", () => {

@@ -13,12 +13,14 @@ use crate::registries::Registries;
 use crate::{input, testing};
 
 #[derive(clap::Args)]
-#[command(after_help = "It fails if the reconcile ends otherwise than it did, or with --against, if the reconcile fails.
+#[command(
+    after_help = "It fails if the reconcile ends otherwise than it did, or with --against, if the reconcile fails.
 
 Examples:
   wasmfleet replay recordings/copier-1767225600000-1a2b3c.json
   wasmfleet replay failure.json --against .
-  wasmfleet replay failure.json --against . --as-case > cases/failure.yaml")]
+  wasmfleet replay failure.json --against . --as-case > cases/failure.yaml"
+)]
 pub struct Args {
     /// A recording that `wasmfleet recordings --save` wrote
     file: PathBuf,

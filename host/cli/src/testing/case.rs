@@ -118,8 +118,9 @@ impl Suite {
     pub fn read(path: &Path) -> Result<Self> {
         path.metadata().with_context(|| format!("there are no cases, since {} cannot be read", path.display()))?;
         let is_case = |file: &std::path::PathBuf| {
-            file.extension()
-                .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+            file.extension().is_some_and(|extension| {
+                ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+            })
         };
         let files = if path.is_dir() {
             crate::project::files(path).into_keys().filter(is_case).collect()

@@ -1,7 +1,7 @@
 //! Whether objects are as a case expects, and if not, a diff.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 use wasmfleet_engine::yaml_diff;
 
 use super::comparison::Blur;
@@ -58,6 +58,8 @@ pub async fn unmet(world: &World, expect: &[Document], absent: &[Document]) -> R
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -31,8 +31,11 @@ pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[
     let parse = |json: &str| serde_json::from_str::<Value>(json);
     let mut given: Vec<_> = replayed.given.iter().map(|object| portable(object, &replayed.given)).collect();
     owners_first(&mut given);
-    let draft =
-        Draft { name: format!("the reconcile of {} at {}", recording.module, recording.time), given, ..Draft::default() };
+    let draft = Draft {
+        name: format!("the reconcile of {} at {}", recording.module, recording.time),
+        given,
+        ..Draft::default()
+    };
     match &recording.request {
         Request::Reconcile(request) => {
             ensure!(

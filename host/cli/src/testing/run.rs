@@ -211,7 +211,9 @@ impl<'a> Run<'a> {
             .failures()
             .into_iter()
             .filter(|report| case.fails.as_ref().is_none_or(|text| !report.result.contains(text)));
-        unexpected.map(|report| format!("the last reconcile of {} {} {}", report.by, report.key, report.result)).collect()
+        unexpected
+            .map(|report| format!("the last reconcile of {} {} {}", report.by, report.key, report.result))
+            .collect()
     }
 
     pub fn last_reconciles(&self, count: usize) -> String {

@@ -98,7 +98,7 @@ impl Reads {
                 Ok(true) => Ok(()),
                 Ok(false) => {
                     // The cache may have recovered before the listening began.
-                    self.trigger()(&cache.recovered.cause());
+                    self.notifier()(&cache.recovered.cause());
                     Err(Error::NotSynced(format!("the cache of {} was out of date when it was read", cache.subject)))
                 }
                 Err(_) => Err(Error::NotSynced(format!("the cache of {} is not known to be current", cache.subject))),

@@ -185,7 +185,7 @@ impl Cache {
         let objects = contents.store.find(&target);
         if let Some(wake_on) = wake_on {
             let (id, interest) = (unique_id(), Arc::new(Interest { target, wake_on }));
-            contents.tracker.add(id, &interest, reads.trigger());
+            contents.tracker.add(id, &interest, reads.notifier());
             drop(contents);
             let (cache, awaited) = (self.clone(), Awaited::Change(self.subject.clone(), interest.clone()));
             reads.hold(
@@ -201,7 +201,7 @@ impl Cache {
     pub(crate) fn note_unknown_write(self: &Arc<Self>, key: &ObjectKey, reads: &Reads) {
         let interest = Arc::new(Interest { target: Target::One(key.clone()), wake_on: Paths::whole() });
         let (id, cache) = (unique_id(), Arc::downgrade(self));
-        self.contents.lock().tracker.add(id, &interest, reads.trigger());
+        self.contents.lock().tracker.add(id, &interest, reads.notifier());
         let end = move || {
             if let Some(cache) = cache.upgrade() {
                 cache.contents.lock().tracker.remove(id, &interest);
@@ -219,7 +219,7 @@ impl Cache {
         self.contents.lock().store.get(key).cloned()
     }
 
-    /// Tells `follower` of every object that is there, then of every change, under the rules of a [`crate::Trigger`].
+    /// Tells `follower` of every object that is there, then of every change, under the rules of a [`crate::Notifier`].
     pub fn follow(self: &Arc<Self>, follower: impl Fn(&Change, bool) + Send + Sync + 'static) -> Subscription {
         let (id, cache) = (unique_id(), self.clone());
         let mut contents = self.contents.lock();

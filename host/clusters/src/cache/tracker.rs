@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::{Change, Interest, Target, Watched};
-use crate::{Cause, Object, ObjectKey, Trigger};
+use crate::{Cause, Notifier, Object, ObjectKey};
 
 /// A read with more values than this is filed once, under its namespace.
 const MAX_ANCHORS: usize = 16;
@@ -18,7 +18,7 @@ enum Anchor<'a> {
     Label { namespace: Option<&'a str>, key: &'a str, value: &'a str },
 }
 
-type Reader = (Arc<Interest>, Trigger);
+type Reader = (Arc<Interest>, Notifier);
 
 #[derive(Default)]
 pub(super) struct Tracker {
@@ -28,9 +28,9 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    pub fn add(&mut self, id: u64, interest: &Arc<Interest>, trigger: &Trigger) {
+    pub fn add(&mut self, id: u64, interest: &Arc<Interest>, notifier: &Notifier) {
         for place in self.places(id, interest) {
-            self.readers.insert(place, (interest.clone(), trigger.clone()));
+            self.readers.insert(place, (interest.clone(), notifier.clone()));
         }
     }
 
@@ -55,7 +55,7 @@ impl Tracker {
 
     pub fn trigger(&self, watched: &Arc<Watched>, change: &Change) {
         let (mut differs_by_paths, mut latest) = (HashMap::new(), None);
-        for (interest, trigger) in self.candidates(change) {
+        for (interest, notify) in self.candidates(change) {
             let seen = |object: &&Arc<Object>| interest.target.includes(object);
             let concerned = match latest {
                 Some((equal, concerned)) if equal == interest => concerned,
@@ -68,7 +68,7 @@ impl Tracker {
             };
             latest = Some((interest, concerned));
             if concerned {
-                trigger(&Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone()));
+                notify(&Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone()));
             }
         }
     }

@@ -20,6 +20,8 @@ use crate::{Object, ObjectKey};
 const PERIOD: Duration = Duration::from_secs(20);
 /// How long the watch has to deliver a change that the list shows.
 const CATCH_UP: Duration = Duration::from_secs(5);
+// The docs say that a wrong cache is noticed within 30 s.
+const _: () = assert!(PERIOD.as_secs() + CATCH_UP.as_secs() <= 30);
 /// An event that takes this long to follow the list was merely on its way.
 const IN_FLIGHT: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(20);

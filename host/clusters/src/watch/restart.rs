@@ -129,6 +129,16 @@ mod tests {
     }
 
     #[test]
+    fn a_watch_that_keeps_being_refused_is_tried_ever_more_slowly() {
+        let mut failures = 0;
+        for expected in 1..=7 {
+            failures = Restart::after(answer(403, "").into(), None, failures).failures;
+            assert_eq!(failures, expected);
+        }
+        assert!(BACKOFF.after(failures) >= 64 * BACKOFF.first);
+    }
+
+    #[test]
     fn a_server_that_is_busy_is_left_alone_for_as_long_as_it_asks_within_reason() {
         let wait = |details| Restart::after(answer(429, details).into(), WORKED, 0).least_wait.as_secs();
         assert_eq!([r#"{"retryAfterSeconds": 7}"#, r#"{"retryAfterSeconds": 9999}"#, ""].map(wait), [7, 15, 1]);

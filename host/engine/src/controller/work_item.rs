@@ -41,7 +41,7 @@ pub(crate) async fn run(module: Arc<ModuleContext>, serving: Arc<Serving>, key: 
         key = %key.object
     );
     let earlier = module.key_states.lock().by_key.remove(&key);
-    let reads = Arc::new(Reads::new(module.queue.trigger(key.clone(), Priority::Change)));
+    let reads = Arc::new(Reads::new(module.queue.notifier(key.clone(), Priority::Change)));
     let mut state = KeyState { reads, memo: None, failures: 0, track_record: Default::default() };
     if let Some(earlier) = &earlier {
         state.reads.inherit_unknown_writes(&earlier.reads);
@@ -85,7 +85,7 @@ impl WorkItem<'_> {
             return Done::forget_key();
         }
         // That counts as a resync, since it is mostly start-up that brings keys ahead of their watch.
-        let recovery = Reads::new(self.module.queue.trigger(key.clone(), Priority::Resync));
+        let recovery = Reads::new(self.module.queue.notifier(key.clone(), Priority::Resync));
         let Ok(mut found) = cache.read(Target::One(key.object.clone()), None, &recovery) else {
             self.state.reads.inherit(&recovery);
             return self.postpone();

@@ -141,7 +141,7 @@ impl Preview {
                 tokio::time::sleep(POLL).await;
             }
             let Some((key, _)) = queue.start() else { continue };
-            let reads = Arc::new(Reads::new(queue.trigger(key.clone(), Priority::Resync)));
+            let reads = Arc::new(Reads::new(queue.notifier(key.clone(), Priority::Resync)));
             let finding = self.compare_key(&key, &reads).await;
             let result = WorkResult {
                 again_in: finding.as_ref().is_some_and(|finding| !finding.covered).then_some(RETRY),

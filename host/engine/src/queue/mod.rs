@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use wasmfleet_clusters::{Cause, Trigger};
+use wasmfleet_clusters::{Cause, Notifier};
 
 use self::schedule::Schedule;
 pub(crate) use self::schedule::{OwnWrites, Position, Priority, QueueResult, WorkResult};
@@ -58,7 +58,7 @@ impl WorkQueue {
         });
     }
 
-    pub fn trigger(self: &Arc<Self>, key: Key, priority: Priority) -> Trigger {
+    pub fn notifier(self: &Arc<Self>, key: Key, priority: Priority) -> Notifier {
         let queue = self.clone();
         Arc::new(move |cause| queue.enqueue(&key, priority, cause))
     }

@@ -23,7 +23,8 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     let mut second = 0;
     let one_run = async |members: usize| {
         let Hub { host, plane } = &hubs[usize::from(members == few)];
-        let placement_reconciles = async || anyhow::Ok(host.reconciles("deliver").await? + host.reconciles("gather").await?);
+        let placement_reconciles =
+            async || anyhow::Ok(host.reconciles("deliver").await? + host.reconciles("gather").await?);
         let (mut mirrored, reconciles) = (plane.api.brief().watch(MEMBERS).await?, placement_reconciles().await?);
         let cpu = host.cpu_seconds()?;
         // In waves that the hub must have mirrored, so that no two heartbeats share a reconcile.

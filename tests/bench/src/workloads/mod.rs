@@ -1,8 +1,8 @@
 mod admission;
 mod deployments;
 mod heartbeats;
-mod reconcile;
 mod placements;
+mod reconcile;
 mod ring;
 mod services;
 mod settings;

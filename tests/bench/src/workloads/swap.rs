@@ -56,7 +56,8 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
         let (changes, ()) = tokio::try_join!(changes, swap)?;
         if with_swap {
             until("the swap", async || Ok(host.metric("wasmfleet_swaps_total", "").await? >= swaps as f64)).await?;
-            until("its reconciles", async || Ok(host.reconciles("settings").await? >= reconciles + count as f64)).await?;
+            until("its reconciles", async || Ok(host.reconciles("settings").await? >= reconciles + count as f64))
+                .await?;
         }
         let waits: Option<Samples> = changes.iter().map(|change| change.wait).collect();
         Ok(Run {

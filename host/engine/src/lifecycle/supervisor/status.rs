@@ -146,7 +146,11 @@ fn proven(
     }
     let period = revisions.probation_period(&module.spec.probation).unwrap_or_default();
     let wait = if period.is_zero() { String::new() } else { format!("{} and ", humantime::format_duration(period)) };
-    (Truth::Unknown, api::ON_PROBATION, format!("it becomes the last good revision after {wait}a reconcile of every key"))
+    (
+        Truth::Unknown,
+        api::ON_PROBATION,
+        format!("it becomes the last good revision after {wait}a reconcile of every key"),
+    )
 }
 
 fn tried(assessment: Option<&Assessment>) -> (Truth, &'static str, String) {

@@ -8,7 +8,7 @@ use wasmfleet::guest::report::{Level, log};
 use wasmfleet::guest::types::{Cluster, Kind};
 use wasmfleet::guest::write::{Change, Operation, submit};
 
-wit_bindgen::generate!({path: "../../../../wit", world: "controller"});
+wit_bindgen::generate!({path: "../../../../../wit", world: "controller"});
 
 struct Guest;
 #[cfg(target_family = "wasm")]

@@ -5,7 +5,7 @@ use exports::wasmfleet::guest::module;
 use exports::wasmfleet::guest::reviewer::{self, Request, Verdict};
 use serde_json::{Value, json};
 
-wit_bindgen::generate!({path: "../../../../wit", world: "policy"});
+wit_bindgen::generate!({path: "../../../../../wit", world: "policy"});
 
 struct Guest;
 #[cfg(target_family = "wasm")]
