@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use wasmfleet_engine::{Builtin, PresetModule};
 
-/// As a `const`, its bytes would be copied into each codegen unit that uses it.
+/// This is a `static`, since the bytes of a `const` would be copied into each codegen unit that uses it.
 pub static BUILTINS: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
 
 const PRESETS: &str = include_str!("../presets.yaml");
@@ -46,7 +46,7 @@ pub struct Leases {
     pub names: Vec<String>,
 }
 
-/// Those of the first of these presets that has any.
+/// The Leases of the first of these presets that has any.
 pub fn leases(presets: &[String]) -> Result<Option<Leases>> {
     let mut all: BTreeMap<String, Leases> = serde_saphyr::from_str(include_str!("../leases.yaml"))?;
     Ok(presets.iter().find_map(|preset| all.remove(preset)))

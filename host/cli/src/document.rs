@@ -36,7 +36,7 @@ impl Document {
         for yaml::Document { value, lines, repeated_keys } in parsed {
             for RepeatedKey { name, line, is_at_top } in repeated_keys {
                 let repeat = format!("{}:{line}: the key {name} is repeated", path.display());
-                // To keep only the last would drop a whole case or Module.
+                // A repeated top-level key is an error, since keeping only the last would drop a whole case or Module.
                 ensure!(!is_at_top, "{repeat}; if a new document starts here, put --- before it");
                 eprintln!("warning: {}, and its last value is used", printable(&repeat));
             }

@@ -54,7 +54,7 @@ impl Editing {
         Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 
-    /// All the steps, for a revision whose code is in place.
+    /// Asks, writes the spec and waits for the verdict, for a revision whose code is already in place.
     pub async fn switch(&self, modules: &Objects, module: &Module, spec: &Spec) -> Result<()> {
         permissions::warn_of_withdrawn(&module.spec.revision, &spec.revision);
         self.ask(module.name(), &additions(Some(&module.spec.revision), &spec.revision))?;

@@ -17,7 +17,7 @@ use crate::target;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub async fn ask<T: DeserializeOwned>(cluster: &Arc<Cluster>, spec: InquirySpec) -> Result<T> {
-    // One who may ask need not be allowed to read Modules.
+    // A failure to read is ignored, since a user who may create Inquiries might not be allowed to read Modules.
     if let Ok(None) = target::modules(cluster).await?.get::<Value>(&spec.module).await {
         bail!("there is no Module {}", spec.module);
     }

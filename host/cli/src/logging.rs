@@ -67,7 +67,7 @@ impl Visit for Fields {
     }
 }
 
-/// The event's own, over those of its spans.
+/// The fields of the event and of its spans. The event's own take precedence.
 fn fields<S: Subscriber + for<'a> LookupSpan<'a>>(event: &Event, context: &Context<S>) -> Map<String, Value> {
     let spans = context.event_scope(event).into_iter().flat_map(|scope| scope.from_root());
     let mut fields = Fields(
@@ -83,7 +83,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
         if is_ours(metadata) { Interest::sometimes() } else { Interest::never() }
     }
 
-    /// Every span is, since a line at any level names its module and key.
+    /// Every span is enabled, since a line at any level takes its module and key from its span.
     fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
         let level = metadata.level();
         is_ours(metadata) && (metadata.is_span() || *level <= self.level || self.modules.most_verbose() >= Some(*level))

@@ -67,7 +67,7 @@ struct FileSpec {
 }
 
 impl ModuleFile {
-    /// In a project's folder, or in that of a component's file. Of several Modules in it, `name` picks one.
+    /// Finds the Module file in a project's folder, or beside a component's file. Of several Modules, `name` picks one.
     pub fn beside(component: &Path, name: Option<&str>) -> Result<Option<Self>> {
         let Some(dir) = (if component.is_file() { component.parent() } else { Some(component) }) else {
             return Ok(None);
@@ -104,7 +104,7 @@ impl ModuleFile {
     }
 
     fn parse(mut document: Document) -> Result<Self> {
-        // So that what `kubectl get` prints will do.
+        // The server's fields are dropped, so that the output of `kubectl get` is accepted.
         if let Some(metadata) = document.value.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.retain(|name, _| !crate::testing::SET_BY_THE_SERVER.contains(&name.as_str()));
         }
@@ -141,7 +141,7 @@ impl ModuleFile {
         self.spec.limits.clone()
     }
 
-    /// A list that the file has is granted just so. In place of one that it lacks comes what the component wants.
+    /// A list that the file has is granted exactly. For a list that it lacks, the component gets what it asks for.
     pub fn revision(&self, ungranted: RevisionSpec, wanted: &Description) -> Result<RevisionSpec> {
         let FileSpec { connections, permissions, policies, .. } = &self.spec;
         for (attachment, place) in policies.iter().flatten().zip(self.document.at("spec").at("policies").items()) {

@@ -43,7 +43,7 @@ impl Row {
             .join("/")
     }
 
-    /// A condition with no message is passed over here too, as in the text.
+    /// A condition with no message is skipped here, as it is in the text.
     fn is_sound(&self) -> bool {
         let mut conditions = self.object["status"]["conditions"].as_array().into_iter().flatten();
         conditions

@@ -55,7 +55,7 @@ pub fn credentials(reference: &Reference) -> Result<Credentials> {
         Err(Failure::HelperFailure { stdout, .. }) if stdout.contains("credentials not found") => {
             Ok(Credentials::Anonymous)
         }
-        // Its output could hold a secret.
+        // The helper's output is not shown, since it could hold a secret.
         Err(Failure::HelperFailure { helper, .. }) => {
             bail!("Docker's credential helper {helper} failed for {registry}")
         }

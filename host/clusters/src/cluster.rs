@@ -100,12 +100,13 @@ impl Cluster {
         self.waiting_calls.clone().try_acquire_owned().ok()
     }
 
-    /// Returns once the cluster has stopped answering. From then on no more reconciles come to wait for it than have a place.
+    /// Returns once the cluster has stopped answering. From then on no more reconciles come to wait for it than have a
+    /// place.
     pub async fn stalled(&self) {
         self.connection.stalled().await;
     }
 
-    /// Makes a call to this cluster. If it fails in a way that passes by itself, the reader is triggered when it has.
+    /// Makes a call to this cluster. After a transient failure, the reader is triggered when the cause has cleared.
     pub async fn attempt<T>(self: &Arc<Self>, reads: &Reads, call: impl Future<Output = Result<T>>) -> Result<T> {
         let recoveries = self.connection.recovered.firings();
         let result = match self.connection.is_stalled() && self.waiting_calls.available_permits() == 0 {

@@ -15,7 +15,8 @@ pub struct Term {
     pub ends: Instant,
 }
 
-/// It closes by the clock alone, so it also stops a process that was frozen and has yet to notice. The default is never closed.
+/// Allows writes only during a term. It closes by the clock alone, so it also stops a process that was frozen and has
+/// yet to notice. The default fence is never closed.
 #[derive(Clone, Debug, Default)]
 pub struct Fence(Option<Arc<Mutex<Option<Term>>>>);
 

@@ -40,7 +40,7 @@ enum Parts {
 }
 
 impl Parts {
-    /// None unless it saves half, as it does on a long list of conditions.
+    /// Compresses the text. None unless that saves half, as it does on a long list of conditions.
     fn packed(text: &str) -> Option<Self> {
         let packed = lz4_flex::block::compress(text.as_bytes());
         (packed.len() <= text.len() / 2).then(|| Self::Packed(packed.as_slice().into(), text.len()))
@@ -116,7 +116,7 @@ pub(crate) enum Shape<'a> {
 }
 
 impl Shape<'_> {
-    /// Splitting it would then share nothing.
+    /// If so, splitting the value would share nothing.
     fn has_only_small_parts(&self) -> bool {
         let is_small = |part: &View| part.text().len() < SHARED_FROM_BYTES;
         match self {

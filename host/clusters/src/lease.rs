@@ -133,7 +133,7 @@ impl Lease {
         json!(lease)
     }
 
-    /// Returns whether it is ours.
+    /// Records the Lease that a write returned, and returns whether it is ours.
     fn see_written(&mut self, written: Value) -> Result<bool> {
         let lease =
             serde_json::from_value(written).map_err(|error| Error::Other(format!("cannot read a Lease: {error}")))?;

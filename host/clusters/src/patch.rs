@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 /// The API server's own bounds. Each copy may double an object.
 const MAX_OPERATIONS: usize = 10_000;
 const MAX_COPIED_BYTES: usize = 3 << 20;
-/// What serde_json reads. Far deeper values overflow the stack when they are printed or dropped.
+/// The deepest nesting that serde_json reads. Far deeper values overflow the stack when they are printed or dropped.
 const DEEPEST: usize = 127;
 
 const ORDER: &str = "$setElementOrder/";
@@ -28,7 +28,7 @@ pub(crate) fn apply_operations(target: &mut Value, patch: Value) -> Result<(), S
             PatchOperation::Add(AddOperation { value, .. })
             | PatchOperation::Replace(ReplaceOperation { value, .. }) => Some(value),
             PatchOperation::Copy(CopyOperation { from, .. }) => carried(from.as_str()),
-            // Measuring is as much work as copying.
+            // A move to a deeper place counts as a copy, since measuring its depth is as much work.
             PatchOperation::Move(MoveOperation { from, path }) if path.count() > from.count() => carried(from.as_str()),
             _ => None,
         };
@@ -187,7 +187,7 @@ fn places<'a>(items: impl IntoIterator<Item = &'a Value>, id: impl Fn(&Value) ->
     places
 }
 
-/// The items with a rank go by it. Any other stays before those of the first `old` items that it was before.
+/// Sorts the ranked items by rank. An unranked item stays ahead of each of the first `old` items that it preceded.
 fn reordered(items: Vec<Value>, old: usize, rank: impl Fn(&Value) -> Option<usize>) -> Vec<Value> {
     let (mut ranked, others): (Vec<_>, Vec<_>) =
         items.into_iter().enumerate().partition(|(_, item)| rank(item).is_some());

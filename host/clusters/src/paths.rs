@@ -24,7 +24,8 @@ const DEEPEST_PATH: usize = 32;
 const MAX_REMEMBERED: usize = 128;
 const LONGEST_REMEMBERED: usize = 256;
 
-/// Code names the same few paths in every reconcile. Each tracked read would otherwise parse and hold a tree of its own.
+/// Code names the same few paths in every reconcile. Each tracked read would otherwise parse and hold a tree of its
+/// own.
 type Remembered = LazyLock<Mutex<HashMap<Vec<String>, Paths>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +45,7 @@ impl Paths {
         WHOLE.clone()
     }
 
-    /// Exactly these pointers, so none selects nothing.
+    /// Selects exactly these pointers, so an empty list selects nothing.
     pub fn parse(pointers: &[String]) -> Result<Self> {
         static PARSED: Remembered = LazyLock::new(Mutex::default);
         Self::remembered(&PARSED, pointers, &[])

@@ -23,14 +23,14 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// Of the state that the change led to, or of the removal.
+    /// The mark of the state that the change led to, or of the removal.
     pub fn mark(&self) -> Option<u64> {
         let Self::Change(_, change, _) = self else { return None };
         change.new.as_ref().map_or_else(|| change.old.as_ref()?.mark().map(mark_of_removal), |new| new.mark())
     }
 }
 
-/// It differs from that of the state, so that nobody takes another's deletion for its own write.
+/// A removal's mark differs from the state's, so that nobody takes another's deletion for its own write.
 pub(crate) fn mark_of_removal(state: u64) -> u64 {
     !state
 }

@@ -16,7 +16,8 @@ pub const LOCAL: &str = "the local cluster";
 /// The label of every cluster from a Secret.
 pub(crate) const REMOTE: &str = "remote";
 const WAITING_RECONCILES: usize = 64;
-/// Every reconcile needs the host's own cluster, so more would get round nothing. They would queue, each with its memory.
+/// Fewer reconciles may wait for the host's own cluster. Every reconcile needs it, so more would only queue, each
+/// holding its memory.
 const LOCAL_WAITING_RECONCILES: usize = 16;
 
 struct Open {

@@ -49,8 +49,8 @@ impl Resource {
         name: Option<&str>,
         subresource: Option<&str>,
     ) -> Result<String> {
-        // Below a Namespace's own path lie all the objects in it, which must not pass for its subresources.
-        // The same goes for a kind of that name in any group.
+        // Below a Namespace's own path lie all the objects in it, which must not be mistaken for its subresources. The
+        // same goes for a kind of that name in any group.
         if let ("namespaces", Some(other)) = (self.plural.as_str(), subresource)
             && !matches!(other, "status" | "finalize")
         {

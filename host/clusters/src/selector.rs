@@ -27,7 +27,7 @@ enum Test {
 }
 
 const LONGEST_SELECTOR: usize = 64 << 10;
-/// The API server knows no others.
+/// The only characters that the API server treats as whitespace in a selector.
 const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
 
 impl Selector {
@@ -91,7 +91,7 @@ impl FromStr for Selector {
     }
 }
 
-/// Not by way of its text, in which a comma or a `!` within a key or a value would become syntax.
+/// Converts directly, and not through text, in which a comma or a `!` within a key or a value would become syntax.
 impl TryFrom<&LabelSelector> for Selector {
     type Error = Error;
 

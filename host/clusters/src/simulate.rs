@@ -1,4 +1,5 @@
-//! What an API server would make of a write, worked out with no request. There is no admission, validation or defaulting.
+//! What an API server would make of a write, worked out with no request. There is no admission, validation or
+//! defaulting.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;

@@ -30,7 +30,7 @@ impl Traffic {
         *self.0.lock().relists.entry((cluster, reason)).or_default() += 1;
     }
 
-    /// Those since the last call.
+    /// Returns the counts since the last call, and resets them.
     pub fn take(&self) -> Counts {
         std::mem::take(&mut self.0.lock())
     }

@@ -1,7 +1,8 @@
 //! The objects that a reader wrote to with an unknown outcome.
 //!
-//! Such a write may have landed without reaching the cache. The retry then sees the old object and may find nothing to do,
-//! and the late event would trigger nobody if it touches only paths that the reader ignores, such as its own status.
+//! Such a write may have landed without reaching the cache. The retry then sees the old object and may find nothing to
+//! do, and the late event would trigger nobody if it touches only paths that the reader ignores, such as its own
+//! status.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::{ObjectKey, Subscription};
 const LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_OBJECTS: usize = 20_000;
 
-/// By cache and object. Each triggers the reader on any change of its object, and outlasts the reconcile.
+/// Subscriptions by cache and object. Each triggers the reader on any change of its object, and outlasts the reconcile.
 #[derive(Default)]
 pub(crate) struct UnknownWrites(Mutex<HashMap<(u64, ObjectKey), (Instant, Subscription)>>);
 

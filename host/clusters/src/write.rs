@@ -48,7 +48,7 @@ pub struct Write {
     pub dry_run: bool,
     /// Whether a field that the kind does not have is an error.
     pub strict: bool,
-    /// False for the few that a host has to make before it leads.
+    /// False for the few writes that a host has to make before it leads.
     pub is_fenced: bool,
 }
 
@@ -56,7 +56,7 @@ pub struct Written {
     /// The object as stored. None if a deletion removed it.
     pub object: Option<String>,
     pub changed: bool,
-    /// Of the change that this write made, as a [`crate::Notifier`] hears of it.
+    /// The mark of the change that this write made, as a [`crate::Notifier`] sees it.
     pub mark: Option<u64>,
 }
 
@@ -276,7 +276,7 @@ impl Cluster {
     }
 }
 
-/// Whether the server removed a terminating object with this answer. In doubt it did not, and the watch will tell.
+/// Whether the server removed a terminating object with this answer. If unsure, it says no, and the watch will tell.
 fn nothing_holds(terminating: &str) -> bool {
     let object: Value = serde_json::from_str(terminating).unwrap_or_default();
     // A Namespace has finalizers in its spec too.

@@ -98,12 +98,13 @@ impl Engine {
         Ok(())
     }
 
-    /// The presets are due once in each term, and when they may have gone with their CRD.
+    /// Restores the host's CRDs while it leads. The presets are ensured once in each term, and again when they may have
+    /// been deleted along with their CRD.
     async fn keep_own_crds(&self, presets_due: &Notify) -> Infallible {
         let mut leading = self.host.leading.subscribe();
         loop {
             let _never_closed = leading.wait_for(|leads| *leads).await.is_ok();
-            // With no election, the start has seen to them.
+            // With no election, start-up has already created the presets.
             if self.host.options.election.is_some() {
                 presets_due.notify_one();
             }
@@ -179,7 +180,7 @@ impl Engine {
         let cluster = self.host.clusters.local();
         server_version::check(cluster, self.host.clusters.settings().request_timeout).await?;
         crds::install_own(cluster).await?;
-        // It only serves to offer RBAC in `deploy` and to let webhooks lapse, so the host can do without it.
+        // The identity is only used to offer RBAC in `deploy` and to let webhooks lapse, so the host can do without it.
         if let Ok(identity) = own_identity(cluster).await {
             self.host.account.get_or_init(|| identity);
         }

@@ -82,7 +82,8 @@ impl ControlPlane {
         .await
     }
 
-    /// A controller manager that is still starting exits if its API server fails, and nothing would start it again.
+    /// Stops the controller manager during `restart`. One that is still starting exits if its API server fails, and
+    /// nothing would start it again.
     async fn without_controllers(
         &mut self,
         tools: &Tools,
@@ -105,7 +106,7 @@ impl ControlPlane {
             fs::remove_file(socket)?;
         }
         self.spawn(&tools.etcd, &etcd_flags())?;
-        // The API server would wait a second before it dialled again.
+        // Waiting for the socket is quicker than letting the API server fail, and dial again a second later.
         self.until("etcd", async |plane| plane.dir.join(ETCD_CLIENTS).exists()).await
     }
 
@@ -234,7 +235,7 @@ impl ControlPlane {
             format!("--secure-port={}", self.port.address.port()),
             format!("--service-cluster-ip-range={}", options.service_ranges.unwrap_or(&own_range)),
         ]);
-        // They rely on controllers that do not run.
+        // These admission plugins rely on controllers that do not run.
         flags.extend(
             options.bare.then(|| "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection".into()),
         );

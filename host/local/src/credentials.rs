@@ -65,7 +65,7 @@ pub(crate) fn ensure(dir: &Path) -> Result<()> {
         ("server.key", server_key.serialize_pem()),
         ("accounts.key", account_key.serialize_pem()),
         ("accounts.pub", account_key.public_key_pem()),
-        // Last, since it marks the set as complete.
+        // This file is written last, since it marks the set as complete.
         ("tokens.csv", tokens),
     ];
     files.iter().try_for_each(|(name, contents)| write_private(&dir.join(name), contents))

@@ -93,7 +93,7 @@ impl Process {
         Ok(status)
     }
 
-    /// Once the child is reaped, its id may become another process's.
+    /// Stops the watchdog, since the id of a child that has been reaped may become another process's.
     fn release_watchdog(&mut self) {
         if let Some(mut stdin) = self.watchdog.stdin.take() {
             let _gone_already = writeln!(stdin);

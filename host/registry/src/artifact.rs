@@ -17,7 +17,7 @@ const WASM_CONFIG: &str = "application/vnd.wasm.config.v0+json";
 #[serde(default)]
 pub(crate) struct Manifest {
     pub layers: Vec<Descriptor>,
-    /// Only an index has these.
+    /// Only an image index has nested manifests.
     manifests: Vec<Descriptor>,
 }
 

@@ -22,7 +22,7 @@ pub fn from_docker_config(config: &[u8], reference: &Reference) -> Result<Vec<Cr
     Ok(logins)
 }
 
-/// The greater fits more closely.
+/// How closely a login's key matches a reference. A greater value is a closer match.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
     /// The key `r.test/team` also matches `r.test/teammate`, but that is likely to be someone else.

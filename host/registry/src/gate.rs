@@ -27,7 +27,7 @@ pub(crate) struct Gate {
 
 struct Shared {
     access: Access,
-    /// In base64. Other users of the machine can reach the port too.
+    /// The proxy's login, in base64. It needs one because other users of the machine can reach the port too.
     login: String,
     allowance: Mutex<u64>,
     failure: Mutex<Option<String>>,
@@ -55,7 +55,7 @@ impl Gate {
                 let shared = serving.clone();
                 connections.spawn(async move {
                     let mut client = BufReader::new(client);
-                    // Noted before the connection closes, which is when the client asks.
+                    // The cause is stored before the connection closes, since that is when the client asks for it.
                     if let Err(cause) = shared.relay(&mut client).await {
                         *shared.failure.lock() = Some(format!("{cause:#}"));
                     }

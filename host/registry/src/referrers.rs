@@ -43,7 +43,7 @@ fn failure(what: impl std::fmt::Display) -> OciDistributionError {
     OciDistributionError::GenericError(Some(format!("the referrers API {what}")))
 }
 
-/// Those of every page. None if the registry does not have the API.
+/// The referrers from every page. None if the registry does not have the API.
 pub(crate) async fn list(
     subject: &Reference,
     credentials: &Credentials,
@@ -87,7 +87,7 @@ async fn client(access: &Access, gate: &Gate) -> Result<Client> {
         .connect_timeout(SILENCE)
         .read_timeout(SILENCE)
         .user_agent(USER_AGENT);
-    // It reads the system's roots.
+    // Building the client blocks, since it reads the system's roots.
     Ok(tokio::task::spawn_blocking(|| builder.build()).await.map_err(|_| failure("has no client"))??)
 }
 
@@ -98,7 +98,7 @@ fn next_page(current: &Url, headers: &HeaderMap) -> Result<Option<Url>> {
     else {
         return Ok(None);
     };
-    // The credentials go with the request.
+    // The next page has to be on the same server, since the credentials go with the request.
     let next = current.join(target).ok().filter(|next| next.origin() == current.origin());
     next.map(Some).ok_or_else(|| failure("has its next page at another server"))
 }

@@ -26,7 +26,7 @@ const MANIFEST_TYPES: [&str; 4] = [
 ];
 pub(crate) const USER_AGENT: &str = concat!("wasmfleet/", env!("CARGO_PKG_VERSION"));
 pub(crate) const SILENCE: Duration = Duration::from_secs(30);
-/// The client counts the upload as waiting for the answer.
+/// An upload gets a long timeout, since the client counts it as waiting for the answer.
 const LONGEST_UPLOAD: Duration = Duration::from_secs(1800);
 const LARGEST_SIGNATURE: usize = 64 << 10;
 const MAX_SIGNATURES: usize = 64;
@@ -77,7 +77,7 @@ pub struct Registry {
     client: Client,
     reference: Reference,
     credentials: Credentials,
-    /// What the registry's token service gave for those, if it has one.
+    /// The token that the registry's token service gave for the credentials, if it has such a service.
     token: Option<String>,
     access: Access,
     gate: Gate,
@@ -113,7 +113,7 @@ impl Registry {
             user_agent: USER_AGENT,
             ..Default::default()
         };
-        // It reads the system's roots, and panics if there are none.
+        // Building the client reads the system's roots, which blocks, and panics if there are none.
         let client = tokio::task::spawn_blocking(|| Client::try_from(config))
             .await
             .context("the system has no CA certificates")??;
@@ -204,7 +204,7 @@ impl Registry {
         Ok(digest(manifest.as_bytes()))
     }
 
-    /// Those that are small enough to be signatures, the latest first.
+    /// The layers that are small enough to be signatures, the latest first.
     async fn layers(&self, reference: &Reference) -> Result<Vec<Descriptor>> {
         let manifest: Manifest =
             serde_json::from_str(&self.fetch_manifest(reference).await?.unwrap_or_default()).unwrap_or_default();
@@ -238,7 +238,7 @@ impl Registry {
         let Descriptor { size, digest: expected, .. } = wanted;
         ensure!(*size <= largest, "it is too large: it has {size} bytes, and the limit is {largest}");
         self.gate.expect(*size);
-        // By its digest alone, so that no URL in the descriptor is followed.
+        // The blob is pulled by its digest alone, so that no URL in the descriptor is followed.
         let mut stream = self
             .client
             .pull_blob_stream(&self.reference, expected.as_str())

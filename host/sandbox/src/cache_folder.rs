@@ -116,13 +116,15 @@ impl CacheFolder {
     }
 }
 
-/// Most file systems do not record every read. Where this fails too, an entry goes by the time that it was written.
+/// Sets the access time, which most file systems do not do on every read. If this fails too, the entry's age counts
+/// from when it was written.
 pub(crate) fn mark_used(entry: &Path) {
     let times = fs::FileTimes::new().set_accessed(SystemTime::now());
     let _read_only = fs::File::open(entry).and_then(|file| file.set_times(times));
 }
 
-/// With any settings, so that the entries of other versions go too. A precompiled file's name has none.
+/// Matches any settings hash, so that the entries of other versions are pruned too. A precompiled file has no such
+/// hash.
 fn is_entry_name(name: &str) -> bool {
     let is_hex = |text: &str, digits| text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let hashes = name.strip_prefix("sha256-").and_then(|rest| rest.strip_suffix(ENTRY_SUFFIX)?.split_once('-'));

@@ -18,7 +18,7 @@ pub const COMPILE_COMMAND: &str = "compile-stdin";
 
 const LONGEST_COMPILE: Duration = Duration::from_secs(300);
 const MEMORY_VARIABLE: &str = "WASMFLEET_COMPILER_MEMORY";
-/// Each takes memory of its own.
+/// The compiler's threads are limited because each takes memory of its own.
 const MAX_THREADS: usize = 4;
 const EXIT_INVALID: u8 = 65;
 

@@ -29,7 +29,7 @@ impl Ticker {
         Ok(Self { calls: Some(calls), engines, thread: thread.thread().clone() })
     }
 
-    /// Each is ticked for as long as anything else keeps it.
+    /// Adds engines to tick. Each is ticked for as long as anything else keeps it alive.
     pub fn add(&self, new: &[Engine]) {
         let mut engines = self.engines.lock();
         engines.retain(|engine| engine.upgrade().is_some());

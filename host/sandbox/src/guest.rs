@@ -37,8 +37,8 @@ pub enum Stopped {
 }
 
 impl Stopped {
-    /// Whether other guests had the memory, or time ran out in one long call to the host, which may be a slow server's
-    /// doing. A loop of quick ones is not.
+    /// Whether the guest may not be at fault: other guests had the memory, or time ran out in one long call to the
+    /// host, which may be a slow server's doing. A loop of quick calls is the guest's fault.
     pub fn may_be_blameless(&self) -> bool {
         matches!(self, Self::NoRoom(_))
             || matches!(self, Self::OutOfTime { limit, waited, .. } if *waited > (*limit / 4).min(Duration::from_secs(1)))
@@ -194,7 +194,7 @@ async fn within<T>(
 
 struct Call<'a> {
     store: Store<State>,
-    /// After the store, which has to give its memory back first.
+    /// This is declared after the store, so that the store gives its memory back first.
     _place: Option<SemaphorePermit<'a>>,
     limits: Limits,
     blocking: Arc<Blocking>,

@@ -141,7 +141,7 @@ impl Sandbox {
         allocator::trim();
     }
 
-    /// Whether so many calls are under way that more had better wait.
+    /// Whether so many calls are under way that new ones should wait.
     pub fn is_crowded(&self) -> bool {
         self.memory.is_crowded()
     }

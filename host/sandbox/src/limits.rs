@@ -12,7 +12,7 @@ const MAX_MEMORIES: usize = 8;
 /// What any call may have, however much others have taken.
 const ASSURED: usize = 32 << 20;
 const MAX_INSTANCES_OR_TABLES: usize = 256;
-/// What a place in the pool has room for. It holds outside too, so that a guest fares the same anywhere.
+/// What a place in the pool has room for. The limit applies outside the pool too, so that a guest behaves the same.
 pub(crate) const MAX_TABLE_ELEMENTS: usize = 1 << 19;
 
 /// The bounds of one call into a guest.
@@ -66,7 +66,7 @@ impl Budget {
         Self { limit: limits.memory, used: 0, shared, blocking }
     }
 
-    /// With the same limit and shared memory, and nothing spent.
+    /// A new budget with the same limit and shared memory, and nothing spent.
     pub fn another(&self) -> Self {
         Self { limit: self.limit, used: 0, shared: self.shared.clone(), blocking: self.blocking.clone() }
     }

@@ -23,7 +23,7 @@ impl Engines {
         Ok(Self { pool: Pool::new(machine), on_demand: adapter::linker(&Engine::new(&crate::config())?)? })
     }
 
-    /// The best first.
+    /// The engines in order of preference.
     pub fn all(&self) -> Vec<Engine> {
         self.pool.iter().map(|pool| &pool.linker).chain([&self.on_demand]).map(|it| it.engine().clone()).collect()
     }

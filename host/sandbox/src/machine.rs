@@ -23,18 +23,19 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Past this, the kernel would kill the host along with the guest that is to blame.
+    /// The memory that all guests share. With more, the kernel would kill the host along with the guest that is to
+    /// blame.
     pub(crate) fn memory_for_guests(&self) -> usize {
         self.memory.map_or(usize::MAX, |memory| (memory / 3) as usize)
     }
 
-    /// In the pool of instances.
+    /// The number of places in the pool of instances.
     pub(crate) fn places(&self) -> u32 {
         let most = if is_address_space_small() { 0 } else { MAX_PLACES };
         self.memory.map_or(most, |memory| most.min(memory / MEMORY_FOR_A_PLACE)) as u32
     }
 
-    /// How many may run at once, and the memory of each. With two, a slow module does not hold up the others.
+    /// How many compilers may run at once, and the memory of each. With two, a slow module does not hold up the others.
     pub(crate) fn compilers(&self) -> (usize, u64) {
         match self.memory {
             Some(memory) if memory < MAX_COMPILER_MEMORY => (1, memory / 2),

@@ -12,7 +12,7 @@ use crate::guest::State;
 use crate::limits::MAX_TABLE_ELEMENTS;
 use crate::{Machine, adapter};
 
-/// The toolchains make two: the code's own, and one that ties its imports to its memory.
+/// The toolchains make two tables: the code's own, and one that ties its imports to its memory.
 const TABLES_IN_A_PLACE: u32 = 4;
 /// Of the pages that a call has written, so many bytes are restored by copying. The rest go back to the kernel.
 const KEPT_BYTES: usize = 1 << 20;
@@ -26,7 +26,7 @@ const IDLE_PLACES: u32 = 16;
 
 pub(crate) struct Pool {
     pub linker: Linker<State>,
-    /// Each is enough for any component that the engine has accepted.
+    /// One permit for each place. A place is large enough for any component that the engine has accepted.
     places: Semaphore,
     size: usize,
     /// The most places in use since [`Self::take_peak`]. It is one more than the size if a call found none.

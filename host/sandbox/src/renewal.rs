@@ -89,7 +89,8 @@ impl Renewal {
             *self.engines.lock() = Arc::new(new);
             tracing::debug!("the pool of instances is replaced after a burst");
         }
-        // In every period, since a component that was loading during a replacement has ended up in the old pool.
+        // This runs in every period, since a component that was loading during a replacement has ended up in the old
+        // pool.
         self.move_components()
     }
 

@@ -4,7 +4,7 @@ use crate::abi::{Change, Cluster, Endpoint, Error, Failure, Kind, Operation, Que
 
 const LONGEST_NAME: usize = 1024;
 const LONGEST_ENDPOINT: usize = 16 << 10;
-/// Of a selector, of options, and of a query's field paths together.
+/// The limit for a selector, for options, and for a query's field paths together.
 const LONGEST_SETTING: usize = 64 << 10;
 /// Far more than is ever shown, so that a Secret in the part that is shown is still recognised.
 const LONGEST_TEXT: usize = 64 << 10;
@@ -142,7 +142,7 @@ pub(crate) fn cut(mut text: String) -> String {
     text
 }
 
-/// Those that fit in one text together.
+/// Keeps the log fields that together fit the limit of one text.
 pub(crate) fn log_fields(fields: Vec<(String, String)>) -> Vec<(String, String)> {
     let mut used = 0;
     let fits = |(name, value): &(String, String)| {

@@ -54,7 +54,7 @@ fn context(host: &Arc<dyn Host>, [stdout, stderr]: &[Output; 2], seed: u128, beg
     // Some libraries read the program's name as they start.
     wasi.arg("guest");
     wasi.wall_clock(source()).secure_random(source()).insecure_random(source());
-    // Nothing can interrupt the making of them.
+    // A request for random bytes is bounded, since nothing can interrupt generating them.
     wasi.max_random_size(crate::sizes::MAX_RANDOM_BYTES.into());
     wasi.monotonic_clock(Stopwatch(host.clone(), began));
     wasi.insecure_random_seed(seed).build()

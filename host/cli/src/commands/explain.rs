@@ -42,7 +42,7 @@ pub async fn run(Args { module, key, show_secrets, output, target }: Args) -> Re
 }
 
 pub fn text(CallReport { time, milliseconds, revision, by, key, steps, result, recording, .. }: &CallReport) -> String {
-    // Indented, so that a guest's words cannot pass for a line of ours.
+    // Further lines are indented, so that a guest's text cannot be mistaken for a line of ours.
     let line = |lead: &str, text: &str| format!("\n  {lead:9} {}", text.replace('\n', "\n            | "));
     let mut text = format!("{time}  {by} {key}  (revision {revision}, {milliseconds} ms)");
     for step in steps {

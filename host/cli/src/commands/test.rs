@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    // So that the control plane's folder is removed.
+    // Signals are caught so that the control plane's folder is removed.
     let mut stop = Stop::listen()?.and_on_hangup()?;
     tokio::select! {
         result = test(&args) => result,
@@ -81,7 +81,7 @@ async fn test(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// With no Module file, it gets what it asks for.
+/// With no Module file, the component is granted what it asks for.
 async fn subject(name: &str, component: &Component, file: Option<&ModuleFile>) -> Result<Subject> {
     let (guest, source) = (component.load().await?, component.source.clone());
     let (config, limits) =

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::toolchain::{CARGO, RUSTC};
 use super::wrap;
 
-/// A reconcile that fits in it need not grow its memory.
+/// A reconcile that fits in the initial heap need not grow its memory.
 const INITIAL_HEAP: &str = "-Clink-arg=--initial-heap=65536";
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -19,7 +19,7 @@ use crate::commands::run::DEFAULT_NAMESPACE;
 use crate::target::Target;
 use crate::{bundle, component};
 
-/// Sets up and clears away, and no policy is asked about that. The garbage collector is the same user.
+/// The user that sets up and cleans up, whose requests no policy reviews. The garbage collector is the same user.
 const KEEPER: User = User::ControllerManager;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
@@ -98,7 +98,8 @@ fn options() -> Options {
     }
 }
 
-/// The API server hears of webhooks late, but in order. So once it calls one that came after the guest's, it has those.
+/// The API server loads webhooks late, but in order. So once it calls a probe webhook that was registered after the
+/// guest's, it has the guest's too.
 async fn until_webhooks_are_heard(world: &World) -> Result<()> {
     let closed = Port::reserve()?;
     for (kind, name) in [

@@ -15,14 +15,14 @@ use crate::input;
 #[derive(Default)]
 pub struct Suite {
     pub cases: Vec<Case>,
-    /// They are installed once, before any case, wherever they are written.
+    /// CRDs are installed once, before any case, wherever they are written.
     pub crds: Vec<Document>,
 }
 
 pub struct Case {
     pub name: String,
     pub document: Document,
-    /// In place of the Module's.
+    /// Replaces the Module's config.
     pub config: Option<Config>,
     pub given: Vec<Document>,
     pub changes: Vec<Change>,
@@ -46,7 +46,7 @@ pub struct Review {
     pub policy: Option<String>,
     pub point: Option<String>,
     pub object: Value,
-    /// With one, the policy is asked directly even at admission.
+    /// If there is a context, the policy is asked directly, even at admission.
     pub context: Option<Value>,
     #[serde(default)]
     pub delete: bool,
@@ -61,7 +61,7 @@ pub enum Verdict {
     Error(String),
 }
 
-/// Those that need no work from the author.
+/// The automatic checks, which need no work from the author.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
@@ -137,7 +137,7 @@ impl Suite {
 
     fn add(&mut self, documents: Vec<Document>) -> Result<()> {
         let is_crd = |document: &Document| document.value["kind"] == "CustomResourceDefinition";
-        // JSON has no other way to hold several.
+        // A top-level array is unpacked, since JSON has no other way to hold several documents.
         for document in documents
             .into_iter()
             .flat_map(|document| if document.value.is_array() { document.items() } else { vec![document] })

@@ -37,7 +37,7 @@ struct Checker<'a> {
     runs: usize,
     faults: Vec<String>,
     noise: Noise,
-    /// Each is reported once, and not run again.
+    /// The checks that have failed. Each is reported once, and not run again.
     failed: Vec<Check>,
 }
 
@@ -94,7 +94,7 @@ impl Checker<'_> {
             if !after_deletion.contains_key(&deletion) {
                 let plan = |later| Plan { deletion: Some(deletion.clone()), later, ..Plan::default() };
                 let left = self.picture(plan(false)).await?;
-                // What is left need not be there at the end, so it may have noise of its own.
+                // What this deletion leaves may be gone by the last stage, so its noise is measured separately.
                 if deletion.0 + 1 < baseline.stages.len() && !left.is_empty() {
                     let again = self.picture(plan(true)).await?;
                     self.noise.extend(left.noise(&again));
@@ -239,7 +239,8 @@ impl Checker<'_> {
 }
 
 impl Baseline {
-    /// The stage of that write and its primary object, if the stage leaves that to be deleted and all runs name it alike.
+    /// The stage of that write and its primary object, if the stage leaves that to be deleted and all runs name it
+    /// alike.
     fn deletion_during(&self, sent: &Sent) -> Option<(usize, (Kind, ObjectKey))> {
         let stage = self.stages.iter().position(|(_, writes)| sent.index < *writes)?;
         let metadata = &self.stages[stage].0.get(&id(&sent.primary.0, &sent.primary.1))?["metadata"];

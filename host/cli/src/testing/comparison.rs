@@ -93,7 +93,7 @@ impl Blur {
     }
 }
 
-/// How many edits it took to get there is no part of a state.
+/// Removes `observedGeneration`, since the number of edits that led to a state is not a part of it.
 pub fn without_generations(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(without_generations),
@@ -105,7 +105,7 @@ pub fn without_generations(value: &mut Value) {
     }
 }
 
-/// By a label for each object. Events are left out, since a reconcile that is repeated may well post one again.
+/// The objects that a run leaves, by label. Events are left out, since a repeated reconcile may post one again.
 pub struct Picture(BTreeMap<String, Value>);
 
 /// The fields that differ between two undisturbed runs, such as a random password or an address that the server picks.
@@ -154,7 +154,7 @@ impl Picture {
         Noise(fields.collect())
     }
 
-    /// From this to the other. None if they are the same.
+    /// A diff from this to the other. None if they are the same.
     pub fn diff(&self, other: &Self, noise: &Noise) -> Option<String> {
         let quiet = |label: &String, object: &Value| {
             let mut object = object.clone();

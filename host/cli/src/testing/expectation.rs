@@ -9,7 +9,7 @@ use super::pattern::{has, shaped_like};
 use super::world::{World, api, blame};
 use crate::document::Document;
 
-/// From the pattern to the value. None if the value has it.
+/// A diff from the pattern to the value. None if the value matches the pattern.
 pub fn mismatch(value: &Value, pattern: &Value) -> Option<String> {
     let blur = Blur::default();
     let mut pattern = pattern.clone();
@@ -18,7 +18,7 @@ pub fn mismatch(value: &Value, pattern: &Value) -> Option<String> {
     (!has(&value, &pattern)).then(|| yaml_diff(&pattern, &shaped_like(&value, &pattern)))
 }
 
-/// Those of its kind and namespace, and of its name if it has one.
+/// The objects of the pattern's kind and namespace, and of its name if it has one.
 async fn candidates(world: &World, pattern: &Document) -> Result<Vec<Value>> {
     let list = async { api(&world.keeper, &pattern.value).await?.0.list::<Value>().await };
     let mut objects = list.await.map_err(|error| blame(pattern, error.into()))?;

@@ -8,7 +8,7 @@ use wasmfleet_sandbox::abi::Verdict;
 
 use super::SET_BY_THE_SERVER;
 
-/// In the order that a person would write it.
+/// A case, with its fields in the order that a person would write them.
 #[derive(Default, Serialize)]
 pub struct Draft {
     name: String,
@@ -25,8 +25,8 @@ pub struct Draft {
     absent: Vec<Value>,
 }
 
-/// It expects no failure, so the case of a failed reconcile fails until the guest is mended. Of what the run wrote, it
-/// expects what a run with another seed writes too.
+/// The case expects no failure, so that of a failed reconcile fails until the guest is fixed. It expects only the
+/// writes that a run with another seed makes too.
 pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[Value]) -> Result<Draft> {
     let parse = |json: &str| serde_json::from_str::<Value>(json);
     let mut given: Vec<_> = replayed.given.iter().map(|object| portable(object, &replayed.given)).collect();
@@ -72,7 +72,8 @@ fn is_owner(object: &Value, reference: &Value) -> bool {
     object["kind"] == reference["kind"] && object["metadata"]["name"] == reference["name"]
 }
 
-/// Without what belongs to the cluster that it came from. A reference to an owner that is not known would get it deleted.
+/// Removes what belongs to the object's original cluster. That includes references to unknown owners, which would get
+/// the object deleted.
 fn portable(object: &Value, known: &[Value]) -> Value {
     let mut object = object.clone();
     if let Some(owners) = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut) {

@@ -7,7 +7,8 @@ pub fn has(value: &Value, pattern: &Value) -> bool {
     shaped_like(value, pattern) == *pattern
 }
 
-/// The parts of `value` that `pattern` speaks of. Null stands for absent. Lists go item by item, and conditions by type.
+/// The parts of `value` that `pattern` speaks of. Null stands for absent. Lists go item by item, and conditions by
+/// type.
 pub fn shaped_like(value: &Value, pattern: &Value) -> Value {
     match (value, pattern) {
         (Value::Object(_) | Value::Null, Value::Object(wanted)) if !(value.is_null() && wanted.is_empty()) => {

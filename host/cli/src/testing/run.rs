@@ -13,9 +13,10 @@ use super::case::{Case, Change};
 use super::world::{State, World, blame};
 use crate::commands::explain;
 
-/// Of the guest's time, after each change. It covers nine retries, and moves a clock that counts in seconds.
+/// How much of the guest's time goes by after each change. It covers nine retries, and moves a clock that counts in
+/// seconds.
 const SETTLING: Duration = Duration::from_secs(2);
-/// Little, or the backoff of a key that fails meanwhile would outlast the run.
+/// How long a cache lags. This is short, or the backoff of a key that fails meanwhile would outlast the run.
 const LAGGING: Duration = Duration::from_millis(20);
 const MAX_WRITES_OF_A_KEY: usize = 200;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -38,14 +39,14 @@ pub struct Run<'a> {
     pub session: Session<'a>,
     harness: &'a Harness,
     plan: Plan,
-    /// Until its cache is released.
+    /// The kind whose cache is being held back, until it is released.
     lagging: Option<Kind>,
     pub reports: Vec<CallReport>,
     /// After each stage: the state, and how many writes there have been. The first stage is what is given.
     pub stages: Vec<(State, usize)>,
 }
 
-/// Waits until the caches have heard all, and the garbage collector has done all that it has to.
+/// Waits until the caches are current, and the garbage collector has nothing left to do.
 async fn calm(world: &World, harness: &Harness, lagging: Option<&Kind>) -> Result<State> {
     let began = Instant::now();
     loop {
@@ -173,7 +174,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Returns whether there was any.
+    /// Runs every key that is due, and returns whether there was any.
     async fn run_due_keys(&mut self, writes_before: usize) -> Result<bool> {
         let mut has_run = false;
         while self.session.step().await {
@@ -228,7 +229,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Keys that trigger each other escape the host's own watch for a key that triggers itself.
+/// Detects keys that trigger each other, which the host's own check for a key that triggers itself misses.
 fn is_endless(sent: &[Sent]) -> bool {
     let mut counts = BTreeMap::<_, usize>::new();
     sent.iter().for_each(|sent| *counts.entry((&sent.primary, &sent.label)).or_default() += 1);

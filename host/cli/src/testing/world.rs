@@ -23,10 +23,10 @@ pub type Lists = BTreeMap<Kind, Vec<Object>>;
 
 pub struct World {
     pub keeper: Arc<Cluster>,
-    /// Whose requests policies are asked about.
+    /// The user whose requests are reviewed by policies.
     pub user: Arc<Cluster>,
     original: State,
-    /// Those that a run may have written.
+    /// The kinds that a run may have written.
     kinds: BTreeSet<Kind>,
 }
 
@@ -108,7 +108,7 @@ impl World {
         self.kinds.extend(kinds);
     }
 
-    /// Of the kinds that may have been written, and of these.
+    /// Lists the kinds that may have been written, and those in `more`.
     pub async fn look(&self, more: impl IntoIterator<Item = Kind>) -> Result<Lists> {
         self.list(self.kinds.iter().cloned().chain(more).collect()).await
     }
@@ -248,7 +248,7 @@ impl World {
             objects.merge(name, &json!({"metadata": {"finalizers": null}})).await?;
         }
         objects.delete(&json!({"name": name})).await?;
-        // The namespace controller would take five seconds.
+        // The Namespace is finalized here, since the namespace controller would take five seconds.
         if let ("Namespace", Some(mut namespace)) = (id.0.as_str(), objects.get::<Value>(name).await?) {
             namespace["spec"] = json!({});
             let finalize = objects.write(Some(name), Mutation::Replace(namespace.to_string()));

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::Cache;
 use crate::{Error, Reads, Result};
 
-/// Any watch may lag by this much, so an older proof is asked for again and a newer one is not.
+/// Any watch may lag by this much, so a proof that is no older than this is accepted without a new check.
 const USUAL_LAG: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default)]
@@ -40,7 +40,7 @@ impl Freshness {
         self.proof.borrow().epoch
     }
 
-    /// Returns when a deletion waits for a proof that there is not yet.
+    /// Returns when a deletion is waiting for proof that the cache is current.
     pub async fn until_check_is_wanted(&self) {
         loop {
             self.check_wanted.notified().await;
@@ -58,7 +58,7 @@ impl Freshness {
         self.proof.send_modify(|proof| proof.current_at = None);
     }
 
-    /// What has been read so far may have been wrong.
+    /// Starts a new epoch, since what has been read so far may have been wrong.
     pub fn disown_reads(&self) {
         self.proof.send_modify(|proof| proof.epoch += 1);
     }
@@ -113,7 +113,7 @@ impl Reads {
         self.sources.0.lock().extend(taken);
     }
 
-    /// For the end of a reconcile, since a reader lives on until its key runs again.
+    /// Called at the end of a reconcile, since a reader lives on until its key runs again.
     pub fn forget_sources(&self) {
         *self.sources.0.lock() = HashMap::new();
     }

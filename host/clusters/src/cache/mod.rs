@@ -101,7 +101,7 @@ impl Contents {
 pub struct Cache {
     id: u64,
     subject: Arc<Watched>,
-    /// The watch passes it before each event.
+    /// The watch takes this lock before each event, so holding it makes the cache lag.
     pub(crate) gate: Arc<RwLock<()>>,
     contents: Mutex<Contents>,
     state: watch::Sender<WatchState>,
@@ -173,7 +173,7 @@ impl Cache {
     /// The target's objects, in key order. With `wake_on`, the reader is triggered when this answer would change.
     /// If there is no answer, it is triggered when there is one.
     pub fn read(self: &Arc<Self>, target: Target, wake_on: Option<Paths>, reads: &Reads) -> Result<Vec<Arc<Object>>> {
-        // Before the state is looked at, so that an epoch which ends meanwhile is the one that counts.
+        // The epoch is read before the state, so that an epoch which ends meanwhile is the one that counts.
         let epoch = self.freshness.epoch();
         if self.check().is_err() {
             // Listening comes before the second look, so a recovery between the two is not missed.

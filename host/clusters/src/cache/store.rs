@@ -17,11 +17,11 @@ type ByValue = HashMap<Box<str>, BTreeSet<ObjectKey>>;
 #[derive(Default)]
 pub(super) struct Store {
     objects: BTreeMap<ObjectKey, Arc<Object>>,
-    /// Only for the label keys that selectors have used.
+    /// An index of the objects, built only for the label keys that selectors have used.
     by_label: HashMap<Box<str>, ByValue>,
     /// The version up to which the watch has reported.
     position: u64,
-    /// The versions of own writes that the watch has yet to report. Older events for those keys are history.
+    /// The versions of own writes that the watch has yet to report. Older events for those keys are ignored.
     ahead: HashMap<ObjectKey, u64>,
     /// Objects that the host deleted. A deletion's answer has no version, but a uid never comes back.
     deleted: HashSet<Box<str>>,

@@ -22,7 +22,8 @@ type Reader = (Arc<Interest>, Notifier);
 
 #[derive(Default)]
 pub(super) struct Tracker {
-    /// By the hashes of the anchor and of the read, and by id. So equal reads lie together, and share one comparison.
+    /// Keyed by the anchor's hash, the read's hash and the id, so that equal reads are adjacent and share one
+    /// comparison.
     readers: BTreeMap<[u64; 3], Reader>,
     hasher: RandomState,
 }

@@ -6,7 +6,7 @@ use http::Uri;
 use ipnet::IpNet;
 use tokio::net::TcpStream;
 
-/// Those that are not link-local: Alibaba's, and AWS's and Google's over IPv6.
+/// The cloud metadata services that are not link-local: Alibaba's, and AWS's and Google's over IPv6.
 const METADATA_SERVICES: [IpAddr; 3] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
@@ -66,7 +66,7 @@ impl Egress {
         Ok(super::dial::first_to_answer(self.resolve(url).await?).await?)
     }
 
-    /// The addresses of `url` that may be used. Connecting to these, and not to the name, leaves DNS no second say.
+    /// The addresses of `url` that may be used. Dialling these, and not the name, prevents DNS rebinding.
     pub async fn resolve(&self, url: &Uri) -> Result<Vec<SocketAddr>, tower::BoxError> {
         let host = url.host().ok_or("the URL has no host")?.trim_matches(['[', ']']);
         let port = url.port_u16().unwrap_or(match url.scheme_str() {
@@ -88,7 +88,7 @@ impl Egress {
     }
 }
 
-/// By its name alone. As in Go, the environment's proxy is not used for such an address.
+/// Judges by the name alone, with no lookup. As in Go, the environment's proxy is not used for such an address.
 pub fn is_loopback(url: &Uri) -> bool {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())

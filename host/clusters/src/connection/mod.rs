@@ -83,14 +83,14 @@ struct Session {
 pub(crate) struct Connection {
     /// How messages name the cluster.
     pub name: String,
-    /// How metrics do, which must not grow with the number of remote clusters.
+    /// How metrics name the cluster. The number of labels must not grow with the number of remote clusters.
     pub label: Arc<str>,
     source: Source,
     egress: Egress,
     settings: Arc<Settings>,
     /// Dropped after a failure, which closes pooled connections and has rotated files read again.
     session: Mutex<Option<Arc<Session>>>,
-    /// The one that the kubeconfig last named.
+    /// The exec plugin that the kubeconfig last named.
     plugin: Mutex<Option<Arc<Plugin>>>,
     /// The name, with the addresses that were last dialled.
     route: Mutex<String>,
@@ -99,7 +99,8 @@ pub(crate) struct Connection {
     in_flight: Semaphore,
     down: watch::Sender<Option<Error>>,
     checking: AtomicBool,
-    /// A check has gone unanswered for a while. This comes before `down`, which takes two that have failed.
+    /// Set when a health check has gone unanswered for a while. This comes before `down`, which takes two failed
+    /// checks.
     stalled: watch::Sender<bool>,
     warnings: Warnings,
     pub recovered: Signal,
@@ -138,7 +139,7 @@ impl Connection {
         loop {
             tries += 1;
             let permit = self.unless_down(async { Ok(self.in_flight.acquire().await) }).await?;
-            // After the wait for a place, and before each try.
+            // The fence is checked after the wait for a permit, and before each try.
             if request.is_fenced {
                 self.settings.fence.admit()?;
             }
@@ -263,7 +264,7 @@ impl Connection {
     }
 
     async fn send(&self, request: &Request) -> Result<Response<Body>> {
-        // Anything else would run on from the server's address, and could name another host.
+        // A path with no leading slash would extend the server's address, and could name another host.
         if !request.path.starts_with('/') {
             return Err(Error::Invalid("invalid path: it does not start with a slash".into()));
         }
@@ -400,7 +401,7 @@ async fn check_until_up(connection: Weak<Connection>) {
             // The first try may have met a dead pooled connection. The second dials afresh.
             Err(_) if failures == 1 => continue,
             Err(cause) => {
-                // Also for a new cause: a server that was restarting may come back with an untrusted certificate.
+                // A new cause is logged too: a server that was restarting may come back with an untrusted certificate.
                 if connection.down.send_replace(Some(cause.clone())).as_ref() != Some(&cause) {
                     if cause.to_string().starts_with(open_files::EXHAUSTED) {
                         tracing::error!(cluster = connection.name, %cause, "out of open files");

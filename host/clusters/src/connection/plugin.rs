@@ -65,7 +65,7 @@ pub(super) struct Plugin {
 struct Run {
     answer: Result<Answer>,
     ended: Instant,
-    /// Only if the answer was still good when it came.
+    /// Whether the plugin gave an answer that had not expired yet.
     was_current: bool,
 }
 
@@ -100,7 +100,7 @@ impl Run {
 }
 
 impl Plugin {
-    /// One for each command and cluster in the whole process, since the Lease has a connection of its own.
+    /// The process has one plugin for each command and cluster, since the Lease has a connection of its own.
     pub fn shared(spec: Spec, cluster: Value) -> Result<Arc<Self>> {
         static PLUGINS: Mutex<Vec<Arc<Plugin>>> = Mutex::new(Vec::new());
         if spec.command.as_os_str().is_empty() {
@@ -123,7 +123,7 @@ impl Plugin {
         if let Some(run) = last_run.as_ref().filter(|run| !run.is_outdated()) {
             return run.credential();
         }
-        // In a task of its own, so that a request which gives up does not waste the run.
+        // The plugin runs in a task of its own, so that a request which gives up does not waste the run.
         let plugin = self.clone();
         let task = tokio::spawn(async move {
             let late = |_| Err(plugin.failure(format!("did not finish within {TIMEOUT:?}")));

@@ -13,13 +13,13 @@ const MARK: &str = "[redacted]";
 pub(super) fn text(text: &str, token: Option<&str>) -> String {
     let token = token.filter(|token| token.len() >= SHORTEST_SECRET);
     let text = token.map_or_else(|| text.to_owned(), |token| text.replace(token, MARK));
-    // A backslash too, since JSON may escape a part of the token.
+    // A backslash counts as a part of the token, since JSON may escape some of its characters.
     let is_in_token = |c: char| c.is_ascii_alphanumeric() || r"-._~+/=\".contains(c);
     let mut pieces = text.split("Bearer ");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |kept, piece| {
         let rest = piece.strip_prefix(MARK).unwrap_or_else(|| piece.trim_start_matches(is_in_token));
-        // One that ends the token belongs to the quote after it.
+        // A backslash at the end of the token escapes the quote after it, so it is kept.
         let escape = if piece[..piece.len() - rest.len()].ends_with('\\') { "\\" } else { "" };
         kept + "Bearer " + MARK + escape + rest
     })
@@ -39,7 +39,7 @@ fn without_object(message: &str, lead: &str) -> String {
     format!("{before}{lead}{}", characters.as_str().trim_start_matches(": "))
 }
 
-/// After parsing, so that no way of escaping the token in JSON hides it.
+/// Redacts a parsed `Status`. Parsing comes first, so that no JSON escape can hide the token.
 pub(super) fn status(refusal: ApiError, token: Option<&str>) -> ApiError {
     let details = refusal.details.and_then(|json| serde_json::from_str::<Value>(&json).ok()).map(|mut details| {
         for cause in details.get_mut("causes").and_then(Value::as_array_mut).into_iter().flatten() {

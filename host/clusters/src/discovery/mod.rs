@@ -39,7 +39,7 @@ struct Document {
 struct Group {
     #[serde(default)]
     metadata: GroupName,
-    /// Best first.
+    /// The preferred version comes first.
     #[serde(default)]
     versions: Vec<Version>,
 }
@@ -120,7 +120,7 @@ pub(crate) struct Discovery {
     known: Mutex<Option<(Arc<Catalog>, bool)>>,
     fetched: tokio::sync::Mutex<Fetched>,
     confirmation: tokio::sync::Mutex<Confirmation>,
-    /// The names that the CRDs of kinds would have which have left the catalog, until those are looked up.
+    /// The CRD names of the kinds that have left the catalog. Each is kept until it has been looked up.
     vanished: Mutex<BTreeSet<String>>,
     pub changed: Signal,
     /// Asks for a refresh ahead of the schedule.

@@ -20,9 +20,9 @@ const MAX_TRIES: u32 = 5;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Unlisted {
-    /// Those that an established CRD serves.
+    /// The unlisted kinds that an established CRD serves.
     kinds: BTreeSet<Kind>,
-    /// Those of aggregated APIs.
+    /// The unlisted groups of aggregated APIs.
     groups: BTreeSet<String>,
 }
 
@@ -70,7 +70,7 @@ fn crd_name(plural: &str, kind: &Kind) -> String {
     format!("{plural}.{}", kind.group())
 }
 
-/// The names that the CRDs would have of the kinds that only `old` lists.
+/// The CRD names of the kinds that `old` lists and `new` does not.
 pub(super) fn vanished(old: &Catalog, new: &Catalog) -> Vec<String> {
     let gone = old.resources.iter().filter(|(kind, _)| kind.group().contains('.') && !new.resources.contains_key(kind));
     gone.map(|(kind, resource)| crd_name(&resource.plural, kind)).collect()

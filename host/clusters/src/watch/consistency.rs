@@ -142,7 +142,8 @@ impl Watcher {
                 }
                 progress.number()
             };
-            // Also once it has caught up, since a reconcile may have read it just before that.
+            // Reads are invalidated even if the cache has now caught up, since a reconcile may have read it just
+            // before.
             if began.elapsed() >= IN_FLIGHT {
                 self.cache.freshness.disown_reads();
             }

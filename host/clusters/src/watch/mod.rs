@@ -58,7 +58,7 @@ impl Progress {
 struct Stream {
     body: Body,
     asked_at: Instant,
-    /// After which the server ends it.
+    /// The time after which the server ends the watch.
     timeout: Duration,
 }
 
@@ -113,7 +113,7 @@ impl Watcher {
         }
     }
 
-    /// After a list the cache is current. After a resumption, it is only once a check has said so.
+    /// After a list the cache is current. After a resumed watch, it is current only once a check has confirmed that.
     async fn list_and_watch(&self) -> Result<Infallible, End> {
         let must_list = self.progress.lock().position.is_none();
         if must_list {
@@ -179,7 +179,7 @@ impl Watcher {
             tokio::time::timeout(bound, self.connection.unless_down(self.consume(stream.body)))
                 .await
                 .map_err(silent)??;
-            // One that ends early may be the last of a server whose successor has another history.
+            // A watch that ends early may mean that the server is being replaced by one with another history.
             if stream.asked_at.elapsed() < stream.timeout.mul_f64(0.95) {
                 return Err(End::Interrupted(Error::Unreachable(format!("{name} has ended the watch early"))));
             }

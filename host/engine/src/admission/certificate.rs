@@ -1,6 +1,7 @@
-//! The webhook's certificate. It is in a Secret, so that every replica has the same.
+//! The webhook's certificate. It is in a Secret, so that every replica serves the same one.
 //!
-//! The host's own is self-signed. A new one is first only trusted, and is served once every API server can have heard.
+//! The host's own is self-signed. A new one is first only added to the CA bundle, and is served once every API server
+//! has had time to load that bundle.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -21,7 +22,7 @@ const ISSUED: &str = "wasmfleet.dev/issued";
 const LONGEST_OVERLAP: Duration = Duration::from_secs(600);
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const RETRY: Duration = Duration::from_secs(2);
-/// A long timer can be wrong after the machine has slept.
+/// The wait is capped because a long timer can be wrong after the machine has slept.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -67,7 +68,7 @@ pub(super) async fn keep(
     }
 }
 
-/// What to serve, unless the Secret has just been written, and when to look again.
+/// Returns the certificate to serve (None if the Secret has just been written), and when to look again.
 async fn step(
     host: &HostContext,
     name: &str,

@@ -159,8 +159,9 @@ fn match_conditions(host: &HostContext, attachment: &Attachment) -> Vec<MatchCon
     conditions
 }
 
-/// A Module may outlive its host's installation, and nobody is left then to remove its webhooks. So they lapse when the
-/// host's ServiceAccount loses its RBAC. None for a host that the API server cannot ask about in just that way.
+/// A Module may outlive its host's installation, and nobody is left then to remove its webhooks. This CEL expression
+/// turns them off when the host's ServiceAccount loses its RBAC. Returns None unless the host is a ServiceAccount with
+/// the usual groups, since CEL can only ask the authorizer about those.
 fn is_installed(host: &Identity) -> Option<String> {
     let (namespace, name) = host.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
     let usual = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];

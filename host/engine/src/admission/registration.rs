@@ -28,7 +28,7 @@ pub(crate) struct Webhooks {
     task: AbortOnDropHandle<()>,
 }
 
-/// The latest attempt.
+/// The result of the latest attempt to register the webhooks.
 #[derive(Clone)]
 struct Synced {
     attachments: Vec<Attachment>,
@@ -68,7 +68,7 @@ impl Webhooks {
         Self { task: keeper.host.spawn_vital(keeper.clone().run(may_have_some, active.clone())), keeper, active }
     }
 
-    /// None while there is work under way.
+    /// The result of the registration. None while it is still in progress.
     pub fn state(&self) -> Option<Result<(), String>> {
         let wanted = self.keeper.attachments(None);
         match self.keeper.synced.lock().clone() {
@@ -113,7 +113,7 @@ impl Keeper {
             let reads = Reads::notifying(&changed);
             let attachments = self.attachments(Some(&reads));
             may_have_some |= !attachments.is_empty();
-            // Not while the Module is being dropped, which may only mean that another host has taken it.
+            // Nothing is synced while the Module is being dropped, since another host may have taken it over.
             if !may_have_some || !self.host.policies.knows(&self.module) {
                 changed.notified().await;
                 continue;
@@ -182,7 +182,8 @@ impl Keeper {
         Ok(())
     }
 
-    /// One of that name which is no other Module's is replaced in place, so that a takeover leaves no gap.
+    /// Creates or updates a configuration. An existing one of that name is replaced in place, so that a takeover leaves
+    /// no gap, unless it belongs to another Module.
     async fn put(&self, api: &Objects, name: &str, wanted: &Value, cached: Option<Value>) -> Result<()> {
         let Some(mut live) = (if cached.is_some() { cached } else { api.get::<Value>(name).await? }) else {
             return Ok(api.create(wanted).await.map(drop)?);

@@ -143,7 +143,7 @@ impl Reviews {
         let timeout = timeout.and_then(|text| crate::api::parse_duration(text).ok());
         let began = Instant::now();
         let answer = review::answer(&self.host, module, webhook, &body, timeout).await?;
-        // Only now are the names known to be among a few, as the labels of a metric have to be.
+        // The request is counted only now that the names are known to be real, which bounds the metric's labels.
         self.host.metrics.count_webhook(module, webhook, began.elapsed());
         Ok(answer)
     }

@@ -20,7 +20,7 @@ impl<'a> Place<'a> {
 }
 
 impl fmt::Display for Place<'_> {
-    /// Ends a sentence, so the usual case is left unsaid.
+    /// The text ends a sentence, so the local cluster, which is the usual case, prints nothing.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local => Ok(()),

@@ -94,7 +94,7 @@ impl Attachment {
         Duration::from_secs(self.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into())
     }
 
-    /// Whether no object gets past it unreviewed or against its word.
+    /// Whether it is enforced, so that no object is accepted without its review or against its verdict.
     pub fn is_binding(&self) -> bool {
         !self.monitor && self.failure_policy == FailurePolicy::Fail
     }

@@ -43,7 +43,7 @@ impl Connection {
         Ok(())
     }
 
-    /// The host's own namespace has to be named.
+    /// Whether it may read this Secret key. A Secret in the host's namespace needs that namespace to be listed.
     pub(crate) fn reads(&self, secret: &SecretKey, host_namespace: &str) -> bool {
         (names(&self.namespaces, &secret.namespace) || self.namespaces.is_empty() && secret.namespace != host_namespace)
             && within(&self.secret_names, Some(&secret.name))
@@ -61,7 +61,7 @@ impl Connection {
         }
     }
 
-    /// What the host itself does on the module's behalf.
+    /// The access to Secrets that the host itself needs in order to make this connection.
     pub(crate) fn secret_access(&self) -> Rule {
         Rule {
             namespaces: self.namespaces.clone(),

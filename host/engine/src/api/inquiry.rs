@@ -1,4 +1,5 @@
-//! The `Inquiry`: a question to the host that runs a Module, put through the API server so that RBAC decides who may ask.
+//! The `Inquiry`: a question to the host that runs a Module, put through the API server so that RBAC decides who may
+//! ask.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,5 @@
-//! The `Module` resource, the `Preview` and the `Inquiry`. Their schemas, with the meaning of each field, are in `crds/`.
+//! The `Module` resource, the `Preview` and the `Inquiry`. Their schemas, with the meaning of each field, are in
+//! `crds/`.
 
 mod action;
 mod attachment;
@@ -50,7 +51,7 @@ impl Module {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// For what the garbage collector should remove along with it.
+    /// An owner reference for objects that the garbage collector should remove along with the Module.
     pub(crate) fn as_owner(&self) -> OwnerReference {
         OwnerReference {
             api_version: API_VERSION.into(),
@@ -94,7 +95,7 @@ pub struct Spec {
     pub recording: Option<RecordingSpec>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_level: Option<LogLevel>,
-    /// Why this is only a part of what the Module says. Such a spec is never loaded.
+    /// Set if the host could read only a part of the spec, and says why. Such a spec is never loaded.
     #[serde(skip)]
     pub unreadable: Option<String>,
 }

@@ -25,7 +25,7 @@ pub struct Difference {
     pub key: String,
     pub action: DifferenceKind,
     pub object: String,
-    /// Unified, from the object as the active revision leaves it to the object as the candidate does.
+    /// A unified diff, from the object as the active revision leaves it to the object as the candidate does.
     pub diff: String,
 }
 

@@ -42,7 +42,7 @@ impl Revisions {
             .filter(|rejected| rejected.record.revision == spec.revision && rejected.probation == spec.probation)
     }
 
-    /// Those whose code is known, and may be used again. A tag that was rolled back is looked up afresh.
+    /// The revisions whose code may be used again. Rolled-back ones are left out, so that a tag is resolved afresh.
     pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
         let past = self.history.iter().filter(|past| past.outcome != Outcome::RolledBack).map(|past| &past.record);
         self.active.iter().chain(&self.last_good).chain(past)
@@ -53,7 +53,7 @@ impl Revisions {
         self.last_good.as_ref().or(self.active.as_ref()).filter(|record| record.revision != *spec)
     }
 
-    /// The spec's own revision serves.
+    /// Records that the spec's own revision now serves.
     pub(crate) fn activate(&mut self, mut new: Record) {
         self.rejected = None;
         // A builtin's code changes with the host, and its earlier code is nowhere to go back to.

@@ -41,7 +41,7 @@ pub(super) fn matches(list: &[String], wanted: &str) -> bool {
     names(list, wanted) || names(list, "*")
 }
 
-/// An empty list leaves the field open. Any other needs it given, and listed.
+/// An empty list matches anything. Otherwise the value has to be given, and to be in the list.
 pub(super) fn within(list: &[String], wanted: Option<&str>) -> bool {
     list.is_empty() || wanted.is_some_and(|wanted| names(list, wanted))
 }
@@ -161,7 +161,7 @@ impl Rule {
 
     /// Whether `rules` already allow all that this rule does.
     pub fn is_covered_by(&self, rules: &[Self]) -> bool {
-        // The host's namespace is not known here, so a rule that spells out a namespace must be matched in kind.
+        // The host's namespace is not known here, so what this rule spells out, `rules` have to spell out too.
         let may_be_reserved =
             |action: &Action| action.group == GROUP || (action.is_sensitive() && action.namespace.is_some());
         let allowed = |action: &Action| {

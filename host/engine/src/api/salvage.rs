@@ -19,7 +19,7 @@ fn parse<T: DeserializeOwned>(json: Option<&&RawValue>) -> Option<T> {
     serde_json::from_str(json?.get()).ok()
 }
 
-/// `base` with each of `fields` that leaves it readable, and why the first of the others does not.
+/// Adds to `base` each field that leaves it readable. Also returns the error of the first field that did not.
 fn readable_part<T: DeserializeOwned>(mut base: Value, fields: &Fields) -> (Option<T>, Option<String>) {
     let mut first_fault = None;
     for (name, json) in fields {
@@ -41,8 +41,8 @@ fn salvaged<T: DeserializeOwned + Default>(json: Option<&&RawValue>) -> T {
     readable_part(json!({}), &fields(json.copied())).0.unwrap_or_default()
 }
 
-/// One that cannot be read keeps its identity and loses its settings, so that it stops everything at its point.
-/// A webhook has to name its resources, so that keeps what can be read of its match.
+/// An attachment that cannot be read keeps its identity and loses its settings, so that it blocks everything at its
+/// point. A webhook has to name its resources, so at admission the readable part of its match is kept.
 fn attachment(json: &RawValue) -> Attachment {
     serde_json::from_str(json.get()).unwrap_or_else(|_| {
         let given = fields(Some(json));
@@ -64,7 +64,7 @@ fn status(json: Option<&&RawValue>) -> Status {
         let (mut status, given): (Status, _) = (salvaged(json), fields(json.copied()));
         let revisions = &mut status.revisions;
         let is_lost = given.contains_key("lastGood") || (given.contains_key("active") && revisions.active.is_none());
-        // The next revision must not pass for a first one, which may delete freely.
+        // The next revision must not be mistaken for a first one, which may delete freely.
         if is_lost && revisions.last_good.is_none() {
             revisions.last_good_is = Some(LastGoodIs::Unreadable);
         }

@@ -67,7 +67,7 @@ pub const PASSING: &str = "Passing";
 pub const AUTHORIZED: &str = "Authorized";
 /// The spec's own revision has passed its probation.
 pub const PROVEN: &str = "Proven";
-/// The reason of `Proven` until then.
+/// The reason of `Proven` while the revision is on probation.
 pub const ON_PROBATION: &str = "OnProbation";
 pub const PENDING: &str = "Pending";
 /// Only there on probation: every key has had a reconcile, and none has done worse than under the last good revision.
@@ -124,7 +124,7 @@ pub struct Revisions {
     pub history: Vec<Past>,
 }
 
-/// Why `lastGood` cannot be taken at its word. It ends when a revision passes its probation.
+/// Why `lastGood` is not a proven revision. This is cleared when a revision passes its probation.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LastGoodIs {
     /// It is the first revision, which was replaced before it had passed.
@@ -163,7 +163,7 @@ pub struct Bound {
     pub permissions: Vec<Rule>,
 }
 
-/// It stands for as long as the spec has this revision and these terms.
+/// A revision that was rolled back. It stays rejected while the spec has this revision and these probation terms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     #[serde(flatten)]
@@ -197,7 +197,7 @@ pub struct Candidate {
     pub counts: Counts,
 }
 
-/// The sum of a preview.
+/// The totals of a preview.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {

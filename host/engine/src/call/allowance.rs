@@ -12,7 +12,7 @@ pub(crate) struct Allowance {
     requests: AtomicUsize,
     writes: AtomicUsize,
     consults: AtomicUsize,
-    /// For its tracked reads. A dry run also keeps all that it reads and writes.
+    /// The bytes that the host keeps for the call's tracked reads. A dry run also keeps all that it reads and writes.
     kept: AtomicUsize,
     memory: usize,
 }

@@ -16,7 +16,7 @@ use crate::grant::Permission;
 use crate::telemetry::Event;
 use crate::util::text::shorten;
 
-/// What was attached at each point when the reconcile first asked. So what `attached` said is what `consult` does.
+/// What was attached at each point when the reconcile first asked. This keeps `attached` and `consult` consistent.
 #[derive(Default)]
 pub(super) struct Consulted(Mutex<HashMap<String, Option<Arc<Chain>>>>);
 
@@ -140,7 +140,7 @@ async fn ask(context: &CallContext, origin: &Origin, chain: &Chain, question: Qu
         for note in notes {
             report(context, origin, "PolicyReport", &format!("{}: {note}", question.subject));
         }
-        // A controller need not pass a refusal on, so the host tells of it itself.
+        // A controller might not report a refusal, so the host reports it itself.
         if let Err(refusal @ Error::Refused(_)) = &result {
             report(context, origin, "PolicyDenied", &format!("{}: {refusal}", question.subject));
         }

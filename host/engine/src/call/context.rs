@@ -24,7 +24,7 @@ use crate::revision::probation::Probation;
 use crate::revision::{Controller, Revision};
 use crate::util::key::Key;
 
-/// Many spellings can lead to one connection, so the quota of those is no bound.
+/// A guest can name one connection in many ways, so the quota of connections does not bound the names.
 const MAX_REMOTE_NAMES: usize = 8192;
 
 #[derive(Default, Deserialize)]
@@ -56,10 +56,10 @@ pub(crate) struct CallContext {
     pub revision: Arc<Revision>,
     pub reads: Arc<Reads>,
     pub(super) allowance: Arc<Allowance>,
-    /// So that one name means one cluster for the whole reconcile, even if its Secret changes meanwhile.
+    /// The clusters resolved so far. A name means one cluster for the whole reconcile, even if its Secret changes.
     connected: Arc<Mutex<HashMap<abi::Cluster, Connected>>>,
     pub effects: Effects,
-    /// Only a real reconcile's writes are checked against it.
+    /// The revision's probation, which checks the writes. A dry run has none.
     pub(super) probation: Option<Arc<Probation>>,
 }
 

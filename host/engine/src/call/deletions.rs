@@ -1,7 +1,7 @@
 //! Keeps a revision on probation from deleting what the last good one would keep.
 //!
-//! The key gets a dry run before the reconcile's first write and not just before the deletion, since a reconcile may well give up
-//! its record of an object first. A reconcile that writes nothing costs nothing.
+//! The key gets a dry run before the reconcile's first write and not just before the deletion, since a reconcile may
+//! well give up its record of an object first. A reconcile that writes nothing costs nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ struct Forecast {
     made: usize,
     /// Objects that the last good revision would delete too, or that have gone already.
     agreed: BTreeSet<ObjectId>,
-    /// Those that only the new revision would delete, less those that it has.
+    /// Objects that only the new revision would delete, and has not deleted yet.
     extra: BTreeSet<ObjectId>,
     /// Why the last good revision's dry run may have left deletions out.
     uncertainty: Option<String>,
@@ -35,7 +35,7 @@ struct Forecast {
 
 #[derive(Default)]
 pub(super) struct DeletionGuard {
-    /// What the reconcile began with.
+    /// The memo that the reconcile began with.
     memo: Option<String>,
     forecast: tokio::sync::Mutex<Forecast>,
     answers: Mutex<Answers>,
@@ -53,7 +53,7 @@ impl DeletionGuard {
         Self { memo, ..Self::default() }
     }
 
-    /// It does not count towards the reconcile's time limit.
+    /// The time that forecasts have taken, which does not count towards the reconcile's time limit.
     pub fn time_taken(&self) -> Duration {
         let (total, since) = *self.time.lock();
         total + since.map_or(Duration::ZERO, |since| since.elapsed())
@@ -64,7 +64,8 @@ impl DeletionGuard {
         self.answers.lock().note_refusal(cluster, write, error);
     }
 
-    /// A forecast does not send it again, which would double the load on a cluster and the wait for one that hangs.
+    /// Keeps a probe's answer for forecasts. Sending it again would double the load on a cluster, and the wait for one
+    /// that hangs.
     pub fn note_probe(&self, url: String, answer: &Result<(u16, String)>) {
         self.answers.lock().note_probe(url, answer);
     }
@@ -74,7 +75,7 @@ impl DeletionGuard {
         self.held.lock().clone()
     }
 
-    /// Asked before each write is sent.
+    /// Decides whether a write may be sent. It is called before each one.
     pub async fn admit(
         &self,
         context: &CallContext,
@@ -152,7 +153,7 @@ impl DeletionGuard {
         let controller = context.controller(origin);
         let cluster = module.host.clusters.get(controller.cluster.as_deref())?;
         let primary = (Collection::new(cluster, &controller.primary), origin.key.object.clone());
-        // The latest, since the reconcile may have written it already.
+        // The latest cached state is used, since the reconcile may have written the object already.
         let object = cluster.peek(&controller.primary, &primary.1).unwrap_or_else(|| origin.object.clone());
         let rerun = Rerun { module, serving: revision, key: &origin.key };
         let run_new = async || {
@@ -162,7 +163,8 @@ impl DeletionGuard {
             (old, new, ended)
         };
         let (mut old, mut new, mut ended) = run_new().await;
-        // A blip could hide a deletion that the reconcile itself gets to. An outage that lasts stops the reconcile as well.
+        // A brief outage could hide a deletion that the real reconcile reaches, so the dry run is repeated once. An
+        // outage that lasts stops the real reconcile as well.
         if ended.as_ref().is_some_and(|ended| ended.facts.met_outage) {
             (old, new, ended) = run_new().await;
         }
@@ -178,7 +180,7 @@ impl DeletionGuard {
             return Ok(());
         }
 
-        // Other code could misread the memo.
+        // The memo is only handed to the same code, since other code could misread it.
         let mut memo = if last_good.guest.digest == revision.guest.digest { self.memo.clone() } else { None };
         for _ in 0..MAX_RECONCILES {
             let writes = old.writes();
@@ -186,7 +188,7 @@ impl DeletionGuard {
             let Some(ended) = Box::pin(rerun.run(last_good, &old, object, memo.clone())).await else { break };
             forecast.agreed.extend(old.deletions().0);
             forecast.extra.retain(|id| !forecast.agreed.contains(id));
-            // A guest may take an outage in its stride, and leave the deletion for a later reconcile.
+            // A guest may tolerate an outage, and leave the deletion for a later reconcile.
             forecast.uncertainty =
                 ended.facts.met_outage.then(|| ended.outcome.failure().unwrap_or("it meets an outage".into()));
             let earlier_memo = memo.clone();

@@ -12,7 +12,7 @@ use crate::util::clock::{Clock, SystemClock};
 use crate::util::random::random_bytes;
 use crate::util::text::shorten;
 
-/// What comes before a guest's own words about its config.
+/// The prefix of the error with which a guest refuses its config.
 pub const CONFIG_REFUSED: &str = "the module refuses its config: ";
 
 /// Has the guest check `config`, and checks its answer.

@@ -1,4 +1,5 @@
-//! A call that changes nothing. Calls on one snapshot get the same reads, time and random bytes; each sees its own writes.
+//! A call that changes nothing. Calls on one snapshot get the same reads, time and random bytes; each sees its own
+//! writes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::{Discriminant, discriminant};
@@ -36,7 +37,7 @@ type WriteId = (ObjectId, Option<String>, Discriminant<Mutation>);
 /// A status and a body.
 pub(super) type ProbeAnswer = Result<(u16, String)>;
 
-/// Further probes are sent again by a dry run.
+/// Only this many probe answers are kept. A dry run sends any further probes again.
 const MAX_KNOWN_PROBES: usize = 64;
 
 /// What servers have told a real reconcile, so that a dry run of that reconcile is told the same.
@@ -105,7 +106,7 @@ pub(crate) struct DryRun {
     asked: Mutex<BTreeSet<[u8; 32]>>,
     /// The objects that it has deleted or tried to, and whether each was there and not yet terminating.
     deletions: Mutex<BTreeMap<ObjectId, bool>>,
-    /// Each as a path and its cluster.
+    /// The probes that were sent, each as a path and its cluster.
     pub(crate) probed: Mutex<BTreeSet<String>>,
     pub rng: SeededRng,
 }
@@ -150,7 +151,8 @@ impl DryRun {
         (those(true), those(false))
     }
 
-    /// `query` tells this read from every other of its collection. `read` only runs if the snapshot has no answer to it.
+    /// `query` tells this read from every other of its collection. `read` only runs if the snapshot has no answer to
+    /// it.
     pub async fn read(
         &self,
         collection: Collection,
@@ -225,7 +227,7 @@ impl DryRun {
         Ok(Written { object: next.map(|object| object.to_json()), changed, mark: None })
     }
 
-    /// Numbered, so that two calls which make the same objects give them the same names.
+    /// Generated names are numbered, so that two calls which make the same objects give them the same names.
     fn generate_name(&self, write: &Write) -> Result<String> {
         let body: Value = serde_json::from_slice(&write.body()?).unwrap_or_default();
         let prefix = body["metadata"]["generateName"].as_str().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! What a call does to the world: all of it for real, or all of it in a dry run.
 //!
-//! No other file can tell which of the two a call is. So a new effect needs a method here, whose `match` has to say what
-//! a dry run does in its place.
+//! No other file can tell which of the two a call is. So a new effect needs a method here, whose `match` has to say
+//! what a dry run does in its place.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub(crate) struct Effects(Mode);
 
 #[derive(Clone)]
 enum Mode {
-    /// With the call's entry for the Module's history.
+    /// A real call, with the notes for its entry in the Module's history.
     Real(Arc<Notes>),
     DryRun(Arc<DryRun>),
 }
@@ -62,7 +62,8 @@ impl Effects {
         }
     }
 
-    /// For all that tells of the call: log lines, Events, metrics, and what a probation or a preview is told.
+    /// Runs `report` only in a real call. It is for log lines, Events, metrics, and reports to a probation or a
+    /// preview.
     pub(super) fn report(&self, report: impl FnOnce()) {
         match &self.0 {
             Mode::Real(_) => report(),

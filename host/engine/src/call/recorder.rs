@@ -1,4 +1,5 @@
-//! Stands between a guest and its host, and notes all that crosses: always for the history, and in full for a recording.
+//! Stands between a guest and its host, and notes all that crosses: always for the history, and in full for a
+//! recording.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +29,7 @@ pub(crate) struct Recorder {
     notes: Arc<Notes>,
     began: Instant,
     began_ms: u64,
-    /// None unless the Module records.
+    /// None unless the Module has recording turned on.
     capture: Option<Capture>,
 }
 
@@ -104,7 +105,7 @@ impl Recorder {
         self.module.history.add(trace);
     }
 
-    /// Returns its id.
+    /// Stores the recording, and returns its id.
     fn keep(
         &self,
         Capture { terms, rng, taken }: &Capture,

@@ -33,7 +33,7 @@ pub(crate) struct Answer {
 }
 
 impl Asking {
-    /// For an asker that has no key to be triggered.
+    /// For a caller that has no key, so that the policy's reads trigger nothing.
     pub fn once(effects: Effects, timeout: Option<Duration>) -> Self {
         Self { reads: Arc::new(Reads::untracked()), effects, timeout }
     }

@@ -32,8 +32,9 @@ impl Slot {
         self.held.lock().take();
     }
 
-    /// Gives the slot to another reconcile while `work` waits for `cluster`. When too many wait for that cluster already,
-    /// the slot is kept, which bounds the number of live instances, until the cluster stalls and admits no more.
+    /// Gives the slot to another reconcile while `work` waits for `cluster`. When too many wait for that cluster
+    /// already, the slot is kept, which bounds the number of live instances, until the cluster stalls and admits no
+    /// more.
     pub async fn aside<T>(&self, cluster: &Cluster, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         if let Poll::Ready(answer) = futures::poll!(&mut work) {

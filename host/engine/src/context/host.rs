@@ -35,7 +35,7 @@ pub(crate) struct HostContext {
     pub leading: watch::Sender<bool>,
     pub spans: Option<Spans>,
     has_panicked: AtomicBool,
-    /// Who the host is to its API server, once that has said.
+    /// The host's user and groups, once its API server has reported them.
     pub account: OnceLock<Identity>,
     pub modules: OnceLock<Arc<Cache>>,
 }
@@ -76,7 +76,7 @@ impl HostContext {
         self.has_panicked.load(Ordering::Acquire)
     }
 
-    /// For a task without which the host would only seem to work.
+    /// Spawns a task that the host cannot work without. If it panics, the host stops.
     pub fn spawn_vital<T>(self: &Arc<Self>, task: impl Future<Output = T> + Send + 'static) -> AbortOnDropHandle<()> {
         let host = Arc::downgrade(self);
         AbortOnDropHandle::new(tokio::spawn(async move {

@@ -18,7 +18,7 @@ pub(crate) struct GuestWrite<'a> {
     pub primary: &'a Kind,
 }
 
-/// A host uses [`Direct`]. `wasmfleet test` brings one that counts and disturbs what passes through.
+/// A host uses [`Direct`]. `wasmfleet test` uses one that counts the requests and injects faults.
 #[async_trait]
 pub(crate) trait Interceptor: Send + Sync {
     fn authorize(&self, grant: &Grant, permission: Permission) -> Result<()>;

@@ -59,7 +59,8 @@ impl KeyStates {
     }
 
     pub fn note_trap(&mut self, revision: &str, key: &Key, message: &str) {
-        // While several keys trap in turn, only each one's first trap is news.
+        // Only a key's first trap with this message is recorded, or keys that trap in turn would keep changing the
+        // status.
         if self.problems.get(key).is_none_or(|(_, known)| known != message) {
             self.last_trap = Some(LastTrap {
                 revision: revision.into(),

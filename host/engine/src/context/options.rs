@@ -19,9 +19,9 @@ pub struct Builtin {
 }
 
 pub struct Options {
-    /// Tells it from other hosts, and is the same for its replicas.
+    /// Tells this host from other hosts. Its replicas all have the same name.
     pub name: String,
-    /// How long another host that selects one of its Modules waits for it to answer, before it takes that.
+    /// How long another host that selects one of its Modules waits for an answer before it takes the Module over.
     pub answers_within: Duration,
     pub election: Option<Election>,
     pub log_levels: LogLevels,
@@ -64,12 +64,12 @@ pub struct WebhookOptions {
     pub bind_address: String,
     /// The Service in the host's namespace, and its port, through which the API server calls.
     pub service: Option<(String, u16)>,
-    /// In place of a Service. With neither, the address that is listened on.
+    /// Used in place of a Service. If neither is set, the API server calls the address that is listened on.
     pub url: Option<http::Uri>,
     /// A Secret that someone else keeps the certificate in.
     pub certificate_secret: Option<String>,
     pub certificate_lifetime: Duration,
-    /// Added to those of every webhook.
+    /// These are added to the match conditions of every webhook.
     pub match_conditions: Vec<MatchCondition>,
 }
 

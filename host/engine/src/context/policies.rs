@@ -28,7 +28,7 @@ impl Reviewer {
     }
 }
 
-/// Hears the questions at the points of its attachments, and has no say. A preview is one.
+/// Sees the questions at the points of its attachments, but gives no verdict. A preview is an observer.
 pub(crate) trait Observer: Send + Sync {
     fn module(&self) -> &str;
 
@@ -57,7 +57,7 @@ pub(crate) struct Chain {
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Selection {
     Selected,
-    /// This host ran it and no longer selects it, and no other has taken it. That may be a slip in a label.
+    /// This host ran the Module and no longer selects it, and no other has taken it. A label may have been mistyped.
     Stranded,
     /// The entry stays while its revision serves, since the Module may be back before its supervisor has noticed.
     #[default]
@@ -68,7 +68,7 @@ enum Selection {
 struct Entry {
     selection: Selection,
     in_spec: Vec<Attachment>,
-    /// Those of the revision that served before this host started.
+    /// The attachments of the revision that served before this host started.
     in_status: Vec<Attachment>,
     suspended: bool,
     reviewer: Option<Reviewer>,
@@ -76,7 +76,8 @@ struct Entry {
 }
 
 impl Entry {
-    /// A revision swaps as one, so the serving one's attachments hold. Any further ones are errors until it has.
+    /// A revision is swapped as a whole, so the serving one's attachments apply. Those that only the spec has fail
+    /// every review until the swap.
     fn links(&self, module: &str) -> Vec<Link> {
         let link = |attachment: &Attachment, reviewer| Link {
             module: module.into(),
@@ -133,7 +134,7 @@ impl State {
 pub(crate) struct Policies(Mutex<State>);
 
 impl Policies {
-    /// The Module as it now stands. This has to come before any reconcile could consult its points.
+    /// Records the Module's current state. This has to come before any reconcile could consult its points.
     pub fn declare(&self, module: &Module) {
         let in_status =
             module.status.revisions.active.iter().flat_map(|active| active.revision.policies.clone()).collect();
@@ -155,7 +156,8 @@ impl Policies {
         self.0.lock().modules.get(module).is_some_and(|entry| entry.selection == Selection::Selected)
     }
 
-    /// The Module is not this host's to run. `held` attachments fail until it is declared again, or left without them.
+    /// Records that this host does not run the Module. The `held` attachments fail every review until the Module is
+    /// declared again, or this is called without them.
     pub fn leave(&self, module: &str, held: Vec<Attachment>) {
         let selection = if held.is_empty() { Selection::Gone } else { Selection::Stranded };
         self.edit(module, |entry| {

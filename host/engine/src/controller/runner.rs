@@ -133,7 +133,7 @@ async fn dispatch(module: Arc<ModuleContext>, mut settings: watch::Receiver<Sett
             changed = settings.changed() => if changed.is_ok() { continue } else { return },
             Ok(slot) = next_slot => slot,
         };
-        // Holding the settings keeps a swap or a suspension from falling between the key and its revision.
+        // The settings stay borrowed, so that no swap or suspension comes between taking the key and its revision.
         let warm_up = {
             let current = settings.borrow();
             let Some(serving) = current.runnable() else { continue };

@@ -58,7 +58,7 @@ struct WorkItem<'a> {
     serving: &'a Serving,
     key: &'a Key,
     state: KeyState,
-    /// It is kept until the end, so that the watches which it holds open stay open.
+    /// The key's previous state. It is kept until the end, so that its watches stay open.
     earlier: Option<KeyState>,
 }
 
@@ -84,7 +84,7 @@ impl WorkItem<'_> {
         if !watch.primary.shows(key, &revision.grant, &resource) {
             return Done::forget_key();
         }
-        // That counts as a resync, since it is mostly start-up that brings keys ahead of their watch.
+        // The retry has a resync's priority, since it is mostly at start-up that keys come before their watch works.
         let recovery = Reads::new(self.module.queue.notifier(key.clone(), Priority::Resync));
         let Ok(mut found) = cache.read(Target::One(key.object.clone()), None, &recovery) else {
             self.state.reads.inherit(&recovery);
@@ -137,7 +137,7 @@ impl WorkItem<'_> {
         self.count_failure();
         let backoff = revision.filters[controller].backoff.after(self.state.failures);
         let retry = backoff.min(failure.within_ms.map_or(LONGEST_WAIT, wait));
-        // Nothing but a new object could fix a deleted one's terminal failure, and that brings a new key.
+        // Only a new object could fix a deleted one's terminal failure, and a new object brings the key back.
         let last = failure.terminal && reconciled.object.is_none();
         let result = WorkResult { again_in: (!failure.terminal).then_some(retry), own_writes, last };
         Done { result, problem: self.report(&failure, problem) }
@@ -179,7 +179,7 @@ impl WorkItem<'_> {
         self.state.failures = self.state.failures.saturating_add(1);
     }
 
-    /// A work item that did not succeed has not replaced what the earlier ones read and left.
+    /// Keeps the earlier reads, memo and failure count, since a work item that did not succeed has not replaced them.
     fn inherit(&mut self) {
         if let Some(earlier) = self.earlier.take() {
             self.state.reads.inherit(&earlier.reads);

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::util::clock::Clock;
 
-/// Timers run down by [`Self::skip`] alone. The time of day also goes on by itself, as the API server's does.
+/// Timers advance only through [`Self::skip`]. The time of day also advances by itself, as the API server's does.
 pub(super) struct ManualClock {
     start: Instant,
     skipped: Mutex<Duration>,

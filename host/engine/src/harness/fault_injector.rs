@@ -1,4 +1,4 @@
-//! Notes the permissions that a guest uses in a test, counts its writes, and gets in the way of one of them.
+//! Records the permissions that a guest uses in a test, counts its writes, and injects a fault at one of them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! The engine for `wasmfleet test`. Its caches, queue, grants, policies and writes are the host's own, but reconciles run
-//! one at a time when the test says so, and timers run down only when it lets time go by.
+//! The engine for `wasmfleet test`. Its caches, queue, grants, policies and writes are the host's own, but reconciles
+//! run one at a time when the test says so, and timers run down only when it lets time go by.
 
 mod clock;
 mod fault_injector;
@@ -28,7 +28,7 @@ use crate::revision::{CompiledPoint, Description, Revision};
 pub struct Harness {
     host: Arc<HostContext>,
     name: String,
-    /// With the Module's own config.
+    /// The revision with the Module's own config.
     revision: Arc<Revision>,
     asked: Asked,
     _webhooks: Webhooks,
@@ -67,7 +67,7 @@ impl Harness {
         &self.revision.description
     }
 
-    /// Of every cluster. They stay open from one session to the next.
+    /// The caches of every cluster. They stay open from one session to the next.
     pub fn caches(&self) -> Vec<Arc<Cache>> {
         self.host.clusters.all().iter().flat_map(|cluster| cluster.caches()).collect()
     }
@@ -93,12 +93,12 @@ impl Harness {
         Session::start(self, revision, disturbance).await
     }
 
-    /// As the guest itself or a builtin module declares it.
+    /// The point of this name, as the guest itself or a builtin module declares it.
     async fn point(&self, name: &str) -> Result<Option<Arc<CompiledPoint>>> {
         if let Some(own) = self.revision.points.get(name) {
             return Ok(Some(own.clone()));
         }
-        // Compiling takes seconds, so only those are asked that have the name in them.
+        // Compiling takes seconds, so only the builtins whose bytes contain the name are asked.
         let mentions = |wasm: &[u8]| wasm.windows(name.len()).any(|bytes| bytes == name.as_bytes());
         for builtin in self.host.options.builtins.iter().filter(|builtin| mentions(builtin.wasm)) {
             let guest = self.host.sandbox.load(builtin.wasm).await?;

@@ -121,7 +121,7 @@ impl<'a> Session<'a> {
         self.process.module.history.drain().iter().map(|trace| trace.report(None)).collect()
     }
 
-    /// Whether a review since the last [`Self::reports`] ended in a change that was one.
+    /// Whether a review since the last [`Self::reports`] really changed its object.
     pub fn has_changed_an_object(&self) -> bool {
         self.process.module.history.traces(|_| true).iter().any(|trace| trace.result == CHANGED)
     }

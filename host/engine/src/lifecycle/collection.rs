@@ -29,7 +29,7 @@ async fn collect(host: &HostContext) -> Result<()> {
     let (cluster, mut needed) = (host.clusters.local(), HashSet::new());
     let chunks = chunks(cluster).await?;
     let stored: Value = chunks.list_metadata().await?;
-    // Live, after the chunks, and of all Modules: other hosts' need their code too.
+    // Modules are listed live, and after the chunks. Those of other hosts count too, since they need their code.
     let modules = host.module_api().await?.list::<Value>().await?;
     modules.iter().for_each(|module| digests_in(module, &mut needed));
 
@@ -47,13 +47,13 @@ async fn collect(host: &HostContext) -> Result<()> {
             }
             _ => Ok(()),
         };
-        // Another host, or an upload, has been there meanwhile.
+        // A 404 or a conflict means that another host or an upload has changed the chunk meanwhile.
         result.or_else(|error| if matches!(error.code(), Some(404 | 409)) { Ok(()) } else { Err(error) })?;
     }
     Ok(())
 }
 
-/// Wherever they stand, so that a field which a later release adds keeps its code too.
+/// Collects digests from every field, so that a field which a later release adds keeps its code too.
 fn digests_in<'a>(value: &'a Value, found: &mut HashSet<&'a str>) {
     match value {
         Value::String(text) if text.starts_with("sha256:") => drop(found.insert(text)),

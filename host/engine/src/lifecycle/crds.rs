@@ -17,7 +17,7 @@ const OWN: [&str; 4] = [
     include_str!("../../crds/codechunks.yaml"),
     include_str!("../../crds/previews.yaml"),
 ];
-/// It holds a hash of the CRD as it was carried.
+/// This annotation holds a hash of the CRD as the module carried it.
 const INSTALLED: &str = "wasmfleet.dev/installed";
 /// The Module that installed or adopted the CRD. No other updates it, or a module with no grant could break it.
 const INSTALLED_BY: &str = "wasmfleet.dev/installed-by";
@@ -28,7 +28,7 @@ const REVISION: &str = "wasmfleet.dev/crd-revision";
 const SERVED_BACKOFF: Backoff = Backoff { first: Duration::from_millis(20), longest: Duration::from_secs(1) };
 const SERVED_TRIES: u32 = 30;
 const RESTORE_BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(15) };
-/// With these, an installed CRD that the carried one would break stays.
+/// With these options, an installed CRD is left as it is if the carried one would break it.
 const LENIENT: Installing = Installing { policy: CrdPolicy::Create, may_be_older: true, dry_run: false };
 
 /// How to go about a revision's CRDs.
@@ -55,7 +55,7 @@ pub(crate) async fn until_own_restored(cluster: &Arc<Cluster>) {
     until_restored(cluster, THE_HOST, &own().unwrap_or_default()).await;
 }
 
-/// Returns once one of these CRDs has been deleted and it has put that back.
+/// Waits until one of these CRDs is deleted, restores it, and returns.
 pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried: &[Value]) {
     let (changed, mut failures, mut was_missing) = (Arc::new(Notify::new()), 0, false);
     loop {
@@ -90,7 +90,7 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Val
         return Ok(());
     }
     let crds = cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition", None).await?;
-    // A newer host has to get ready beside an older leader.
+    // The host's own CRDs are written without the Lease, since a newer host has to get ready beside an older leader.
     let crds = if module == THE_HOST { crds.unfenced() } else { crds };
     let mut writes = Vec::new();
     for crd in carried {

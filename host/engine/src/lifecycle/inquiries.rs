@@ -17,9 +17,9 @@ use crate::context::HostContext;
 use crate::context::ModuleContext;
 use crate::util::gzip::compressed;
 
-/// In base64 it stays within what etcd takes.
+/// The size of one part of an answer, which in base64 stays within what etcd takes.
 const PART_BYTES: usize = 768 << 10;
-/// One that is older has lost its asker.
+/// An older Inquiry is deleted, since nobody waits for its answer any more.
 const LONGEST_LIFE: Duration = Duration::from_secs(120);
 const RECHECK: Duration = Duration::from_secs(5);
 

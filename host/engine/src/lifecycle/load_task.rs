@@ -32,7 +32,7 @@ pub(super) enum LoadState {
     /// The first attempt is under way.
     Loading,
     Loaded,
-    /// After a transient failure it stays so while it tries again.
+    /// The state stays `Failed` while a transient failure is being retried.
     Failed {
         failure: LoadFailure,
         attempts: u32,
@@ -55,7 +55,7 @@ pub(super) enum LoadEvent {
 enum Next {
     Keep,
     Cancel,
-    /// It is replaced, after the backoff for this many failures.
+    /// A new attempt replaces it, after the backoff for this many failures.
     Start(u32),
 }
 

@@ -25,7 +25,8 @@ pub(super) struct Loaded {
 pub(super) enum Attempt {
     /// The spec's own revision has loaded.
     Loaded(Loaded),
-    /// It has not. If nothing serves, as after a restart, the revision that was active is loaded in its place.
+    /// The spec's own revision did not load. If nothing serves, as after a restart, the revision that was active is
+    /// loaded in its place.
     Failed(LoadFailure, Option<Loaded>),
 }
 
@@ -141,7 +142,8 @@ impl Loader {
         load(&self.host, &self.name, spec, None, self.installing(spec), &self.known).await
     }
 
-    /// A point may well be opened after its policies are attached. But a slip in its name must not lift one that serves.
+    /// A point may be opened after its policies are attached. But a typo in a point's name must not turn off a policy
+    /// that is being enforced.
     fn check_moved_policies(&self) -> anyhow::Result<()> {
         let (wanted, open) = (&self.spec.revision.policies, self.host.policies.open_points());
         let held = self.revisions.active.iter().flat_map(|active| &active.revision.policies);
@@ -172,7 +174,7 @@ impl Loader {
         load(&self.host, &self.name, &record.revision, within, NO_CRDS, &known).await
     }
 
-    /// It is loaded now, so that going back takes no time and cannot fail.
+    /// The fallback is loaded in advance, so that a rollback takes no time and cannot fail.
     async fn fallback_for(&self, revision: &Revision) -> Option<Fallback> {
         let record = self.revisions.fallback_for(&revision.spec)?;
         let bound =

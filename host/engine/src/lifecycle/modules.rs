@@ -86,9 +86,9 @@ fn declare(host: &HostContext, name: String, object: Option<Arc<Object>>) -> Opt
 struct Supervisors {
     host: Arc<HostContext>,
     server: Arc<WebhookServer>,
-    /// There is an entry for each task.
+    /// The latest state of each Module that has a supervisor task.
     latest: HashMap<String, watch::Sender<Option<Arc<Module>>>>,
-    /// Each returns its Module's name.
+    /// Each task returns its Module's name.
     tasks: JoinSet<String>,
 }
 

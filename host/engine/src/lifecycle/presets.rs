@@ -12,7 +12,7 @@ use crate::call::describe;
 use crate::context::{HostContext, PresetModule};
 
 const PRESET_LABEL: &str = "wasmfleet.dev/preset";
-/// A hash of the revision that a preset wrote. With any other, a user has edited the Module since.
+/// A hash of the revision that a preset wrote. If the revision has another hash, a user has edited the Module.
 const WRITTEN: &str = "wasmfleet.dev/preset-revision";
 
 fn hash(revision: &RevisionSpec) -> String {

@@ -15,7 +15,7 @@ const OLDEST_MINOR: u32 = 28;
 )]
 pub(crate) struct TooOld(String);
 
-/// A server that does not say its version gets the benefit of the doubt.
+/// A server that does not report its version is accepted.
 pub(crate) async fn check(cluster: &Cluster, timeout: Duration) -> Result<()> {
     let (status, body) = cluster.probe("/version", timeout).await?;
     anyhow::ensure!(status < 500 && status != 429, "the API server answers /version with HTTP {status}");

@@ -56,7 +56,7 @@ pub(crate) struct Preview {
     module: Arc<ModuleContext>,
     active: Option<Side>,
     candidate: Side,
-    /// Those of both sides.
+    /// The attachments of both revisions.
     attachments: Vec<Attachment>,
     began: Instant,
     findings: Mutex<Findings>,
@@ -148,7 +148,7 @@ impl Preview {
                 last: finding.is_none(),
                 ..Default::default()
             };
-            // The earlier reads end outside the lock, since that takes the locks of caches.
+            // The earlier reads are dropped outside the lock, since dropping them takes the locks of caches.
             let _earlier =
                 if result.last { self.reads.lock().remove(&key) } else { self.reads.lock().insert(key.clone(), reads) };
             self.findings.lock().set(key.to_string(), finding);

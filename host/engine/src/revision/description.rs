@@ -24,7 +24,7 @@ const MAX_PATTERNS: usize = 64;
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Description {
     pub controllers: Vec<Controller>,
-    /// Wanted, not granted: only the Module grants.
+    /// The permissions that the module asks for. Only the Module's spec grants them.
     pub permissions: Vec<Rule>,
     pub connections: Vec<Connection>,
     #[serde(deserialize_with = "objects_or_yaml")]
@@ -32,7 +32,7 @@ pub struct Description {
     pub metrics: Vec<Metric>,
     pub overview: Vec<Kind>,
     pub policies: Vec<String>,
-    /// Wanted, as the permissions are.
+    /// The attachments that the module asks for. Only the Module's spec makes them.
     pub attachments: Vec<Attachment>,
     pub points: Vec<Point>,
 }
@@ -66,7 +66,8 @@ fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Val
     for entry in Vec::<Value>::deserialize(deserializer)? {
         match entry {
             Value::String(text) => {
-                // To rename a property `y` to `true`, as kubectl would, prunes that field from stored objects.
+                // Keys are read as written. kubectl would rename a property `y` to `true`, which prunes that field from
+                // stored objects.
                 let documents = yaml::parse(&text, yaml::Keys::AsWritten).map_err(serde::de::Error::custom)?;
                 let documents: Vec<_> = documents.into_iter().map(|document| document.value).collect();
                 bytes += documents.iter().map(|document| document.to_string().len()).sum::<usize>();
@@ -95,7 +96,7 @@ impl Description {
         Ok(())
     }
 
-    /// Commands list these one to a line, so a line's end in one could pass for another entry, or push one out of sight.
+    /// Commands list these one to a line, so a line break in one could fake another entry, or push one out of sight.
     fn shown_names(&self) -> impl Iterator<Item = String> {
         let watched = |Controller { primary, cluster, namespaces, selector, .. }: &Controller| {
             format!("{primary}{}{}{selector}", cluster.as_deref().unwrap_or_default(), namespaces.concat())

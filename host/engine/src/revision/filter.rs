@@ -10,7 +10,7 @@ use super::Controller;
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(300);
-/// Each is tried on every object, under the lock of a cache that all modules share.
+/// The most terms in a selector. Each is tried on every object, under the lock of a cache that all modules share.
 const MAX_TERMS: usize = 64;
 
 /// The parsed parts of a controller's description.

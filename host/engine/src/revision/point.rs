@@ -8,7 +8,7 @@ use super::schema_cost;
 
 const LARGEST_SCHEMA: usize = 64 << 10;
 const MAX_POINTERS: usize = 16;
-/// Of one change against its schema.
+/// The most checks that validating one change against its schema may take.
 const MAX_CHECKS: usize = 4_000_000;
 /// A check of a string reads all of it, so this much text counts as one more value.
 const BYTES_PER_VALUE: usize = 64;

@@ -17,7 +17,7 @@ pub(super) fn checks_per_value(schema: &Value) -> Result<usize> {
     Walk { root: schema, parts: 0 }.checks(schema, 0)
 }
 
-/// Each is compiled to as much as 10 MB.
+/// Counts the schema's regular expressions, each of which may compile to as much as 10 MB.
 pub(super) fn patterns(schema: &Value) -> usize {
     match schema {
         Value::Array(items) => items.iter().map(patterns).sum(),
@@ -66,7 +66,7 @@ impl Walk<'_> {
                     }
                     if name == "properties" { most } else { 0 }
                 }
-                // Their members have any names, which must not pass for keywords.
+                // The members of these can have any name, which must not be mistaken for a keyword.
                 ("patternProperties" | "dependentSchemas" | "dependencies", Value::Object(schemas)) => {
                     schemas.values().map(|schema| self.checks(schema, depth + 2)).sum::<Result<usize>>()?
                 }

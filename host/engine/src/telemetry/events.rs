@@ -73,7 +73,7 @@ impl Event {
         series.count += 1;
         if let Some(name) = &series.name {
             match events.merge(name, &json!({"count": series.count, "lastTimestamp": now})).await {
-                // It has expired.
+                // The Event has expired, so a new one is created.
                 Err(error) if error.code() == Some(404) => {}
                 result => return result.map(drop),
             }
@@ -142,7 +142,7 @@ impl EventLimits {
     }
 }
 
-/// It stands for kilobytes of a guest's text. The hash has a secret key, so no guest can bring about a collision.
+/// A hash that stands for kilobytes of a guest's text. It has a secret key, so no guest can cause a collision.
 type Fingerprint = u64;
 
 fn fingerprint(value: impl Hash) -> Fingerprint {

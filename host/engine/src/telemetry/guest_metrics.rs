@@ -23,7 +23,7 @@ const MAX_BUCKETS: usize = 64;
 const LONGEST_LABEL_VALUE: usize = 256;
 const LONGEST_NAME: usize = 256;
 const LONGEST_HELP: usize = 2048;
-/// Of all the lines that one module adds to a scrape.
+/// The most bytes that one module may add to a scrape.
 const MAX_SCRAPED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

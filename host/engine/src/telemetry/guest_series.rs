@@ -30,7 +30,7 @@ enum Owner<K> {
 }
 
 struct Usage<K> {
-    /// Those that measured last.
+    /// The Module and the key that measured last.
     module: ModuleId,
     owner: Owner<K>,
     at: Instant,

@@ -41,7 +41,7 @@ impl LogLevels {
         self.complaints.lock().entry(module.into()).or_insert_with(Rate::of_log_lines).admit(Instant::now())
     }
 
-    /// Not when a Module stops, since a review of its may still end and complain after that.
+    /// Forgets unused limits. This is not done when a Module stops, since a review may still end and warn after that.
     pub(crate) fn expire(&self, now: Instant) {
         let mut complaints = self.complaints.lock();
         complaints.retain(|_, rate| !rate.is_full(now));

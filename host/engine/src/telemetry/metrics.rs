@@ -23,7 +23,7 @@ pub(crate) struct Metrics {
     reconciles: Arc<ReconcileSeries>,
     queues: QueueSeries,
     scraped: Mutex<Scraped>,
-    /// By prefix, for as long as a revision uses them.
+    /// The series of aliases by prefix, kept for as long as a revision uses them.
     aliases: Mutex<BTreeMap<String, Weak<ReconcileSeries>>>,
     stopped: IntCounterVec,
     slowed: IntCounterVec,
@@ -250,7 +250,7 @@ impl Metrics {
 
     /// In the Prometheus text format.
     pub fn render(&self, host: &HostState) -> Result<String> {
-        // Held to the end, since another scrape would set its gauges afresh.
+        // The lock is held to the end, since another scrape would reset the gauges.
         let scraped = self.scraped.lock();
         scraped.refresh(host, &self.queues);
         let aliases =

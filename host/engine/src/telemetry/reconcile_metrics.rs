@@ -164,7 +164,7 @@ pub(crate) struct ReconcileMeter {
 impl Drop for ReconcileMeter {
     fn drop(&mut self) {
         for (index, (series, labels)) in self.reconciles.iter().enumerate() {
-            // Held to the end, so that a revision which is loaded meanwhile does not lose its series.
+            // The lock is held to the end, so that a revision which is loaded meanwhile does not lose its series.
             let mut users = series.users.lock();
             let Some(count) = users.get_mut(labels) else { continue };
             *count -= 1;

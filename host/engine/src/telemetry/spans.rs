@@ -1,4 +1,5 @@
-//! Sends each reconcile as an OpenTelemetry span, over OTLP/HTTP in JSON. A slow collector loses spans, and delays no reconcile.
+//! Sends each reconcile as an OpenTelemetry span, over OTLP/HTTP in JSON. A slow collector loses spans, and delays no
+//! reconcile.
 
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ pub(crate) struct Span {
     pub took: Duration,
     pub failed: bool,
     pub result: String,
-    /// Each with its time after the first.
+    /// Each step, with its time since the first.
     pub steps: Vec<(Duration, StepKind, String)>,
 }
 

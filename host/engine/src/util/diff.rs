@@ -41,8 +41,8 @@ pub fn differing_fields<'a>(before: &'a Value, after: &'a Value) -> Vec<(String,
     if fields.is_empty() { vec![(String::new(), before, after)] } else { fields }
 }
 
-/// The steps of a JSON patch that replace whole members of the object at `pointer`. Members that neither value has stay,
-/// so the patch keeps what its author cannot read.
+/// The steps of a JSON patch that replace whole members of the object at `pointer`. Members that neither value has
+/// stay, so the patch keeps what its author cannot read.
 pub fn member_patch(pointer: &str, before: &Value, after: &Value) -> Vec<Value> {
     let members = |object: &Value| object.as_object().cloned().unwrap_or_default();
     let mut steps = Vec::new();

@@ -21,7 +21,8 @@ const DEEPEST_EMBEDDING: usize = 4;
 const LONGEST_HEAD: usize = 256;
 const LARGEST_MASK: usize = 4 << 20;
 
-/// Equal values get equal tags, so a diff shows which changed. The key never leaves the process. A tag will do as a name.
+/// The text that replaces a value. Equal values get equal tags, so a diff shows which changed. The hash's key never
+/// leaves the process. A tag is also valid as a name.
 fn tag(value: &str) -> String {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     format!("masked-{:08x}", KEY.hash_one(value) as u32)
@@ -34,9 +35,9 @@ fn names_a_secret(text: &str) -> bool {
 
 #[derive(Default)]
 pub(crate) struct Mask {
-    /// By its head: each value's whole length, and its tag.
+    /// The whole length and the tag of each secret value, keyed by the value's first bytes.
     sought: BTreeMap<Vec<u8>, (usize, String)>,
-    /// Their first bytes, which rule out most places in a text at once.
+    /// The first few bytes of each value, which rule out most places in a text at once.
     openings: HashSet<[u8; SHORTEST_SOUGHT]>,
     size: usize,
 }
@@ -58,7 +59,7 @@ fn spellings(bytes: &[u8]) -> Vec<String> {
             spelt
         })
     };
-    // Of a long value only the beginning, which is all that a line has room for.
+    // Only the beginning of a long value is spelt as numbers, since a log line has no room for more.
     let numbers: Vec<_> = bytes.iter().take(1024).map(u8::to_string).collect();
     vec![
         text.into(),
@@ -105,7 +106,7 @@ impl Mask {
         }
     }
 
-    /// One that has met more values than it can hold masks everything.
+    /// Whether it has met more values than it can hold. A full mask masks everything.
     pub fn is_full(&self) -> bool {
         self.size > LARGEST_MASK
     }

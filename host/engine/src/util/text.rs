@@ -1,4 +1,4 @@
-//! Keeps a guest's words from passing for anything but text.
+//! Makes a guest's text safe to print.
 
 const LONGEST_MESSAGE: usize = 2048;
 

@@ -81,15 +81,15 @@ fn deserialize_in_first(engines: &[Engine], code: &[u8]) -> wasmtime::Result<Com
 
 #[expect(unsafe_code, reason = "wasmtime runs precompiled code without checking it")]
 fn deserialize(engine: &Engine, code: &[u8]) -> wasmtime::Result<Component> {
-    // SAFETY: `code` must be the unchanged output of wasmtime's compiler. It is a `NativeCode`, which only our own child
-    // process makes; or the code of a loaded component; or an entry that we wrote, here or in `precompile`: its
+    // SAFETY: `code` must be the unchanged output of wasmtime's compiler. It is a `NativeCode`, which only our own
+    // child process makes; or the code of a loaded component; or an entry that we wrote, here or in `precompile`: its
     // checksum matches, and only this user or root can have written the file. Bytes from a module's source reach none
     // of them. The code is copied, so a later change to the file has no effect, and wasmtime itself refuses code from
     // other engine settings.
     unsafe { Component::deserialize(engine, code) }
 }
 
-/// With no settings in its name, since it is for any CPU.
+/// The name has no settings hash, since the code is for any CPU.
 fn precompiled_path(dir: &Path, digest: &str) -> PathBuf {
     dir.join(format!("{}.cwasm", digest.replace(':', "-")))
 }

@@ -31,7 +31,8 @@ use crate::verdict::{self, Goal};
   wasmfleet deploy oci://registry.example.com/team/copier:1.2 --name copier --shadow
   wasmfleet deploy module.wasm --name copier --upload-only -o yaml > copier.yaml")]
 pub struct Args {
-    /// A project, a component's file, its reference in a registry, or a builtin module. A module.yaml beside it is applied
+    /// A project, a component's file, its reference in a registry, or a builtin module. A module.yaml beside it is
+    /// applied
     #[arg(value_name = "DIR|FILE|oci://REF|BUILTIN", default_value = ".")]
     component: PathBuf,
     /// The Module to create or change. The default is the one in module.yaml
@@ -134,7 +135,7 @@ async fn deploy(args: &Args) -> Result<()> {
         return args.output.unwrap_or(Format::Yaml).print(&manifest);
     }
 
-    // Before a swap, or the new revision would be refused what it needs, and fail its probation.
+    // RBAC comes before the swap, or the new revision would be refused what it needs, and fail its probation.
     if let Some(existing) = &existing {
         rbac::offer(&cluster, existing, &revision, &args.editing).await?;
     }
@@ -220,7 +221,7 @@ async fn new_crds(cluster: &Arc<Cluster>, description: &Description) -> Result<V
     let crds = cluster.objects("apiextensions.k8s.io/v1", "CustomResourceDefinition", None).await?;
     let mut new = Vec::new();
     for name in description.crd_names() {
-        // One that the user may not look up counts as new.
+        // A CRD that the user may not look up counts as new.
         if !matches!(crds.get::<Value>(name).await, Ok(Some(_))) {
             new.push(format!("install the CRD {name}"));
         }

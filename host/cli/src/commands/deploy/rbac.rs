@@ -15,7 +15,7 @@ use crate::output::printable;
 use crate::target;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-/// A host that runs reports at once. That none does is for the wait for the verdict to say.
+/// A running host reports at once. If none does, the later wait for the verdict says so.
 const FIRST_REPORT: Duration = Duration::from_secs(10);
 /// A watch that was refused tries again within this.
 const RECOVERY: Duration = Duration::from_secs(20);
@@ -56,7 +56,7 @@ pub async fn offer(
     editing: &Editing,
 ) -> Result<bool> {
     let Some(host) = &module.status.host else { return Ok(false) };
-    // To one who may not ask, the Module's condition Authorized tells the same.
+    // If the user may not create access reviews, the Module's condition Authorized reports the same.
     let missing = lacking(cluster, host, host_rules(revision)).await.unwrap_or_default();
     if missing.is_empty() {
         return Ok(false);
@@ -126,7 +126,7 @@ async fn grant(cluster: &Arc<Cluster>, module: &Module, host: &Identity, rule: &
 
     let roles = cluster.objects(&format!("{RBAC}/v1"), kind, namespace).await?;
     let is_ours = |role: &Value| role["metadata"]["ownerReferences"][0]["uid"] == owner["uid"];
-    // One that an earlier Module of this name left is not to be built on.
+    // The rules of a role that an earlier Module of this name left behind are not kept.
     let held = roles.get::<Value>(&name).await?.filter(is_ours).and_then(|role| role["rules"].as_array().cloned());
     let rules: Vec<_> =
         held.into_iter().flatten().chain([json!(Rule { namespaces: Vec::new(), ..rule.clone() })]).collect();

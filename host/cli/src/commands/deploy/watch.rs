@@ -23,7 +23,8 @@ pub async fn run(args: &Args) -> Result<()> {
         files
     };
     loop {
-        // Before the build, so that a save during it is not missed. Hence it also builds whatever the files' times say.
+        // The files' times are read before the build, so that a save during it is not missed. For the same reason the
+        // build runs even if the output looks up to date.
         let seen = look();
         if let Err(error) = project.build(None).and_then(|()| deploy(args)).await {
             eprintln!("error: {}", printable(&format!("{error:#}")));

@@ -86,7 +86,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Timing")]
 struct Timing {
-    /// The longest wait for an API server's answer. A page of a list gets four times as long, and a write two and a half unless the server is down
+    /// The longest wait for an API server's answer. A page of a list gets four times as long, and a write two and a
+    /// half unless the server is down
     #[arg(long, value_name = "DURATION", value_parser = period, default_value = shown(Settings::default().request_timeout))]
     request_timeout: Duration,
     /// How long a read waits for its watch to fill
@@ -121,7 +122,7 @@ fn memory(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("expected a size from 64Mi up, such as 1Gi")
 }
 
-/// A size whose unit was forgotten would empty the cache.
+/// Small sizes are refused, since a size whose unit was forgotten would empty the cache.
 fn cache_size(text: &str) -> Result<u64, &'static str> {
     let bytes = wasmfleet_engine::api::parse_size(text).ok().filter(|bytes| *bytes == 0 || *bytes >= 1_000_000);
     bytes.ok_or("expected 0 or a size from 1M up, such as 512Mi")
@@ -205,7 +206,7 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
     let pods = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|namespace| namespace.trim().to_owned());
     let namespace = args.namespace.clone().or_else(pods).unwrap_or(DEFAULT_NAMESPACE.into());
     let election = args.election.election(&args.preset, &namespace, args.target.source(), traffic)?;
-    // Replicas share a Lease, whatever their flags are in the middle of an update.
+    // The name comes from the Lease, which replicas share even while their flags differ during an update.
     let name = match (&election, &args.module_selector) {
         (Some(election), _) => format!("with the Lease {}/{}", election.namespace, election.leases[0]),
         (None, Some(selector)) => format!("in {namespace} for {selector}"),
@@ -213,7 +214,7 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
     };
     Ok(Options {
         name,
-        // A new leader has to be in place by then.
+        // The time includes the Lease's duration, so that a new leader is in place before the answer is due.
         answers_within: ANSWERS_WITHIN + election.as_ref().map_or(Duration::ZERO, |election| election.duration),
         election,
         log_levels,

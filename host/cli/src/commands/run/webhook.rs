@@ -12,7 +12,8 @@ const PORT: u16 = 9443;
 #[group(id = "webhook")]
 #[command(next_help_heading = "Admission")]
 pub struct Flags {
-    /// Where webhooks are served, once a Module has one [default: :9443 with a Service or a URL, or else a loopback port]
+    /// Where webhooks are served, once a Module has one [default: :9443 with a Service or a URL, or else a loopback
+    /// port]
     #[arg(long, value_name = "ADDRESS")]
     webhook_bind_address: Option<String>,
     /// The Service in the host's namespace that leads there [default port: 9443]

@@ -37,7 +37,8 @@ impl KubeconfigSource {
         self.load().await?.login.credential().await.map(drop)
     }
 
-    /// The file is read again after a failure, and a `kubectl config use-context` meanwhile must not lead elsewhere.
+    /// Fixes the context. The file is read again after a failure, and a `kubectl config use-context` meanwhile must not
+    /// switch to another cluster.
     pub fn pinned(self) -> Self {
         let current = || self.read().ok()??.current_context;
         Self { context: self.context.clone().or_else(current), ..self }

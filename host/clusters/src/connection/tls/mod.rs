@@ -55,7 +55,7 @@ impl PartialEq for Identity {
     }
 }
 
-/// The certificates of a CA bundle. As in Go, a damaged one is passed over.
+/// The certificates of a CA bundle. As in Go, a damaged one is skipped.
 pub(super) fn authorities(pem: &[u8]) -> Result<Vec<Vec<u8>>> {
     let usable: Vec<_> =
         certificates(pem).iter().filter(|der| public_key(der).is_some()).map(|der| der.to_vec()).collect();

@@ -62,7 +62,7 @@ pub enum Ask {
 }
 
 impl Ask {
-    /// With the JSON in its strings unfolded, since two builds may order its fields differently.
+    /// The call as JSON, with the JSON inside its strings parsed, since two builds may order the fields differently.
     pub fn unfolded(&self) -> Value {
         unfold(serde_json::to_value(self).unwrap_or_default())
     }

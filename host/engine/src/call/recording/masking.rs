@@ -1,4 +1,4 @@
-//! Puts stand-ins in a recording, in place of the values of Secrets. What holds none keeps its very bytes.
+//! Replaces the values of Secrets in a recording with placeholders. Text that holds none is kept byte for byte.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Ask, Recording};
 use crate::util::mask::Mask;
 
-/// The WIT's cases that hold nothing. One of them may happen to be a Secret's value too.
+/// The names of the WIT's variants that carry no data. They are never masked, even if a Secret has such a value.
 const CASES: [&str; 12] = [
     "Local",
     "Tracked",
@@ -29,7 +29,7 @@ struct Masking<'a> {
 }
 
 impl Recording {
-    /// None if what is left is no recording.
+    /// Returns None if the mask is full, or if the masked data no longer parses as a recording.
     pub(crate) fn masked(mut self, mask: &Mask) -> Option<Self> {
         let mut masking = Some(Masking { mask, has_masked: false }).filter(|_| !mask.is_full())?;
         masking.part(&mut self.request, false)?;

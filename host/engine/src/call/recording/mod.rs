@@ -31,7 +31,7 @@ pub struct Recording {
     pub version: u64,
     pub module: String,
     pub revision: String,
-    /// Of the code.
+    /// The digest of the code.
     pub digest: String,
     pub source: Source,
     pub limits: Limits,
@@ -42,7 +42,7 @@ pub struct Recording {
     pub calls: Vec<Call>,
     pub(crate) clock: Readings,
     pub(crate) stopwatch: Readings,
-    /// None if anything is masked: a generated password follows from it.
+    /// None if anything is masked, since a generated password could be derived from the seed.
     pub(crate) seed: Option<Seed>,
     #[serde(rename = "ending")]
     pub result: CallResult,
@@ -101,7 +101,7 @@ impl From<&Outcome> for CallResult {
 }
 
 impl CallResult {
-    /// A change that changes nothing allows.
+    /// A change that leaves the object as it was counts as `Allow`.
     pub(crate) fn of_review(request: &abi::Review, answer: &Result<Result<abi::Verdict, String>, Stopped>) -> Self {
         let parse = |json: &str| serde_json::from_str::<Value>(json).ok();
         match answer {

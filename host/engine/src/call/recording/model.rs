@@ -159,7 +159,8 @@ impl Model {
         Ok(abi::Written { object, changed: !is_dry })
     }
 
-    /// Of the host's own cluster: the objects before the reconcile, those that it left written, and those that it deleted.
+    /// Of the host's own cluster: the objects before the reconcile, those that it left written, and those that it
+    /// deleted.
     pub fn summary(&self) -> [Vec<Value>; 3] {
         let local = |states: &BTreeMap<Id, Option<Value>>| {
             states.iter().filter(|(id, _)| id.0.is_none()).flat_map(|(_, object)| object.clone()).collect()

@@ -42,8 +42,8 @@ pub async fn replay(guest: &Guest, recording: &Recording) -> anyhow::Result<Repl
     play(guest, recording, recording.seed.unwrap_or_default(), |ask| !ask.is_log()).await
 }
 
-/// With other random bytes, and with every write simulated. What it writes otherwise than [`replay`] was chance, or
-/// the API server's doing.
+/// Replays with other random bytes, and with every write simulated. Where its writes differ from those of [`replay`],
+/// the cause is randomness or the API server.
 pub async fn replay_with_other_seed(guest: &Guest, recording: &Recording) -> anyhow::Result<Replayed> {
     play(guest, recording, SeededRng::new_seed(), |ask| !ask.is_log() && !matches!(ask, Ask::Write { .. })).await
 }
@@ -84,7 +84,7 @@ async fn play(
     })
 }
 
-/// Past its readings it goes on in real time, or a guest that sleeps would never wake.
+/// Replays a clock's recorded readings. After the last it goes on in real time, or a guest would sleep for ever.
 struct Clock {
     readings: VecDeque<(u64, u64)>,
     last: (u64, Instant),

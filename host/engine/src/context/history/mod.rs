@@ -114,7 +114,7 @@ impl History {
         self.recordings.lock().terms
     }
 
-    /// Returns whether there is room for it.
+    /// Stores a recording, and returns whether there was room for it.
     pub fn keep(&self, entry: RecordingEntry, gzip: Vec<u8>, shows_secrets: bool) -> bool {
         let (mut recordings, new) = (self.recordings.lock(), Kept { entry, gzip: gzip.into(), shows_secrets });
         let is_allowed = |terms: Terms| new.bytes() <= terms.max_bytes && (terms.show_secrets || !shows_secrets);

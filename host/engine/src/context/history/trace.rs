@@ -1,4 +1,5 @@
-//! One reconcile, noted as it goes. Every reconcile pays for this, so fields are compared and masked only when someone asks.
+//! One reconcile, noted as it goes. Every reconcile pays for this, so fields are compared and masked only when someone
+//! asks.
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -23,7 +24,7 @@ const LARGEST_KEPT_MASK: usize = 64 << 10;
 const LONGEST_LINE: usize = 4 << 10;
 const MAX_FIELDS: usize = 20;
 const LONGEST_VALUE: usize = 100;
-/// They change along with everything else.
+/// Fields that are left out of diffs, since they only identify the object or change with every write.
 const BOOKKEEPING: [&str; 9] = [
     "/apiVersion",
     "/kind",
@@ -81,7 +82,7 @@ fn size(change: &Change) -> usize {
     objects(change).map(|object| object.size).sum()
 }
 
-/// Ends a sentence, so the usual case is left unsaid.
+/// The text ends a sentence, so the local cluster, which is the usual case, gives nothing.
 pub fn place(watched: &Watched) -> String {
     if watched.cluster == wasmfleet_clusters::LOCAL { String::new() } else { format!(" on {}", watched.cluster) }
 }
@@ -145,7 +146,8 @@ impl Notes {
         trace.add(StepKind::Wrote, text, change.map_or(Fields::None, |change| Fields::Later(change, Paths::whole())));
     }
 
-    /// Texts are cut only now, when the Secrets in them are known. Half of one would go unmasked.
+    /// Finishes the trace. Texts are cut only now that the Secrets in them are known, since half a Secret would not be
+    /// recognised and masked.
     pub fn close(&self, result: String) -> Trace {
         let mut trace = std::mem::take(&mut *self.0.lock());
         let Trace { mask, lines, bytes, .. } = &mut trace;
@@ -187,7 +189,7 @@ impl Trace {
         self.lines.kept.push(Line { at: Instant::now(), what, text, fields });
     }
 
-    /// Makes it fit to keep. With many Secrets it is masked now, once and for all, and its writes lose their fields.
+    /// Shrinks the trace for storage. With many Secrets it is masked now, for good, and its writes lose their fields.
     pub fn compact(&mut self) {
         if self.mask.size() > LARGEST_KEPT_MASK {
             let mut mask = std::mem::take(&mut self.mask);
@@ -220,7 +222,7 @@ impl Trace {
         humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(self.began_ms)).to_string()
     }
 
-    /// With its Secrets masked.
+    /// The trace as a span, with its Secrets masked.
     pub fn span(&self, module: String) -> Span {
         let mut mask = Mask::default();
         self.teach(&mut mask);

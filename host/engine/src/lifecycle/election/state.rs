@@ -13,7 +13,7 @@ const RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum State {
-    /// With the reason why it does not hold the Lease.
+    /// The replica does not hold the Lease, for this reason.
     Standby(String),
     Leading(Term),
     /// A renewal has failed for this reason. It leads on until the term closes, and tries again meanwhile.

@@ -52,7 +52,7 @@ impl Ownership {
         let status = match decision {
             Decision::Run => return true,
             Decision::Wait => return false,
-            // The next status has the name in it.
+            // No write is needed, since the next status will have this host's name in it.
             Decision::Take if is_active && holder.is_none() => return true,
             Decision::Take => json!({"host": identity, "rival": null}),
             Decision::Ask => {
@@ -72,7 +72,7 @@ impl Ownership {
         }
     }
 
-    /// The other host that asks for the Module, with this one's answer.
+    /// The other host that asks for the Module, with this host's answer.
     pub fn conflicting_host(&self, context: &ModuleContext) -> Option<ConflictingHost> {
         let options = &context.host.options;
         self.state.answer(&options.name, options.answers_within, context.clock.now())
@@ -93,14 +93,15 @@ async fn inherit_policies(host: &HostContext, former: &str) -> Result<()> {
     Ok(())
 }
 
-/// For a Module that this host no longer selects, so that the next host need not wait for a timeout.
+/// Gives up a Module that this host no longer selects, so that the next host need not wait for a timeout.
 pub(super) async fn release(host: &HostContext, module: &Module) {
     if let Ok(Some(live)) = read_live(host, module).await {
         let _gone_or_taken = mark_deselected(host, &live, &host.options.name).await;
     }
 }
 
-/// One with policies gets this host's name, by which the host knows to hold them shut even after a restart.
+/// A Module with policies keeps this host's name in its status. The host then knows, even after a restart, that it has
+/// to keep failing those policies.
 async fn mark_deselected(host: &HostContext, live: &Module, holder: &str) -> Result<()> {
     let (name, has_policies) = (&host.options.name, !live.host_bound_policies().is_empty());
     let mut message = format!("the host {name} no longer selects it");

@@ -1,7 +1,7 @@
-//! Which of several hosts that select one Module runs it. A pure state machine over the Module's status.
+//! Decides which of several hosts that select one Module runs it. A pure state machine over the Module's status.
 //!
-//! The first writes its name there. Another asks from time to time whether that one is still there, and takes the Module
-//! if it gets no answer. So a host that shares no Module writes nothing for this.
+//! The first host writes its name in the status. Any other asks from time to time whether the first is still there, and
+//! takes the Module if it gets no answer. So a host that shares no Module makes no extra writes.
 
 use std::time::Duration;
 

@@ -21,7 +21,7 @@ use crate::revision::probation::{Assessment, Probation, RollbackDecision};
 use crate::telemetry::Event;
 
 pub(super) struct Active {
-    /// Taken from the status when the term begins. From then on the status follows this.
+    /// These are read from the status when the term begins. From then on the status is written from them.
     revisions: Revisions,
     /// Loads the spec's own revision.
     loading: LoadTask<Attempt>,
@@ -29,14 +29,14 @@ pub(super) struct Active {
     /// These two are about the revision that serves.
     authorization: Option<AuthorizationCheck>,
     assessment: Option<Assessment>,
-    /// With the id of the revision whose CRDs it puts back.
+    /// The task that restores deleted CRDs, with the id of the revision that carries them.
     crd_keeper: Option<(String, AbortOnDropHandle<()>)>,
     written: Status,
     write_error: Option<String>,
 }
 
 impl Active {
-    /// As after a restart, except that what the standby has loaded serves at once.
+    /// Starts as after a restart, except that what the standby has loaded serves at once.
     pub fn take_over(standby: &mut Standby, module: &Module, runner: &mut Runner) -> Self {
         let mut active = Self {
             revisions: decisions::revisions_at_takeover(&module.status, standby.unwritten.take()),
@@ -154,7 +154,7 @@ impl Active {
         let is_swap = serving.is_some_and(|old| old.revision.id != revision.id);
         self.authorization = Some(AuthorizationCheck::start(host.clone(), revision.clone()));
         self.assessment = None;
-        // A revision that never passed may have dropped keys, so those from before it count.
+        // A revision that never passed its probation may have dropped keys, so the keys from before it count.
         let inherited = earlier.map(|earlier| earlier.earlier_keys()).filter(|keys| !keys.is_empty());
         let earlier_keys = inherited.unwrap_or_else(|| runner.context.queue.keys());
         runner.serve(revision, Probation::of(&self.revisions, fallback, &module.spec.probation, earlier_keys));
@@ -270,7 +270,7 @@ impl Active {
             return;
         }
         let error = match write_status(host, module, &status).await {
-            // After a conflict or a deletion, the watch brings the news.
+            // After a conflict or a deletion, the watch delivers the new state.
             Err(error) if !matches!(error.code(), Some(404 | 409)) => Some(error.to_string()),
             _ => None,
         };
@@ -281,7 +281,7 @@ impl Active {
         self.written = status;
     }
 
-    /// For after the drain, so that the next leader neither runs what has just failed nor spends a budget again.
+    /// Called after the drain, so that the next leader neither runs what has just failed nor spends a budget again.
     pub async fn write_last_status(&mut self, module: &Module, runner: &mut Runner) {
         self.catch_up_with_probation(module, runner);
         let host = &runner.context.host;

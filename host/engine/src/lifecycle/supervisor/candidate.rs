@@ -17,13 +17,13 @@ pub(super) struct Candidate {
     wanted: Option<RevisionSpec>,
     pub loading: LoadTask<Result<Arc<Revision>, LoadFailure>>,
     pub loaded: Option<(Arc<Revision>, Record)>,
-    /// With the revision that it is compared with.
+    /// The running preview, and the revision that it compares the candidate with.
     running: Option<(RunningPreview, Option<Arc<Revision>>)>,
     /// What the Preview holds. None means that there is none, and an empty report that it is unknown.
     published: Option<Report>,
 }
 
-/// For the Module's status.
+/// What the Module's status says about the preview.
 pub(super) struct Previewed {
     pub status: Option<api::Candidate>,
     pub condition: (Truth, &'static str, String),
@@ -50,7 +50,7 @@ impl Candidate {
         self.loading.handle(ended.map_or_else(LoadEvent::Failed, |_| LoadEvent::Succeeded), loader.load_candidate());
     }
 
-    /// The preview starts afresh whenever either revision is another.
+    /// Restarts the preview whenever the active revision or the candidate changes.
     fn keep_preview_current(&mut self, runner: &Runner) {
         let (context, active) = (&runner.context, runner.serving().map(|serving| serving.revision.clone()));
         match (&self.loaded, &self.running) {

@@ -9,7 +9,8 @@ pub(super) enum Update {
     Replaced,
     /// The watch lags behind a live read, or else etcd has been restored. Only another read can tell which.
     Older,
-    /// It needs no report, or a preview whose counts keep moving would have each write cause the next.
+    /// The replica's own status write. It needs no report, or a preview whose counts keep moving would have each write
+    /// cause the next.
     OwnWrite,
     News,
 }
@@ -29,7 +30,7 @@ impl Update {
     }
 }
 
-/// New terms count too, since they give a revision that was rolled back another chance.
+/// A change of the probation's terms counts too, since it gives a revision that was rolled back another chance.
 pub(super) fn needs_loading(before: &Spec, after: &Spec) -> bool {
     before.revision != after.revision
         || before.crds != after.crds

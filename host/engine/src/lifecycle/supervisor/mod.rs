@@ -36,7 +36,7 @@ pub(super) async fn supervise(host: Arc<HostContext>, server: Arc<WebhookServer>
     let mut supervisor = Supervisor::new(module, host.clone(), server);
     if AssertUnwindSafe(supervisor.follow(&mut latest)).catch_unwind().await.is_err() {
         host.stop_after_panic();
-        // What a supervisor knew when it panicked is not to be written down.
+        // The supervisor becomes a standby, so that the state in which it panicked is not written to the status.
         supervisor.role = Role::Standby(Box::default());
     }
     supervisor.stop().await;

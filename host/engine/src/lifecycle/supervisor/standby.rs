@@ -16,7 +16,7 @@ pub(super) struct Standby {
     following: Option<Record>,
     loading: LoadTask<Result<Loaded, LoadFailure>>,
     pub loaded: Option<Loaded>,
-    /// The spec's code is compiled while the leader loads it, and not only after.
+    /// Compiles the spec's code while the leader is still loading it, so that this replica is ready sooner.
     compiling_ahead: Option<(RevisionSpec, AbortOnDropHandle<()>)>,
     pub unwritten: Option<Unwritten>,
 }
@@ -80,7 +80,7 @@ impl Standby {
         }
     }
 
-    /// Whether it has yet to try what the leader runs.
+    /// Whether it has yet to finish its first attempt at loading the leader's revision.
     pub fn is_starting(&self) -> bool {
         *self.loading.state() == LoadState::Loading && self.loaded.is_none()
     }
@@ -121,7 +121,7 @@ impl Standby {
                 self.loading.handle(LoadEvent::Succeeded, again);
             }
             Err(failure) => {
-                // An earlier revision could allow what the active one denies.
+                // Any earlier revision is withdrawn, since it could allow what the active one denies.
                 let is_current = match (&self.loaded, &self.following) {
                     (Some(loaded), Some(active)) => loaded.revision.is_recorded_as(active),
                     _ => false,

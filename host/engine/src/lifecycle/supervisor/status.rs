@@ -1,4 +1,4 @@
-//! A Module's status, from what the host knows of it. The same facts give the same status, so a sound one is quiet.
+//! Computes a Module's status. The same facts give the same status, so a healthy Module causes no writes.
 
 use super::candidate::Previewed;
 use crate::api::{
@@ -25,10 +25,10 @@ pub(super) struct Facts<'a> {
     pub refusals: Refusals,
     /// None with no candidate.
     pub preview: Option<Previewed>,
-    /// None until they are registered as they should be.
+    /// None until the webhooks are registered as they should be.
     pub webhooks: Option<Result<(), String>>,
     pub conflicting_host: Option<ConflictingHost>,
-    /// The latest of the serving revision, if it has been on probation in this host's time.
+    /// The serving revision's latest assessment, if it has been on probation since this host started.
     pub assessment: Option<&'a Assessment>,
 }
 
@@ -105,7 +105,7 @@ pub(super) fn compute(
 fn ready(module: &Module, loading: &LoadState, runner: &Runner, serving: Option<&Serving>) -> Finding {
     let meanwhile = serving.map_or(String::new(), |serving| format!("; revision {} stays active", serving.revision.id));
     Some(match loading {
-        // A host that has restarted need not unsay what it found before.
+        // A host that has restarted keeps the condition that it reported before.
         LoadState::Idle | LoadState::Loading if module.is_observed() => return None,
         LoadState::Idle | LoadState::Loading => {
             (Truth::Unknown, "Loading", format!("the revision is being loaded{meanwhile}"))

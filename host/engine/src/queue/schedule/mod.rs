@@ -26,10 +26,10 @@ pub(crate) enum Priority {
 
 enum State {
     Idle,
-    /// The number orders keys that are due together, and those in one lane.
+    /// The number orders keys that are due at the same time. In `Ready`, it orders the keys of one lane.
     Timed(Instant, u64),
     Ready(Priority, u64),
-    /// With the marks of the changes that have triggered it meanwhile. None stands for any other cause.
+    /// Holds the marks of the changes that have triggered the key while it runs. None stands for any other cause.
     Running(Option<Priority>, HashSet<Option<u64>>),
 }
 
@@ -81,7 +81,7 @@ pub(crate) enum QueueResult {
 
 pub(crate) struct Schedule<K> {
     entries: HashMap<K, Entry>,
-    /// By priority.
+    /// The keys that are ready, in one lane for each priority.
     lanes: [BTreeMap<u64, K>; 2],
     timers: BTreeMap<(Instant, u64), K>,
     next_number: u64,

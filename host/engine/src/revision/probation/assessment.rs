@@ -14,7 +14,7 @@ pub(super) const LONG_OUTAGE: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Standing {
     Passed,
-    /// It failed under the last good revision too.
+    /// The key failed under the last good revision too.
     Excused(String),
     /// An outage stops the last good revision as well.
     Untried {
@@ -25,7 +25,7 @@ pub(crate) enum Standing {
 }
 
 impl Standing {
-    /// Whether it has stopped being true once the key has failed again.
+    /// Whether a further failure of the key makes this standing out of date.
     pub(super) fn is_outdated_by_failure(&self, met_outage: bool) -> bool {
         match self {
             Self::Passed => true,
@@ -86,7 +86,7 @@ pub(super) struct Evidence<'a, K> {
     pub has_fallback: bool,
 }
 
-/// The least key with its message, so that the same facts always give the same line.
+/// The first key in sort order with its message, so that the same facts always give the same line.
 fn summary<K: Display + Ord>(keys: &[(&K, &String)]) -> Option<String> {
     let (key, cause) = keys.iter().min()?;
     Some(match keys.len() - 1 {

@@ -1,7 +1,7 @@
 //! What one reconcile says about its revision.
 //!
-//! A failure counts against the revision only if the last good one succeeds on the key in a dry run, since the object or
-//! a cluster may have turned bad since that served. A failure that cannot be explained still keeps it on probation.
+//! A failure counts against the revision only if the last good one succeeds on the key in a dry run, since the object
+//! or a cluster may have turned bad since that served. A failure that cannot be explained still keeps it on probation.
 
 use tokio::time::Instant;
 
@@ -50,9 +50,9 @@ pub(crate) struct Subject<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
     Proven,
-    /// On probation, with no revision before it.
+    /// The revision is on probation, with no revision before it.
     First,
-    /// On probation, after another revision.
+    /// The revision is on probation, after another revision.
     Successor,
 }
 
@@ -89,7 +89,8 @@ impl TrackRecord {
     /// The record after this call, and what the call shows. `earlier_failures` are those in a row, of any cause.
     pub fn after(&self, call: &CallFacts, earlier_failures: u32, revision: &Subject) -> (Self, Finding) {
         let mut next = self.interrupted();
-        // Whatever the guest has made of it, the end of the probation would let that deletion through.
+        // A held deletion counts as a failure whatever the guest returned, since the end of the probation would let
+        // that deletion through.
         if let Some(cause) = &call.held_deletion
             && revision.phase != Phase::Proven
         {
@@ -126,7 +127,7 @@ pub(crate) enum Blame {
     NewRevision,
     /// The last good revision would fail too.
     Object,
-    /// It would stop the last good revision too.
+    /// An outage would stop the last good revision too.
     Outage,
     Unclear,
 }
@@ -145,8 +146,8 @@ impl Comparison {
         if failed.met_outage && !failed.met_denial { Blame::Outage } else { Blame::Unclear }
     }
 
-    /// From a dry run of the last good revision. None means that the new one needs a dry run on the same reads, or a
-    /// failure that has just gone away would look like its own.
+    /// Assigns the blame from a dry run of the last good revision. None means that the new one needs a dry run on the
+    /// same reads too, or a failure that has just gone away would be blamed on it.
     pub fn with_last_good(&self, failed: &CallFacts, last_good: &CallFacts) -> Option<Blame> {
         if last_good.failure.is_some() {
             let has_trapped = |call: &CallFacts| call.kind() == Some(FailureKind::Trapped);
@@ -165,7 +166,8 @@ impl Comparison {
         }
     }
 
-    /// From that second dry run. `has_own_writes` says that it asked for a write which the last good revision did not.
+    /// Assigns the blame from a dry run of the new revision. `has_own_writes` says that it asked for a write which the
+    /// last good revision did not.
     pub fn with_rerun(&self, failed: &CallFacts, rerun: Option<&CallFacts>, has_own_writes: bool) -> Blame {
         let fails_again = rerun.is_some_and(|rerun| rerun.failure.is_some() && !rerun.met_outage);
         // A dry run cannot tell whether the server would turn another write of the old revision's down too.

@@ -1,5 +1,5 @@
-//! Every decision about a revision on probation: whose fault a failure is, what it may delete, and when it has passed or
-//! is rolled back. The layers above only gather facts and report them here.
+//! Every decision about a revision on probation: whose fault a failure is, what it may delete, and when it has passed
+//! or is rolled back. The layers above only gather facts and report them here.
 
 mod assessment;
 mod blame;
@@ -27,9 +27,9 @@ use crate::util::key::Key;
 /// The last good revision.
 #[derive(Clone)]
 pub(crate) struct Fallback {
-    /// As it would serve after a rollback, which does not bring back a permission that the spec has withdrawn.
+    /// The revision as it would serve after a rollback, without the permissions that the spec has withdrawn.
     pub bounded: Arc<Revision>,
-    /// With its own permissions. It only makes dry runs, to compare the new revision with.
+    /// The revision with its own permissions. It only makes dry runs, to compare the new revision with.
     pub original: Arc<Revision>,
 }
 
@@ -126,7 +126,8 @@ impl Probation {
         self.state.lock().forget(key);
     }
 
-    /// Says where the revision stands, and lets it pass if it `is_due` and nothing is in the way. None once it has ended.
+    /// Says where the revision stands, and lets it pass if it `is_due` and nothing is in the way. None once it has
+    /// ended.
     ///
     /// `keys` have to be read after `watches`, since a watch that has just started has only just brought its keys.
     /// `would_have` says whether a revision would still select a key from before the swap.

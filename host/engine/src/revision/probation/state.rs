@@ -47,7 +47,8 @@ pub(crate) struct ExtraDeletions {
     pub count: u64,
     /// How messages name one of them.
     pub example: String,
-    /// Why it is not known, if it is not. Such a deletion is held back, and does not fail the revision.
+    /// Why the last good revision's choice is unknown, if it is. Such a deletion is held back, and does not fail the
+    /// revision.
     pub uncertainty: Option<String>,
 }
 
