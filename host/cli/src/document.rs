@@ -32,7 +32,8 @@ impl Document {
     pub fn parse_all(path: &Path, text: &str) -> Result<Vec<Self>> {
         let parsed = yaml::parse(text, Keys::AsKubectl);
         let parsed = parsed.map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.line))?;
-        let (file, mut documents) = (Arc::new(path.to_owned()), Vec::new());
+        let file = Arc::new(path.to_owned());
+        let mut documents = Vec::new();
         for yaml::Document { value, lines, repeated_keys } in parsed {
             for RepeatedKey { name, line, is_at_top } in repeated_keys {
                 let repeat = format!("{}:{line}: the key {name} is repeated", path.display());

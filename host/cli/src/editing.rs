@@ -37,7 +37,9 @@ impl Editing {
             return Ok(());
         }
         eprintln!("{name} asks for these new permissions:");
-        additions.iter().for_each(|addition| eprintln!("  {}", printable(addition)));
+        for addition in additions {
+            eprintln!("  {}", printable(addition));
+        }
         ensure!(std::io::stdin().is_terminal(), "nothing was changed; pass --yes to grant them");
         ensure!(self.confirm("Grant them?")?, "nothing was changed");
         Ok(())
@@ -86,7 +88,8 @@ pub async fn write(modules: &Objects, existing: &Module, spec: &Spec, metadata: 
     let mut patch = vec![json!({"op": "test", "path": "/metadata/generation", "value": existing.metadata.generation})];
     patch.extend(member_patch("/spec", &json!(existing.spec), &json!(spec)));
     for (field, held) in [("labels", &existing.metadata.labels), ("annotations", &existing.metadata.annotations)] {
-        let (held, added) = (json!(held), &metadata[field]);
+        let held = json!(held);
+        let added = &metadata[field];
         let mut merged = held.clone();
         json_patch::merge(&mut merged, added);
         if !added.is_null() && merged != held {
@@ -106,10 +109,12 @@ pub async fn write(modules: &Objects, existing: &Module, spec: &Spec, metadata: 
 
 pub fn report(module: &Module) -> Result<()> {
     let revisions = &module.status.revisions;
-    let state = match module.spec.suspend {
-        true => "is loaded, and suspended",
-        false if revisions.is_on_probation() => "is serving, on probation",
-        false => "is serving",
+    let state = if module.spec.suspend {
+        "is loaded, and suspended"
+    } else if revisions.is_on_probation() {
+        "is serving, on probation"
+    } else {
+        "is serving"
     };
     output::print(&format!(
         "Module {}: revision {} {state}",

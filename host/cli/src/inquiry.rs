@@ -21,7 +21,8 @@ pub async fn ask<T: DeserializeOwned>(cluster: &Arc<Cluster>, spec: InquirySpec)
     if let Ok(None) = target::modules(cluster).await?.get::<Value>(&spec.module).await {
         bail!("there is no Module {}", spec.module);
     }
-    let (inquiries, mut gzip) = (cluster.objects(API_VERSION, INQUIRY_KIND, None).await?, Vec::new());
+    let inquiries = cluster.objects(API_VERSION, INQUIRY_KIND, None).await?;
+    let mut gzip = Vec::new();
     for part in 0.. {
         let status = ask_for_part(&inquiries, &InquirySpec { part, ..spec.clone() }).await?;
         if let Some(error) = status.error {
@@ -49,7 +50,8 @@ async fn ask_for_part(inquiries: &Objects, spec: &InquirySpec) -> Result<Inquiry
     };
     let created =
         inquiries.create(&json!({"metadata": {"generateName": "ask-"}, "spec": spec})).await.map_err(needs_rbac)?;
-    let (name, began) = (created["metadata"]["name"].as_str().unwrap_or_default(), Instant::now());
+    let name = created["metadata"]["name"].as_str().unwrap_or_default();
+    let began = Instant::now();
     let answer = async {
         loop {
             let mut inquiry: Value =

@@ -58,7 +58,8 @@ pub struct Cli {
 
 /// Exits on a mistake. A command that would ignore the cluster flags refuses them.
 fn parse_command() -> Command {
-    let (mut cli, matches) = (Cli::command(), Cli::command().get_matches());
+    let mut cli = Cli::command();
+    let matches = Cli::command().get_matches();
     let name = matches.subcommand_name().unwrap_or_default();
     for flag in ["kubeconfig", "context"] {
         let has_flag = |command: &clap::Command| command.get_arguments().any(|argument| argument.get_id() == flag);

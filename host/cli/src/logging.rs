@@ -99,8 +99,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
 
     fn event_enabled(&self, event: &Event, context: Context<S>) -> bool {
         let module = || Some(fields(event, &context).get("module")?.as_str()?.to_owned());
-        let (level, own_level) =
-            (*event.metadata().level(), self.modules.most_verbose().and_then(|_| self.modules.of(&module()?)));
+        let level = *event.metadata().level();
+        let own_level = self.modules.most_verbose().and_then(|_| self.modules.of(&module()?));
         let is_in_a_call =
             || context.event_span(event).is_some_and(|span| matches!(span.name(), "reconcile" | "review"));
         let is_complaint = level <= Level::WARN && event.metadata().target() != "guest" && is_in_a_call();
@@ -110,7 +110,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
 
     fn on_event(&self, event: &Event, context: Context<S>) {
         if self.format == Format::Json {
-            let (mut line, metadata) = (fields(event, &context), event.metadata());
+            let mut line = fields(event, &context);
+            let metadata = event.metadata();
             line.insert("time".into(), json!(humantime::format_rfc3339_micros(SystemTime::now()).to_string()));
             line.insert("level".into(), json!(Level::as_str(metadata.level()).to_lowercase()));
             line.insert("source".into(), json!(if metadata.target() == "guest" { "guest" } else { "host" }));

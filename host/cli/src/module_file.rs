@@ -89,7 +89,9 @@ impl ModuleFile {
             if document.value["kind"] == "List" { document.at("items").items() } else { vec![document] }
         };
         let (others, modules): (Vec<_>, Vec<_>) = documents.into_iter().flat_map(unpack).partition(is_other);
-        others.iter().for_each(|other| eprintln!("note: {other}: this is no Module, and is left to kubectl"));
+        for other in &others {
+            eprintln!("note: {other}: this is no Module, and is left to kubectl");
+        }
         let mut modules = modules.into_iter().map(Self::parse).collect::<Result<Vec<_>>>()?;
         if modules.len() > 1 {
             let names: Vec<_> = modules.iter().map(|module| module.metadata.name.as_str()).collect();
@@ -117,7 +119,8 @@ impl ModuleFile {
                 return Err(document.at(field).error(format_args!("it must be {right}")));
             }
         }
-        let (spec, at) = (spec.unwrap_or_default(), document.at("spec"));
+        let spec = spec.unwrap_or_default();
+        let at = document.at("spec");
         let check = |place: Document, result: Result<()>| {
             result.map_err(|error| place.named_in(&format!("{error:#}")).error(error))
         };
@@ -127,9 +130,15 @@ impl ModuleFile {
         for (attachment, place) in spec.policies.iter().flatten().zip(at.at("policies").items()) {
             check(place, attachment.validate())?;
         }
-        check(at.at("limits"), spec.limits.iter().try_for_each(|limits| limits.per_call().map(drop)))?;
-        check(at.at("probation"), spec.probation.iter().try_for_each(|probation| probation.period().map(drop)))?;
-        check(at.at("recording"), spec.recording.iter().try_for_each(|recording| recording.max_bytes().map(drop)))?;
+        if let Some(limits) = &spec.limits {
+            check(at.at("limits"), limits.per_call().map(drop))?;
+        }
+        if let Some(probation) = &spec.probation {
+            check(at.at("probation"), probation.period().map(drop))?;
+        }
+        if let Some(recording) = &spec.recording {
+            check(at.at("recording"), recording.max_bytes().map(drop))?;
+        }
         Ok(Self { metadata, config: Config::of(&at.at("config"))?, spec, document })
     }
 

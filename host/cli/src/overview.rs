@@ -54,7 +54,8 @@ impl Row {
     fn troubles(&self) -> Vec<String> {
         let mut troubles = Vec::new();
         for condition in self.object["status"]["conditions"].as_array().into_iter().flatten() {
-            let (name, message) = (text(&condition["type"]), condition["message"].as_str().unwrap_or_default());
+            let name = text(&condition["type"]);
+            let message = condition["message"].as_str().unwrap_or_default();
             match condition["status"].as_str() {
                 _ if message.is_empty() => {}
                 Some("True") => troubles.extend(message.split_once(WARNING).map(|(_, warning)| warning.to_owned())),
@@ -101,7 +102,9 @@ pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<Overview>>
             .collect::<Vec<_>>()
     };
     let mut lines = vec![output::table(header.collect::<Vec<_>>(), rows.iter().map(cells))];
-    lines.extend((left_out > 0).then(|| format!("and {left_out} more")));
+    if left_out > 0 {
+        lines.push(format!("and {left_out} more"));
+    }
     lines.extend(rows.iter().flat_map(Row::troubles).map(|trouble| format!("  {trouble}")));
     Ok(Some(Overview { text: lines.join("\n"), unsound }))
 }

@@ -31,9 +31,11 @@ enum Progress {
 }
 
 fn progress(module: &Module, goal: Goal) -> Progress {
-    let (name, status) = (module.name(), &module.status);
+    let name = module.name();
+    let status = &module.status;
     let (subject, loaded) = if goal == Goal::Previewed { ("candidate", PREVIEWED) } else { ("revision", READY) };
-    let Some(loaded) = status.condition(loaded).filter(|_| module.is_observed()) else {
+    let loaded = if module.is_observed() { status.condition(loaded) } else { None };
+    let Some(loaded) = loaded else {
         return Progress::Waiting("no host has seen it; is one running, and does its --module-selector match?".into());
     };
     match (loaded.status, loaded.reason.as_str()) {
@@ -81,7 +83,9 @@ fn progress(module: &Module, goal: Goal) -> Progress {
 
 /// The Module, once the spec that was written has reached `goal`. A probation's period comes on top of `timeout`.
 pub async fn wait(modules: &Objects, written: &Module, goal: Goal, mut timeout: Duration) -> Result<Value> {
-    let (name, began, mut failing_since) = (written.name(), Instant::now(), None);
+    let name = written.name();
+    let began = Instant::now();
+    let mut failing_since = None;
     if goal == Goal::Proven {
         timeout += written.spec.probation.period().unwrap_or_default();
     }

@@ -109,9 +109,10 @@ impl Cluster {
     /// Makes a call to this cluster. After a transient failure, the reader is triggered when the cause has cleared.
     pub async fn attempt<T>(self: &Arc<Self>, reads: &Reads, call: impl Future<Output = Result<T>>) -> Result<T> {
         let recoveries = self.connection.recovered.firings();
-        let result = match self.connection.is_stalled() && self.waiting_calls.available_permits() == 0 {
-            true => Err(Error::Unreachable(format!("{} does not answer, and too many calls wait for it", self.name()))),
-            false => call.await,
+        let result = if self.connection.is_stalled() && self.waiting_calls.available_permits() == 0 {
+            Err(Error::Unreachable(format!("{} does not answer, and too many calls wait for it", self.name())))
+        } else {
+            call.await
         };
         match &result {
             Err(Error::Unreachable(_) | Error::BadConnection(_)) => {

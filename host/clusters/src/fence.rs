@@ -65,7 +65,9 @@ mod tests {
 
     #[test]
     fn a_write_starts_only_while_the_term_is_open() {
-        let (fence, now, hour) = (Fence::closed(), Instant::now(), Duration::from_secs(3600));
+        let fence = Fence::closed();
+        let now = Instant::now();
+        let hour = Duration::from_secs(3600);
         assert!(fence.admit().is_err());
         fence.set(Some(Term { open_until: now + hour / 4, ends: now + hour / 2 }));
         assert!(fence.admit().is_ok());
@@ -76,7 +78,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_write_outlasts_a_term_that_is_renewed_and_ends_with_one_that_is_not() {
-        let (fence, short) = (Fence::closed(), Duration::from_millis(500));
+        let fence = Fence::closed();
+        let short = Duration::from_millis(500);
         let ending_in = |time| Some(Term { open_until: Instant::now(), ends: Instant::now() + time });
         fence.set(ending_in(short));
         let renewing = async {

@@ -255,7 +255,8 @@ pub(crate) fn is_same_object(a: View, b: View) -> bool {
     let (Shape::Object(a), Shape::Object(b)) = (a.shape(of_a), b.shape(of_b)) else { return false };
     let [a, b] = [a, b].map(|members| BTreeMap::from_iter(members.into_iter().map(|(key, value)| (key.name(), value))));
     let is_same = |(a, b): (&View, &View)| {
-        let (a, b, parse) = (a.text(), b.text(), |text: &str| serde_json::from_str::<serde_json::Value>(text).ok());
+        let (a, b) = (a.text(), b.text());
+        let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok();
         a == b || parse(&a).is_some_and(|a| Some(a) == parse(&b))
     };
     a.keys().eq(b.keys()) && a.values().zip(b.values()).all(is_same)
@@ -307,7 +308,9 @@ mod tests {
 
     #[test]
     fn equal_large_subtrees_are_stored_once_and_freed_with_their_last_user() {
-        let (a, b, other) = (Json::new(&work("a", "x")), Json::new(&work("b", "x")), Json::new(&work("c", "y")));
+        let a = Json::new(&work("a", "x"));
+        let b = Json::new(&work("b", "x"));
+        let other = Json::new(&work("c", "y"));
         assert!(std::ptr::eq(spec(&a), spec(&b)));
         assert!(!std::ptr::eq(spec(&a), spec(&other)));
         let hash = spec(&a).hash;

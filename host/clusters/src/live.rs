@@ -57,12 +57,16 @@ impl Listing<'_> {
         connection: &Arc<Connection>,
         convert: impl Fn(&Members) -> Result<T>,
     ) -> Result<(Vec<T>, String)> {
-        let (mut items, mut next, mut limit) = (Vec::new(), String::new(), Some(PAGE_SIZE));
+        let mut items = Vec::new();
+        let mut next = String::new();
+        let mut limit = Some(PAGE_SIZE);
         loop {
             let body = match self.page(connection, limit, &next).await {
                 // The first page's version has been compacted, and another paged list would take as long.
                 Err(error) if error.code() == Some(410) && !next.is_empty() && limit.is_some() => {
-                    (items, next, limit) = (Vec::new(), String::new(), None);
+                    items = Vec::new();
+                    next = String::new();
+                    limit = None;
                     continue;
                 }
                 body => body?,

@@ -124,14 +124,20 @@ pub(crate) fn merge_by_keys(target: &mut Value, patch: &Value, merge: Merge) {
         let kept: HashSet<_> = kept.iter().filter_map(Value::as_str).collect();
         fields.retain(|name, _| kept.contains(name.as_str()));
     }
-    for (name, change) in changes.iter().filter(|_| patch["$patch"] != "delete") {
+    if patch["$patch"] == "delete" {
+        *target = fields.into();
+        return;
+    }
+    for (name, change) in changes {
         match (name.strip_prefix(ORDER).or(name.strip_prefix(REMOVALS)), change) {
             // Directives may come without a change to their list.
-            (Some(name), _) if !changes.contains_key(name) => fields
-                .get_mut(name)
-                .filter(|items| items.is_array())
-                .into_iter()
-                .for_each(|items| merge_list(items, patch, name, merge)),
+            (Some(name), _) if !changes.contains_key(name) => {
+                if let Some(items) = fields.get_mut(name)
+                    && items.is_array()
+                {
+                    merge_list(items, patch, name, merge);
+                }
+            }
             _ if is_directive(name) => {}
             (_, Value::Null) => drop(fields.remove(name)),
             (_, Value::Array(_)) => merge_list(fields.entry(name).or_insert(Value::Null), patch, name, merge),
@@ -143,7 +149,8 @@ pub(crate) fn merge_by_keys(target: &mut Value, patch: &Value, merge: Merge) {
 
 /// `parent` is the patch of the object that has this list.
 fn merge_list(target: &mut Value, parent: &Value, name: &str, merge: Merge) {
-    let (changes, order) = (list(&parent[name]), parent[format!("{ORDER}{name}")].as_array());
+    let changes = list(&parent[name]);
+    let order = parent[format!("{ORDER}{name}")].as_array();
     let removals = parent[format!("{REMOVALS}{name}")].as_array();
     let (directives, changes): (Vec<_>, Vec<_>) = changes.iter().partition(|item| !item["$patch"].is_null());
     let hint = order.and_then(|order| order.first()).or(directives.first().copied());
@@ -157,15 +164,20 @@ fn merge_list(target: &mut Value, parent: &Value, name: &str, merge: Merge) {
     let merges = (is_declared || changes.len() + directives.len() > 0)
         && changes.iter().chain(&directives).all(has_id)
         && changed.len() == changes.len();
-    let Some(items) = target.as_array_mut().filter(|_| merges) else {
-        return *target = changes.into_iter().cloned().collect();
+    let items = match target.as_array_mut() {
+        Some(items) if merges => items,
+        _ => {
+            *target = changes.into_iter().cloned().collect();
+            return;
+        }
     };
 
     // When it is given an order, the API server counts as many new items among the old as the patch has deleted.
-    let before_deletions = order.filter(|_| !directives.is_empty()).map(|_| items.len());
+    let before_deletions = (order.is_some() && !directives.is_empty()).then_some(items.len());
     let removed: HashSet<_> = directives.into_iter().chain(removals.into_iter().flatten()).map(id).collect();
     items.retain(|item| !removed.contains(&id(item)));
-    let (known, old) = (places(items.iter(), id), before_deletions.unwrap_or(items.len()));
+    let known = places(items.iter(), id);
+    let old = before_deletions.unwrap_or(items.len());
     for change in &changes {
         match known.get(&id(change)) {
             Some(place) => merge_by_keys(&mut items[*place], change, merge),
@@ -192,7 +204,8 @@ fn reordered(items: Vec<Value>, old: usize, rank: impl Fn(&Value) -> Option<usiz
     let (mut ranked, others): (Vec<_>, Vec<_>) =
         items.into_iter().enumerate().partition(|(_, item)| rank(item).is_some());
     ranked.sort_by_cached_key(|(_, item)| rank(item));
-    let (mut others, mut all) = (others.into_iter().peekable(), Vec::new());
+    let mut others = others.into_iter().peekable();
+    let mut all = Vec::new();
     for (place, item) in ranked {
         all.extend(std::iter::from_fn(|| others.next_if(|(other, _)| place < old && *other < place)));
         all.push((place, item));

@@ -135,7 +135,8 @@ fn write_selected(branches: &[&Branch], value: View, out: &mut String) -> bool {
             out.push('{');
             let mut any = false;
             for (key, member) in members {
-                let (branches, start) = (below(&key.name()), out.len());
+                let branches = below(&key.name());
+                let start = out.len();
                 if branches.is_empty() {
                     continue;
                 }

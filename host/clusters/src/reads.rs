@@ -155,7 +155,8 @@ impl Signal {
 
     /// `kept` lives as long as the subscription.
     pub fn listen(&self, reads: &Reads, kept: impl Send + Sync + 'static) -> Result<()> {
-        let (id, listeners) = (unique_id(), self.listeners.clone());
+        let id = unique_id();
+        let listeners = self.listeners.clone();
         listeners.lock().insert(id, reads.notifier.clone());
         let end = move || {
             listeners.lock().remove(&id);
@@ -175,6 +176,8 @@ impl Signal {
 
     pub fn fire(&self) {
         self.firings.fetch_add(1, Ordering::SeqCst);
-        self.listeners.lock().values().for_each(|notify| notify(&self.cause()));
+        for notify in self.listeners.lock().values() {
+            notify(&self.cause());
+        }
     }
 }

@@ -50,7 +50,8 @@ fn open(
 impl Clusters {
     /// Connects to nothing yet. A kubeconfig that cannot be read fails the calls that need it, until it can.
     pub fn new(local: KubeconfigSource, named: BTreeMap<String, KubeconfigSource>, settings: Settings) -> Self {
-        let (settings, remotes) = (Arc::new(settings), Remotes::default());
+        let settings = Arc::new(settings);
+        let remotes = Remotes::default();
         let named = named.into_iter().map(|(name, source)| {
             let egress = settings.egress.and_loopback();
             let cluster =
@@ -92,7 +93,8 @@ impl Clusters {
             open.last_used = Instant::now();
             return Ok(open.cluster.clone());
         }
-        let (permit, name) = (quota.acquire()?, format!("the cluster at {}", remote.address()));
+        let permit = quota.acquire()?;
+        let name = format!("the cluster at {}", remote.address());
         let cluster = open(
             name,
             REMOTE,

@@ -127,7 +127,8 @@ fn requirement(term: &str) -> Result<Requirement, String> {
         return Ok(Requirement { key: key(name.trim_matches(SPACES))?, test: Test::Absent });
     }
     let key_end = term.find(|c: char| SPACES.contains(&c) || "=!<>(".contains(c)).unwrap_or(term.len());
-    let (name, rest) = (&term[..key_end], term[key_end..].trim_start_matches(SPACES));
+    let name = &term[..key_end];
+    let rest = term[key_end..].trim_start_matches(SPACES);
     let operators = ["==", "!=", "=", ">", "<", "notin", "in"];
     let number = |text: &str| value(text)?.parse().map_err(|_| format!("{text:?} is not a whole number"));
     let after = |operator: &str| Some(rest.strip_prefix(operator)?.trim_start_matches(SPACES));

@@ -18,8 +18,10 @@ fn refusal(code: u16, reason: &str, message: String) -> Error {
 
 /// A Secret's `stringData` is never stored: it becomes part of `data`.
 pub fn fold_string_data(object: &mut Value) {
-    let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
-    let plain = object.as_object_mut().filter(|_| is_secret).and_then(|secret| secret.remove("stringData"));
+    if object["apiVersion"] != "v1" || object["kind"] != "Secret" {
+        return;
+    }
+    let plain = object.as_object_mut().and_then(|secret| secret.remove("stringData"));
     for (key, value) in plain.iter().filter_map(Value::as_object).flatten() {
         if !object["data"].is_object() {
             object["data"] = json!({});
@@ -94,9 +96,9 @@ impl Write {
             _ => (next, current.get("status").cloned()),
         };
         set(&mut next, "status", status);
-        SERVER_FIELDS
-            .iter()
-            .for_each(|field| set(&mut next["metadata"], field, current["metadata"].get(field).cloned()));
+        for field in SERVER_FIELDS {
+            set(&mut next["metadata"], field, current["metadata"].get(field).cloned());
+        }
         let bumped = |field: &str| {
             current["metadata"][field]
                 .to_string()
@@ -124,13 +126,12 @@ fn set(map: &mut Value, key: &str, value: Option<Value>) {
 }
 
 fn check_preconditions(given: &Value, current: &Value, subject: &str) -> Result<()> {
-    match ["uid", "resourceVersion"]
-        .iter()
-        .any(|field| given[field].is_string() && given[field] != current["metadata"][field])
-    {
-        true => Err(refusal(409, "Conflict", format!("{subject} has been modified"))),
-        false => Ok(()),
+    for field in ["uid", "resourceVersion"] {
+        if given[field].is_string() && given[field] != current["metadata"][field] {
+            return Err(refusal(409, "Conflict", format!("{subject} has been modified")));
+        }
     }
+    Ok(())
 }
 
 #[cfg(test)]

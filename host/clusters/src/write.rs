@@ -133,7 +133,7 @@ impl Write {
         if self.name.is_none() && !to_collection {
             return Err(Error::Invalid("only a create may leave out the name".into()));
         }
-        let name = self.name.as_deref().filter(|_| !to_collection);
+        let name = if to_collection { None } else { self.name.as_deref() };
         let path = self.resource.path(self.namespace.as_deref(), name, self.subresource.as_deref())?;
         let query = [
             ("fieldManager", (method != Method::DELETE).then_some(self.field_manager.as_str())),
@@ -226,9 +226,10 @@ impl Cluster {
             return Ok(Written { object: Some(held.to_json()), changed: false, mark: None });
         }
 
-        let answer = match request.is_fenced {
-            true => self.settings.fence.within_term(self.connection.call(request)).await,
-            false => self.connection.call(request).await,
+        let answer = if request.is_fenced {
+            self.settings.fence.within_term(self.connection.call(request)).await
+        } else {
+            self.connection.call(request).await
         };
         let is_unclear = answer.as_ref().err().is_none_or(Error::is_outage);
         let before = cached.and_then(|(held, _)| held.mark());
@@ -237,19 +238,23 @@ impl Cluster {
             Err(error) => error,
         };
         if let (true, Some(key), Some(reads), false) = (is_unclear, write.key(), reads, write.dry_run) {
-            self.caches_covering(kind, &key).iter().for_each(|cache| cache.note_unknown_write(&key, reads));
+            for cache in self.caches_covering(kind, &key) {
+                cache.note_unknown_write(&key, reads);
+            }
         }
         Err(self.explain(&write.resource, error).await)
     }
 
     /// Shows a successful answer to the caches. Only one that reaches them settles a write of unknown outcome.
     fn absorb(&self, write: &Write, answer: &[u8], before: Option<u64>, reads: Option<&Reads>) -> Result<Written> {
-        let (kind, text) =
-            (&write.resource.kind, str::from_utf8(answer).map_or_else(|_| String::from_utf8_lossy(answer), Into::into));
+        let kind = &write.resource.kind;
+        let text = str::from_utf8(answer).map_or_else(|_| String::from_utf8_lossy(answer), Into::into);
         let text = text.trim_end();
         let tell = |key: &ObjectKey, news: &dyn Fn(&Cache)| {
             for cache in if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) } {
-                reads.iter().for_each(|reads| cache.resolve_unknown_write(key, reads));
+                if let Some(reads) = reads {
+                    cache.resolve_unknown_write(key, reads);
+                }
                 news(&cache);
             }
         };
@@ -261,7 +266,7 @@ impl Cluster {
             if let (true, Some(key), Some(uid)) = (deleted, &write.key(), status["details"]["uid"].as_str()) {
                 tell(key, &|cache| cache.removed(key, uid));
             }
-            let mark = before.filter(|_| deleted).map(mark_of_removal);
+            let mark = if deleted { before.map(mark_of_removal) } else { None };
             return Ok(Written { object: (!deleted).then(|| text.into()), changed: !write.dry_run, mark });
         }
         let object = Arc::new(Object::to_cache(&members, kind)?);

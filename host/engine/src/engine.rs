@@ -83,7 +83,8 @@ impl Engine {
             return Ok(());
         };
         // The election is a task of its own, so that nothing else that the host does delays a renewal.
-        let (host, drained) = (self.host.clone(), CancellationToken::new());
+        let host = self.host.clone();
+        let drained = CancellationToken::new();
         let until = drained.clone();
         let taking_part = self.host.spawn_vital(async move { election::take_part(&host, until).await });
         let presets_due = Notify::new();
@@ -147,7 +148,8 @@ impl Engine {
             self.host.options.presets.iter().map(|preset| presets::revision(&self.host, preset)),
         )
         .await?;
-        let (mut failures, mut reported) = (0, String::new());
+        let mut failures = 0;
+        let mut reported = String::new();
         loop {
             let cause = match self.prepare_cluster(&presets).await {
                 Ok(modules) => return Ok((modules, presets)),
@@ -195,7 +197,8 @@ impl Engine {
 }
 
 fn queue_loads(module: &ModuleContext) -> Vec<QueueLoad> {
-    let (mut loads, now) = (HashMap::<String, QueueLoad>::new(), module.clock.now());
+    let mut loads = HashMap::<String, QueueLoad>::new();
+    let now = module.clock.now();
     module.queue.for_each_key(|key, position| {
         let running_since = match position {
             Position::Idle | Position::Timed(_) => return,

@@ -96,7 +96,8 @@ impl ControlPlane {
 
     /// Returns whether the program had been started.
     fn kill(&mut self, program: &Path) -> bool {
-        let (name, before) = (self.name_of(program), self.processes.len());
+        let name = self.name_of(program);
+        let before = self.processes.len();
         self.processes.retain(|process| process.name() != name);
         self.processes.len() < before
     }
@@ -142,10 +143,11 @@ impl ControlPlane {
             "--service-account-private-key-file=accounts.key",
             "--root-ca-file=ca.crt",
             "--flex-volume-plugin-dir=volume-plugins",
-            match self.options.bare {
-                true => "--controllers=garbage-collector-controller,namespace-controller",
+            if self.options.bare {
+                "--controllers=garbage-collector-controller,namespace-controller"
+            } else {
                 // No kubelet reports on the Nodes, so that controller would mark them all as lost.
-                false => "--controllers=*,-node-lifecycle-controller",
+                "--controllers=*,-node-lifecycle-controller"
             },
             "--leader-elect=false",
             "--secure-port=0",
@@ -166,7 +168,8 @@ impl ControlPlane {
     pub async fn client(&self, user: User) -> Result<kube::Client> {
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
         let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        (config.proxy_url, config.default_retry) = (None, false);
+        config.proxy_url = None;
+        config.default_retry = false;
         Ok(config.try_into()?)
     }
 
@@ -236,9 +239,9 @@ impl ControlPlane {
             format!("--service-cluster-ip-range={}", options.service_ranges.unwrap_or(&own_range)),
         ]);
         // These admission plugins rely on controllers that do not run.
-        flags.extend(
-            options.bare.then(|| "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection".into()),
-        );
+        if options.bare {
+            flags.push("--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection".into());
+        }
         if options.audit {
             let controllers = User::ControllerManager.name();
             let rules = json!([

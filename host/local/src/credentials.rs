@@ -47,7 +47,8 @@ pub(crate) fn ensure(dir: &Path) -> Result<()> {
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "wasmfleet local CA");
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
-    let (server_key, account_key) = (KeyPair::generate()?, KeyPair::generate()?);
+    let server_key = KeyPair::generate()?;
+    let account_key = KeyPair::generate()?;
     let server =
         CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?.signed_by(&server_key, &ca)?;
 
@@ -77,7 +78,8 @@ pub(crate) fn kubeconfig(dir: &Path, cluster: &str, server: &str, user: User) ->
         .lines()
         .find_map(|line| Some(line.split_once(&format!(",{},", user.name()))?.0))
         .context("tokens.csv is damaged")?;
-    let (ca, user) = (STANDARD.encode(fs::read(dir.join("ca.crt"))?), format!("{cluster}-{}", user.name()));
+    let ca = STANDARD.encode(fs::read(dir.join("ca.crt"))?);
+    let user = format!("{cluster}-{}", user.name());
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",

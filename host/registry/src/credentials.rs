@@ -40,7 +40,8 @@ fn fit(key: &str, reference: &Reference) -> Option<Fit> {
         _ => path,
     };
     let address = if address == "index.docker.io" { "docker.io" } else { address };
-    let ((patterns, port), (labels, wanted_port)) = (labels_and_port(address), labels_and_port(reference.registry()));
+    let (patterns, port) = labels_and_port(address);
+    let (labels, wanted_port) = labels_and_port(reference.registry());
     let host_fits = patterns.len() == labels.len()
         && patterns.iter().zip(&labels).all(|(pattern, label)| WildMatch::new(pattern).matches(label));
     if !host_fits || port != wanted_port {

@@ -85,7 +85,8 @@ impl Shared {
             }
         }
         let Some(own_login) = head.split_inclusive('\n').find(|line| line.contains(&self.login)) else { return Ok(()) };
-        let (is_tunnel, target) = (head.starts_with("CONNECT "), head.split(' ').nth(1).unwrap_or_default());
+        let is_tunnel = head.starts_with("CONNECT ");
+        let target = head.split(' ').nth(1).unwrap_or_default();
         let url: Uri = if is_tunnel { format!("https://{target}") } else { target.into() }.parse()?;
         let address = url.authority().map_or("", |authority| authority.as_str());
         ensure!(is_tunnel || self.access.allows_plain_http(address), "plain HTTP is not allowed for {address}");
@@ -96,15 +97,16 @@ impl Shared {
             }
             None => {
                 let mut server = self.dial(&url).await?;
-                match is_tunnel {
-                    true => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?,
-                    false => server.write_all(head.replace(own_login, "").as_bytes()).await?,
+                if is_tunnel {
+                    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+                } else {
+                    server.write_all(head.replace(own_login, "").as_bytes()).await?;
                 }
                 server
             }
         };
-        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-            (tokio::io::split(client), server.split());
+        let (mut from_client, mut to_client) = tokio::io::split(client);
+        let (mut from_server, mut to_server) = server.split();
         let download = async {
             let mut buffer = vec![0; 64 << 10];
             while let Ok(length @ 1..) = from_server.read(&mut buffer).await {
@@ -129,7 +131,10 @@ impl Shared {
 
     /// A connection to the environment's proxy, if it applies, and the header line with its login.
     async fn outer_proxy(&self, url: &Uri) -> Result<Option<(TcpStream, String)>> {
-        let Some(proxy) = Matcher::from_env().intercept(url).filter(|_| !wasmfleet_clusters::is_loopback(url)) else {
+        if wasmfleet_clusters::is_loopback(url) {
+            return Ok(None);
+        }
+        let Some(proxy) = Matcher::from_env().intercept(url) else {
             return Ok(None);
         };
         if proxy.uri().scheme_str() != Some("http") {

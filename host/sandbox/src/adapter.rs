@@ -80,8 +80,10 @@ impl write::Host for State {
             return Ok(vec![Err(refusal); operations.len()]);
         }
         // A list can name the same bytes many times over, so the host's copy needs a budget of its own.
-        let (mut copy, mut pauses) = (self.budget.another(), Pauses::default());
-        let (mut sound, mut refusals) = (Vec::new(), Vec::new());
+        let mut copy = self.budget.another();
+        let mut pauses = Pauses::default();
+        let mut sound = Vec::new();
+        let mut refusals = Vec::new();
         for operation in operations {
             pauses.before(&operation).await;
             let size = sizes::operation(&operation);

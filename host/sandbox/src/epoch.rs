@@ -23,8 +23,10 @@ pub(crate) struct Ticking {
 
 impl Ticker {
     pub fn start() -> std::io::Result<Self> {
-        let (calls, engines) = (Arc::new(()), Arc::<Mutex<Vec<EngineWeak>>>::default());
-        let (watched, ticked) = (Arc::downgrade(&calls), engines.clone());
+        let calls = Arc::new(());
+        let engines = Arc::<Mutex<Vec<EngineWeak>>>::default();
+        let watched = Arc::downgrade(&calls);
+        let ticked = engines.clone();
         let thread = thread::Builder::new().name("epoch".into()).spawn(move || tick(&ticked, &watched))?;
         Ok(Self { calls: Some(calls), engines, thread: thread.thread().clone() })
     }

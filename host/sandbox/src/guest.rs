@@ -77,7 +77,8 @@ pub(crate) struct Calls {
 
 impl Calls {
     pub async fn during<T>(&mut self, name: &'static str, call: impl Future<Output = T>) -> T {
-        (self.waiting_in, self.last_error) = (Some((name, Instant::now())), None);
+        self.waiting_in = Some((name, Instant::now()));
+        self.last_error = None;
         let answer = call.await;
         self.waiting_in = None;
         answer
@@ -110,7 +111,8 @@ impl Guest {
     pub fn interfaces(&self) -> (Vec<String>, Vec<String>) {
         let loaded = self.loaded();
         let code = &loaded.usual.code;
-        let (component, engine) = (code.component().component_type(), code.engine());
+        let component = code.component().component_type();
+        let engine = code.engine();
         (
             component.imports(engine).map(|(name, _)| name.into()).collect(),
             component.exports(engine).map(|(name, _)| name.into()).collect(),
@@ -176,7 +178,8 @@ async fn within<T>(
     blocking: Arc<Blocking>,
     call: impl Future<Output = T>,
 ) -> Option<T> {
-    let (began, mut call) = (Instant::now(), std::pin::pin!(call));
+    let began = Instant::now();
+    let mut call = std::pin::pin!(call);
     let time_left = || (limit + host.excused_time()).checked_sub(began.elapsed());
     let mut call = std::future::poll_fn(|context| {
         // A timeout polls once more before it gives up, which would let the guest start another long instruction.
@@ -213,7 +216,8 @@ impl<'a> Call<'a> {
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_WASI_RESOURCES);
         let blocking = Arc::new(Blocking::new(linked.code.engine().clone()));
-        let (wasi, budget) = (Wasi::new(&*host), Budget::new(limits, guest.memory.clone(), blocking.clone()));
+        let wasi = Wasi::new(&*host);
+        let budget = Budget::new(limits, guest.memory.clone(), blocking.clone());
 
         let mut store =
             Store::new(linked.code.engine(), State { host, calls: Calls::default(), budget, wasi, resources });

@@ -72,7 +72,8 @@ impl Loaded {
         if let Some(place) = pool.try_place() {
             return Ok((&self.usual, Some(place)));
         }
-        let (component, engines) = (component.clone(), self.engines.clone());
+        let component = component.clone();
+        let engines = self.engines.clone();
         let on_demand = [engines.on_demand.engine().clone()];
         let link = move || Linked::new(&code_cache::copy(&component, &on_demand)?, &engines);
         Ok((self.overflow.get_or_try_init(async || tokio::task::spawn_blocking(link).await?).await?, None))

@@ -95,7 +95,8 @@ impl Renewal {
     }
 
     fn move_components(&self) -> Result<()> {
-        let (engines, components) = (self.engines(), self.components.lock().clone());
+        let engines = self.engines();
+        let components = self.components.lock().clone();
         for current in components.iter().filter_map(Weak::upgrade) {
             let old = current.lock().clone();
             if !Arc::ptr_eq(&old.engines, &engines) {

@@ -117,15 +117,21 @@ pub fn measure_json(text: &str) -> Result<usize, String> {
     if bytes.len() > LARGEST_JSON {
         return Err(format!("has {} bytes, and may have {LARGEST_JSON}", bytes.len()));
     }
-    let (mut at, mut is_quoted, mut depth, mut values) = (0, false, 0, 1);
+    let mut at = 0;
+    let mut is_quoted = false;
+    let mut depth: usize = 0;
+    let mut values = 1;
     while at < bytes.len() {
         match bytes[at] {
             b'"' => is_quoted = !is_quoted,
             b'\\' if is_quoted => at += 1,
             _ if is_quoted => {}
             b'[' | b'{' if depth == DEEPEST_JSON => return Err(format!("is nested deeper than {DEEPEST_JSON} levels")),
-            b'[' | b'{' => (depth, values) = (depth + 1, values + 1),
-            b']' | b'}' => depth = usize::saturating_sub(depth, 1),
+            b'[' | b'{' => {
+                depth += 1;
+                values += 1;
+            }
+            b']' | b'}' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}
         }

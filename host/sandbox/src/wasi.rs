@@ -38,7 +38,11 @@ impl Wasi {
     }
 
     pub fn flush_lines(&self) {
-        self.in_use.iter().flat_map(|in_use| &in_use.1).for_each(Output::flush_line);
+        if let Some((_, outputs)) = self.in_use.as_deref() {
+            for output in outputs {
+                output.flush_line();
+            }
+        }
     }
 
     pub fn last_words(&self) -> Option<String> {

@@ -37,7 +37,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (name, cluster) = (&args.name, args.target.connect());
+    let name = &args.name;
+    let cluster = args.target.connect();
     let modules = target::modules(&cluster).await?;
     let module = editing::existing(&modules, name).await?;
     ensure!(
@@ -48,8 +49,10 @@ pub async fn run(args: Args) -> Result<()> {
 
     let module = editing::existing(&modules, name).await?;
     let preview = cluster.objects(api::API_VERSION, PREVIEW_KIND, None).await?.get::<Value>(name).await?;
-    let candidate =
-        module.status.candidate.as_ref().filter(|_| module.is_observed()).map(|candidate| &candidate.record.id);
+    let candidate = match &module.status.candidate {
+        Some(candidate) if module.is_observed() => Some(&candidate.record.id),
+        _ => None,
+    };
     let report = preview.map(|preview| Report::deserialize(&preview["report"])).transpose()?;
     let Some(report) = report.filter(|report| Some(&report.candidate) == candidate) else {
         return completed.and(None.with_context(|| format!("the Preview {name} is missing or of another candidate")));

@@ -41,8 +41,8 @@ pub async fn run(args: Args) -> Result<()> {
 
     let controllers = description.controllers.iter().map(|controller| {
         let given = |lead: &str, text: &str| if text.is_empty() { String::new() } else { format!(" {lead} {text}") };
-        let (namespaces, selector) =
-            (given("in", &controller.namespaces.join(", ")), given("with", &controller.selector));
+        let namespaces = given("in", &controller.namespaces.join(", "));
+        let selector = given("with", &controller.selector);
         let cluster = given("on cluster", controller.cluster.as_deref().unwrap_or_default());
         format!("{}: {}{namespaces}{selector}{cluster}", controller.name, controller.primary)
     });

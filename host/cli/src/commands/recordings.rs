@@ -39,7 +39,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { module, ids, key, last, save, output, target }: Args) -> Result<()> {
-    let (cluster, spec) = (target.connect(), InquirySpec { module: module.clone(), ..Default::default() });
+    let cluster = target.connect();
+    let spec = InquirySpec { module: module.clone(), ..Default::default() };
     let mut entries: Vec<RecordingEntry> = inquiry::ask(&cluster, spec.clone()).await?;
     for id in &ids {
         ensure!(entries.iter().any(|entry| entry.id == *id), "the host has no recording {id} of {module}");

@@ -52,9 +52,10 @@ pub async fn run(args: Args) -> Result<()> {
         return Format::Yaml.print(&testing::case_from(&recording, &replayed, &other.written)?);
     }
     output::print(&text(&recording, &replayed, if is_same_code { "the code that ran" } else { &component.label }))?;
-    match is_same_code {
-        true => ensure!(replayed.ends_the_same, "the replay ends otherwise than the reconcile did"),
-        false => ensure!(!replayed.result.is_failure(), "the reconcile fails with {}", component.label),
+    if is_same_code {
+        ensure!(replayed.ends_the_same, "the replay ends otherwise than the reconcile did");
+    } else {
+        ensure!(!replayed.result.is_failure(), "the reconcile fails with {}", component.label);
     }
     Ok(())
 }

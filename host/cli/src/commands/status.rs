@@ -111,12 +111,9 @@ fn as_text(modules: &[Module], with_history: bool) -> String {
 }
 
 fn row(module: &Module) -> [String; 6] {
-    let condition = |name| {
-        module
-            .status
-            .condition(name)
-            .filter(|_| module.is_observed())
-            .map_or("-".into(), |condition| format!("{:?}", condition.status))
+    let condition = |name: &str| match module.status.condition(name) {
+        Some(condition) if module.is_observed() => format!("{:?}", condition.status),
+        _ => "-".to_owned(),
     };
     let active = module.status.revisions.active.as_ref();
     let source = source(active.map_or(&module.spec.revision.source, |active| &active.revision.source));

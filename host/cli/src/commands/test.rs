@@ -83,7 +83,8 @@ async fn test(args: &Args) -> Result<()> {
 
 /// With no Module file, the component is granted what it asks for.
 async fn subject(name: &str, component: &Component, file: Option<&ModuleFile>) -> Result<Subject> {
-    let (guest, source) = (component.load().await?, component.source.clone());
+    let guest = component.load().await?;
+    let source = component.source.clone();
     let (config, limits) =
         file.map(|file| (file.config.clone(), file.limits().unwrap_or_default())).unwrap_or_default();
     let wanted = describe(&guest, &config.values, limits.per_call()?).await.map_err(|error| config.blame(error))?;
@@ -104,9 +105,10 @@ async fn subject(name: &str, component: &Component, file: Option<&ModuleFile>) -
 fn text(Outcome { name, place, runs, took, faults }: &Outcome) -> String {
     let runs = format!("{runs} run{}, {:.1}s", if *runs == 1 { "" } else { "s" }, took.as_secs_f64());
     let lines = faults.iter().flat_map(|fault| fault.lines()).map(|line| format!("\n      {line}"));
-    match faults.is_empty() {
-        true => format!("ok    {name} ({runs})"),
-        false => format!("FAIL  {name} ({place}, {runs}){}", lines.collect::<String>()),
+    if faults.is_empty() {
+        format!("ok    {name} ({runs})")
+    } else {
+        format!("FAIL  {name} ({place}, {runs}){}", lines.collect::<String>())
     }
 }
 

@@ -112,7 +112,8 @@ impl Fleet {
     }
 
     fn start_host(&mut self, index: usize, preset: &str, flags: &[&str]) -> Result<()> {
-        let (plane, metrics) = (&self.planes[index], Port::reserve()?);
+        let plane = &self.planes[index];
+        let metrics = Port::reserve()?;
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["run", "--preset", preset, "--kubeconfig"]).arg(plane.kubeconfig(User::Host)).args(flags);
         command.args(["--health-probe-bind-address", "0", "--metrics-bind-address", &metrics.address.to_string()]);
@@ -126,8 +127,8 @@ impl Fleet {
 
     /// Waits for the preset's Modules, and so for their CRDs, before the garbage collector starts.
     async fn finish_starting(&mut self, index: usize, preset: &str, tools: &Tools) -> Result<()> {
-        let (cluster, expected) =
-            (Target::file(self.planes[index].kubeconfig(User::Admin)).connect(), bundle::preset(preset, Some(""))?);
+        let cluster = Target::file(self.planes[index].kubeconfig(User::Admin)).connect();
+        let expected = bundle::preset(preset, Some(""))?;
         let loaded = async || {
             let modules = target::modules(&cluster).await?.list::<Module>().await?;
             // In a folder that is used again, a Module may have been suspended or broken. That is its user's business.
@@ -145,7 +146,8 @@ impl Fleet {
         let began = Instant::now();
         while !done().await.unwrap_or(false) {
             self.check_running()?;
-            let (name, log) = (&self.planes[index].name, || self.hosts[index].0.log_tail());
+            let name = &self.planes[index].name;
+            let log = || self.hosts[index].0.log_tail();
             ensure!(
                 began.elapsed() < LONGEST_STEP,
                 "{name} did not {step} within {LONGEST_STEP:?}. Its host's log ends:\n{}",

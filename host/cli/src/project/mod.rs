@@ -82,7 +82,8 @@ impl Project {
 
     /// A build that fails leaves the last component as it was.
     pub async fn build(&self, target: Option<RustTarget>) -> Result<()> {
-        let (began, output) = (Instant::now(), self.dir.join(OUTPUT));
+        let began = Instant::now();
+        let output = self.dir.join(OUTPUT);
         let wasm = match self.language {
             Language::Rust => Some(rust::build(&self.dir, target).await?),
             _ if target.is_some() => bail!("--target is for Rust"),
@@ -112,12 +113,17 @@ pub fn files(dir: &Path) -> BTreeMap<PathBuf, SystemTime> {
     const MADE_BY_TOOLS: [&str; 6] =
         ["target", "node_modules", "__pycache__", "venv", "Cargo.lock", "package-lock.json"];
     let is_theirs = |name: &str| !name.starts_with('.') && !name.ends_with('~') && !MADE_BY_TOOLS.contains(&name);
-    let (mut found, mut folders) = (BTreeMap::new(), vec![(dir.to_owned(), 0)]);
+    let mut found = BTreeMap::new();
+    let mut folders = vec![(dir.to_owned(), 0)];
     while let Some((folder, depth)) = folders.pop() {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         for path in entries.filter(|entry| is_theirs(&entry.file_name().to_string_lossy())).map(|entry| entry.path()) {
             match path.metadata() {
-                Ok(metadata) if metadata.is_dir() => folders.extend((depth < DEEPEST).then_some((path, depth + 1))),
+                Ok(metadata) if metadata.is_dir() => {
+                    if depth < DEEPEST {
+                        folders.push((path, depth + 1));
+                    }
+                }
                 Ok(metadata) => found.extend(metadata.modified().ok().map(|edited| (path, edited))),
                 Err(_gone_or_a_broken_link) => {}
             }

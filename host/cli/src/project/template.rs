@@ -15,7 +15,7 @@ pub fn files(language: Language, is_policy: bool, name: &str) -> Vec<(PathBuf, V
     let template = format!("{}-{}", language.get_name(), if is_policy { "policy" } else { "controller" });
     let file = |(path, bytes): &(&str, &[u8])| {
         let path = Path::new(path).strip_prefix(&template).ok()?;
-        let text = str::from_utf8(bytes).ok().filter(|_| !path.starts_with("sdk"));
+        let text = if path.starts_with("sdk") { None } else { str::from_utf8(bytes).ok() };
         let text = text.map(|text| match path.to_str() {
             // In this repository it is a member of the workspace, and so has a name of its own.
             Some("Cargo.toml") => text.replace(&template, name).replace("../../sdks/rust", "sdk") + "\n[workspace]\n",

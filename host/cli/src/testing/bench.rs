@@ -40,8 +40,8 @@ pub struct Bench {
 impl Bench {
     /// `subject` is prepared while the control plane starts.
     pub async fn start(subject: impl Future<Output = Result<Subject>>, suite: &Suite) -> Result<Self> {
-        let (tools, dir) =
-            (Tools::find_or_install().await?, tempfile::Builder::new().prefix("wasmfleet-test-").tempdir()?);
+        let tools = Tools::find_or_install().await?;
+        let dir = tempfile::Builder::new().prefix("wasmfleet-test-").tempdir()?;
         let plane = ControlPlane::start(
             &tools,
             dir.path(),
@@ -117,7 +117,8 @@ async fn until_webhooks_are_heard(world: &World) -> Result<()> {
         let configurations = world.keeper.objects("admissionregistration.k8s.io/v1", kind, None).await?;
         configurations.create(&json!({"metadata": {"name": name}, "webhooks": [webhook]})).await?;
 
-        let (maps, began) = (world.keeper.objects("v1", "ConfigMap", Some(DEFAULT_NAMESPACE)).await?, Instant::now());
+        let maps = world.keeper.objects("v1", "ConfigMap", Some(DEFAULT_NAMESPACE)).await?;
+        let began = Instant::now();
         let probe =
             wasmfleet_clusters::Mutation::Create(json!({"metadata": {"name": name, "labels": {name: ""}}}).to_string());
         let probe = Write { dry_run: true, ..maps.write(Some(name), probe) };

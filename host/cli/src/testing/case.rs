@@ -191,10 +191,10 @@ impl Case {
             skip: skip.unwrap_or_default(),
             document: document.clone(),
         };
-        match case.given.is_empty() && case.changes.is_empty() && case.expect.is_empty() && case.review.is_none() {
-            true => Err(document.error("a case needs at least one of given, changes, expect and review")),
-            false => Ok(case),
+        if case.given.is_empty() && case.changes.is_empty() && case.expect.is_empty() && case.review.is_none() {
+            return Err(document.error("a case needs at least one of given, changes, expect and review"));
         }
+        Ok(case)
     }
 }
 
@@ -206,8 +206,8 @@ fn parse_verdict(mut verdict: Document) -> Result<Verdict> {
 }
 
 fn object(document: Document, is_named: bool) -> Result<Document> {
-    let (value, has_name) =
-        (&document.value, ["name", "generateName"].iter().any(|name| document.value["metadata"][name].is_string()));
+    let value = &document.value;
+    let has_name = ["name", "generateName"].iter().any(|name| document.value["metadata"][name].is_string());
     let needs = [
         ("apiVersion", value["apiVersion"].is_string()),
         ("kind", value["kind"].is_string()),

@@ -60,7 +60,10 @@ impl Checker<'_> {
     async fn all(&mut self) -> Result<()> {
         let baseline = self.undisturbed().await?;
         let checks = [Check::Interruption, Check::Deletion, Check::Conflict, Check::Lag];
-        let Some(baseline) = baseline.filter(|_| checks.iter().any(|check| self.wants(*check))) else { return Ok(()) };
+        let Some(baseline) = baseline else { return Ok(()) };
+        if !checks.iter().any(|check| self.wants(*check)) {
+            return Ok(());
+        }
         let end = Picture::of(&baseline.stages[baseline.stages.len() - 1].0);
         let again = self.picture(Plan { later: true, ..Plan::default() }).await?;
         self.noise = end.noise(&again);
@@ -73,10 +76,8 @@ impl Checker<'_> {
 
         let mut after_deletion = BTreeMap::new();
         for sent in &baseline.sent {
-            let (write, disturbed) = (format!("write {} ({})", sent.index + 1, sent.label), |disturbance| Plan {
-                disturbance: Some(disturbance),
-                ..Plan::default()
-            });
+            let write = format!("write {} ({})", sent.index + 1, sent.label);
+            let disturbed = |disturbance| Plan { disturbance: Some(disturbance), ..Plan::default() };
             let interruption = || disturbed(Disturbance::Interruption(sent.clone()));
             self.compare(Check::Interruption, &format!("it is interrupted after {write}"), &end, interruption()).await;
             if sent.is_conditional {
@@ -88,7 +89,10 @@ impl Checker<'_> {
                 )
                 .await;
             }
-            let Some(deletion) = baseline.deletion_during(sent).filter(|_| self.wants(Check::Deletion)) else {
+            if !self.wants(Check::Deletion) {
+                continue;
+            }
+            let Some(deletion) = baseline.deletion_during(sent) else {
                 continue;
             };
             if !after_deletion.contains_key(&deletion) {
@@ -130,8 +134,9 @@ impl Checker<'_> {
 
     /// None if there is nothing more to check.
     async fn undisturbed(&mut self) -> Result<Option<Baseline>> {
-        let (case, wants_second_reconcile, Bench { world, harness, spec, .. }) =
-            (self.case, self.wants(Check::SecondPass), &mut *self.bench);
+        let case = self.case;
+        let wants_second_reconcile = self.wants(Check::SecondPass);
+        let Bench { world, harness, spec, .. } = &mut *self.bench;
         self.runs += 1;
         let mut run = Run::play(world, harness, case, Plan::default()).await?;
         let baseline = Baseline { stages: run.stages.clone(), sent: run.session.sent().await };
@@ -198,7 +203,9 @@ impl Checker<'_> {
     async fn picture(&mut self, plan: Plan) -> Result<Picture> {
         self.runs += 1;
         let run = Run::play(&mut self.bench.world, &self.bench.harness, self.case, plan).await?;
-        run.unexpected_failures(self.case).into_iter().try_for_each(|failure| Err(anyhow::anyhow!(failure)))?;
+        if let Some(failure) = run.unexpected_failures(self.case).into_iter().next() {
+            return Err(anyhow::anyhow!(failure));
+        }
         Ok(Picture::of(run.state()))
     }
 

@@ -42,7 +42,8 @@ impl Blur {
             .generated
             .iter()
             .fold(text.to_owned(), |text, (name, prefix)| text.replace(name, &format!("{prefix}(generated)")));
-        let (mut rest, mut blurred) = (named.as_str(), String::new());
+        let mut rest = named.as_str();
+        let mut blurred = String::new();
         while let Some(first) = rest.chars().next() {
             let (word, after) = match rest {
                 _ if starts_like(rest, UID) => ("(uid)", &rest[UID.len()..]),
@@ -124,7 +125,8 @@ impl Picture {
     }
 
     pub fn of(state: &State) -> Self {
-        let (blur, mut alike) = (Blur::of(state), BTreeMap::<String, Vec<Value>>::new());
+        let blur = Blur::of(state);
+        let mut alike = BTreeMap::<String, Vec<Value>>::new();
         for ((kind, _, key), object) in state.iter().filter(|((kind, ..), _)| kind != "Event") {
             let object = if object.is_null() { "deleted".into() } else { blur.object(object) };
             alike.entry(blur.text(&format!("{kind} {key}"))).or_default().push(object);
@@ -159,7 +161,9 @@ impl Picture {
         let quiet = |label: &String, object: &Value| {
             let mut object = object.clone();
             for (_, pointer) in noise.0.iter().filter(|(noisy, _)| noisy == label) {
-                object.pointer_mut(pointer).into_iter().for_each(|field| *field = "(varies)".into());
+                if let Some(field) = object.pointer_mut(pointer) {
+                    *field = "(varies)".into();
+                }
             }
             object
         };
@@ -169,7 +173,9 @@ impl Picture {
             .map(|(label, ours, theirs)| format!("{label}\n{}", yaml_diff(&ours, &theirs)))
             .collect();
         let more = diffs.split_off(diffs.len().min(OBJECTS_SHOWN)).len();
-        diffs.extend((more > 0).then(|| format!("and {more} more objects\n")));
+        if more > 0 {
+            diffs.push(format!("and {more} more objects\n"));
+        }
         Some(diffs.concat()).filter(|text| !text.is_empty())
     }
 }

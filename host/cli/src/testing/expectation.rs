@@ -14,7 +14,8 @@ pub fn mismatch(value: &Value, pattern: &Value) -> Option<String> {
     let blur = Blur::default();
     let mut pattern = pattern.clone();
     wasmfleet_clusters::fold_string_data(&mut pattern);
-    let (value, pattern) = (blur.value(value), blur.value(&pattern));
+    let value = blur.value(value);
+    let pattern = blur.value(&pattern);
     (!has(&value, &pattern)).then(|| yaml_diff(&pattern, &shaped_like(&value, &pattern)))
 }
 
@@ -29,7 +30,8 @@ async fn candidates(world: &World, pattern: &Document) -> Result<Vec<Value>> {
 
 /// What is wrong, for each expectation that is not met. Each needs an object of its own.
 pub async fn unmet(world: &World, expect: &[Document], absent: &[Document]) -> Result<Vec<String>> {
-    let (mut faults, mut taken) = (Vec::new(), Vec::new());
+    let mut faults = Vec::new();
+    let mut taken = Vec::new();
     for pattern in expect {
         let mut objects = candidates(world, pattern).await?;
         objects.retain(|object| {

@@ -78,7 +78,9 @@ fn portable(object: &Value, known: &[Value]) -> Value {
     let mut object = object.clone();
     if let Some(owners) = object.pointer_mut("/metadata/ownerReferences").and_then(Value::as_array_mut) {
         owners.retain(|reference| known.iter().any(|object| is_owner(object, reference)));
-        owners.iter_mut().filter_map(Value::as_object_mut).for_each(|reference| drop(reference.remove("uid")));
+        for reference in owners.iter_mut().filter_map(Value::as_object_mut) {
+            reference.remove("uid");
+        }
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.retain(|name, value| {

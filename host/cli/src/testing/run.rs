@@ -118,7 +118,8 @@ impl<'a> Run<'a> {
                 run.lagging = run.plan.lagging.clone();
                 run.session.resync();
                 run.settle(LAGGING).await?;
-                (held, run.lagging) = (Vec::new(), None);
+                held = Vec::new();
+                run.lagging = None;
             }
             let mut state = run.settle(if let Some(Change::Wait(time)) = change { *time } else { SETTLING }).await?;
             let is_last = run.plan.deletion.as_ref().is_some_and(|(stage, _)| *stage == run.stages.len());
@@ -154,7 +155,8 @@ impl<'a> Run<'a> {
 
     /// Runs reconciles until none is due within this much of the guest's time.
     pub async fn settle(&mut self, mut time: Duration) -> Result<State> {
-        let (mut writes_before, mut last_reconcile) = (self.session.sent().await.len(), Instant::now());
+        let mut writes_before = self.session.sent().await.len();
+        let mut last_reconcile = Instant::now();
         loop {
             let state = calm(self.world, self.harness, self.lagging.as_ref()).await?;
             if self.run_due_keys(writes_before).await? {
@@ -232,6 +234,8 @@ impl<'a> Run<'a> {
 /// Detects keys that trigger each other, which the host's own check for a key that triggers itself misses.
 fn is_endless(sent: &[Sent]) -> bool {
     let mut counts = BTreeMap::<_, usize>::new();
-    sent.iter().for_each(|sent| *counts.entry((&sent.primary, &sent.label)).or_default() += 1);
+    for write in sent {
+        *counts.entry((&write.primary, &write.label)).or_default() += 1;
+    }
     sent.len() > 25 * MAX_WRITES_OF_A_KEY || counts.values().any(|count| *count > MAX_WRITES_OF_A_KEY)
 }

@@ -79,7 +79,8 @@ impl World {
     pub async fn install(&self, crd: &Document) -> Result<()> {
         let (crds, _) = api(&self.keeper, &crd.value).await.map_err(|error| crd.error(error))?;
         crds.create_if_absent(&without_server_fields(crd.value.clone())).await.map_err(|error| crd.error(error))?;
-        let (spec, began) = (&crd.value["spec"], Instant::now());
+        let spec = &crd.value["spec"];
+        let began = Instant::now();
         for version in spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true) {
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
             let kind =
@@ -174,7 +175,8 @@ impl World {
 
     /// The write that applies the object. Its namespace is made, and the uids of its owners are filled in.
     pub async fn prepare(&mut self, cluster: &Arc<Cluster>, object: &Value) -> Result<(Objects, Write)> {
-        let ((objects, namespace), mut object) = (api(cluster, object).await?, without_server_fields(object.clone()));
+        let (objects, namespace) = api(cluster, object).await?;
+        let mut object = without_server_fields(object.clone());
         self.note([kind_of(&object)]);
         if let Some(namespace) = &namespace {
             self.keeper
@@ -234,16 +236,17 @@ impl World {
 
     async fn undo(&mut self, id: Id, object: Value) -> Result<()> {
         if let Some(original) = self.original.get_mut(&id) {
-            let ((objects, _), mut restored) =
-                (api(&self.keeper, original).await?, without_server_fields(original.clone()));
-            ["uid", "resourceVersion"]
-                .iter()
-                .for_each(|field| restored["metadata"][field] = object["metadata"][field].clone());
+            let (objects, _) = api(&self.keeper, original).await?;
+            let mut restored = without_server_fields(original.clone());
+            for field in ["uid", "resourceVersion"] {
+                restored["metadata"][field] = object["metadata"][field].clone();
+            }
             *original =
                 if object.is_null() { objects.create(&restored).await } else { objects.replace(&restored).await }?;
             return Ok(());
         }
-        let ((objects, _), name) = (api(&self.keeper, &object).await?, id.2.name());
+        let (objects, _) = api(&self.keeper, &object).await?;
+        let name = id.2.name();
         if !object["metadata"]["finalizers"].is_null() {
             objects.merge(name, &json!({"metadata": {"finalizers": null}})).await?;
         }

@@ -93,7 +93,9 @@ impl Contents {
     fn announce(&self, watched: &Arc<Watched>, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
             self.tracker.trigger(watched, &change);
-            self.followers.values().for_each(|follower| follower(&change, !self.listed_before));
+            for follower in self.followers.values() {
+                follower(&change, !self.listed_before);
+            }
         }
     }
 }
@@ -184,10 +186,12 @@ impl Cache {
         let mut contents = self.contents.lock();
         let objects = contents.store.find(&target);
         if let Some(wake_on) = wake_on {
-            let (id, interest) = (unique_id(), Arc::new(Interest { target, wake_on }));
+            let id = unique_id();
+            let interest = Arc::new(Interest { target, wake_on });
             contents.tracker.add(id, &interest, reads.notifier());
             drop(contents);
-            let (cache, awaited) = (self.clone(), Awaited::Change(self.subject.clone(), interest.clone()));
+            let cache = self.clone();
+            let awaited = Awaited::Change(self.subject.clone(), interest.clone());
             reads.hold(
                 self.id,
                 awaited,
@@ -200,7 +204,8 @@ impl Cache {
     /// Has any change of the object trigger the reader. This does not keep the watch open.
     pub(crate) fn note_unknown_write(self: &Arc<Self>, key: &ObjectKey, reads: &Reads) {
         let interest = Arc::new(Interest { target: Target::One(key.clone()), wake_on: Paths::whole() });
-        let (id, cache) = (unique_id(), Arc::downgrade(self));
+        let id = unique_id();
+        let cache = Arc::downgrade(self);
         self.contents.lock().tracker.add(id, &interest, reads.notifier());
         let end = move || {
             if let Some(cache) = cache.upgrade() {
@@ -221,7 +226,8 @@ impl Cache {
 
     /// Tells `follower` of every object that is there, then of every change, under the rules of a [`crate::Notifier`].
     pub fn follow(self: &Arc<Self>, follower: impl Fn(&Change, bool) + Send + Sync + 'static) -> Subscription {
-        let (id, cache) = (unique_id(), self.clone());
+        let id = unique_id();
+        let cache = self.clone();
         let mut contents = self.contents.lock();
         for object in contents.store.find(&Target::Many { namespace: None, selector: Selector::default() }) {
             follower(&Change { key: object.key.clone(), old: None, new: Some(object) }, true);

@@ -151,7 +151,8 @@ impl World {
     fn new(seed: u64) -> Self {
         let cache = things();
         let listing = Some((Objects::new(), 0));
-        let (rng, server) = (Rng::with_seed(seed), Server::default());
+        let rng = Rng::with_seed(seed);
+        let server = Server::default();
         Self { rng, server, cache, delivered: 0, listing, unanswered: VecDeque::new(), answered: vec![] }
     }
 
@@ -199,7 +200,8 @@ impl World {
 #[test]
 fn a_reader_is_triggered_exactly_when_its_answer_changes() {
     for seed in 0..SEEDS {
-        let (mut world, mut readers) = (World::new(seed), Vec::<Reader>::new());
+        let mut world = World::new(seed);
+        let mut readers = Vec::<Reader>::new();
         for _ in 0..STEPS {
             world.step();
             let objects = contents(&world.cache);
@@ -218,7 +220,8 @@ fn a_reader_is_triggered_exactly_when_its_answer_changes() {
 #[test]
 fn reads_see_own_writes_never_go_backwards_and_end_at_the_servers_state() {
     for seed in 0..SEEDS {
-        let (mut world, mut newest_seen) = (World::new(seed), BTreeMap::new());
+        let mut world = World::new(seed);
+        let mut newest_seen = BTreeMap::new();
         for _ in 0..STEPS {
             world.step();
             if world.cache.check().is_err() {
@@ -251,7 +254,8 @@ fn reads_see_own_writes_never_go_backwards_and_end_at_the_servers_state() {
 #[test]
 fn a_cache_that_is_not_synced_fails_its_reads_and_triggers_them_on_recovery() {
     for event in [WatchEvent::Expired, WatchEvent::Failed(Error::Unreachable("cut".into()))] {
-        let (cache, (triggered, reads)) = (things(), flagged_reads());
+        let cache = things();
+        let (triggered, reads) = flagged_reads();
         cache.handle(event);
         assert!(matches!(cache.read(everything(), None, &reads), Err(Error::NotSynced(_))));
         assert!(!triggered.load(Ordering::SeqCst));
@@ -262,7 +266,8 @@ fn a_cache_that_is_not_synced_fails_its_reads_and_triggers_them_on_recovery() {
 
 #[test]
 fn a_change_visits_only_the_reads_that_it_could_concern_and_ended_reads_leave_nothing() {
-    let (cache, (_, reads)) = (things(), flagged_reads());
+    let cache = things();
+    let (_, reads) = flagged_reads();
     cache.handle(WatchEvent::Current);
     for n in 0..1000 {
         let by_label = Target::Many { namespace: None, selector: format!("app=a{n}").parse().unwrap() };

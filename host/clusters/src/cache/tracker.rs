@@ -55,7 +55,8 @@ impl Tracker {
     }
 
     pub fn trigger(&self, watched: &Arc<Watched>, change: &Change) {
-        let (mut differs_by_paths, mut latest) = (HashMap::new(), None);
+        let mut differs_by_paths = HashMap::new();
+        let mut latest = None;
         for (interest, notify) in self.candidates(change) {
             let seen = |object: &&Arc<Object>| interest.target.includes(object);
             let concerned = match latest {

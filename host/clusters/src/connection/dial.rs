@@ -13,7 +13,9 @@ const HEAD_START: Duration = Duration::from_millis(250);
 
 /// The first connection that is made, or else the first failure.
 pub(super) async fn first_to_answer(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    let (mut untried, mut attempts, mut failure) = (addresses.into_iter(), FuturesUnordered::new(), None);
+    let mut untried = addresses.into_iter();
+    let mut attempts = FuturesUnordered::new();
+    let mut failure = None;
     loop {
         attempts.extend(untried.next().map(TcpStream::connect));
         tokio::select! {
@@ -42,7 +44,8 @@ mod tests {
     #[tokio::test]
     async fn an_address_that_drops_packets_or_refuses_does_not_hold_up_the_next() {
         // Linux drops what comes to a listener whose queue is full.
-        let (full, closed) = (bound().listen(0).unwrap(), bound());
+        let full = bound().listen(0).unwrap();
+        let closed = bound();
         let _queued = TcpStream::connect(full.local_addr().unwrap()).await.unwrap();
         let working = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let addresses = [full.local_addr(), closed.local_addr(), working.local_addr()].map(Result::unwrap);

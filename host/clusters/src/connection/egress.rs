@@ -74,7 +74,8 @@ impl Egress {
             Some("socks5" | "socks5h") => 1080,
             _ => 443,
         });
-        let (mut usable, mut refusal) = (Vec::new(), None);
+        let mut usable = Vec::new();
+        let mut refusal = None;
         for address in tokio::net::lookup_host((host, port)).await? {
             match self.check(address.ip()) {
                 Ok(()) => usable.push(address),

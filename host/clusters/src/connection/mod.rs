@@ -135,7 +135,8 @@ impl Connection {
     }
 
     async fn call_patiently(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
-        let (mut tries, mut unclear) = (0, None);
+        let mut tries = 0;
+        let mut unclear = None;
         loop {
             tries += 1;
             let permit = self.unless_down(async { Ok(self.in_flight.acquire().await) }).await?;
@@ -198,7 +199,8 @@ impl Connection {
             *self.session.lock() = None;
             return answer;
         }
-        let (was_down, was_stalled) = (self.down.send_replace(None).is_some(), self.stalled.send_replace(false));
+        let was_down = self.down.send_replace(None).is_some();
+        let was_stalled = self.stalled.send_replace(false);
         if was_down {
             tracing::info!(cluster = self.name, "the cluster answers again");
         }

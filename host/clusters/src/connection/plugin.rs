@@ -166,7 +166,8 @@ impl Plugin {
                 (ErrorKind::NotFound, None) => self.failure("was not found"),
                 _ => self.failure(format!("cannot be started: {error}")),
             })?;
-        let (mut output, lost) = (Vec::new(), |error| self.failure(format!("cannot be read from: {error}")));
+        let mut output = Vec::new();
+        let lost = |error| self.failure(format!("cannot be read from: {error}"));
         if let Some(stdout) = child.stdout.take() {
             stdout.take(MAX_OUTPUT).read_to_end(&mut output).await.map_err(lost)?;
         }
@@ -206,9 +207,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_answer_serves_until_it_expires_or_is_refused_and_retries_are_spaced() {
         let hour = Duration::from_secs(3600);
-        let (lasting, current) = (run_with(None), run_with(Some(SystemTime::now() + hour)));
-        let (refused, stale, failed) =
-            (run_with(None), run_with(Some(SystemTime::now() - hour)), Run::new(Err(bad("no"))));
+        let lasting = run_with(None);
+        let current = run_with(Some(SystemTime::now() + hour));
+        let refused = run_with(None);
+        let stale = run_with(Some(SystemTime::now() - hour));
+        let failed = Run::new(Err(bad("no")));
         refused.credential().unwrap().mark_refused();
         let expired = Run { was_current: true, ..run_with(Some(SystemTime::now())) };
 

@@ -47,8 +47,10 @@ pub struct Remote {
 impl Remote {
     pub fn new(server: &str) -> Result<Self> {
         let url = endpoint::server_url(server.trim().trim_end_matches('/')).ok();
-        let url = url.filter(|_| !server.contains(['@', '?', '#']));
         let cause = "the server's address is not a URL such as https://host:6443, with no login, query or fragment";
+        if server.contains(['@', '?', '#']) {
+            return Err(bad(cause));
+        }
         Ok(Self { server: url.ok_or_else(|| bad(cause))?, ..Self::default() })
     }
 
@@ -62,7 +64,8 @@ impl Remote {
             (None, []) => return Err(bad("it is not a kubeconfig: it has no contexts")),
             (None, _) => return Err(bad("the kubeconfig has several contexts and no current-context")),
         };
-        let (cluster, anonymous) = (kubeconfig.cluster_of(context)?, Entry::default());
+        let cluster = kubeconfig.cluster_of(context)?;
+        let anonymous = Entry::default();
         let user = match context.string("user")? {
             Some(name) => kubeconfig.users.get(name).ok_or_else(|| unlisted("user"))?,
             None => &anonymous,

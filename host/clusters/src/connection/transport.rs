@@ -61,7 +61,8 @@ pub(super) fn client(
         Some("http" | "https") => {
             // As in client-go, a proxy that speaks TLS is checked against the cluster's CA.
             let mut trust = Config::new(proxy.clone());
-            (trust.root_cert, trust.accept_invalid_certs) = (config.root_cert.clone(), config.accept_invalid_certs);
+            trust.root_cert = config.root_cert.clone();
+            trust.accept_invalid_certs = config.accept_invalid_certs;
             let tunnel = Tunnel::new(proxy, with_tls(&trust, None, dialer)?);
             client_over!(config, identity, tunnel.with_headers(proxy_headers))
         }

@@ -41,7 +41,8 @@ mod tests {
 
     #[test]
     fn each_warning_is_new_once() {
-        let (warnings, mut headers) = (Warnings::default(), HeaderMap::new());
+        let warnings = Warnings::default();
+        let mut headers = HeaderMap::new();
         headers.append(header::WARNING, r#"299 - "unknown field \"x\"""#.parse().unwrap());
         assert_eq!(warnings.new_in(&headers), [r#"unknown field "x""#]);
         headers.append(header::WARNING, r#"299 - "deprecated""#.parse().unwrap());

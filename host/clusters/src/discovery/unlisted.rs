@@ -121,7 +121,8 @@ impl Discovery {
     }
 
     async fn unlisted(&self, catalog: &Arc<Catalog>) -> Result<Unlisted> {
-        let (mut confirmation, mut unlisted) = (self.confirmation.lock().await, Unlisted::default());
+        let mut confirmation = self.confirmation.lock().await;
+        let mut unlisted = Unlisted::default();
         if confirmation.0.ptr_eq(&Arc::downgrade(catalog)) {
             return Ok(unlisted);
         }
@@ -172,7 +173,8 @@ impl Discovery {
         let group = |item: &Members| {
             let spec = item.get("spec").map(|spec| spec.text()).unwrap_or_default();
             let spec: Value = serde_json::from_str(&spec).map_err(|error| Error::malformed("APIService", &error))?;
-            Ok(spec["group"].as_str().filter(|_| spec["service"].is_object()).map(str::to_owned))
+            let is_aggregated = spec["service"].is_object();
+            Ok(if is_aggregated { spec["group"].as_str().map(str::to_owned) } else { None })
         };
         let (groups, _) = self.listing(API_SERVICES, Form::Whole).run(&self.connection, group).await?;
         Ok(groups.into_iter().flatten().collect())

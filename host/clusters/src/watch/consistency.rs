@@ -100,7 +100,8 @@ impl Watcher {
 
     /// Asks only for the server's version. Returns when that was answered, if the watch then gets as far.
     async fn check_version(&self) -> Result<Option<Instant>, End> {
-        let (before, fields) = (self.progress.lock().number(), self.scope.field_selector());
+        let before = self.progress.lock().number();
+        let fields = self.scope.field_selector();
         let version = self.metadata_listing(fields.as_deref())?.version(&self.connection).await;
         let listed_at = not_before(before, &version.map_err(End::Interrupted)?)?;
         let answered = Instant::now();
@@ -115,14 +116,16 @@ impl Watcher {
 
     /// Returns when the list was answered, once the cache has caught up with it.
     async fn compare(&self) -> Result<Instant, End> {
-        let (before, fields) = (self.progress.lock().number(), self.scope.field_selector());
+        let before = self.progress.lock().number();
+        let fields = self.scope.field_selector();
         let identify = |item: &Members| {
             let object = Object::to_cache(item, &self.resource.kind)?;
             Ok((object.key.clone(), mark_of(&object)))
         };
         let listed = self.metadata_listing(fields.as_deref())?.run(&self.connection, identify).await;
         let (listed, version) = listed.map_err(End::Interrupted)?;
-        let (listed_at, answered) = (not_before(before, &version)?, Instant::now());
+        let listed_at = not_before(before, &version)?;
+        let answered = Instant::now();
         self.catch_up(Differences::between(listed, listed_at, &self.cache.objects())).await?;
         Ok(answered)
     }
@@ -133,7 +136,8 @@ impl Watcher {
 
     async fn catch_up(&self, mut differences: Differences) -> Result<(), End> {
         let began = Instant::now();
-        let (mut position, mut deadline) = (self.progress.lock().number(), began + CATCH_UP);
+        let mut position = self.progress.lock().number();
+        let mut deadline = began + CATCH_UP;
         loop {
             let next = {
                 let progress = self.progress.lock();
@@ -150,7 +154,8 @@ impl Watcher {
             let Some(missed) = differences.marks.keys().next() else { return Ok(()) };
             // A watch that is working through a backlog, or is held back on purpose, has not stalled.
             if (next != position && next <= differences.listed_at) || self.cache.gate.try_read().is_err() {
-                (position, deadline) = (next, Instant::now() + CATCH_UP);
+                position = next;
+                deadline = Instant::now() + CATCH_UP;
             }
             if Instant::now() >= deadline {
                 return Err(End::Stale(Relist::MissedChange, format!("the watch has missed a change of {missed}")));

@@ -97,7 +97,8 @@ impl Watcher {
             self.progress.lock().position = None;
             self.settings.traffic.count_relist(self.connection.label.clone(), reason);
         }
-        let (watch, is_news) = (self.cache.subject().to_string(), self.cache.handle(event.clone()));
+        let watch = self.cache.subject().to_string();
+        let is_news = self.cache.handle(event.clone());
         match event {
             WatchEvent::Failed(cause) if is_news => {
                 tracing::warn!(watch, %cause, "the watch is broken");
@@ -153,7 +154,8 @@ impl Watcher {
 
     async fn open(&self) -> Result<Stream> {
         let path = self.resource.path(self.scope.namespace.as_deref(), None, None)?;
-        let (position, fields) = (self.progress.lock().position.clone(), self.scope.field_selector());
+        let position = self.progress.lock().position.clone();
+        let fields = self.scope.field_selector();
         // Watches that began together would otherwise all be renewed together.
         let longest = self.settings.watch_timeout.as_secs().max(1);
         let seconds = fastrand::u64(longest - longest / 4..=longest);

@@ -130,7 +130,8 @@ impl<'a> Reader<'a> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
-        let (anchor, bytes_before) = (event.anchor_id(), self.bytes);
+        let anchor = event.anchor_id();
+        let bytes_before = self.bytes;
         self.charge(BYTES_PER_NODE, place)?;
         let mut node = match event {
             Event::Scalar(text, style, _, tag) => {
@@ -166,7 +167,8 @@ impl<'a> Reader<'a> {
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Node, Error> {
-        let (mut items, mut lines) = (Vec::new(), Lines::default());
+        let mut items = Vec::new();
+        let mut lines = Lines::default();
         loop {
             let (event, place) = self.next()?;
             if matches!(event, Event::SequenceEnd) {
@@ -179,7 +181,9 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Node, Error> {
-        let (mut members, mut lines, mut written) = (Map::new(), Lines::default(), HashSet::new());
+        let mut members = Map::new();
+        let mut lines = Lines::default();
+        let mut written = HashSet::new();
         loop {
             let (event, place) = self.next()?;
             if matches!(event, Event::MappingEnd) {

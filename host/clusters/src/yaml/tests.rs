@@ -44,7 +44,8 @@ fn json_is_read_with_all_of_its_escapes() {
 
 #[test]
 fn aliases_and_nesting_cannot_exhaust_the_memory_or_the_stack() {
-    let (mut wide, mut deep) = ("a0: &a0 [x]\n".to_owned(), "a0: &a0 [x]\n".to_owned());
+    let mut wide = "a0: &a0 [x]\n".to_owned();
+    let mut deep = "a0: &a0 [x]\n".to_owned();
     for level in 1..200 {
         wide += &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1);
         deep += &format!("a{level}: &a{level} [*a{0}]\n", level - 1);

@@ -75,8 +75,9 @@ async fn step(
     server_name: &str,
     reads: &Reads,
 ) -> Result<(Option<Certificate>, Duration)> {
-    let (cluster, namespace, lifetime) =
-        (host.clusters.local(), &host.options.namespace, host.options.webhook.certificate_lifetime);
+    let cluster = host.clusters.local();
+    let namespace = &host.options.namespace;
+    let lifetime = host.options.webhook.certificate_lifetime;
     let found =
         cluster.read(&Kind::new("v1", "Secret"), Target::One(ObjectKey::new(Some(namespace), name)), reads).await?;
     let secret: Value = found.first().map_or(Ok(Value::Null), |secret| serde_json::from_str(&secret.to_json()))?;
@@ -97,7 +98,8 @@ async fn step(
     let issued =
         secret["metadata"]["annotations"][ISSUED].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
     let age = issued.map(|issued| issued.elapsed().unwrap_or_default());
-    let (renewal, overlap) = (lifetime * 2 / 3, (lifetime / 6).min(LONGEST_OVERLAP));
+    let renewal = lifetime * 2 / 3;
+    let overlap = (lifetime / 6).min(LONGEST_OVERLAP);
     let both = [pem("tls.crt"), pem("previous.crt")].concat();
     let newest = served("tls", both.clone());
     match (age, served("previous", both), newest) {
@@ -140,7 +142,8 @@ async fn step(
 }
 
 fn issue(server_name: &str, lifetime: Duration) -> Result<(String, String)> {
-    let (mut params, key) = (rcgen::CertificateParams::new([server_name.to_owned()])?, rcgen::KeyPair::generate()?);
+    let mut params = rcgen::CertificateParams::new([server_name.to_owned()])?;
+    let key = rcgen::KeyPair::generate()?;
     let now = rcgen::date_time_ymd(1970, 1, 1) + SystemTime::now().duration_since(UNIX_EPOCH)?;
     params.not_before = now - CLOCK_SKEW;
     params.not_after = now + lifetime;

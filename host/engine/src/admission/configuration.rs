@@ -140,7 +140,8 @@ fn match_conditions(host: &HostContext, attachment: &Attachment) -> Vec<MatchCon
     // This holds whatever the attachment says, since with no leader no edit could fix the policy.
     if let Some(election) = &host.options.election {
         let is_lease = "request.resource.resource == 'leases' && has(request.namespace) && has(request.name)";
-        let (namespace, names) = (json!(election.namespace), json!(election.leases));
+        let namespace = json!(election.namespace);
+        let names = json!(election.leases);
         add(
             "not-the-hosts-leases",
             format!("!({is_lease} && request.namespace == {namespace} && request.name in {names})"),
@@ -148,7 +149,8 @@ fn match_conditions(host: &HostContext, attachment: &Attachment) -> Vec<MatchCon
     }
     // The next two are needed because a namespace selector lets every cluster-scoped object through.
     if !attachment.webhook.include_host {
-        let (group, is_crd) = (api::GROUP, "request.resource.resource == 'customresourcedefinitions'");
+        let group = api::GROUP;
+        let is_crd = "request.resource.resource == 'customresourcedefinitions'";
         let is_own_crd = format!("{is_crd} && has(request.name) && request.name.endsWith('.{group}')");
         add("not-the-hosts-own", format!("request.resource.group != '{group}' && !({is_own_crd})"));
     }

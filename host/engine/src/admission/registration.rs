@@ -156,8 +156,8 @@ impl Keeper {
     }
 
     async fn sync(&self, attachments: &[Attachment], reads: &Reads) -> Result<()> {
-        let (cluster, wanted) =
-            (self.host.clusters.local(), configurations(&self.server, &self.module, attachments).await?);
+        let cluster = self.host.clusters.local();
+        let wanted = configurations(&self.server, &self.module, attachments).await?;
         let mut stale = Vec::new();
         for kind in KINDS {
             let api = cluster.objects(API_VERSION, kind, None).await?;

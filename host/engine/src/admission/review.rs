@@ -49,10 +49,12 @@ pub(super) async fn answer(
         return Err((StatusCode::NOT_FOUND, format!("the Module {module} has no webhook {webhook} on this host")));
     };
     let is_deletion = request.operation == Operation::Delete;
-    let changes = match link.attachment.webhook.mutating {
-        true if is_deletion => Changes::None("a deletion has nothing to change"),
-        true => Changes::SameObject,
-        false => Changes::None("its attachment does not set webhook.mutating"),
+    let changes = if !link.attachment.webhook.mutating {
+        Changes::None("its attachment does not set webhook.mutating")
+    } else if is_deletion {
+        Changes::None("a deletion has nothing to change")
+    } else {
+        Changes::SameObject
     };
     let words = ["/operation", "/kind/kind", "/namespace", "/name"].map(|pointer| sent.pointer(pointer)?.as_str());
     let subject = format!("{webhook} {}", words.into_iter().flatten().collect::<Vec<_>>().join(" "));

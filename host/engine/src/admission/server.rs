@@ -70,7 +70,8 @@ impl WebhookServer {
     }
 
     async fn listen(&self) -> Result<Listening> {
-        let (host, options) = (&self.host, &self.host.options.webhook);
+        let host = &self.host;
+        let options = &self.host.options.webhook;
         let listener = bind(&options.bind_address)
             .await
             .with_context(|| format!("cannot listen on {}; set --webhook-bind-address", options.bind_address))?;

@@ -111,7 +111,9 @@ impl Attachment {
     /// A field that a point has no use for is refused, or the policy would quietly apply more widely than was meant.
     pub fn validate(&self) -> anyhow::Result<()> {
         let Match { rules, modules, namespace_selector, object_selector, .. } = &self.r#match;
-        let (point, is_admission, is_write) = (&self.point, self.point == ADMISSION, self.point == WRITE);
+        let point = &self.point;
+        let is_admission = self.point == ADMISSION;
+        let is_write = self.point == WRITE;
         ensure!(!self.name.is_empty() && !point.is_empty(), "it needs a name and a point");
         ensure!(
             self.name.chars().count() <= LONGEST_NAME && point.chars().count() <= LONGEST_POINT,

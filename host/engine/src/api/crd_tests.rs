@@ -96,7 +96,8 @@ fn variants<T: DeserializeOwned>() -> Value {
 #[test]
 fn the_crd_and_the_types_have_the_same_choices() {
     let root = schema();
-    let (spec, status) = (&root["spec"]["properties"], &root["status"]["properties"]);
+    let spec = &root["spec"]["properties"];
+    let status = &root["status"]["properties"];
     assert_eq!(spec["crds"]["enum"], variants::<CrdPolicy>());
     assert_eq!(spec["logLevel"]["enum"], variants::<LogLevel>());
     assert_eq!(spec["recording"]["properties"]["passes"]["enum"], variants::<Recorded>());

@@ -91,7 +91,8 @@ impl Revisions {
 
     pub(crate) fn confirm(&mut self) {
         self.last_good = self.active.clone().map(|active| Record { within: None, ..active });
-        (self.last_good_is, self.deletions_on_probation) = (None, None);
+        self.last_good_is = None;
+        self.deletions_on_probation = None;
     }
 
     pub(crate) fn roll_back(&mut self, to: Option<Record>, terms: &ProbationSpec, message: &str) {
@@ -139,7 +140,8 @@ mod tests {
 
     #[test]
     fn only_a_revision_that_has_passed_is_gone_back_to() {
-        let (mut revisions, terms) = (Revisions::default(), ProbationSpec::default());
+        let mut revisions = Revisions::default();
+        let terms = ProbationSpec::default();
         revisions.activate(record("a"));
         revisions.confirm();
         ["b", "c"].into_iter().for_each(|id| revisions.activate(record(id)));
@@ -157,7 +159,8 @@ mod tests {
         let mut revisions = Revisions::default();
         ["a", "b"].into_iter().for_each(|id| revisions.activate(record(id)));
         assert_eq!(summary(&revisions), "b a a:Unproven");
-        let (mut reverted, mut rolled_back) = (revisions.clone(), revisions);
+        let mut reverted = revisions.clone();
+        let mut rolled_back = revisions;
         reverted.activate(record("a"));
         rolled_back.roll_back(Some(record("a")), &ProbationSpec::default(), "no");
         assert_eq!([&reverted, &rolled_back].map(summary), ["a - b:Unproven", "a - b:RolledBack"]);
@@ -179,8 +182,8 @@ mod tests {
 
     #[test]
     fn a_first_revision_has_a_period_only_for_a_budget_and_has_nothing_behind_it() {
-        let (mut revisions, terms) =
-            (Revisions::default(), ProbationSpec { max_deletions: Some(0), ..ProbationSpec::default() });
+        let mut revisions = Revisions::default();
+        let terms = ProbationSpec { max_deletions: Some(0), ..ProbationSpec::default() };
         revisions.activate(record("a"));
         assert!(revisions.is_on_probation());
         let periods =

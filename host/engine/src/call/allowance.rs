@@ -18,9 +18,10 @@ pub(crate) struct Allowance {
 }
 
 fn count(calls: &AtomicUsize, what: &str) -> Result<()> {
-    match calls.fetch_add(1, Ordering::Relaxed) < MAX_CALLS {
-        true => Ok(()),
-        false => Err(Error::Invalid(format!("a reconcile may make {MAX_CALLS} {what} at most"))),
+    if calls.fetch_add(1, Ordering::Relaxed) < MAX_CALLS {
+        Ok(())
+    } else {
+        Err(Error::Invalid(format!("a reconcile may make {MAX_CALLS} {what} at most")))
     }
 }
 
@@ -54,12 +55,13 @@ impl Allowance {
     }
 
     pub fn check_kept(&self) -> Result<()> {
-        match self.kept.load(Ordering::Relaxed) <= self.memory {
-            true => Ok(()),
-            false => Err(Error::Invalid(format!(
+        if self.kept.load(Ordering::Relaxed) <= self.memory {
+            Ok(())
+        } else {
+            Err(Error::Invalid(format!(
                 "what the host keeps for this reconcile has come to its memory limit of {} MiB",
                 self.memory >> 20
-            ))),
+            )))
         }
     }
 }

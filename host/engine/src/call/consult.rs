@@ -150,7 +150,9 @@ async fn ask(context: &CallContext, origin: &Origin, chain: &Chain, question: Qu
 
 /// Logs the message, and posts it as an Event on the key's object.
 fn report(context: &CallContext, origin: &Origin, reason: &str, message: &str) {
-    let (module, controller, key) = (&context.module, context.controller(origin), &origin.key.object);
+    let module = &context.module;
+    let controller = context.controller(origin);
+    let key = &origin.key.object;
     module.log_limit.log(abi::Level::Info, message, &[]);
     let reference = json!({
         "apiVersion": controller.primary.api_version,

@@ -167,7 +167,8 @@ impl CallContext {
 
     /// A tracked read, so the key runs again when the credential changes or appears.
     async fn secret(&self, at: &SecretKey) -> Result<Vec<u8>> {
-        let (local, SecretKey { namespace, name, key }) = (self.module.host.clusters.local(), at);
+        let local = self.module.host.clusters.local();
+        let SecretKey { namespace, name, key } = at;
         let secrets = local.resolve(&Kind::new("v1", "Secret"), Some(&self.reads)).await?;
         secrets.check_address(Some(namespace), Some(name), false).map_err(|cause| unusable(at, &cause))?;
         let cache = local.cache(&secrets, Scope::new(Some(namespace), Some(name)), &self.module.watch_quota)?;

@@ -124,9 +124,10 @@ impl DeletionGuard {
         }
         match (deleted, forecast.extra.first()) {
             (Some(id), _) if !forecast.agreed.contains(&id) => {
-                let uncertainty = match forecast.extra.contains(&id) {
-                    true => forecast.uncertainty.clone(),
-                    false => Some("a dry run of either does not get to that deletion".into()),
+                let uncertainty = if forecast.extra.contains(&id) {
+                    forecast.uncertainty.clone()
+                } else {
+                    Some("a dry run of either does not get to that deletion".into())
                 };
                 probation.spend(&ExtraDeletions { count: 1, example: describe(&id), uncertainty })?;
                 forecast.extra.remove(&id);
@@ -149,7 +150,8 @@ impl DeletionGuard {
         last_good: &Arc<Revision>,
         is_deleting: bool,
     ) -> Result<()> {
-        let (module, revision) = (&context.module, &context.revision);
+        let module = &context.module;
+        let revision = &context.revision;
         let controller = context.controller(origin);
         let cluster = module.host.clusters.get(controller.cluster.as_deref())?;
         let primary = (Collection::new(cluster, &controller.primary), origin.key.object.clone());

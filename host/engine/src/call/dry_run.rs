@@ -172,7 +172,9 @@ impl DryRun {
         if let Target::One(key) = target {
             objects.entry(key.clone()).or_default();
         }
-        objects.iter().for_each(|(key, object)| drop(self.snapshot.saw(&collection, key, object.clone())));
+        for (key, object) in &objects {
+            self.snapshot.saw(&collection, key, object.clone());
+        }
         for ((_, key), object) in self.written.lock().iter().filter(|((written, _), _)| *written == collection) {
             objects.insert(key.clone(), object.clone().filter(|object| target.includes(object)));
         }

@@ -28,8 +28,9 @@ impl GuestCall {
         if field_selector.is_some() || (subresource.is_some() && query.mode != Mode::Live) {
             return Err(Error::Invalid("a get takes no fieldSelector, and a subresource only when it is live".into()));
         }
-        let (namespace, subresource, fields) =
-            (query.namespace.as_deref(), subresource.as_deref(), Paths::projection(&query.fields)?);
+        let namespace = query.namespace.as_deref();
+        let subresource = subresource.as_deref();
+        let fields = Paths::projection(&query.fields)?;
         let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
         resource.check_address(namespace, Some(name), false)?;
         let get = Action { name: Some(name), subresource, ..Action::new(place, "get", &resource, namespace) };
@@ -56,11 +57,13 @@ impl GuestCall {
         if subresource.is_some() || (field_selector.is_some() && query.mode != Mode::Live) {
             return Err(Error::Invalid("a list takes no subresource, and a fieldSelector only when it is live".into()));
         }
-        let (namespace, selector, fields) =
-            (query.namespace.as_deref(), bounded_selector(selector_text)?, Paths::projection(&query.fields)?);
+        let namespace = query.namespace.as_deref();
+        let selector = bounded_selector(selector_text)?;
+        let fields = Paths::projection(&query.fields)?;
         let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
         resource.check_address(namespace, None, true)?;
-        let (grant, list) = (&self.context.revision.grant, Action::new(place, "list", &resource, namespace));
+        let grant = &self.context.revision.grant;
+        let list = Action::new(place, "list", &resource, namespace);
         self.context.authorize(Permission::List(list))?;
         if !grant.shows(&list, namespace) {
             return Ok(Vec::new());
@@ -109,7 +112,8 @@ impl GuestCall {
     pub(super) async fn read_path(&self, cluster: &abi::Cluster, path: &str, timeout_ms: u32) -> Result<abi::Response> {
         self.context.allowance.request()?;
         self.context.allowance.check_kept()?;
-        let (name, (cluster, place)) = (cluster, self.context.cluster(cluster).await?);
+        let name = cluster;
+        let (cluster, place) = self.context.cluster(name).await?;
         self.context.authorize(Permission::Probe(place, path))?;
         if let abi::Cluster::Endpoint(endpoint) = name {
             check_probe_base(&endpoint.url)?;

@@ -67,12 +67,15 @@ impl Recorder {
 
     pub fn reconciled(&self, request: abi::Request, outcome: &Outcome) {
         let key = request.namespace.iter().chain([&request.name]).map(String::as_str).collect::<Vec<_>>().join("/");
-        [&request.object, &request.memo].into_iter().flatten().for_each(|json| self.notes.saw(json));
+        for json in [&request.object, &request.memo].into_iter().flatten() {
+            self.notes.saw(json);
+        }
         self.finish(request.controller.clone(), key, Request::Reconcile(request), outcome.into());
     }
 
     pub fn reviewed(&self, key: String, request: abi::Review, answer: &Result<Result<abi::Verdict, String>, Stopped>) {
-        [&request.object, &request.context].into_iter().for_each(|json| self.notes.saw(json));
+        self.notes.saw(&request.object);
+        self.notes.saw(&request.context);
         let result = CallResult::of_review(&request, answer);
         self.finish(format!("{} at {}", request.policy, request.point), key, Request::Review(request), result);
     }
@@ -95,9 +98,11 @@ impl Recorder {
             }
         }
         trace.compact();
-        let (trace, host) = (Arc::new(trace), &self.module.host);
+        let trace = Arc::new(trace);
+        let host = &self.module.host;
         if let Some(spans) = &host.spans {
-            let (trace, module) = (trace.clone(), self.module.name.clone());
+            let trace = trace.clone();
+            let module = self.module.name.clone();
             if !spans.add(trace.failed, move || trace.span(module)) {
                 host.metrics.count_dropped_span();
             }
@@ -192,7 +197,9 @@ impl Host for Recorder {
 
     async fn list(&self, query: abi::Query, selector: String) -> Result<Vec<String>, abi::Error> {
         let answer = self.host.list(query.clone(), selector.clone()).await;
-        answer.iter().flatten().for_each(|json| self.notes.saw(json));
+        for json in answer.iter().flatten() {
+            self.notes.saw(json);
+        }
         self.answered(StepKind::Read, Ask::List { query, selector }, answer, |found| format!("{} found", found.len()))
     }
 
@@ -219,11 +226,12 @@ impl Host for Recorder {
     async fn submit(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written, abi::Error>> {
         let recorded = if self.capture.is_some() { operations.clone() } else { Vec::new() };
         let answers = self.host.submit(operations).await;
-        answers.iter().flatten().filter_map(|written| written.object.as_ref()).for_each(|json| self.notes.saw(json));
-        recorded
-            .into_iter()
-            .zip(&answers)
-            .for_each(|(operation, answer)| self.record(|| Ask::Write { operation }, answer));
+        for json in answers.iter().flatten().filter_map(|written| written.object.as_ref()) {
+            self.notes.saw(json);
+        }
+        for (operation, answer) in recorded.into_iter().zip(&answers) {
+            self.record(|| Ask::Write { operation }, answer);
+        }
         answers
     }
 
@@ -234,7 +242,11 @@ impl Host for Recorder {
 
     async fn consult(&self, point: String, object: String, context: String) -> Result<String, abi::Error> {
         let answer = self.host.consult(point.clone(), object.clone(), context.clone()).await;
-        [&object, &context].into_iter().chain(&answer).for_each(|json| self.notes.saw(json));
+        self.notes.saw(&object);
+        self.notes.saw(&context);
+        if let Ok(json) = &answer {
+            self.notes.saw(json);
+        }
         let verdict = if answer.as_ref() == Ok(&object) { "unchanged" } else { "changed" };
         self.answered(StepKind::Asked, Ask::Consult { point, object, context }, answer, |_| verdict.into())
     }

@@ -40,8 +40,13 @@ impl Asking {
 }
 
 pub(crate) async fn ask_chain(chain: &Chain, question: &Arc<Question>, asking: &Asking, metrics: &Metrics) -> Answer {
-    asking.effects.report(|| chain.observers.iter().for_each(|observer| observer.observe(question)));
-    let (mut changed, mut notes) = (None, Vec::new());
+    asking.effects.report(|| {
+        for observer in &chain.observers {
+            observer.observe(question);
+        }
+    });
+    let mut changed = None;
+    let mut notes = Vec::new();
     for link in chain.links.iter().filter(|link| question.facts.concern(&link.module, &link.attachment)) {
         let policy = format!("the policy {}/{}", link.module, link.attachment.name);
         let Attachment { monitor, failure_policy, .. } = link.attachment;
@@ -165,7 +170,10 @@ fn report_to_probation(
     let last_good = probation.fallback.as_ref().map(|fallback| fallback.original.clone());
     let Some(last_good) = last_good.filter(|old| old.description.policies.contains(&attachment.name)) else { return };
     let old = Reviewer { revision: last_good, probation: None, ..reviewer.clone() };
-    let (new, attachment, question, object) = (reviewer.clone(), attachment.clone(), question.clone(), object.clone());
+    let new = reviewer.clone();
+    let attachment = attachment.clone();
+    let question = question.clone();
+    let object = object.clone();
     // This runs in the background, since the asker may have no time left.
     tokio::spawn(async move {
         let snapshot = ReadSnapshot::new(&*new.module.clock);

@@ -62,7 +62,9 @@ impl Writes {
 
     /// Drops the writes that have not been sent, and waits for the others.
     pub async fn settled(&self) -> OwnWrites {
-        self.in_flight.lock().values().for_each(|places| places.close());
+        for places in self.in_flight.lock().values() {
+            places.close();
+        }
         self.tasks.close();
         self.tasks.wait().await;
         std::mem::take(&mut self.results.made.lock())
@@ -79,7 +81,8 @@ type Sent = (Arc<Cluster>, JoinHandle<Result<abi::Written>>);
 impl GuestCall {
     pub(super) async fn write_all(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written>> {
         self.writes.results.bytes.store(0, Ordering::Relaxed);
-        let (mut sent, mut pauses) = (Vec::new(), Pauses::default());
+        let mut sent = Vec::new();
+        let mut pauses = Pauses::default();
         for operation in operations {
             pauses.before(&operation).await;
             let notes = self.context.effects.notes();
@@ -110,7 +113,9 @@ impl GuestCall {
         self.context.allowance.write()?;
         let origin = self.origin()?.clone();
         let (cluster, _) = self.context.cluster(&operation.cluster).await?;
-        let (context, results, target) = (self.context.clone(), self.writes.results.clone(), cluster.clone());
+        let context = self.context.clone();
+        let results = self.writes.results.clone();
+        let target = cluster.clone();
         let places = self.writes.places(&cluster);
         let write = async move {
             let _place = places.acquire().await.map_err(|_| Error::Other("the reconcile was stopped".into()))?;
@@ -134,8 +139,8 @@ async fn write(
 ) -> Result<(abi::Written, Option<Change>)> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
-    let (OperationOptions { dry_run, quiet, strict }, fields) =
-        (options(given.as_deref())?, Paths::projection(&fields)?);
+    let OperationOptions { dry_run, quiet, strict } = options(given.as_deref())?;
+    let fields = Paths::projection(&fields)?;
     let (cluster, place) = context.cluster(&cluster).await?;
     let resource = cluster.resolve(&convert::kind(&kind), Some(&context.reads)).await?;
     resource.check_address(namespace.as_deref(), name.as_deref(), false)?;

@@ -96,7 +96,9 @@ impl PrimaryWatch {
         let cache = cluster.cache(&resource, scope, &module.watch_quota)?;
         *self.state.lock() = State::Open(cache.clone(), resource.clone());
 
-        let (primary, revision, queue) = (self.primary.clone(), revision.clone(), module.queue.clone());
+        let primary = self.primary.clone();
+        let revision = revision.clone();
+        let queue = module.queue.clone();
         let watched = cache.subject().clone();
         let subscription = cache.follow(move |change, is_first_sight| {
             let key = Key { controller: primary.id.clone(), object: change.key.clone() };

@@ -26,7 +26,8 @@ pub(super) struct Reconciled<'a> {
 impl Reconciled<'_> {
     /// Tells the probation, if there is one, and returns the key's new track record.
     pub async fn report(&self, earlier: Option<&KeyState>) -> TrackRecord {
-        let (revision, probation) = (&self.serving.revision, self.serving.ongoing_probation());
+        let revision = &self.serving.revision;
+        let probation = self.serving.ongoing_probation();
         let phase = match probation {
             None => Phase::Proven,
             Some(probation) if probation.is_first => Phase::First,

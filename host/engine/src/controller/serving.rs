@@ -25,7 +25,9 @@ impl Serving {
         let reviewer = Reviewer::new(module.clone(), revision.clone(), probation.clone());
         module.host.policies.serve(&module.name, Some(reviewer));
         module.host.metrics.serve(&module.name);
-        revision.meters.iter().for_each(|meter| meter.serve(concurrency));
+        for meter in &revision.meters {
+            meter.serve(concurrency);
+        }
         let watches = PrimaryWatch::all_of(&revision);
         Arc::new(Self { revision, watches, probation, slots: Arc::new(Semaphore::new(concurrency)) })
     }

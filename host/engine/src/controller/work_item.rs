@@ -77,7 +77,8 @@ impl Done {
 
 impl WorkItem<'_> {
     async fn run(&mut self, mode: Mode) -> Done {
-        let (revision, key) = (&self.serving.revision, self.key);
+        let revision = &self.serving.revision;
+        let key = self.key;
         let Some(watch) = self.serving.watch_of(key) else { return Done::forget_key() };
         // With no answer about the object there is no reconcile. The key is enqueued again once the watch works.
         let Some((cache, resource)) = watch.cache() else { return self.postpone() };
@@ -103,8 +104,11 @@ impl WorkItem<'_> {
 
     /// `is_last` says that the object has gone, or is no longer selected.
     async fn reconcile(&mut self, origin: Origin, is_last: bool, trigger: Trigger, slot: OwnedSemaphorePermit) -> Done {
-        let (module, serving, revision) = (self.module, self.serving, &self.serving.revision);
-        let (object, controller) = (origin.object.clone(), origin.controller);
+        let module = self.module;
+        let serving = self.serving;
+        let revision = &self.serving.revision;
+        let object = origin.object.clone();
+        let controller = origin.controller;
         let memo = self.earlier.as_ref().and_then(|earlier| earlier.memo.clone());
         let memo = memo.filter(|memo| memo.revision == revision.id).map(|memo| memo.text);
         let context =
@@ -133,7 +137,9 @@ impl WorkItem<'_> {
             }
         };
         // A write is only quiet if its reconcile succeeds, since the guest has then dealt with the result.
-        own_writes.values_mut().for_each(|is_quiet| *is_quiet = false);
+        for is_quiet in own_writes.values_mut() {
+            *is_quiet = false;
+        }
         self.count_failure();
         let backoff = revision.filters[controller].backoff.after(self.state.failures);
         let retry = backoff.min(failure.within_ms.map_or(LONGEST_WAIT, wait));
@@ -146,7 +152,8 @@ impl WorkItem<'_> {
     /// Opens the watches that the key's reconcile would, and keeps them open. It sets no timer.
     async fn warm_up(&mut self, origin: Origin, until: BoxFuture<'static, ()>) -> Done {
         let dry_run = DryRun::new(ReadSnapshot::new(&*self.module.clock));
-        let (revision, reads) = (self.serving.revision.clone(), self.state.reads.clone());
+        let revision = self.serving.revision.clone();
+        let reads = self.state.reads.clone();
         let context = CallContext::dry_run(self.module.clone(), revision, reads, dry_run);
         let has_succeeded = tokio::select! {
             ended = GuestCall::dry_run(context, origin, None) => ended.facts.failure.is_none(),
@@ -189,7 +196,8 @@ impl WorkItem<'_> {
     }
 
     fn report(&self, failure: &Failure, problem: Problem) -> Option<(Problem, String)> {
-        let (cause, failures) = (shorten(&failure.message), self.state.failures);
+        let cause = shorten(&failure.message);
+        let failures = self.state.failures;
         if problem == Problem::Trapping {
             tracing::error!(cause, failures, "the reconcile was stopped");
             self.module.key_states.lock().note_trap(&self.serving.revision.id, self.key, cause);

@@ -59,7 +59,8 @@ fn no_wildcard_covers_the_hosts_own_objects() {
 
 #[test]
 fn a_list_leaves_out_the_hosts_own_objects_and_nothing_else() {
-    let (grant, secrets) = (grant(EVERYTHING), action("list", "", "secrets", None, None));
+    let grant = grant(EVERYTHING);
+    let secrets = action("list", "", "secrets", None, None);
     assert!(grant.check(Permission::List(secrets)).is_ok());
     assert!(grant.shows(&secrets, Some("other")) && !grant.shows(&secrets, Some("home")));
     assert!(grant.shows(&Action { resource: "configmaps", ..secrets }, Some("home")));

@@ -49,7 +49,8 @@ impl Harness {
         let modules = host.module_api().await?;
         let module = modules.create(&json!({"metadata": {"name": name}, "spec": Spec::of(spec.clone())})).await;
         let module: Module = serde_json::from_value(module.context("the API server refuses the Module")?)?;
-        let (revision, asked) = (load_revision::with_code(&host, name, spec, guest).await?, Asked::default());
+        let revision = load_revision::with_code(&host, name, spec, guest).await?;
+        let asked = Asked::default();
 
         host.policies.declare(&module);
         let webhooks = Webhooks::new(WebhookServer::new(host.clone()), &module, tokio::sync::watch::channel(true).1);

@@ -47,7 +47,8 @@ impl Process {
         let threads = tokio::runtime::Handle::current().metrics().num_workers();
         let module = ModuleContext::with(&harness.name, harness.host.clone(), threads, clock, injector);
         let serving = Serving::start(&module, revision, None);
-        let (followers, began) = (serving.follow(&module), Instant::now());
+        let followers = serving.follow(&module);
+        let began = Instant::now();
         loop {
             match serving.watches.iter().map(|watch| watch.health()).max() {
                 None | Some(WatchHealth::Working) => return Ok(Self { module, serving, _followers: followers }),
@@ -138,7 +139,8 @@ impl<'a> Session<'a> {
             WRITE => Changes::None("a write can only be allowed or denied"),
             other => self.harness.point(other).await?.map_or(Changes::SameObject, Changes::Within),
         };
-        let (point, context) = (attachment.point.clone(), context.to_string());
+        let point = attachment.point.clone();
+        let context = context.to_string();
         let question = Question { point, subject: "a test".into(), object, context, changes, facts: Facts::default() };
         let reviewer = Reviewer::new(self.process.module.clone(), self.process.serving.revision.clone(), None);
         Ok(review(&reviewer, attachment, &question, &question.object, &Asking::once(Effects::real(), None)).await)

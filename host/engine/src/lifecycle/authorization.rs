@@ -51,7 +51,8 @@ async fn review_until_allowed(host: Arc<HostContext>, revision: Arc<Revision>, r
 }
 
 async fn review(host: &HostContext, revision: &Revision) -> Result<BTreeSet<String>> {
-    let (mut asked, mut refused) = (BTreeSet::new(), BTreeSet::new());
+    let mut asked = BTreeSet::new();
+    let mut refused = BTreeSet::new();
     for rule in &needed(&revision.spec) {
         let cluster = host.clusters.get(rule.cluster.as_deref())?;
         let reviews = cluster.objects("authorization.k8s.io/v1", "SelfSubjectAccessReview", None).await?;

@@ -26,12 +26,15 @@ pub(crate) async fn collect_unused_code(host: Arc<HostContext>) {
 }
 
 async fn collect(host: &HostContext) -> Result<()> {
-    let (cluster, mut needed) = (host.clusters.local(), HashSet::new());
+    let cluster = host.clusters.local();
+    let mut needed = HashSet::new();
     let chunks = chunks(cluster).await?;
     let stored: Value = chunks.list_metadata().await?;
     // Modules are listed live, and after the chunks. Those of other hosts count too, since they need their code.
     let modules = host.module_api().await?.list::<Value>().await?;
-    modules.iter().for_each(|module| digests_in(module, &mut needed));
+    for module in &modules {
+        digests_in(module, &mut needed);
+    }
 
     for metadata in stored["items"].as_array().into_iter().flatten().map(|chunk| &chunk["metadata"]) {
         let name = metadata["name"].as_str().context("a chunk has no name")?;

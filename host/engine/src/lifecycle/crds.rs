@@ -57,7 +57,9 @@ pub(crate) async fn until_own_restored(cluster: &Arc<Cluster>) {
 
 /// Waits until one of these CRDs is deleted, restores it, and returns.
 pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried: &[Value]) {
-    let (changed, mut failures, mut was_missing) = (Arc::new(Notify::new()), 0, false);
+    let changed = Arc::new(Notify::new());
+    let mut failures = 0;
+    let mut was_missing = false;
     loop {
         let reads = Reads::notifying(&changed);
         let is_listed = |crd: &Value| served_kinds(crd).iter().any(|kind| cluster.lists(kind, &reads) == Ok(true));
@@ -239,7 +241,8 @@ mod tests {
     #[test]
     fn an_update_keeps_the_conversion_unless_it_has_its_own_and_then_keeps_the_bundle() {
         let spec = |config| json!({"conversion": {"strategy": "Webhook", "webhook": {"clientConfig": config}}});
-        let (live, none) = (spec(json!({"url": "a", "caBundle": "ca"})), json!({"conversion": {"strategy": "None"}}));
+        let live = spec(json!({"url": "a", "caBundle": "ca"}));
+        let none = json!({"conversion": {"strategy": "None"}});
         assert_eq!(with_conversion_of(&live, json!({})), live);
         assert_eq!(with_conversion_of(&live, spec(json!({"url": "b"}))), spec(json!({"url": "b", "caBundle": "ca"})));
         assert_eq!(with_conversion_of(&live, none.clone()), none);

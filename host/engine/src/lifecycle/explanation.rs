@@ -21,7 +21,9 @@ pub(super) fn explain(module: &ModuleContext, wanted: &str, show_secrets: bool) 
     let mut traces = module.history.traces(is_wanted);
     // One mask for all, since a reconcile can show a value that only an earlier one knew to be a Secret's.
     let mut mask = Mask::default();
-    traces.iter().for_each(|trace| trace.teach(&mut mask));
+    for trace in &traces {
+        trace.teach(&mut mask);
+    }
     traces.drain(..traces.len().saturating_sub(MAX_CALLS));
     let mask = if show_secrets { None } else { Some(&mask) };
 
@@ -66,8 +68,8 @@ fn describe(awaited: &Awaited) -> String {
         Target::One(key) => format!("{} {key}", watched.kind.kind),
         Target::Many { namespace, selector } => {
             let selector = Some(selector.to_string()).filter(|selector| !selector.is_empty());
-            let (with, within) =
-                (selector.map(|text| format!(" with {text}")), namespace.as_ref().map(|name| format!(" in {name}")));
+            let with = selector.map(|text| format!(" with {text}"));
+            let within = namespace.as_ref().map(|name| format!(" in {name}"));
             format!("any {}{}{}", watched.kind.kind, with.unwrap_or_default(), within.unwrap_or_default())
         }
     };

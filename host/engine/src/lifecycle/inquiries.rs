@@ -31,7 +31,8 @@ struct Inquiry {
 }
 
 pub(crate) async fn answer_inquiries(host: Arc<HostContext>) {
-    let (changed, kind) = (Arc::new(Notify::new()), Kind::new(API_VERSION, INQUIRY_KIND));
+    let changed = Arc::new(Notify::new());
+    let kind = Kind::new(API_VERSION, INQUIRY_KIND);
     loop {
         let reads = Reads::notifying(&changed);
         let all = Target::Many { namespace: None, selector: Selector::default() };

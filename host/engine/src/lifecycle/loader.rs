@@ -145,7 +145,8 @@ impl Loader {
     /// A point may be opened after its policies are attached. But a typo in a point's name must not turn off a policy
     /// that is being enforced.
     fn check_moved_policies(&self) -> anyhow::Result<()> {
-        let (wanted, open) = (&self.spec.revision.policies, self.host.policies.open_points());
+        let wanted = &self.spec.revision.policies;
+        let open = self.host.policies.open_points();
         let held = self.revisions.active.iter().flat_map(|active| &active.revision.policies);
         for old in held.filter(|old| open.contains(&old.point) && !wanted.iter().any(|new| new.is_same(old))) {
             if let Some(new) = wanted.iter().find(|new| new.name == old.name && !open.contains(&new.point)) {

@@ -41,7 +41,9 @@ pub(crate) async fn supervise_all(host: &Arc<HostContext>, modules: Arc<Cache>, 
                     host.starting.lock().extend(with_webhooks.map(|declared| declared.name.clone()));
                     has_seen_modules.store(true, Ordering::Release);
                 }
-                declared.into_iter().for_each(|declared| supervisors.update(declared));
+                for module in declared {
+                    supervisors.update(module);
+                }
             }
         }
     }

@@ -21,7 +21,8 @@ fn hash(revision: &RevisionSpec) -> String {
 
 /// The revision that the preset stands for, with all that its builtin asks for.
 pub(crate) async fn revision(host: &HostContext, preset: &PresetModule) -> Result<RevisionSpec> {
-    let (limits, builtin) = (Limits::default(), preset.builtin.as_ref().unwrap_or(&preset.name));
+    let limits = Limits::default();
+    let builtin = preset.builtin.as_ref().unwrap_or(&preset.name);
     let described = async {
         let guest = host.sandbox.load(host.builtin(builtin)?).await?;
         describe(&guest, &preset.config, limits.per_call()?).await

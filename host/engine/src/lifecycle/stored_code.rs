@@ -55,7 +55,9 @@ pub(super) async fn chunks(cluster: &Arc<Cluster>) -> Result<Objects> {
 
 /// Returns the digest. Uploading again repairs pieces that are missing or damaged, and keeps them from being collected.
 pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
-    let (chunks, digest, count) = (chunks(cluster).await?, digest(wasm), wasm.len().div_ceil(PIECE_BYTES));
+    let chunks = chunks(cluster).await?;
+    let digest = digest(wasm);
+    let count = wasm.len().div_ceil(PIECE_BYTES);
     for (index, piece) in wasm.chunks(PIECE_BYTES).enumerate() {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
         gzip.write_all(piece)?;
@@ -77,7 +79,8 @@ pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
 }
 
 pub async fn download(cluster: &Arc<Cluster>, wanted: &str) -> Result<Vec<u8>> {
-    let (chunks, mut wasm) = (chunks(cluster).await?, Vec::new());
+    let chunks = chunks(cluster).await?;
+    let mut wasm = Vec::new();
     for index in 0..LARGEST_COMPONENT.div_ceil(PIECE_BYTES) {
         let name = chunk_name(wanted, index);
         let missing =

@@ -38,7 +38,9 @@ impl Comparison {
     fn mask(&self) -> Mask {
         let mut mask = Mask::default();
         for states in [&self.snapshot.seen, &self.active.written, &self.candidate.written] {
-            states.lock().values().flatten().for_each(|object| mask.learn(&object.to_json()));
+            for object in states.lock().values().flatten() {
+                mask.learn(&object.to_json());
+            }
         }
         mask
     }

@@ -179,7 +179,8 @@ impl Preview {
             return Run::NotCovered;
         };
         let Ok(mut found) = cache.read(Target::One(key.object.clone()), None, reads) else { return Run::NotCovered };
-        let (revision, primary) = (&side.reviewer.revision, &watch.primary);
+        let revision = &side.reviewer.revision;
+        let primary = &watch.primary;
         let object = snapshot.saw(&Collection::new(cluster, &resource.kind), &key.object, found.pop());
         let is_selected = object.as_ref().is_some_and(|object| revision.filters[primary.index].selects(object));
         if !is_selected || !primary.shows(key, &revision.grant, &resource) {

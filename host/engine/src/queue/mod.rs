@@ -121,7 +121,9 @@ impl WorkQueue {
     }
 
     pub fn for_each_key(&self, mut visit: impl FnMut(&Key, Position)) {
-        self.contents.lock().schedule.positions().for_each(|(key, position)| visit(key, position));
+        for (key, position) in self.contents.lock().schedule.positions() {
+            visit(key, position);
+        }
     }
 
     pub fn depth(&self) -> usize {

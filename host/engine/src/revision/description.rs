@@ -62,7 +62,8 @@ pub struct Controller {
 
 /// YAML is accepted so that a guest can embed a CRD's file without a parser of its own.
 fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Value>, D::Error> {
-    let (mut crds, mut bytes) = (Vec::new(), 0);
+    let mut crds = Vec::new();
+    let mut bytes = 0;
     for entry in Vec::<Value>::deserialize(deserializer)? {
         match entry {
             Value::String(text) => {

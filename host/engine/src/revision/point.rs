@@ -46,7 +46,8 @@ impl Point {
         ensure!(self.identity.iter().all(|pointer| pointer.starts_with('/')), "its identity must be JSON pointers");
         ensure!(self.identity.len() <= MAX_POINTERS, "its identity may have {MAX_POINTERS} pointers");
         let checks_per_value = schema_cost::checks_per_value(&self.schema)?;
-        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        let mut compiler = boon::Compiler::new();
+        let mut schemas = boon::Schemas::new();
         // The default loader would let a guest's `$ref` read the host's files.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
         let invalid = |error| anyhow!("its schema is invalid: {error:#}");

@@ -215,7 +215,8 @@ mod tests {
 
     #[test]
     fn an_event_is_remembered_until_an_hour_after_its_last_repeat() {
-        let (events, start) = (Events::default(), Instant::now());
+        let events = Events::default();
+        let start = Instant::now();
         let subject = json!({"apiVersion": "v1", "kind": "Pod", "name": "web"}).to_string();
         let event = |message| Event::new(&subject, false, "Reason", message, "test").unwrap();
         events.series("local", &event("once"), start);

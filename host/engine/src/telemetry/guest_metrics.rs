@@ -76,8 +76,8 @@ impl Metric {
     }
 
     fn values(&self) -> Result<Values> {
-        let (options, labels) =
-            (Opts::new(&self.name, &self.help), self.labels.iter().map(String::as_str).collect::<Vec<_>>());
+        let options = Opts::new(&self.name, &self.help);
+        let labels = self.labels.iter().map(String::as_str).collect::<Vec<_>>();
         Ok(match self.r#type {
             MetricType::Counter => Values::Counter(CounterVec::new(options, &labels)?),
             MetricType::Gauge => Values::Gauge(GaugeVec::new(options, &labels)?),
@@ -199,7 +199,8 @@ impl GuestMetrics {
     pub fn measure(&self, key: Option<&Key>, name: &str, labels: &[String], value: f64) -> Result<()> {
         let share = self.0.iter().find(|share| share.family.declaration.name == name);
         let share = share.with_context(|| format!("{name} is not declared"))?;
-        let (family, now) = (&share.family, Instant::now());
+        let family = &share.family;
+        let now = Instant::now();
         ensure!(
             labels.len() == family.declaration.labels.len(),
             "{name} has the labels {:?}",

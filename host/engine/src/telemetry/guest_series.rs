@@ -162,7 +162,8 @@ mod tests {
 
     #[test]
     fn a_counter_that_is_named_after_an_object_goes_a_minute_after_it_unless_the_object_is_back() {
-        let (mut index, start) = (SeriesIndex::new(false), Instant::now());
+        let mut index = SeriesIndex::new(false);
+        let start = Instant::now();
         for (value, name) in [("shop/web", "web"), ("db", "db")] {
             index.note_use(&label(value), 1, Some(&key("shop", name)), start);
             assert_eq!(index.forget_key(1, &key("shop", name), start), NONE);
@@ -175,7 +176,8 @@ mod tests {
 
     #[test]
     fn any_other_counter_outlives_its_key_until_it_has_been_unused_for_a_day() {
-        let (mut index, start) = (SeriesIndex::new(false), Instant::now());
+        let mut index = SeriesIndex::new(false);
+        let start = Instant::now();
         index.note_use(&label("web"), 1, Some(&key("other", "web")), start);
         for labels in [label("web"), label("success"), Labels::new()] {
             index.note_use(&labels, 1, Some(&key("shop", "web")), start);
@@ -189,7 +191,8 @@ mod tests {
 
     #[test]
     fn orphans_give_way_first_then_the_long_unused_and_never_one_in_use() {
-        let (mut index, start) = (SeriesIndex::new(false), Instant::now());
+        let mut index = SeriesIndex::new(false);
+        let start = Instant::now();
         let now = start + REPLACEABLE_AFTER + SECOND;
         for (name, at) in [("older", start), ("old", start + SECOND), ("gone", now), ("live", now)] {
             index.note_use(&label(name), 1, Some(&key("shop", name)), at);
@@ -204,7 +207,8 @@ mod tests {
 
     #[test]
     fn a_gauge_goes_with_the_key_of_the_module_that_set_it() {
-        let (mut index, now) = (SeriesIndex::new(true), Instant::now());
+        let mut index = SeriesIndex::new(true);
+        let now = Instant::now();
         index.note_use(&label("any"), 1, Some(&key("shop", "web")), now);
         assert_eq!(index.forget_key(2, &key("shop", "web"), now), NONE);
         assert_eq!(index.forget_key(1, &key("shop", "web"), now), [label("any")]);
@@ -212,7 +216,8 @@ mod tests {
 
     #[test]
     fn a_module_takes_along_the_series_that_it_shares_with_no_other() {
-        let (mut index, now) = (SeriesIndex::new(false), Instant::now());
+        let mut index = SeriesIndex::new(false);
+        let now = Instant::now();
         for (value, module) in [("theirs", 2), ("both", 2), ("both", 1), ("ours", 1)] {
             index.note_use(&label(value), module, Some(&key("shop", "web")), now);
         }

@@ -61,7 +61,8 @@ mod tests {
 
     #[test]
     fn a_module_is_remembered_only_until_its_allowance_is_whole_again() {
-        let (levels, start) = (LogLevels::default(), Instant::now());
+        let levels = LogLevels::default();
+        let start = Instant::now();
         while levels.admit_complaint("noisy") {}
         levels.expire(start);
         assert_eq!(levels.complaints.lock().len(), 1);

@@ -38,7 +38,8 @@ impl LogLimit {
     }
 
     pub fn admit(&self) -> bool {
-        let (now, (rate, warned)) = (Instant::now(), &mut *self.0.lock());
+        let now = Instant::now();
+        let (rate, warned) = &mut *self.0.lock();
         let admitted = rate.admit(now);
         if !admitted && warned.is_none_or(|warned| now.duration_since(warned).as_secs() >= 60) {
             *warned = Some(now);

@@ -207,7 +207,9 @@ impl Metrics {
         self.ready.with_label_values(&[module]).set(ready.into());
         self.contested.with_label_values(&[module]).set(0);
         let unmet = || status.conditions.iter().filter(|condition| condition.status == Truth::False);
-        unmet().for_each(|unmet| self.conditions.with_label_values(&[module, &unmet.r#type, &unmet.reason]).set(1));
+        for condition in unmet() {
+            self.conditions.with_label_values(&[module, &condition.r#type, &condition.reason]).set(1);
+        }
         forget_unless(&self.conditions, module, |labels| {
             unmet().any(|unmet| labels["condition"] == unmet.r#type && labels["reason"] == unmet.reason)
         });

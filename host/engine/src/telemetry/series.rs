@@ -37,5 +37,7 @@ pub(super) fn forget_unless<B: MetricVecBuilder>(series: &MetricVec<B>, module: 
 }
 
 pub(super) fn forget<B: MetricVecBuilder>(all: &[&MetricVec<B>], module: &str) {
-    all.iter().for_each(|series| forget_unless(series, module, |_| false));
+    for series in all {
+        forget_unless(series, module, |_| false);
+    }
 }

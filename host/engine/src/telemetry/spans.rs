@@ -88,9 +88,11 @@ impl Spans {
 }
 
 async fn send(client: reqwest::Client, url: String, mut queued: mpsc::Receiver<Message>) {
-    let (mut batch, mut reported) = (Vec::new(), None);
+    let mut batch = Vec::new();
+    let mut reported = None;
     while queued.recv_many(&mut batch, MAX_QUEUED).await > 0 {
-        let (mut spans, mut flushes) = (Vec::new(), Vec::new());
+        let mut spans = Vec::new();
+        let mut flushes = Vec::new();
         for message in batch.drain(..) {
             match message {
                 Message::Span(make) => spans.push(encode(&make())),

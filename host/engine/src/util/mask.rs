@@ -136,7 +136,9 @@ impl Mask {
     }
 
     pub fn extend(&mut self, other: &Self) {
-        other.sought.iter().for_each(|(head, (length, tag))| self.seek(head, *length, || tag.clone()));
+        for (head, (length, tag)) in &other.sought {
+            self.seek(head, *length, || tag.clone());
+        }
         self.size = self.size.max(other.size);
     }
 
@@ -167,7 +169,9 @@ impl Mask {
             Value::String(text) => *text = self.text(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.copies(item)),
             Value::Object(members) => {
-                members.values_mut().for_each(|member| self.copies(member));
+                for member in members.values_mut() {
+                    self.copies(member);
+                }
                 let is_in = |name: &String| self.without(name, SHORTEST_IN_NAMES) != *name;
                 for name in members.keys().filter(|name| is_in(name)).cloned().collect::<Vec<_>>() {
                     let member = members.remove(&name).unwrap_or_default();
@@ -183,8 +187,12 @@ impl Mask {
     }
 
     fn without(&self, text: &str, shortest: usize) -> String {
-        let (mut masked, mut rest) = (String::new(), text);
-        while let Some(first) = rest.chars().next().filter(|_| !self.sought.is_empty()) {
+        if self.sought.is_empty() {
+            return text.to_owned();
+        }
+        let mut masked = String::new();
+        let mut rest = text;
+        while let Some(first) = rest.chars().next() {
             let (kept, length) = match self.found(rest.as_bytes()).filter(|(length, _)| *length >= shortest) {
                 Some((length, tag)) => (tag.as_str(), rest.ceil_char_boundary(*length)),
                 None => (&rest[..first.len_utf8()], first.len_utf8()),
@@ -214,16 +222,18 @@ fn each_secret_value(value: &mut Value, embedding: usize, visit: &mut dyn FnMut(
                     _ if is_secret && DATA.contains(&name.as_str()) => each_string(member, visit),
                     // At the point `write`, where the body may be a patch, with no kind of its own.
                     Value::Object(body) if is_secret && name == "body" && !body.contains_key("kind") => {
-                        body.iter_mut().for_each(|(name, part)| match DATA.contains(&name.as_str()) {
-                            true => each_string(part, visit),
-                            false => each_secret_value(part, embedding, visit),
-                        });
+                        for (name, part) in body.iter_mut() {
+                            if DATA.contains(&name.as_str()) {
+                                each_string(part, visit);
+                            } else {
+                                each_secret_value(part, embedding, visit);
+                            }
+                        }
                     }
                     Value::Array(patch) if is_secret && name == "body" => {
-                        patch
-                            .iter_mut()
-                            .filter_map(|step| step.get_mut("value"))
-                            .for_each(|value| each_string(value, visit));
+                        for value in patch.iter_mut().filter_map(|step| step.get_mut("value")) {
+                            each_string(value, visit);
+                        }
                     }
                     _ => each_secret_value(member, embedding, visit),
                 }
@@ -271,7 +281,8 @@ mod tests {
 
     #[test]
     fn a_value_is_masked_however_a_language_spells_it_and_however_long_it_is() {
-        let (mut mask, long) = (Mask::default(), "0123456789".repeat(100_000));
+        let mut mask = Mask::default();
+        let long = "0123456789".repeat(100_000);
         let data = json!({"a": STANDARD.encode("a&b<é\""), "b": STANDARD.encode(&long), "c": STANDARD.encode("a&b<")});
         mask.learn(&json!({"kind": "Secret", "data": data}).to_string());
         for spelt in

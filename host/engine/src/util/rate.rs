@@ -47,7 +47,8 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_then_only_the_rate() {
-        let (mut rate, start) = (Rate::new(5, 2.0), Instant::now());
+        let mut rate = Rate::new(5, 2.0);
+        let start = Instant::now();
         let mut admitted_at = |seconds| (0..100).filter(|_| rate.admit(start + Duration::from_secs(seconds))).count();
         assert_eq!([0, 1, 1000].map(&mut admitted_at), [5, 2, 5]);
     }

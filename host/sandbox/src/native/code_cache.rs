@@ -48,7 +48,8 @@ impl CodeCache {
 
     /// Loads freshly compiled code, and keeps it for next time if the folder allows.
     pub async fn admit(&self, digest: &str, code: NativeCode, engines: Vec<Engine>) -> Result<Component, LoadError> {
-        let (folder, entry) = (self.folder.clone(), self.folder.entry(digest, self.settings));
+        let folder = self.folder.clone();
+        let entry = self.folder.entry(digest, self.settings);
         let admit = move || {
             if let Err(cause) = folder.store(&entry, &[code.bytes(), &Sha256::digest(code.bytes())]) {
                 tracing::warn!(dir = %folder.path.display(), %cause, "cannot write to the compile cache");

@@ -119,8 +119,9 @@ async fn deploy(args: &Args) -> Result<()> {
     labels.extend(file.iter().flat_map(|file| file.metadata.labels.clone()).chain(args.label.iter().cloned()));
     let annotations = file.as_ref().map(|file| file.metadata.annotations.clone()).unwrap_or_default();
     let manifest = manifest(name, [("labels", &labels), ("annotations", &annotations)], &spec);
-    let Some(modules) = modules.filter(|_| !args.dry_run) else {
-        return args.output.unwrap_or(Format::Yaml).print(&manifest);
+    let modules = match modules {
+        Some(modules) if !args.dry_run => modules,
+        _ => return args.output.unwrap_or(Format::Yaml).print(&manifest),
     };
     if !args.upload_only && !args.editing.yes {
         if spec.crds != CrdPolicy::Skip {
@@ -147,13 +148,13 @@ async fn deploy(args: &Args) -> Result<()> {
     let goal = if args.shadow { Goal::Previewed } else { args.editing.goal() };
     let object = verdict::wait(&modules, &written, goal, args.editing.timeout).await?;
     let module = Module::deserialize(&object)?;
-    match (args.output, module.status.candidate.as_ref().filter(|_| args.shadow)) {
+    match (args.output, module.status.candidate.as_ref()) {
         (Some(format), _) => format.print(&object),
-        (None, Some(candidate)) => output::print(&format!(
+        (None, Some(candidate)) if args.shadow => output::print(&format!(
             "Module {name}: {}\n`wasmfleet diff {name}` shows it, and `wasmfleet promote {name}` makes it active.",
             preview_summary(&candidate.record.id, &candidate.counts)
         )),
-        (None, None) => editing::report(&module),
+        (None, _) => editing::report(&module),
     }
 }
 
@@ -170,7 +171,8 @@ async fn revision(
     let config = config.unwrap_or_else(|| Config { values: revision.config.clone(), origin: None });
     revision.limits = file.and_then(ModuleFile::limits).unwrap_or(revision.limits);
     let description = component.describe(&config, &revision.limits).await?;
-    (revision.source, revision.config) = (source, config.values);
+    revision.source = source;
+    revision.config = config.values;
     if let Some(file) = file {
         return Ok((file.revision(revision, &description)?, description));
     }
@@ -196,7 +198,11 @@ fn with_pull_secret(source: Source, given: Option<String>, before: &Source) -> R
 
 fn manifest(name: &str, maps: [(&str, &BTreeMap<String, String>); 2], spec: &Spec) -> Value {
     let mut metadata = json!({"name": name});
-    maps.iter().filter(|(_, map)| !map.is_empty()).for_each(|(field, map)| metadata[field] = json!(map));
+    for (field, map) in maps {
+        if !map.is_empty() {
+            metadata[field] = json!(map);
+        }
+    }
     json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": spec})
 }
 

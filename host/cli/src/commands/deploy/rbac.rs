@@ -63,7 +63,9 @@ pub async fn offer(
     }
     let rules = merged(&missing);
     eprintln!("The host, {}, lacks permissions that {} needs:", printable(&host.username), module.name());
-    rules.iter().for_each(|rule| eprintln!("  {}", printable(&rule.to_string())));
+    for rule in &rules {
+        eprintln!("  {}", printable(&rule.to_string()));
+    }
     if !editing.confirm("Create the RBAC for them?")? {
         eprintln!("warning: the module is refused those until the host has them; --yes creates the RBAC");
         return Ok(false);
@@ -84,8 +86,8 @@ pub async fn offer(
 }
 
 async fn lacking(cluster: &Arc<Cluster>, host: &Identity, rules: Vec<Rule>) -> Result<Vec<Rule>> {
-    let (reviews, mut missing) =
-        (cluster.objects("authorization.k8s.io/v1", "SubjectAccessReview", None).await?, Vec::new());
+    let reviews = cluster.objects("authorization.k8s.io/v1", "SubjectAccessReview", None).await?;
+    let mut missing = Vec::new();
     for rule in rules {
         let (resource, subresource) = rule.resources[0].split_once('/').unwrap_or((&rule.resources[0], ""));
         let attributes = json!({
@@ -103,9 +105,9 @@ async fn lacking(cluster: &Arc<Cluster>, host: &Identity, rules: Vec<Rule>) -> R
 /// Joins the rules that differ only in their verbs.
 fn merged(rules: &[Rule]) -> Vec<Rule> {
     let mut verbs = BTreeMap::<Rule, Vec<String>>::new();
-    rules.iter().for_each(|rule| {
-        verbs.entry(Rule { verbs: Vec::new(), ..rule.clone() }).or_default().extend(rule.verbs.clone())
-    });
+    for rule in rules {
+        verbs.entry(Rule { verbs: Vec::new(), ..rule.clone() }).or_default().extend(rule.verbs.clone());
+    }
     verbs.into_iter().map(|(rule, verbs)| Rule { verbs, ..rule }).collect()
 }
 
@@ -114,7 +116,8 @@ fn role_name(module: &Module) -> String {
 }
 
 async fn grant(cluster: &Arc<Cluster>, module: &Module, host: &Identity, rule: &Rule) -> Result<()> {
-    let (name, namespace) = (role_name(module), rule.namespaces.first().map(String::as_str));
+    let name = role_name(module);
+    let namespace = rule.namespaces.first().map(String::as_str);
     let kind = if namespace.is_some() { "Role" } else { "ClusterRole" };
     let owner =
         json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "name": module.name(), "uid": module.metadata.uid});

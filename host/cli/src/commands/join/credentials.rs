@@ -40,8 +40,9 @@ impl Account {
 
     /// The cluster's controller manager fills the Secret in.
     pub async fn token(&self, cluster: &Arc<Cluster>) -> Result<String> {
-        let (secrets, name, began) =
-            (cluster.objects("v1", "Secret", Some(self.namespace)).await?, self.secret(), Instant::now());
+        let secrets = cluster.objects("v1", "Secret", Some(self.namespace)).await?;
+        let name = self.secret();
+        let began = Instant::now();
         loop {
             if let Some(token) = secrets.get::<Value>(&name).await?.unwrap_or_default()["data"]["token"].as_str() {
                 return Ok(String::from_utf8(STANDARD.decode(token)?)?);

@@ -97,7 +97,8 @@ pub async fn run(mut args: Args) -> Result<()> {
 /// Safe to run again: what exists is kept, and a member that has left joins again.
 pub async fn register(args: &Args) -> Result<()> {
     check_name(&args.name)?;
-    let (hub, member) = (args.target.connect(), args.member().connect());
+    let hub = args.target.connect();
+    let member = args.member().connect();
 
     // Both clusters are checked before either is changed.
     member.objects("v1", "Namespace", None).await.context("the member")?;

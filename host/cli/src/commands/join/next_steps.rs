@@ -17,7 +17,8 @@ pub fn of(args: &Args) -> String {
 
 /// It keeps the values of a release that exists, since `join` may be run again.
 fn helm(args: &Args) -> String {
-    let (chart, member) = (quoted(args.chart.as_deref().unwrap_or(CHART)), member_flags(args, "--kube-context"));
+    let chart = quoted(args.chart.as_deref().unwrap_or(CHART));
+    let member = member_flags(args, "--kube-context");
     let image = args.image_repository.as_ref().map(|image| format!(" --set image.repository={}", quoted(image)));
     format!(
         "helm upgrade --install wasmfleet {chart} {member} --namespace {DEFAULT_NAMESPACE} --reset-then-reuse-values \
@@ -28,7 +29,8 @@ fn helm(args: &Args) -> String {
 }
 
 fn without_helm(args: &Args) -> Vec<String> {
-    let (name, member) = (&args.name, member_flags(args, "--context"));
+    let name = &args.name;
+    let member = member_flags(args, "--context");
     let written = args.write_hub_kubeconfig.as_ref().map(|path| quoted(&path.to_string_lossy()));
     let file = written.clone().unwrap_or(format!("{name}-to-hub.kubeconfig"));
     let secret = format!("-n {DEFAULT_NAMESPACE} get secret {CREDENTIALS_SECRET} -o jsonpath='{{.data.kubeconfig}}'");

@@ -59,7 +59,9 @@ pub async fn register(args: &Args, hub: &Arc<Cluster>, member: &Arc<Cluster>) ->
     put(member, &[credentials::namespace(DEFAULT_NAMESPACE), secret])
         .await
         .context("cannot store the credentials on the member")?;
-    args.write_hub_kubeconfig.iter().try_for_each(|path| wasmfleet_local::write_private(path, &kubeconfig))?;
+    if let Some(path) = &args.write_hub_kubeconfig {
+        wasmfleet_local::write_private(path, &kubeconfig)?;
+    }
     put(hub, &[member_cluster(args)]).await
 }
 

@@ -41,7 +41,8 @@ impl Feature {
             ]),
             Self::ServiceCluster => json!([{"nonResourceURLs": ["/version"], "verbs": ["get"]}]),
         };
-        let (account, api_version) = (self.account(), format!("{RBAC}/v1"));
+        let account = self.account();
+        let api_version = format!("{RBAC}/v1");
         let role = json!({"apiVersion": api_version, "kind": "ClusterRole", "metadata": {"name": account.name}, "rules": rules});
         let binding = json!({
             "apiVersion": api_version,
@@ -93,8 +94,8 @@ impl Feature {
         let token = self.account().token(member).await.context("the member")?;
         let secret = |entries| credentials::secret(HUB_NAMESPACE, &self.hub_secret(name), entries);
         let kubeconfig = server.kubeconfig(name, "hub", &token)?;
-        let (for_cluster, for_service_cluster) =
-            ([("token", token.as_str()), ("caBundle", &server.ca)], [("kubeconfig", kubeconfig.as_str())]);
+        let for_cluster = [("token", token.as_str()), ("caBundle", &server.ca)];
+        let for_service_cluster = [("kubeconfig", kubeconfig.as_str())];
         let secret =
             if self == Self::ServiceCluster { secret(&for_service_cluster[..]) } else { secret(&for_cluster[..]) };
         // The Secret first, so that the first probe finds it.

@@ -47,9 +47,10 @@ impl Flags {
 
 fn service(text: &str) -> Result<(String, u16), &'static str> {
     let (name, port) = text.split_once(':').map_or((text, Some(PORT)), |(name, port)| (name, port.parse().ok()));
-    port.filter(|_| !name.is_empty() && !name.contains(['/', '.']))
-        .map(|port| (name.into(), port))
-        .ok_or("expected a Service's name, and perhaps :PORT")
+    match port {
+        Some(port) if !name.is_empty() && !name.contains(['/', '.']) => Ok((name.into(), port)),
+        _ => Err("expected a Service's name, and perhaps :PORT"),
+    }
 }
 
 fn url(text: &str) -> Result<http::Uri, &'static str> {

@@ -99,7 +99,9 @@ impl fmt::Display for Ask {
             }
             Self::List { query, selector } => {
                 write!(f, "list {}", query.kind.kind)?;
-                query.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))?;
+                if let Some(namespace) = &query.namespace {
+                    write!(f, " in {namespace}")?;
+                }
                 write!(f, "{}{selector}{}", if selector.is_empty() { "" } else { " with " }, mode(query))
             }
             Self::Discover { cluster } => write!(f, "discover the kinds{}", place(cluster)),

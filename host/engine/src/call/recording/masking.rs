@@ -31,7 +31,10 @@ struct Masking<'a> {
 impl Recording {
     /// Returns None if the mask is full, or if the masked data no longer parses as a recording.
     pub(crate) fn masked(mut self, mask: &Mask) -> Option<Self> {
-        let mut masking = Some(Masking { mask, has_masked: false }).filter(|_| !mask.is_full())?;
+        if mask.is_full() {
+            return None;
+        }
+        let mut masking = Masking { mask, has_masked: false };
         masking.part(&mut self.request, false)?;
         masking.part(&mut self.result, false)?;
         for call in &mut self.calls {
@@ -39,7 +42,8 @@ impl Recording {
             masking.part(&mut call.ask, writes_secret)?;
             masking.value(&mut call.answer, false);
         }
-        Some(Self { masked: masking.has_masked, seed: self.seed.filter(|_| !masking.has_masked), ..self })
+        let seed = if masking.has_masked { None } else { self.seed };
+        Some(Self { masked: masking.has_masked, seed, ..self })
     }
 }
 
@@ -69,9 +73,10 @@ impl Masking<'_> {
         else {
             return self.mask.text(text);
         };
-        let masked = match is_of_secret {
-            true => self.mask.stand_in(json!({"kind": "Secret", "body": json}))["body"].take(),
-            false => self.mask.stand_in(json.clone()),
+        let masked = if is_of_secret {
+            self.mask.stand_in(json!({"kind": "Secret", "body": json}))["body"].take()
+        } else {
+            self.mask.stand_in(json.clone())
         };
         if masked == json { text.into() } else { masked.to_string() }
     }

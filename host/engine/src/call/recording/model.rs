@@ -40,10 +40,12 @@ impl Model {
         let mut see = |id: Id, object: Option<Value>, written: &[Id]| match before.get_mut(&id) {
             _ if written.contains(&id) => {}
             // Reads of different fields add up.
-            Some(Some(known)) => object.iter().for_each(|more| {
-                let first = std::mem::replace(known, more.clone());
-                json_patch::merge(known, &first);
-            }),
+            Some(Some(known)) => {
+                if let Some(more) = object {
+                    let first = std::mem::replace(known, more);
+                    json_patch::merge(known, &first);
+                }
+            }
             Some(None) => {}
             None => drop(before.insert(id, object)),
         };
@@ -60,9 +62,9 @@ impl Model {
                 }
                 Ask::List { query, .. } => {
                     for object in answer.as_array().into_iter().flatten().filter_map(parse) {
-                        id_of(&query.cluster, &object)
-                            .into_iter()
-                            .for_each(|id| see(id, Some(object.clone()), &written));
+                        if let Some(id) = id_of(&query.cluster, &object) {
+                            see(id, Some(object), &written);
+                        }
                     }
                 }
                 Ask::Write { operation } => {
@@ -92,10 +94,8 @@ impl Model {
 
     pub fn list(&self, query: &Query, selector: &str) -> Result<Vec<String>> {
         let (cluster, kind, _) = id(&query.cluster, &query.kind, None, "");
-        let (target, fields) = (
-            Target::Many { namespace: query.namespace.clone(), selector: selector.parse()? },
-            Paths::projection(&query.fields)?,
-        );
+        let target = Target::Many { namespace: query.namespace.clone(), selector: selector.parse()? };
+        let fields = Paths::projection(&query.fields)?;
         let current: BTreeMap<_, _> = self.before.iter().chain(&self.written).collect();
         let of_kind =
             current.into_iter().filter(|(id, _)| (&id.0, &id.1) == (&cluster, &kind)).flat_map(|(_, object)| object);
@@ -138,15 +138,17 @@ impl Model {
             .simulate(current.as_ref(), &known_as, &self.time)?
             .map(|object| serde_json::from_str::<Value>(&object.to_json()));
         let mut next = next.transpose().map_err(|error| Error::Other(error.to_string()))?;
-        if let Some(created) = next.as_mut().filter(|_| current.is_none()) {
+        if current.is_none()
+            && let Some(created) = next.as_mut()
+        {
             let mut bytes = [0; 16];
             self.rng.fill(&mut bytes);
             created["metadata"]["uid"] = json!(format!("simulated-{:032x}", u128::from_be_bytes(bytes)));
         }
-        for (object, real) in next.iter_mut().zip(real) {
-            ["uid", "resourceVersion"]
-                .iter()
-                .for_each(|field| object["metadata"][field] = real["metadata"][field].clone());
+        if let (Some(object), Some(real)) = (next.as_mut(), real) {
+            for field in ["uid", "resourceVersion"] {
+                object["metadata"][field] = real["metadata"][field].clone();
+            }
         }
         let fields = Paths::projection(&fields)?;
         let object = next.as_ref().map(|object| fields.select_from(&object.to_string()));

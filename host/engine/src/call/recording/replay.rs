@@ -135,7 +135,9 @@ impl State {
     }
 
     fn step(&mut self, text: String) {
-        self.steps.extend((self.steps.len() < MAX_STEPS).then_some(text));
+        if self.steps.len() < MAX_STEPS {
+            self.steps.push(text);
+        }
     }
 
     fn done<T>(&mut self, ask: &Ask, remark: &str, answer: Result<T, abi::Error>) -> Result<T, abi::Error> {
@@ -183,7 +185,8 @@ impl Player {
     }
 
     fn write(&self, operation: abi::Operation) -> Result<abi::Written, abi::Error> {
-        let (mut state, ask) = (self.state.lock(), Ask::Write { operation: operation.clone() });
+        let mut state = self.state.lock();
+        let ask = Ask::Write { operation: operation.clone() };
         let Some(answer) = state.recorded::<Result<abi::Written, abi::Error>>(&ask) else {
             let simulated = state.model.write(&operation, None).map_err(convert::to_guest);
             return state.done(&ask, " (simulated)", simulated);
@@ -199,17 +202,25 @@ impl Player {
 #[async_trait]
 impl Host for Player {
     async fn get(&self, query: abi::Query, name: String) -> Result<Option<String>, abi::Error> {
-        let (mut state, ask) = (self.state.lock(), Ask::Get { query: query.clone(), name: name.clone() });
-        match (state.recorded(&ask).filter(|_| !state.is_outdated(&query)), state.model.get(&query, &name)) {
-            (Some(answer), _) => state.done(&ask, "", answer),
-            (None, Ok(None)) => state.done(&ask, " (not recorded, and taken to be absent)", Ok(None)),
-            (None, known) => state.done(&ask, "", known.map(Option::flatten).map_err(convert::to_guest)),
+        let mut state = self.state.lock();
+        let ask = Ask::Get { query: query.clone(), name: name.clone() };
+        if let Some(answer) = state.recorded(&ask)
+            && !state.is_outdated(&query)
+        {
+            return state.done(&ask, "", answer);
+        }
+        match state.model.get(&query, &name) {
+            Ok(None) => state.done(&ask, " (not recorded, and taken to be absent)", Ok(None)),
+            known => state.done(&ask, "", known.map(Option::flatten).map_err(convert::to_guest)),
         }
     }
 
     async fn list(&self, query: abi::Query, selector: String) -> Result<Vec<String>, abi::Error> {
-        let (mut state, ask) = (self.state.lock(), Ask::List { query: query.clone(), selector: selector.clone() });
-        if let Some(answer) = state.recorded(&ask).filter(|_| !state.is_outdated(&query)) {
+        let mut state = self.state.lock();
+        let ask = Ask::List { query: query.clone(), selector: selector.clone() };
+        if let Some(answer) = state.recorded(&ask)
+            && !state.is_outdated(&query)
+        {
             return state.done(&ask, "", answer);
         }
         let known = state.model.list(&query, &selector).map_err(convert::to_guest);
@@ -241,7 +252,8 @@ impl Host for Player {
     }
 
     async fn event(&self, subject: abi::Subject, warning: bool, reason: String, message: String) {
-        let (mut state, ask) = (self.state.lock(), Ask::Event { subject, warning, reason, message });
+        let mut state = self.state.lock();
+        let ask = Ask::Event { subject, warning, reason, message };
         state.recorded::<()>(&ask);
         state.step(ask.to_string());
     }

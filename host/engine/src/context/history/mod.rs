@@ -116,7 +116,8 @@ impl History {
 
     /// Stores a recording, and returns whether there was room for it.
     pub fn keep(&self, entry: RecordingEntry, gzip: Vec<u8>, shows_secrets: bool) -> bool {
-        let (mut recordings, new) = (self.recordings.lock(), Kept { entry, gzip: gzip.into(), shows_secrets });
+        let mut recordings = self.recordings.lock();
+        let new = Kept { entry, gzip: gzip.into(), shows_secrets };
         let is_allowed = |terms: Terms| new.bytes() <= terms.max_bytes && (terms.show_secrets || !shows_secrets);
         if !recordings.terms.is_some_and(is_allowed) {
             return false;
@@ -157,8 +158,8 @@ mod tests {
 
     #[test]
     fn a_busy_key_crowds_out_no_other_and_all_keys_together_stay_in_bounds() {
-        let (mut traces, trace) =
-            (Traces::default(), |key: &str| Arc::new(Trace { key: key.into(), bytes: 1000, ..Trace::default() }));
+        let mut traces = Traces::default();
+        let trace = |key: &str| Arc::new(Trace { key: key.into(), bytes: 1000, ..Trace::default() });
         traces.add(trace("quiet"));
         (0..10_000).for_each(|_| traces.add(trace("busy")));
         assert_eq!(traces.in_order.len(), 1 + CALLS_PER_KEY);

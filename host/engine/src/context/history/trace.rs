@@ -155,7 +155,9 @@ impl Notes {
             match &line.fields {
                 Fields::Later(change, _) if *bytes + size(change) <= MAX_HELD_BYTES => *bytes += size(change),
                 Fields::Later(change, paths) => {
-                    objects(change).for_each(|object| mask.learn(&object.select(paths)));
+                    for object in objects(change) {
+                        mask.learn(&object.select(paths));
+                    }
                     line.fields = Fields::Known(fields(change, paths, Some(mask)));
                 }
                 _ => {}
@@ -213,7 +215,9 @@ impl Trace {
         mask.extend(&self.mask);
         for line in &self.lines.kept {
             if let Fields::Later(change, _) = &line.fields {
-                objects(change).for_each(|object| mask.learn(&object.to_json()));
+                for object in objects(change) {
+                    mask.learn(&object.to_json());
+                }
             }
         }
     }
@@ -297,6 +301,8 @@ fn fields(change: &Change, paths: &Paths, mask: Option<&Mask>) -> Vec<String> {
         fields = compare(&Paths::whole());
     }
     let more = fields.split_off(fields.len().min(MAX_FIELDS)).len();
-    fields.extend((more > 0).then(|| format!("and {more} more")));
+    if more > 0 {
+        fields.push(format!("and {more} more"));
+    }
     fields
 }

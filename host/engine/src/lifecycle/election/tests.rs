@@ -17,7 +17,9 @@ impl Lock for Script {
 
 /// The milliseconds within a minute at which the replica starts and stops leading. It is told to stop at `shutdown_ms`.
 async fn changes(shutdown_ms: u64, script: fn(u128) -> (u64, Answer)) -> Vec<u128> {
-    let (start, shutdown, changes) = (Instant::now(), CancellationToken::new(), Mutex::new(Vec::new()));
+    let start = Instant::now();
+    let shutdown = CancellationToken::new();
+    let changes = Mutex::new(Vec::new());
     let publish = |before: &State, state: &State| {
         if before.term().is_some() != state.term().is_some() {
             changes.lock().push(start.elapsed().as_millis());

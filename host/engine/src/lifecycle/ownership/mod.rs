@@ -103,7 +103,8 @@ pub(super) async fn release(host: &HostContext, module: &Module) {
 /// A Module with policies keeps this host's name in its status. The host then knows, even after a restart, that it has
 /// to keep failing those policies.
 async fn mark_deselected(host: &HostContext, live: &Module, holder: &str) -> Result<()> {
-    let (name, has_policies) = (&host.options.name, !live.host_bound_policies().is_empty());
+    let name = &host.options.name;
+    let has_policies = !live.host_bound_policies().is_empty();
     let mut message = format!("the host {name} no longer selects it");
     if has_policies {
         message += ", and fails its policies until it is selected again, taken by another host or deleted";
@@ -116,9 +117,10 @@ async fn mark_deselected(host: &HostContext, live: &Module, holder: &str) -> Res
         observed_generation: live.status.observed_generation,
         last_transition_time: api::timestamp(),
     };
-    let new_holder = match has_policies {
-        true => json!({"op": "replace", "path": "/status/host", "value": host.identity()}),
-        false => json!({"op": "remove", "path": "/status/host"}),
+    let new_holder = if has_policies {
+        json!({"op": "replace", "path": "/status/host", "value": host.identity()})
+    } else {
+        json!({"op": "remove", "path": "/status/host"})
     };
     let patch = json!([
         {"op": "test", "path": "/status/host/name", "value": holder},

@@ -54,7 +54,9 @@ mod tests {
 
     #[test]
     fn a_module_is_taken_only_from_a_host_that_leaves_a_question_unanswered_for_its_whole_timeout() {
-        let (start, mut state, mut status) = (Instant::now(), OwnershipState::default(), Status::default());
+        let start = Instant::now();
+        let mut state = OwnershipState::default();
+        let mut status = Status::default();
         let mut at = |status: &Status, seconds| state.decide(status, "b", start + Duration::from_secs(seconds));
         assert_eq!(at(&status, 0), Decision::Take);
         status.host = Some(Identity { name: "a".into(), answers_within_seconds: 10, ..Identity::default() });
@@ -67,7 +69,9 @@ mod tests {
 
     #[test]
     fn the_holder_answers_another_host_until_that_has_stopped_asking() {
-        let (start, timeout, mut state) = (Instant::now(), Duration::from_secs(10), OwnershipState::default());
+        let start = Instant::now();
+        let timeout = Duration::from_secs(10);
+        let mut state = OwnershipState::default();
         let host = Some(Identity { name: "a".into(), ..Identity::default() });
         let conflicting_host = Some(ConflictingHost { name: "b".into(), ..ConflictingHost::default() });
         assert_eq!(state.decide(&Status { host, conflicting_host, ..Status::default() }, "a", start), Decision::Run);

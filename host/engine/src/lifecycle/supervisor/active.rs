@@ -64,7 +64,9 @@ impl Active {
         runner.context.host.policies.set_observer(module.name(), None);
         let loaded = runner.serving().map(|serving| {
             // Its gauges would go stale beside those of the new leader.
-            runner.context.queue.keys().iter().for_each(|key| serving.revision.metrics.forget(key));
+            for key in runner.context.queue.keys() {
+                serving.revision.metrics.forget(&key);
+            }
             let fallback = serving.ongoing_probation().and_then(|probation| probation.fallback.clone());
             Loaded { revision: serving.revision.clone(), fallback }
         });
@@ -141,7 +143,8 @@ impl Active {
     }
 
     fn swap_to(&mut self, Loaded { revision, fallback }: Loaded, module: &Module, runner: &mut Runner) {
-        let (serving, earlier) = (runner.serving(), runner.ongoing_probation());
+        let serving = runner.serving();
+        let earlier = runner.ongoing_probation();
         let is_same = serving
             .as_ref()
             .is_some_and(|old| old.revision.id == revision.id && old.revision.within == revision.within);
@@ -149,7 +152,8 @@ impl Active {
         if is_same && !gains_fallback && !runner.is_standing_by() {
             return;
         }
-        let (host, digest) = (runner.context.host.clone(), &revision.guest.digest);
+        let host = runner.context.host.clone();
+        let digest = &revision.guest.digest;
         tracing::info!(module = module.name(), revision = revision.id, digest, "the revision is active");
         let is_swap = serving.is_some_and(|old| old.revision.id != revision.id);
         self.authorization = Some(AuthorizationCheck::start(host.clone(), revision.clone()));
@@ -177,7 +181,8 @@ impl Active {
             let failure = LoadFailure { reason: ROLLED_BACK, message: message.clone(), is_transient: false };
             self.advance_loading(LoadEvent::Failed(failure), module, runner);
         }
-        let (context, host) = (&runner.context, &runner.context.host);
+        let context = &runner.context;
+        let host = &runner.context.host;
         host.metrics.count_rollback(module.name(), decision.reason);
         if let Ok(event) = Event::new(&json!(module.as_owner()).to_string(), true, ROLLED_BACK, &message, "wasmfleet") {
             host.events.post(host.clusters.local().clone(), event, &context.event_limits);
@@ -226,7 +231,9 @@ impl Active {
             }
         };
         if self.crd_keeper.as_ref().is_none_or(|(id, _)| *id != revision.id) {
-            let (host, id, name) = (&runner.context.host, revision.id.clone(), module.name().to_owned());
+            let host = &runner.context.host;
+            let id = revision.id.clone();
+            let name = module.name().to_owned();
             let cluster = Arc::clone(host.clusters.local());
             let keep = async move {
                 loop {
@@ -263,7 +270,8 @@ impl Active {
             conflicting_host,
             assessment: self.assessment.as_ref(),
         };
-        let (host, status) = (&runner.context.host, status::compute(module, facts));
+        let host = &runner.context.host;
+        let status = status::compute(module, facts);
         let is_ready = status.condition(READY).is_some_and(|ready| ready.status == Truth::True);
         host.metrics.observe_module(module.name(), is_ready && runner.serving().is_some(), &status);
         if status == module.status {

@@ -52,7 +52,8 @@ impl Candidate {
 
     /// Restarts the preview whenever the active revision or the candidate changes.
     fn keep_preview_current(&mut self, runner: &Runner) {
-        let (context, active) = (&runner.context, runner.serving().map(|serving| serving.revision.clone()));
+        let context = &runner.context;
+        let active = runner.serving().map(|serving| serving.revision.clone());
         match (&self.loaded, &self.running) {
             (None, None) => return,
             (Some(_), Some((_, against))) if against.as_ref().map(Arc::as_ptr) == active.as_ref().map(Arc::as_ptr) => {

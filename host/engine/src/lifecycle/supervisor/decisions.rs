@@ -54,7 +54,8 @@ pub(super) fn revisions_at_takeover(status: &Status, unwritten: Option<Unwritten
 
 /// A standby's report in the status, if it is about the revision that is on probation now.
 pub(super) fn current_failure_report<'a>(status: &'a Status, revisions: &Revisions) -> Option<&'a FailureReport> {
-    let (report, active) = (status.failure_report.as_ref()?, revisions.active.as_ref()?);
+    let report = status.failure_report.as_ref()?;
+    let active = revisions.active.as_ref()?;
     (report.revision == active.id && revisions.is_on_probation()).then_some(report)
 }
 
@@ -81,7 +82,8 @@ mod tests {
 
     #[test]
     fn an_update_is_news_unless_it_is_another_module_an_older_state_or_the_replicas_own_write() {
-        let (known, written) = (module(json!({})), status(json!({"observedGeneration": 1})));
+        let known = module(json!({}));
+        let written = status(json!({"observedGeneration": 1}));
         for (metadata, fields, update) in [
             (json!({"uid": "other", "resourceVersion": "5"}), json!(written), Update::Replaced),
             (json!({"resourceVersion": "9"}), json!(written), Update::Older),

@@ -99,7 +99,8 @@ impl Supervisor {
 
     /// Returns when the Module is no longer this host's, or the host stops.
     async fn follow(&mut self, latest: &mut Latest) {
-        let (shutdown, mut leading) = (self.host.shutdown.clone(), self.host.leading.subscribe());
+        let shutdown = self.host.shutdown.clone();
+        let mut leading = self.host.leading.subscribe();
         shutdown.run_until_cancelled(self.update_role()).await;
         loop {
             tokio::select! {
@@ -156,7 +157,8 @@ impl Supervisor {
         let is_ours = self.ownership.decide(&self.runner.context, &mut module, self.role.active().is_some()).await;
         self.set_module(module);
         self.is_active.send_if_modified(|before| std::mem::replace(before, is_ours) != is_ours);
-        let (module, runner) = (&self.module, &mut self.runner);
+        let module = &self.module;
+        let runner = &mut self.runner;
         match (&mut self.role, is_ours) {
             (Role::Standby(standby), true) => {
                 self.host.running.lock().insert(module.name().into(), Arc::downgrade(&runner.context));
@@ -203,7 +205,9 @@ impl Supervisor {
     }
 
     async fn stop(mut self) {
-        let (host, module, name) = (&self.host, &self.module, self.module.name());
+        let host = &self.host;
+        let module = &self.module;
+        let name = self.module.name();
         host.policies.set_observer(name, None);
         if !host.shutdown.is_cancelled() {
             host.policies.serve(name, None);

@@ -93,7 +93,8 @@ impl Standby {
         if is_active || is_begun || matches!(spec.source, Source::Oci { .. }) {
             return;
         }
-        let (Loader { host, known, .. }, wanted) = (loader(module, runner), spec.clone());
+        let Loader { host, known, .. } = loader(module, runner);
+        let wanted = spec.clone();
         let compiling = tokio::spawn(async move { drop(source::fetch(&host, &wanted, &known).await) });
         self.compiling_ahead = Some((spec.clone(), AbortOnDropHandle::new(compiling)));
     }
@@ -107,7 +108,8 @@ impl Standby {
 
     /// The id that the leader knows the loaded revision by. For a builtin of another release, that is not our own.
     fn leaders_id(&self) -> Option<&str> {
-        let (loaded, active) = (self.loaded.as_ref()?, self.following.as_ref()?);
+        let loaded = self.loaded.as_ref()?;
+        let active = self.following.as_ref()?;
         (active.revision == loaded.revision.spec).then_some(&active.id)
     }
 

@@ -36,8 +36,9 @@ pub(super) fn compute(
     module: &Module,
     Facts { loading, revisions, runner, refusals, preview, webhooks, conflicting_host, assessment }: Facts,
 ) -> Status {
-    let (before, generation, serving) =
-        (&module.status, module.metadata.generation.unwrap_or_default(), runner.serving());
+    let before = &module.status;
+    let generation = module.metadata.generation.unwrap_or_default();
+    let serving = runner.serving();
     let (candidate, previewed) = preview.map(|preview| (preview.status, preview.condition)).unzip();
     let mut status = Status {
         observed_generation: generation,

@@ -117,7 +117,8 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         match self.entries.get_mut(key).map(|entry| &mut entry.state) {
             Some(State::Running(again, causes)) => {
                 *again = (*again).max(Some(priority));
-                causes.insert(cause.filter(|_| causes.len() < MAX_CAUSES));
+                let has_room = causes.len() < MAX_CAUSES;
+                causes.insert(if has_room { cause } else { None });
             }
             Some(State::Ready(queued, _)) if *queued >= priority => {}
             _ => self.make_ready(key, priority, now),

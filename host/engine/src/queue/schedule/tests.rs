@@ -24,8 +24,10 @@ impl Model {
 #[test]
 fn every_trigger_and_timer_leads_to_one_reconcile_and_no_key_runs_twice_at_once() {
     for seed in 0..500 {
-        let (mut rng, mut now) = (Rng::with_seed(seed), Instant::now());
-        let (mut queue, mut model) = (Schedule::new(), Model::default());
+        let mut rng = Rng::with_seed(seed);
+        let mut now = Instant::now();
+        let mut queue = Schedule::new();
+        let mut model = Model::default();
         for _ in 0..400 {
             let key = rng.u8(..6);
             match rng.u8(..4) {
@@ -67,7 +69,8 @@ fn every_trigger_and_timer_leads_to_one_reconcile_and_no_key_runs_twice_at_once(
 
 #[test]
 fn changes_go_before_a_resync_but_cannot_starve_it() {
-    let (mut queue, now) = (Schedule::new(), Instant::now());
+    let mut queue = Schedule::new();
+    let now = Instant::now();
     (100..103).for_each(|key| queue.enqueue(&key, Priority::Resync, None, now));
     queue.enqueue(&102, Priority::Change, None, now);
     (0..20).for_each(|key| queue.enqueue(&key, Priority::Change, None, now));
@@ -78,7 +81,8 @@ fn changes_go_before_a_resync_but_cannot_starve_it() {
 
 #[test]
 fn a_key_that_keeps_triggering_itself_is_slowed_until_someone_else_triggers_it() {
-    let (mut queue, mut now) = (Schedule::new(), Instant::now());
+    let mut queue = Schedule::new();
+    let mut now = Instant::now();
     queue.enqueue(&0, Priority::Change, None, now);
     let mut waits = Vec::new();
     for version in 0..u64::from(FREE_SELF_TRIGGERS) + 3 {
@@ -100,7 +104,8 @@ fn a_key_that_keeps_triggering_itself_is_slowed_until_someone_else_triggers_it()
 #[test]
 fn quiet_writes_alone_bring_no_further_reconcile() {
     let runs_again = |causes: &[Option<u64>]| {
-        let (mut queue, now) = (Schedule::new(), Instant::now());
+        let mut queue = Schedule::new();
+        let now = Instant::now();
         queue.enqueue(&0, Priority::Change, None, now);
         queue.start(now);
         causes.iter().for_each(|cause| queue.enqueue(&0, Priority::Change, *cause, now));
@@ -113,7 +118,8 @@ fn quiet_writes_alone_bring_no_further_reconcile() {
 
 #[test]
 fn a_queue_whose_keys_have_gone_gives_up_their_room() {
-    let (mut queue, now) = (Schedule::new(), Instant::now());
+    let mut queue = Schedule::new();
+    let now = Instant::now();
     for key in 0..10_000 {
         queue.enqueue(&key, Priority::Change, None, now);
     }

@@ -97,8 +97,12 @@ fn summary<K: Display + Ord>(keys: &[(&K, &String)]) -> Option<String> {
 
 impl<K: Display + Ord> Evidence<'_, K> {
     pub fn assess(&self, now: Instant) -> Assessment {
-        let (mut failing, mut excused, mut untried) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut has_passed, mut is_incomplete, mut is_final) = (false, false, true);
+        let mut failing = Vec::new();
+        let mut excused = Vec::new();
+        let mut untried = Vec::new();
+        let mut has_passed = false;
+        let mut is_incomplete = false;
+        let mut is_final = true;
         for (key, standing) in &self.standings {
             match standing {
                 None => is_incomplete = true,
@@ -115,7 +119,9 @@ impl<K: Display + Ord> Evidence<'_, K> {
             return Assessment::Blocked(summary(&failing).unwrap_or_default());
         } else if is_incomplete {
             return Assessment::Incomplete;
-        } else if let Some(key) = self.dropped.iter().min().filter(|_| self.dropped.len() > self.max_failing_keys) {
+        } else if self.dropped.len() > self.max_failing_keys
+            && let Some(key) = self.dropped.iter().min()
+        {
             return Assessment::Blocked(format!(
                 "it selects no object, and the last good revision selects {}, such as {key}. If that is meant, raise \
                  spec.probation.maxFailingKeys",
@@ -205,7 +211,8 @@ mod tests {
         let excused = |health, is_cluster_down, last_good: &[Primary]| {
             cut_off(&[Watch { primary: &primary, health, is_cluster_down }], Some(last_good)).map(|cut| cut.len())
         };
-        let (same, broken) = ([primary.clone()], || WatchHealth::Failed("down".into()));
+        let same = [primary.clone()];
+        let broken = || WatchHealth::Failed("down".into());
         assert_eq!(excused(broken(), true, &same), Ok(1));
         assert_eq!(excused(broken(), true, &[]), Err(blocked("down")));
         assert_eq!(excused(broken(), false, &same), Err(blocked("down")));

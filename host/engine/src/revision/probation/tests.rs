@@ -15,7 +15,8 @@ fn record(id: &str) -> Value {
 }
 
 fn probation_of(status: Value, terms: Value) -> Arc<Probation> {
-    let (revisions, terms) = (serde_json::from_value(status).unwrap(), serde_json::from_value(terms).unwrap());
+    let revisions = serde_json::from_value(status).unwrap();
+    let terms = serde_json::from_value(terms).unwrap();
     Probation::of(&revisions, None, &terms, Vec::new()).unwrap()
 }
 
@@ -41,7 +42,9 @@ fn in_outage() -> CallFacts {
 
 /// What the last of these calls shows, on one key.
 fn finding(calls: &[(&Subject, CallFacts)]) -> Finding {
-    let (mut record, mut failures, mut finding) = (TrackRecord::default(), 0, Finding::Undecided);
+    let mut record = TrackRecord::default();
+    let mut failures = 0;
+    let mut finding = Finding::Undecided;
     for (revision, call) in calls {
         (record, finding) = record.after(call, failures, revision);
         failures = if call.failure.is_some() { failures + 1 } else { 0 };
@@ -116,7 +119,8 @@ async fn one_failing_key_too_many_fails_it_for_good_and_stops_its_writes() {
 
 #[test]
 fn by_default_a_successor_may_make_no_extra_deletion_and_a_first_revision_any() {
-    let (second, first) = (successor(json!({})), probation_of(json!({"active": record("new")}), json!({})));
+    let second = successor(json!({}));
+    let first = probation_of(json!({"active": record("new")}), json!({}));
     assert!(matches!(second.spend(&one_deletion(None)), Err(Error::Denied(_))));
     assert_eq!(second.rollback_decision().unwrap().reason, "deletions");
     assert!((0..1000).all(|_| first.spend(&one_deletion(None)).is_ok()));
@@ -166,7 +170,9 @@ fn only_a_failure_of_a_proven_revision_with_its_whole_grant_excuses_the_next() {
 
 #[test]
 fn the_blame_follows_from_how_the_last_good_revision_fares_on_the_same_key() {
-    let (fine, retried, trapped) = (CallFacts::default(), failing(FailureKind::Retried), failing(FailureKind::Trapped));
+    let fine = CallFacts::default();
+    let retried = failing(FailureKind::Retried);
+    let trapped = failing(FailureKind::Trapped);
     let denied_in_outage = CallFacts { met_denial: true, ..in_outage() };
     for (failed, last_good, blame) in [
         (&trapped, &fine, Some(Blame::NewRevision)),
@@ -186,8 +192,10 @@ fn the_blame_follows_from_how_the_last_good_revision_fares_on_the_same_key() {
 
 #[test]
 fn a_failure_that_has_gone_by_the_dry_run_counts_only_if_the_revisions_own_new_write_was_refused() {
-    let (fine, failed) = (CallFacts::default(), failing(FailureKind::Retried));
-    let (untested, tested) = (comparison(&[(&OLD, fine.clone())]), comparison(&[(&NEW, fine.clone())]));
+    let fine = CallFacts::default();
+    let failed = failing(FailureKind::Retried);
+    let untested = comparison(&[(&OLD, fine.clone())]);
+    let tested = comparison(&[(&NEW, fine.clone())]);
     let refused = CallFacts { met_refusal: true, ..failed.clone() };
     assert_eq!(untested.with_rerun(&failed, Some(&failed), false), Blame::NewRevision);
     assert_eq!(untested.with_rerun(&failed, Some(&fine), true), Blame::Unclear);
