@@ -103,9 +103,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Log {
         let own_level = self.modules.most_verbose().and_then(|_| self.modules.of(&module()?));
         let is_in_a_call =
             || context.event_span(event).is_some_and(|span| matches!(span.name(), "reconcile" | "review"));
-        let is_complaint = level <= Level::WARN && event.metadata().target() != "guest" && is_in_a_call();
+        let is_host_warning = level <= Level::WARN && event.metadata().target() != "guest" && is_in_a_call();
         level <= own_level.map_or(self.level, LevelFilter::from)
-            && (!is_complaint || module().is_none_or(|module| self.modules.admit_complaint(&module)))
+            && (!is_host_warning || module().is_none_or(|module| self.modules.admit_warning(&module)))
     }
 
     fn on_event(&self, event: &Event, context: Context<S>) {

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 /// Below this size, sharing costs more than it saves.
 const SHARED_FROM_BYTES: usize = 2048;
 /// Each level of splitting reads the text once more.
-const DEEPEST_SPLIT: usize = 6;
+const MAX_SPLIT_DEPTH: usize = 6;
 const USUAL_MEMBERS: usize = 12;
 
 static SHARED: LazyLock<Mutex<HashMap<u64, Weak<Node>>>> = LazyLock::new(Mutex::default);
@@ -76,7 +76,7 @@ impl Json {
             Shape::Array(items) => Parts::Items(items.into_iter().map(child).collect()),
             Shape::Scalar => Parts::Whole(text.into()),
         };
-        let shape = if depth < DEEPEST_SPLIT { shape_of(text) } else { Shape::Scalar };
+        let shape = if depth < MAX_SPLIT_DEPTH { shape_of(text) } else { Shape::Scalar };
         // A whole object is not packed, since most reads want only its metadata.
         let packed = (depth > 0 && shape.has_only_small_parts()).then(|| Parts::packed(text)).flatten();
         let node = Arc::new(Node { hash, parts: packed.unwrap_or_else(|| split(shape)) });

@@ -146,7 +146,7 @@ impl Object {
         text
     }
 
-    pub(crate) fn is_spelt(&self, text: &str) -> bool {
+    pub(crate) fn equals_json(&self, text: &str) -> bool {
         json::is_same_object(self.json.view(), View::Text(text))
     }
 

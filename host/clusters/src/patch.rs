@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 const MAX_OPERATIONS: usize = 10_000;
 const MAX_COPIED_BYTES: usize = 3 << 20;
 /// The deepest nesting that serde_json reads. Far deeper values overflow the stack when they are printed or dropped.
-const DEEPEST: usize = 127;
+const MAX_DEPTH: usize = 127;
 
 const ORDER: &str = "$setElementOrder/";
 const REMOVALS: &str = "$deleteFromPrimitiveList/";
@@ -35,8 +35,8 @@ pub(crate) fn apply_operations(target: &mut Value, patch: Value) -> Result<(), S
         if copied > MAX_COPIED_BYTES {
             return Err(format!("a JSON patch may copy {MAX_COPIED_BYTES} bytes at most"));
         }
-        if placed.is_some_and(|value| operation.path().count() + depth(value) > DEEPEST) {
-            return Err(format!("an object may be {DEEPEST} levels deep at most"));
+        if placed.is_some_and(|value| operation.path().count() + depth(value) > MAX_DEPTH) {
+            return Err(format!("an object may be {MAX_DEPTH} levels deep at most"));
         }
         // The API server reads a missing member of an object as null.
         let read = match &operation {

@@ -19,10 +19,10 @@ const IDENTITY: [&str; 7] = [
     "/metadata/deletionTimestamp",
 ];
 const MAX_PATHS: usize = 64;
-const LONGEST_PATH: usize = 512;
-const DEEPEST_PATH: usize = 32;
+const MAX_PATH_BYTES: usize = 512;
+const MAX_PATH_DEPTH: usize = 32;
 const MAX_REMEMBERED: usize = 128;
-const LONGEST_REMEMBERED: usize = 256;
+const MAX_REMEMBERED_BYTES: usize = 256;
 
 /// Code names the same few paths in every reconcile. Each tracked read would otherwise parse and hold a tree of its
 /// own.
@@ -58,7 +58,7 @@ impl Paths {
     }
 
     fn remembered(known: &Remembered, pointers: &[String], more: &[&str]) -> Result<Self> {
-        if pointers.iter().map(|pointer| pointer.len() + 1).sum::<usize>() > LONGEST_REMEMBERED {
+        if pointers.iter().map(|pointer| pointer.len() + 1).sum::<usize>() > MAX_REMEMBERED_BYTES {
             return Self::from_pointers(pointers, more);
         }
         let mut known = known.lock();
@@ -77,9 +77,9 @@ impl Paths {
         }
         let mut root = Branch::default();
         for pointer in pointers.iter().map(String::as_str).chain(more.iter().copied()) {
-            if pointer.len() > LONGEST_PATH || pointer.matches('/').count() > DEEPEST_PATH {
+            if pointer.len() > MAX_PATH_BYTES || pointer.matches('/').count() > MAX_PATH_DEPTH {
                 return Err(Error::Invalid(format!(
-                    "a field path may have {LONGEST_PATH} bytes and {DEEPEST_PATH} parts"
+                    "a field path may have {MAX_PATH_BYTES} bytes and {MAX_PATH_DEPTH} parts"
                 )));
             }
             if !pointer.is_empty() && !pointer.starts_with('/') {
@@ -206,7 +206,7 @@ mod tests {
 
     #[test]
     fn members_named_like_the_wildcard_cost_no_more_than_others() {
-        let nested = format!("{}1{}", r#"{"*":"#.repeat(DEEPEST_PATH), "}".repeat(DEEPEST_PATH));
-        assert_eq!(Paths::parse(&["/*".repeat(DEEPEST_PATH)]).unwrap().select_from(&nested), nested);
+        let nested = format!("{}1{}", r#"{"*":"#.repeat(MAX_PATH_DEPTH), "}".repeat(MAX_PATH_DEPTH));
+        assert_eq!(Paths::parse(&["/*".repeat(MAX_PATH_DEPTH)]).unwrap().select_from(&nested), nested);
     }
 }

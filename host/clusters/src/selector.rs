@@ -26,7 +26,7 @@ enum Test {
     Below(i64),
 }
 
-const LONGEST_SELECTOR: usize = 64 << 10;
+const MAX_SELECTOR_BYTES: usize = 64 << 10;
 /// The only characters that the API server treats as whitespace in a selector.
 const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
 
@@ -75,8 +75,8 @@ impl FromStr for Selector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        if text.len() > LONGEST_SELECTOR {
-            return Err(Error::Invalid(format!("a label selector may be {LONGEST_SELECTOR} bytes long at most")));
+        if text.len() > MAX_SELECTOR_BYTES {
+            return Err(Error::Invalid(format!("a label selector may be {MAX_SELECTOR_BYTES} bytes long at most")));
         }
         if text.trim_matches(SPACES).is_empty() {
             return Ok(Self::default());

@@ -14,7 +14,7 @@ use crate::resource::with_query;
 use crate::{Cache, Cluster, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Target};
 
 /// The API server's own bound on a request.
-const LARGEST_BODY: usize = 3 << 20;
+const MAX_BODY_BYTES: usize = 3 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Mutation {
@@ -196,8 +196,8 @@ impl Write {
 }
 
 fn valid(body: &str) -> Result<String> {
-    if body.len() > LARGEST_BODY {
-        return Err(Error::Invalid(format!("the body has {} bytes; an API server takes {LARGEST_BODY}", body.len())));
+    if body.len() > MAX_BODY_BYTES {
+        return Err(Error::Invalid(format!("the body has {} bytes; an API server takes {MAX_BODY_BYTES}", body.len())));
     }
     serde_json::from_str::<IgnoredAny>(body)
         .map_err(|error| Error::Invalid(format!("the body is not JSON: {error}")))?;
@@ -219,7 +219,7 @@ impl Cluster {
         });
         if let (Mutation::Replace(_), Some((held, cache)), Some(reads), false) =
             (&write.mutation, &cached, reads, write.dry_run)
-            && str::from_utf8(&request.body).is_ok_and(|body| held.is_spelt(body))
+            && str::from_utf8(&request.body).is_ok_and(|body| held.equals_json(body))
             && let Ok(tracked) = cache.read(Target::One(held.key.clone()), Some(Paths::whole()), reads)
             && tracked.first().is_some_and(|tracked| Arc::ptr_eq(tracked, held))
         {
@@ -270,7 +270,7 @@ impl Cluster {
             return Ok(Written { object: (!deleted).then(|| text.into()), changed: !write.dry_run, mark });
         }
         let object = Arc::new(Object::to_cache(&members, kind)?);
-        let gone = if object.deleting { nothing_holds(text) } else { deleted };
+        let gone = if object.deleting { is_finalized(text) } else { deleted };
         tell(&object.key, &|cache| {
             if gone { cache.removed(&object.key, &object.uid) } else { cache.wrote(object.clone()) }
         });
@@ -282,7 +282,7 @@ impl Cluster {
 }
 
 /// Whether the server removed a terminating object with this answer. If unsure, it says no, and the watch will tell.
-fn nothing_holds(terminating: &str) -> bool {
+fn is_finalized(terminating: &str) -> bool {
     let object: Value = serde_json::from_str(terminating).unwrap_or_default();
     // A Namespace has finalizers in its spec too.
     let free = |part: &str| object[part]["finalizers"].as_array().is_none_or(Vec::is_empty);

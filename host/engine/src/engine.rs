@@ -15,7 +15,7 @@ use wasmfleet_sandbox::Sandbox;
 use crate::api::RevisionSpec;
 use crate::context::{HostContext, ModuleContext, Options};
 use crate::lifecycle::{
-    answer_inquiries, collect_unused_code, crds, election, keep_house, own_identity, presets, server_version,
+    answer_inquiries, collect_unused_code, crds, election, own_identity, presets, run_housekeeping, server_version,
     supervise_all,
 };
 use crate::queue::Position;
@@ -86,7 +86,7 @@ impl Engine {
         let host = self.host.clone();
         let drained = CancellationToken::new();
         let until = drained.clone();
-        let taking_part = self.host.spawn_vital(async move { election::take_part(&host, until).await });
+        let taking_part = self.host.spawn_critical(async move { election::take_part(&host, until).await });
         let presets_due = Notify::new();
         tokio::select! {
             () = self.serve(modules) => {}
@@ -133,9 +133,9 @@ impl Engine {
     }
 
     async fn serve(&self, modules: Arc<Cache>) {
-        let _collector = self.host.spawn_vital(collect_unused_code(self.host.clone()));
-        let _answerer = self.host.spawn_vital(answer_inquiries(self.host.clone()));
-        let _housekeeper = self.host.spawn_vital(keep_house(self.host.clone()));
+        let _collector = self.host.spawn_critical(collect_unused_code(self.host.clone()));
+        let _answerer = self.host.spawn_critical(answer_inquiries(self.host.clone()));
+        let _housekeeper = self.host.spawn_critical(run_housekeeping(self.host.clone()));
         supervise_all(&self.host, modules, &self.has_seen_modules).await;
         self.host.events.flush().await;
         if let Some(spans) = &self.host.spans {

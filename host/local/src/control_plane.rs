@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::credentials::{self, User, write_private};
 use crate::{Port, Process, Tools};
 
-const LONGEST_START: Duration = Duration::from_secs(180);
+const MAX_START_TIME: Duration = Duration::from_secs(180);
 /// Sockets in the plane's own folder, which etcd wants to look like `host:port`. It then has no port that other users
 /// of the machine could reach.
 const ETCD_CLIENTS: &str = "etcd:1";
@@ -202,8 +202,8 @@ impl ControlPlane {
             self.check_running()?;
             let log = || self.processes[0].log_tail();
             ensure!(
-                began.elapsed() < LONGEST_START,
-                "{what} of {} is not ready after {LONGEST_START:?}:\n{}",
+                began.elapsed() < MAX_START_TIME,
+                "{what} of {} is not ready after {MAX_START_TIME:?}:\n{}",
                 self.name,
                 log()
             );

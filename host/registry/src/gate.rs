@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Access;
 
-const LONGEST_HEAD: u64 = 64 << 10;
+const MAX_HEAD_BYTES: u64 = 64 << 10;
 /// The client reads manifests and error pages whole, however large they are.
 const OTHER_BYTES: u64 = 16 << 20;
 
@@ -80,7 +80,7 @@ impl Shared {
     async fn relay(&self, client: &mut BufReader<TcpStream>) -> Result<()> {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            if (&mut *client).take(LONGEST_HEAD.saturating_sub(head.len() as u64)).read_line(&mut head).await? == 0 {
+            if (&mut *client).take(MAX_HEAD_BYTES.saturating_sub(head.len() as u64)).read_line(&mut head).await? == 0 {
                 return Ok(());
             }
         }

@@ -6,7 +6,7 @@ use reqwest::{Certificate, Client, Proxy, Url};
 use serde::Deserialize;
 
 use crate::gate::Gate;
-use crate::registry::{SILENCE, USER_AGENT};
+use crate::registry::{READ_TIMEOUT, USER_AGENT};
 use crate::{Access, Credentials, Reference};
 
 pub(crate) const SIGSTORE_BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
@@ -84,8 +84,8 @@ async fn client(access: &Access, gate: &Gate) -> Result<Client> {
     let builder = Client::builder()
         .proxy(Proxy::all(&gate.url)?)
         .tls_certs_merge(certificates.collect::<reqwest::Result<Vec<_>>>()?)
-        .connect_timeout(SILENCE)
-        .read_timeout(SILENCE)
+        .connect_timeout(READ_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
         .user_agent(USER_AGENT);
     // Building the client blocks, since it reads the system's roots.
     Ok(tokio::task::spawn_blocking(|| builder.build()).await.map_err(|_| failure("has no client"))??)

@@ -25,12 +25,12 @@ const MANIFEST_TYPES: [&str; 4] = [
     "application/vnd.docker.distribution.manifest.list.v2+json",
 ];
 pub(crate) const USER_AGENT: &str = concat!("wasmfleet/", env!("CARGO_PKG_VERSION"));
-pub(crate) const SILENCE: Duration = Duration::from_secs(30);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// An upload gets a long timeout, since the client counts it as waiting for the answer.
-const LONGEST_UPLOAD: Duration = Duration::from_secs(1800);
-const LARGEST_SIGNATURE: usize = 64 << 10;
+const MAX_UPLOAD_TIME: Duration = Duration::from_secs(1800);
+const MAX_SIGNATURE_BYTES: usize = 64 << 10;
 const MAX_SIGNATURES: usize = 64;
-const LONGEST_CAUSE: usize = 400;
+const MAX_CAUSE_BYTES: usize = 400;
 
 /// How registries may be reached.
 #[derive(Clone, Default)]
@@ -85,11 +85,11 @@ pub struct Registry {
 
 impl Registry {
     pub async fn to_pull(reference: &Reference, credentials: Credentials, access: &Access) -> Result<Self> {
-        Self::open(reference, credentials, access, RegistryOperation::Pull, SILENCE).await
+        Self::open(reference, credentials, access, RegistryOperation::Pull, READ_TIMEOUT).await
     }
 
     pub async fn to_push(reference: &Reference, credentials: Credentials, access: &Access) -> Result<Self> {
-        Self::open(reference, credentials, access, RegistryOperation::Push, LONGEST_UPLOAD).await
+        Self::open(reference, credentials, access, RegistryOperation::Push, MAX_UPLOAD_TIME).await
     }
 
     async fn open(
@@ -106,7 +106,7 @@ impl Registry {
             protocol: ClientProtocol::HttpsExcept(access.plain_http.clone()),
             extra_root_certificates: access.certificates.iter().map(certificate).collect(),
             use_monolithic_push: true,
-            connect_timeout: Some(SILENCE),
+            connect_timeout: Some(READ_TIMEOUT),
             read_timeout: Some(timeout),
             https_proxy: Some(gate.url.clone()),
             http_proxy: Some(gate.url.clone()),
@@ -149,7 +149,7 @@ impl Registry {
     async fn add_plain_signatures(&self, proof: &mut Proof) -> Result<()> {
         for layer in self.layers(&self.tag_for(&proof.manifest_digest(), ".sig")).await? {
             if let Some(signature) = layer.annotations.get("dev.cosignproject.cosign/signature") {
-                proof.signatures.push(Signature::plain(&self.blob(&layer, LARGEST_SIGNATURE).await?, signature));
+                proof.signatures.push(Signature::plain(&self.blob(&layer, MAX_SIGNATURE_BYTES).await?, signature));
             }
         }
         Ok(())
@@ -162,7 +162,7 @@ impl Registry {
         for referrer in referrers.into_iter().rev().take(MAX_SIGNATURES) {
             let layers = self.layers(&self.reference.clone_with_digest(referrer.digest)).await?;
             if let Some(bundle) = layers.iter().find(|layer| layer.media_type.starts_with(SIGSTORE_BUNDLE)) {
-                proof.signatures.extend(Signature::in_bundle(&self.blob(bundle, LARGEST_SIGNATURE).await?));
+                proof.signatures.extend(Signature::in_bundle(&self.blob(bundle, MAX_SIGNATURE_BYTES).await?));
             }
         }
         Ok(())
@@ -212,7 +212,7 @@ impl Registry {
             .layers
             .into_iter()
             .rev()
-            .filter(|layer| layer.size <= LARGEST_SIGNATURE)
+            .filter(|layer| layer.size <= MAX_SIGNATURE_BYTES)
             .take(MAX_SIGNATURES)
             .collect())
     }
@@ -270,6 +270,6 @@ impl Registry {
             OciDistributionError::GenericError(Some(cause)) => cause,
             other => with_causes(&other),
         };
-        anyhow!("{}", &cause[..cause.floor_char_boundary(LONGEST_CAUSE)])
+        anyhow!("{}", &cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)])
     }
 }

@@ -16,7 +16,7 @@ use crate::{LoadError, Machine};
 /// The argument that makes the host's binary act as the compiler.
 pub const COMPILE_COMMAND: &str = "compile-stdin";
 
-const LONGEST_COMPILE: Duration = Duration::from_secs(300);
+const MAX_COMPILE_TIME: Duration = Duration::from_secs(300);
 const MEMORY_VARIABLE: &str = "WASMFLEET_COMPILER_MEMORY";
 /// The compiler's threads are limited because each takes memory of its own.
 const MAX_THREADS: usize = 4;
@@ -41,7 +41,7 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub fn new(program: PathBuf, machine: &Machine) -> Self {
         let (at_once, memory) = machine.compilers();
-        Self { program, slots: Semaphore::new(at_once), memory, longest: LONGEST_COMPILE }
+        Self { program, slots: Semaphore::new(at_once), memory, longest: MAX_COMPILE_TIME }
     }
 
     pub async fn compile(&self, wasm: &[u8]) -> Result<NativeCode, LoadError> {
@@ -84,7 +84,7 @@ pub fn compile_stdin() -> ExitCode {
     let compile = || -> wasmtime::Result<_> {
         lower_limit(Resource::Data, std::env::var(MEMORY_VARIABLE)?.parse()?)?;
         // Ends a compile whose parent was killed.
-        lower_limit(Resource::Cpu, LONGEST_COMPILE.as_secs() * threads() as u64)?;
+        lower_limit(Resource::Cpu, MAX_COMPILE_TIME.as_secs() * threads() as u64)?;
         let mut wasm = Vec::new();
         std::io::stdin().read_to_end(&mut wasm)?;
         match wasmtime::Engine::new(&crate::config())?.precompile_component(&wasm) {

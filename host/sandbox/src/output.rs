@@ -13,11 +13,11 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use crate::abi::Level;
 use crate::{Host, async_trait};
 
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE_BYTES: usize = 4096;
 const KEPT_TAIL: usize = 16 << 10;
 /// A guest is told to write `KEPT_TAIL` at most, and nothing can interrupt a write.
-const LARGEST_WRITE: usize = 256 << 10;
-const LONGEST_CAUSE: usize = 1000;
+const MAX_WRITE_BYTES: usize = 256 << 10;
+const MAX_CAUSE_BYTES: usize = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Output {
@@ -38,11 +38,11 @@ impl Output {
     }
 
     fn push(&self, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(LARGEST_WRITE)];
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(LONGEST_LINE)) {
+        let bytes = &bytes[..bytes.len().min(MAX_WRITE_BYTES)];
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(MAX_LINE_BYTES)) {
             let mut text = self.text.lock();
             text.line.extend_from_slice(piece);
-            let complete = piece.ends_with(b"\n") || text.line.len() >= LONGEST_LINE;
+            let complete = piece.ends_with(b"\n") || text.line.len() >= MAX_LINE_BYTES;
             drop(text);
             if complete {
                 self.flush_line();
@@ -68,14 +68,14 @@ impl Output {
         let tail = &self.text.lock().tail;
         let start = match tail.find("panic") {
             Some(panic) => tail[..panic].rfind('\n').map_or(0, |newline| newline + 1),
-            None => tail.ceil_char_boundary(tail.len().saturating_sub(LONGEST_CAUSE)),
+            None => tail.ceil_char_boundary(tail.len().saturating_sub(MAX_CAUSE_BYTES)),
         };
         Some(tail[start..].trim().to_owned()).filter(|words| !words.is_empty())
     }
 }
 
 pub(crate) fn shorten(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_CAUSE)]
+    &text[..text.floor_char_boundary(MAX_CAUSE_BYTES)]
 }
 
 impl IsTerminal for Output {

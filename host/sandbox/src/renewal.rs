@@ -18,7 +18,7 @@ use crate::native::code_cache;
 /// A burst is over when so many periods in a row have had far fewer calls at once.
 const QUIET_PERIODS: usize = 3;
 /// A rise by fewer calls than this is no burst.
-const SMALLEST_BURST: usize = 4;
+const MIN_BURST: usize = 4;
 
 /// A component as it is loaded in the newest pool.
 pub(crate) type Current = Mutex<Arc<Loaded>>;
@@ -38,7 +38,7 @@ impl Demand {
     }
 
     fn has_fallen(&self) -> bool {
-        self.latest.iter().all(|peak| 2 * peak + SMALLEST_BURST <= self.highest)
+        self.latest.iter().all(|peak| 2 * peak + MIN_BURST <= self.highest)
     }
 }
 

@@ -2,17 +2,17 @@
 
 use crate::abi::{Change, Cluster, Endpoint, Error, Failure, Kind, Operation, Query, SecretKey, Verdict};
 
-const LONGEST_NAME: usize = 1024;
-const LONGEST_ENDPOINT: usize = 16 << 10;
+const MAX_NAME_LENGTH: usize = 1024;
+const MAX_ENDPOINT_BYTES: usize = 16 << 10;
 /// The limit for a selector, for options, and for a query's field paths together.
-const LONGEST_SETTING: usize = 64 << 10;
+const MAX_SETTING_BYTES: usize = 64 << 10;
 /// Far more than is ever shown, so that a Secret in the part that is shown is still recognised.
-const LONGEST_TEXT: usize = 64 << 10;
+const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_FIELDS: usize = 64;
 const MAX_OPERATIONS: usize = 20_000;
-const LARGEST_JSON: usize = 8 << 20;
+const MAX_JSON_BYTES: usize = 8 << 20;
 /// Parsers stop at 128, and the host puts a few levels of its own around a guest's JSON.
-const DEEPEST_JSON: usize = 120;
+const MAX_JSON_DEPTH: usize = 120;
 /// A parsed value can take eighty times the bytes of its text.
 const MAX_VALUES: usize = 500_000;
 pub(crate) const MAX_RANDOM_BYTES: u32 = 1 << 20;
@@ -26,15 +26,15 @@ fn at_most(longest: usize, what: &str, bytes: usize) -> Checked {
 }
 
 pub(crate) fn names<'a>(names: impl IntoIterator<Item = &'a String>) -> Checked {
-    names.into_iter().try_for_each(|name| at_most(LONGEST_NAME, "a name", name.len()))
+    names.into_iter().try_for_each(|name| at_most(MAX_NAME_LENGTH, "a name", name.len()))
 }
 
 pub(crate) fn selector(selector: &str) -> Checked {
-    at_most(LONGEST_SETTING, "a selector", selector.len())
+    at_most(MAX_SETTING_BYTES, "a selector", selector.len())
 }
 
 fn options(options: &Option<String>) -> Checked {
-    at_most(LONGEST_SETTING, "the JSON of the options", options.as_ref().map_or(0, String::len))
+    at_most(MAX_SETTING_BYTES, "the JSON of the options", options.as_ref().map_or(0, String::len))
 }
 
 fn weight(texts: &[String]) -> usize {
@@ -42,7 +42,7 @@ fn weight(texts: &[String]) -> usize {
 }
 
 fn paths(paths: &[String]) -> Checked {
-    at_most(LONGEST_SETTING, "a list of field paths", weight(paths))
+    at_most(MAX_SETTING_BYTES, "a list of field paths", weight(paths))
 }
 
 pub(crate) fn kind(kind: &Kind) -> Checked {
@@ -57,7 +57,7 @@ pub(crate) fn cluster(cluster: &Cluster) -> Checked {
         Cluster::Kubeconfig(at) => secret(at),
         Cluster::Endpoint(endpoint) => {
             endpoint.ca.iter().chain([&endpoint.token]).try_for_each(secret)?;
-            at_most(LONGEST_ENDPOINT, "an endpoint", endpoint_bytes(endpoint))
+            at_most(MAX_ENDPOINT_BYTES, "an endpoint", endpoint_bytes(endpoint))
         }
     }
 }
@@ -114,8 +114,8 @@ pub(crate) fn json(what: &str, text: &str) -> Checked {
 /// The number of values in JSON that is safe to parse, or else the end of a sentence about it. Syntax is not checked.
 pub fn measure_json(text: &str) -> Result<usize, String> {
     let bytes = text.as_bytes();
-    if bytes.len() > LARGEST_JSON {
-        return Err(format!("has {} bytes, and may have {LARGEST_JSON}", bytes.len()));
+    if bytes.len() > MAX_JSON_BYTES {
+        return Err(format!("has {} bytes, and may have {MAX_JSON_BYTES}", bytes.len()));
     }
     let mut at = 0;
     let mut is_quoted = false;
@@ -126,7 +126,9 @@ pub fn measure_json(text: &str) -> Result<usize, String> {
             b'"' => is_quoted = !is_quoted,
             b'\\' if is_quoted => at += 1,
             _ if is_quoted => {}
-            b'[' | b'{' if depth == DEEPEST_JSON => return Err(format!("is nested deeper than {DEEPEST_JSON} levels")),
+            b'[' | b'{' if depth == MAX_JSON_DEPTH => {
+                return Err(format!("is nested deeper than {MAX_JSON_DEPTH} levels"));
+            }
             b'[' | b'{' => {
                 depth += 1;
                 values += 1;
@@ -141,8 +143,8 @@ pub fn measure_json(text: &str) -> Result<usize, String> {
 }
 
 pub(crate) fn cut(mut text: String) -> String {
-    if text.len() > LONGEST_TEXT {
-        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+    if text.len() > MAX_TEXT_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         text.shrink_to_fit();
     }
     text
@@ -154,7 +156,7 @@ pub(crate) fn log_fields(fields: Vec<(String, String)>) -> Vec<(String, String)>
     let fits = |(name, value): &(String, String)| {
         let before = used;
         used += name.len() + value.len();
-        before < LONGEST_TEXT
+        before < MAX_TEXT_BYTES
     };
     fields.into_iter().take(MAX_FIELDS).take_while(fits).map(|(name, value)| (cut(name), cut(value))).collect()
 }
@@ -195,10 +197,10 @@ mod tests {
     #[test]
     fn json_is_measured_by_its_structure_and_not_by_what_its_strings_hold() {
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-        assert!(measure_json(&nested(DEEPEST_JSON)).is_ok());
-        assert!(measure_json(&nested(DEEPEST_JSON + 1)).unwrap_err().contains("nested"));
+        assert!(measure_json(&nested(MAX_JSON_DEPTH)).is_ok());
+        assert!(measure_json(&nested(MAX_JSON_DEPTH + 1)).unwrap_err().contains("nested"));
         assert_eq!(measure_json(&format!(r#"{{"a":"\"{},","b":[1,2]}}"#, "[".repeat(500))), Ok(5));
         // The quote after an escaped backslash does end the string.
-        assert!(measure_json(&format!(r#"["\\",{}]"#, nested(DEEPEST_JSON))).is_err());
+        assert!(measure_json(&format!(r#"["\\",{}]"#, nested(MAX_JSON_DEPTH))).is_err());
     }
 }

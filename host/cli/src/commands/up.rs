@@ -16,7 +16,7 @@ use crate::{bundle, output};
 
 const HUB: &str = "hub";
 const HEARTBEAT_SECONDS: u16 = 15;
-const LONGEST_STEP: Duration = Duration::from_secs(300);
+const MAX_STEP_TIME: Duration = Duration::from_secs(300);
 const DRAIN_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -149,8 +149,8 @@ impl Fleet {
             let name = &self.planes[index].name;
             let log = || self.hosts[index].0.log_tail();
             ensure!(
-                began.elapsed() < LONGEST_STEP,
-                "{name} did not {step} within {LONGEST_STEP:?}. Its host's log ends:\n{}",
+                began.elapsed() < MAX_STEP_TIME,
+                "{name} did not {step} within {MAX_STEP_TIME:?}. Its host's log ends:\n{}",
                 log()
             );
             tokio::time::sleep(Duration::from_millis(100)).await;

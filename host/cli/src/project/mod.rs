@@ -109,7 +109,7 @@ impl Project {
 
 /// What a person may have edited in this folder, and when.
 pub fn files(dir: &Path) -> BTreeMap<PathBuf, SystemTime> {
-    const DEEPEST: usize = 16;
+    const MAX_DEPTH: usize = 16;
     const MADE_BY_TOOLS: [&str; 6] =
         ["target", "node_modules", "__pycache__", "venv", "Cargo.lock", "package-lock.json"];
     let is_theirs = |name: &str| !name.starts_with('.') && !name.ends_with('~') && !MADE_BY_TOOLS.contains(&name);
@@ -120,7 +120,7 @@ pub fn files(dir: &Path) -> BTreeMap<PathBuf, SystemTime> {
         for path in entries.filter(|entry| is_theirs(&entry.file_name().to_string_lossy())).map(|entry| entry.path()) {
             match path.metadata() {
                 Ok(metadata) if metadata.is_dir() => {
-                    if depth < DEEPEST {
+                    if depth < MAX_DEPTH {
                         folders.push((path, depth + 1));
                     }
                 }

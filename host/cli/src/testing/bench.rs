@@ -21,7 +21,7 @@ use crate::{bundle, component};
 
 /// The user that sets up and cleans up, whose requests no policy reviews. The garbage collector is the same user.
 const KEEPER: User = User::ControllerManager;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Subject {
     pub name: String,
@@ -62,7 +62,7 @@ impl Bench {
         let harness = Harness::new(clusters, component::sandbox()?, options(), &name, &spec, &guest).await?;
         plane.start_controllers(&tools)?;
         if spec.policies.iter().any(|attachment| attachment.point == ADMISSION) {
-            until_webhooks_are_heard(&world).await?;
+            until_webhooks_are_loaded(&world).await?;
         }
         world.remember().await?;
         Ok(Self { harness, spec, world, _plane: plane, _dir: dir })
@@ -72,7 +72,7 @@ impl Bench {
 fn options() -> Options {
     Options {
         name: "test".into(),
-        answers_within: LONGEST_WAIT,
+        answers_within: MAX_WAIT,
         election: None,
         log_levels: Default::default(),
         tracing: None,
@@ -81,7 +81,7 @@ fn options() -> Options {
         builtins: bundle::BUILTINS,
         presets: Vec::new(),
         preset_objects: Vec::new(),
-        recheck_period: LONGEST_WAIT,
+        recheck_period: MAX_WAIT,
         sources: Default::default(),
         keep_unused_code: Duration::MAX,
         webhook: WebhookOptions {
@@ -100,7 +100,7 @@ fn options() -> Options {
 
 /// The API server loads webhooks late, but in order. So once it calls a probe webhook that was registered after the
 /// guest's, it has the guest's too.
-async fn until_webhooks_are_heard(world: &World) -> Result<()> {
+async fn until_webhooks_are_loaded(world: &World) -> Result<()> {
     let closed = Port::reserve()?;
     for (kind, name) in [
         ("ValidatingWebhookConfiguration", "validating.test.wasmfleet.dev"),
@@ -123,7 +123,7 @@ async fn until_webhooks_are_heard(world: &World) -> Result<()> {
             wasmfleet_clusters::Mutation::Create(json!({"metadata": {"name": name, "labels": {name: ""}}}).to_string());
         let probe = Write { dry_run: true, ..maps.write(Some(name), probe) };
         while !maps.send(probe.clone()).await.is_err_and(|error| error.to_string().contains("failed calling webhook")) {
-            ensure!(began.elapsed() < LONGEST_WAIT, "the API server does not hear of the webhooks");
+            ensure!(began.elapsed() < MAX_WAIT, "the API server does not hear of the webhooks");
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }

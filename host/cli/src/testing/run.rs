@@ -19,7 +19,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// How long a cache lags. This is short, or the backoff of a key that fails meanwhile would outlast the run.
 const LAGGING: Duration = Duration::from_millis(20);
 const MAX_WRITES_OF_A_KEY: usize = 200;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 /// For a deletion that Kubernetes is working on, and that a finalizer may hold for good.
 const DELETION_TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(5);
@@ -47,7 +47,7 @@ pub struct Run<'a> {
 }
 
 /// Waits until the caches are current, and the garbage collector has nothing left to do.
-async fn calm(world: &World, harness: &Harness, lagging: Option<&Kind>) -> Result<State> {
+async fn wait_until_idle(world: &World, harness: &Harness, lagging: Option<&Kind>) -> Result<State> {
     let began = Instant::now();
     loop {
         let mut caches = harness.caches();
@@ -57,7 +57,7 @@ async fn calm(world: &World, harness: &Harness, lagging: Option<&Kind>) -> Resul
         let behind = caches.iter().find(|cache| !agrees_with(cache, &lists[&cache.subject().kind]));
         match (behind, world.orphan(&lists, &state)) {
             (None, None) => return Ok(state),
-            _ if began.elapsed() < LONGEST_WAIT => tokio::time::sleep(POLL.max(began.elapsed() / 10)).await,
+            _ if began.elapsed() < MAX_WAIT => tokio::time::sleep(POLL.max(began.elapsed() / 10)).await,
             (Some(cache), _) => bail!("the watch of {} does not catch up", cache.subject()),
             (_, Some((kind, _, key))) => {
                 bail!("the {kind} {key} has an owner that does not exist, and the garbage collector leaves it")
@@ -91,7 +91,7 @@ fn is_being_emptied(object: &Value) -> bool {
 impl<'a> Run<'a> {
     pub async fn play(world: &'a mut World, harness: &'a Harness, case: &Case, mut plan: Plan) -> Result<Self> {
         world.reset().await?;
-        calm(world, harness, None).await?;
+        wait_until_idle(world, harness, None).await?;
         let hold = async |kind: Option<&Kind>| {
             let caches = harness.caches();
             futures::future::join_all(
@@ -103,7 +103,7 @@ impl<'a> Run<'a> {
         for object in &case.given {
             world.apply(&world.keeper.clone(), object).await?;
         }
-        calm(world, harness, plan.lagging.as_ref()).await?;
+        wait_until_idle(world, harness, plan.lagging.as_ref()).await?;
         let session = harness.start(case.config.as_ref().map(|config| &config.values), plan.disturbance.take()).await;
         let session = session.map_err(|error| case.config.iter().fold(error, |error, config| config.blame(error)))?;
         session.skip(if plan.later { SETTLING } else { Duration::ZERO });
@@ -158,7 +158,7 @@ impl<'a> Run<'a> {
         let mut writes_before = self.session.sent().await.len();
         let mut last_reconcile = Instant::now();
         loop {
-            let state = calm(self.world, self.harness, self.lagging.as_ref()).await?;
+            let state = wait_until_idle(self.world, self.harness, self.lagging.as_ref()).await?;
             if self.run_due_keys(writes_before).await? {
                 last_reconcile = Instant::now();
             } else if state.values().any(is_being_emptied) && last_reconcile.elapsed() < DELETION_TIMEOUT {
@@ -191,7 +191,7 @@ impl<'a> Run<'a> {
             );
             if self.session.is_interrupted().await {
                 self.delete_primary().await?;
-                calm(self.world, self.harness, None).await?;
+                wait_until_idle(self.world, self.harness, None).await?;
                 self.session.restart().await?;
                 self.reports.clear();
             }

@@ -13,7 +13,7 @@ use super::pattern::has;
 use crate::commands::run::DEFAULT_NAMESPACE;
 use crate::document::Document;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// The kind, its group and the key, since an object is the same at each version.
 pub type Id = (String, String, ObjectKey);
@@ -54,7 +54,7 @@ fn without_server_fields(mut object: Value) -> Value {
 }
 
 /// The API server makes and renews some objects by itself, and the host has its own.
-fn is_scenery(object: &Value) -> bool {
+fn is_system_object(object: &Value) -> bool {
     let managers = object["metadata"]["managedFields"].as_array().filter(|managers| !managers.is_empty());
     object["metadata"]["namespace"] == DEFAULT_NAMESPACE
         || managers.is_some_and(|managers| managers.iter().all(|entry| entry["manager"] == "kube-apiserver"))
@@ -86,7 +86,7 @@ impl World {
             let kind =
                 Kind::new(format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"]));
             while let Err(error) = self.keeper.resolve(&kind, None).await {
-                ensure!(began.elapsed() < LONGEST_WAIT, crd.error(error));
+                ensure!(began.elapsed() < MAX_WAIT, crd.error(error));
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         }
@@ -134,7 +134,9 @@ impl World {
             state.entry(id.clone()).or_default();
         }
         let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
-        state.retain(|id, object| !is_scenery(object) && self.original.get(id).map(version) != Some(version(object)));
+        state.retain(|id, object| {
+            !is_system_object(object) && self.original.get(id).map(version) != Some(version(object))
+        });
         state
     }
 
@@ -227,7 +229,7 @@ impl World {
                 last_error = self.undo(id, object).await.err().or(last_error);
             }
             ensure!(
-                began.elapsed() < LONGEST_WAIT,
+                began.elapsed() < MAX_WAIT,
                 "cannot clear away the {kind} {key}: {}",
                 last_error.map(|error| error.to_string()).unwrap_or_default()
             );

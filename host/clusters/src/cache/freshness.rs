@@ -59,12 +59,12 @@ impl Freshness {
     }
 
     /// Starts a new epoch, since what has been read so far may have been wrong.
-    pub fn disown_reads(&self) {
+    pub fn invalidate_reads(&self) {
         self.proof.send_modify(|proof| proof.epoch += 1);
     }
 
     /// Whether the reads of that epoch were current. Waits until that is known.
-    async fn vouches_for(&self, epoch: u64) -> bool {
+    async fn was_current(&self, epoch: u64) -> bool {
         let asked = Instant::now();
         let is_decided = |proof: &Proof| proof.epoch != epoch || proof.covers(asked);
         let mut proof = self.proof.subscribe();
@@ -94,7 +94,7 @@ impl Reads {
             let cache = cache.upgrade().ok_or_else(|| Error::NotSynced("a watch that was read has closed".into()))?;
             cache.recovered.listen(self, cache.clone())?;
             cache.check()?;
-            match tokio::time::timeout(timeout, cache.freshness.vouches_for(epoch)).await {
+            match tokio::time::timeout(timeout, cache.freshness.was_current(epoch)).await {
                 Ok(true) => Ok(()),
                 Ok(false) => {
                     // The cache may have recovered before the listening began.
@@ -129,15 +129,15 @@ mod tests {
     async fn a_read_is_vouched_for_only_by_a_recent_proof_in_its_own_epoch() {
         let freshness = Freshness::default();
         freshness.prove(Instant::now());
-        assert_eq!(freshness.vouches_for(0).now_or_never(), Some(true));
+        assert_eq!(freshness.was_current(0).now_or_never(), Some(true));
         assert!(freshness.until_check_is_wanted().now_or_never().is_none());
 
         tokio::time::advance(2 * USUAL_LAG).await;
-        assert_eq!(freshness.vouches_for(0).now_or_never(), None);
+        assert_eq!(freshness.was_current(0).now_or_never(), None);
         assert!(freshness.until_check_is_wanted().now_or_never().is_some());
 
-        freshness.disown_reads();
+        freshness.invalidate_reads();
         freshness.prove(Instant::now());
-        assert_eq!([0, 1].map(|epoch| freshness.vouches_for(epoch).now_or_never()), [Some(false), Some(true)]);
+        assert_eq!([0, 1].map(|epoch| freshness.was_current(epoch).now_or_never()), [Some(false), Some(true)]);
     }
 }

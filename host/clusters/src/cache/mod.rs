@@ -254,7 +254,7 @@ impl Cache {
 
     pub(crate) fn begin_list(&self) {
         self.handle(WatchEvent::ListStarted);
-        self.freshness.disown_reads();
+        self.freshness.invalidate_reads();
         self.contents.lock().store.begin_list();
     }
 

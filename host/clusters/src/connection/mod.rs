@@ -42,13 +42,13 @@ use crate::{ApiError, Backoff, Error, Result, Settings, with_causes};
 const USER_AGENT: &str = concat!("wasmfleet/", env!("CARGO_PKG_VERSION"));
 const REQUESTS_IN_FLIGHT: usize = 64;
 const MAX_TRIES: u32 = 4;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(5);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
 /// A request that takes this long starts a check of whether the server answers at all.
 const SLOW: Duration = Duration::from_secs(1);
-const LONGEST_CHECK: Duration = Duration::from_secs(5);
+const MAX_CHECK_TIME: Duration = Duration::from_secs(5);
 const CHECK_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(3) };
-const LARGEST_ANSWER: usize = 1 << 30;
-const LARGEST_PROBE_ANSWER: usize = 1 << 20;
+const MAX_ANSWER_BYTES: usize = 1 << 30;
+const MAX_PROBE_ANSWER_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Request {
@@ -131,10 +131,10 @@ impl Connection {
     ///
     /// Boxed, like the others here. Callers nest these futures many levels deep, on a guest's small stack.
     pub fn call(self: &Arc<Self>, request: Request) -> BoxFuture<'_, Result<Response<Bytes>>> {
-        Box::pin(self.call_patiently(request))
+        Box::pin(self.call_with_retries(request))
     }
 
-    async fn call_patiently(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
+    async fn call_with_retries(self: &Arc<Self>, request: Request) -> Result<Response<Bytes>> {
         let mut tries = 0;
         let mut unclear = None;
         loop {
@@ -144,7 +144,7 @@ impl Connection {
             if request.is_fenced {
                 self.settings.fence.admit()?;
             }
-            let exchange = self.watched(self.exchange(&request, LARGEST_ANSWER));
+            let exchange = self.watched(self.exchange(&request, MAX_ANSWER_BYTES));
             let mut exchange = std::pin::pin!(exchange);
             // A write that has been sent is waited for, so that its key stays busy while it could still land. Its extra
             // time for webhooks is only for a server that answers, or a frozen one would outlast the host's drain.
@@ -181,7 +181,7 @@ impl Connection {
             if response.status().is_success() {
                 return Ok(response.into_body());
             }
-            let response = self.collect(response, LARGEST_PROBE_ANSWER).await?;
+            let response = self.collect(response, MAX_PROBE_ANSWER_BYTES).await?;
             Err(self.refusal(response.status(), response.body()))
         };
         Box::pin(self.unless_down(self.watched(self.within(request.timeout, open)))).await
@@ -194,7 +194,7 @@ impl Connection {
     }
 
     async fn ask(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
-        let answer = self.exchange(&Request::get(path, timeout), LARGEST_PROBE_ANSWER).await;
+        let answer = self.exchange(&Request::get(path, timeout), MAX_PROBE_ANSWER_BYTES).await;
         if answer.is_err() {
             *self.session.lock() = None;
             return answer;
@@ -397,7 +397,7 @@ async fn when_slow<T>(work: impl Future<Output = T>, notice: impl FnOnce()) -> T
 async fn check_until_up(connection: Weak<Connection>) {
     for failures in 1.. {
         let Some(connection) = connection.upgrade() else { return };
-        let check = connection.ask("/version".into(), connection.settings.request_timeout.min(LONGEST_CHECK));
+        let check = connection.ask("/version".into(), connection.settings.request_timeout.min(MAX_CHECK_TIME));
         match when_slow(check, || connection.stalled.send_modify(|stalled| *stalled = true)).await {
             Ok(_) => return connection.checking.store(false, Ordering::Release),
             // The first try may have met a dead pooled connection. The second dials afresh.
@@ -425,5 +425,5 @@ fn retry_after(response: &Response<Bytes>) -> Option<Duration> {
         status if status.is_server_error() => asked?,
         _ => return None,
     };
-    Some(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER))
+    Some(Duration::from_secs(seconds).min(MAX_RETRY_AFTER))
 }

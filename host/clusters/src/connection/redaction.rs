@@ -6,12 +6,12 @@ use serde_json::Value;
 use crate::ApiError;
 
 /// A shorter token guards nothing, and would be found in ordinary words.
-const SHORTEST_SECRET: usize = 8;
+const MIN_SECRET_BYTES: usize = 8;
 const MARK: &str = "[redacted]";
 
 /// `token` is None for a kubeconfig file, whose token is the client's own affair and may rotate.
 pub(super) fn text(text: &str, token: Option<&str>) -> String {
-    let token = token.filter(|token| token.len() >= SHORTEST_SECRET);
+    let token = token.filter(|token| token.len() >= MIN_SECRET_BYTES);
     let text = token.map_or_else(|| text.to_owned(), |token| text.replace(token, MARK));
     // A backslash counts as a part of the token, since JSON may escape some of its characters.
     let is_in_token = |c: char| c.is_ascii_alphanumeric() || r"-._~+/=\".contains(c);

@@ -77,7 +77,7 @@ pub(super) fn vanished(old: &Catalog, new: &Catalog) -> Vec<String> {
 }
 
 /// None if the host may not read it, or the server has no such API.
-fn unless_barred<T>(result: Result<T>) -> Result<Option<T>> {
+fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
         result => result.map(Some),
@@ -128,7 +128,7 @@ impl Discovery {
         }
         let vanished = self.vanished.lock().clone();
         let mut suspects = vanished.clone();
-        match unless_barred(self.crd_names().await)? {
+        match unless_forbidden(self.crd_names().await)? {
             Some(names) => {
                 let listed: BTreeSet<_> =
                     catalog.resources.iter().map(|(kind, resource)| crd_name(&resource.plural, kind)).collect();
@@ -147,7 +147,7 @@ impl Discovery {
                 Err(error) => return Err(error),
             }
         }
-        let aggregated = unless_barred(self.aggregated_groups().await)?.unwrap_or_default();
+        let aggregated = unless_forbidden(self.aggregated_groups().await)?.unwrap_or_default();
         unlisted.groups.extend(aggregated.into_iter().filter(|group| !catalog.groups.contains(group)));
         if unlisted.is_empty() {
             confirmation.0 = Arc::downgrade(catalog);

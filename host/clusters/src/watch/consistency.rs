@@ -149,7 +149,7 @@ impl Watcher {
             // Reads are invalidated even if the cache has now caught up, since a reconcile may have read it just
             // before.
             if began.elapsed() >= IN_FLIGHT {
-                self.cache.freshness.disown_reads();
+                self.cache.freshness.invalidate_reads();
             }
             let Some(missed) = differences.marks.keys().next() else { return Ok(()) };
             // A watch that is working through a backlog, or is held back on purpose, has not stalled.

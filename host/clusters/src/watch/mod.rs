@@ -27,7 +27,7 @@ use crate::resource::with_query;
 use crate::{Cache, Error, Object, ObjectKey, Resource, Result, Scope, Settings};
 
 /// No object comes near this, so a longer line is not an event.
-const LONGEST_EVENT: usize = 32 << 20;
+const MAX_EVENT_BYTES: usize = 32 << 20;
 
 pub(crate) struct Watcher {
     pub connection: Arc<Connection>,
@@ -79,11 +79,11 @@ impl Watcher {
                 Err(End::Failed(Error::Other("the host has panicked in this watch".into())))
             });
             let restart = Restart::after(end, self.cache.is_synced().then(|| began.elapsed()), failures);
-            let least_wait = restart.least_wait;
+            let min_wait = restart.min_wait;
             failures = restart.failures;
             self.prepare(restart);
-            if failures > 0 || !least_wait.is_zero() {
-                let wait = futures::future::join(BACKOFF.wait(failures), tokio::time::sleep(least_wait));
+            if failures > 0 || !min_wait.is_zero() {
+                let wait = futures::future::join(BACKOFF.wait(failures), tokio::time::sleep(min_wait));
                 if let Err(down) = self.connection.unless_down(wait.map(Ok)).await {
                     self.cache.handle(WatchEvent::Failed(down));
                     self.connection.up().await;
@@ -198,8 +198,8 @@ impl Watcher {
                 if line.ends_with(b"\n") {
                     let _open = self.cache.gate.read().await;
                     self.apply(&std::mem::take(&mut line))?;
-                } else if line.len() > LONGEST_EVENT {
-                    return Err(Error::Other(format!("a watch event is longer than {LONGEST_EVENT} bytes")));
+                } else if line.len() > MAX_EVENT_BYTES {
+                    return Err(Error::Other(format!("a watch event is longer than {MAX_EVENT_BYTES} bytes")));
                 }
             }
         }
@@ -225,7 +225,7 @@ impl Watcher {
         let mut progress = self.progress.lock();
         progress.position = Some(version);
         if !self.cache.is_synced() && changed.is_some() {
-            self.cache.freshness.disown_reads();
+            self.cache.freshness.invalidate_reads();
         }
         if let Some(changed) = changed {
             if let Some(events) = &mut progress.events {

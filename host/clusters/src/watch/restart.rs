@@ -64,14 +64,14 @@ pub(super) struct Restart {
     /// The failures in a row, with this one, which set the backoff.
     pub failures: u32,
     /// How long the server has asked to be left alone.
-    pub least_wait: Duration,
+    pub min_wait: Duration,
 }
 
 impl Restart {
     /// `synced_for` is how long the run lasted, if its cache was current when it ended.
     pub fn after(end: End, synced_for: Option<Duration>, earlier_failures: u32) -> Self {
         let has_worked = synced_for.is_some_and(|lasted| lasted > SHORT_LIVED);
-        let least_wait = if let End::Interrupted(cause) = &end { retry_after(cause) } else { Duration::ZERO };
+        let min_wait = if let End::Interrupted(cause) = &end { retry_after(cause) } else { Duration::ZERO };
         let (event, relist) = match end {
             End::Interrupted(cause) => (WatchEvent::Interrupted(cause), None),
             // One dropped connection is opened again at once. Only a watch that stays shut makes reads fail.
@@ -80,7 +80,7 @@ impl Restart {
             End::Expired => (WatchEvent::Expired, Some(Relist::Expired)),
             End::Stale(reason, cause) => (WatchEvent::FoundStale(cause), Some(reason)),
         };
-        Self { event, relist, failures: if has_worked { 0 } else { earlier_failures + 1 }, least_wait }
+        Self { event, relist, failures: if has_worked { 0 } else { earlier_failures + 1 }, min_wait }
     }
 }
 
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_server_that_is_busy_is_left_alone_for_as_long_as_it_asks_within_reason() {
-        let wait = |details| Restart::after(answer(429, details).into(), WORKED, 0).least_wait.as_secs();
+        let wait = |details| Restart::after(answer(429, details).into(), WORKED, 0).min_wait.as_secs();
         assert_eq!([r#"{"retryAfterSeconds": 7}"#, r#"{"retryAfterSeconds": 9999}"#, ""].map(wait), [7, 15, 1]);
         assert!(matches!(Restart::after(answer(429, "").into(), WORKED, 0).event, WatchEvent::Interrupted(_)));
     }

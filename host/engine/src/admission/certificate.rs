@@ -19,11 +19,11 @@ use wasmfleet_clusters::{Kind, ObjectKey, Reads, Target};
 use crate::context::HostContext;
 
 const ISSUED: &str = "wasmfleet.dev/issued";
-const LONGEST_OVERLAP: Duration = Duration::from_secs(600);
+const MAX_OVERLAP: Duration = Duration::from_secs(600);
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const RETRY: Duration = Duration::from_secs(2);
 /// The wait is capped because a long timer can be wrong after the machine has slept.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const MAX_WAIT: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(super) struct Certificate {
@@ -64,7 +64,7 @@ pub(super) async fn keep(
                 RETRY
             }
         };
-        let _timed_out = tokio::time::timeout(wait.min(LONGEST_WAIT), changed.notified()).await;
+        let _timed_out = tokio::time::timeout(wait.min(MAX_WAIT), changed.notified()).await;
     }
 }
 
@@ -92,14 +92,14 @@ async fn step(
     if host.options.webhook.certificate_secret.is_some() {
         anyhow::ensure!(!secret.is_null(), "it does not exist");
         let trusted = if pem("ca.crt").is_empty() { pem("tls.crt") } else { pem("ca.crt") };
-        return Ok((Some(served("tls", trusted)?), LONGEST_WAIT));
+        return Ok((Some(served("tls", trusted)?), MAX_WAIT));
     }
 
     let issued =
         secret["metadata"]["annotations"][ISSUED].as_str().and_then(|time| humantime::parse_rfc3339(time).ok());
     let age = issued.map(|issued| issued.elapsed().unwrap_or_default());
     let renewal = lifetime * 2 / 3;
-    let overlap = (lifetime / 6).min(LONGEST_OVERLAP);
+    let overlap = (lifetime / 6).min(MAX_OVERLAP);
     let both = [pem("tls.crt"), pem("previous.crt")].concat();
     let newest = served("tls", both.clone());
     match (age, served("previous", both), newest) {

@@ -23,7 +23,7 @@ const RETRY: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Webhooks {
-    keeper: Arc<Keeper>,
+    registrar: Arc<Registrar>,
     active: watch::Receiver<bool>,
     task: AbortOnDropHandle<()>,
 }
@@ -37,7 +37,7 @@ struct Synced {
     result: Result<(), String>,
 }
 
-struct Keeper {
+struct Registrar {
     host: Arc<HostContext>,
     server: Arc<WebhookServer>,
     module: String,
@@ -58,20 +58,24 @@ impl Webhooks {
             .flat_map(|record| &record.revision.policies);
         let may_have_some =
             earlier.any(|attachment| attachment.point == ADMISSION) || module.status.condition(api::ATTACHED).is_some();
-        let keeper = Arc::new(Keeper {
+        let registrar = Arc::new(Registrar {
             host: server.host.clone(),
             server,
             module: module.name().into(),
             owner: module.as_owner(),
             synced: Mutex::default(),
         });
-        Self { task: keeper.host.spawn_vital(keeper.clone().run(may_have_some, active.clone())), keeper, active }
+        Self {
+            task: registrar.host.spawn_critical(registrar.clone().run(may_have_some, active.clone())),
+            registrar,
+            active,
+        }
     }
 
     /// The result of the registration. None while it is still in progress.
     pub fn state(&self) -> Option<Result<(), String>> {
-        let wanted = self.keeper.attachments(None);
-        match self.keeper.synced.lock().clone() {
+        let wanted = self.registrar.attachments(None);
+        match self.registrar.synced.lock().clone() {
             Some(Synced { attachments, was_active, result }) => {
                 (attachments == wanted && was_active == *self.active.borrow()).then_some(result)
             }
@@ -83,18 +87,18 @@ impl Webhooks {
     /// garbage collector would be slower, and they refuse requests meanwhile.
     pub async fn withdraw(&self) {
         self.task.abort();
-        let keeper = &self.keeper;
+        let registrar = &self.registrar;
         let remove = async {
-            let modules = keeper.host.module_api().await?;
-            let live = modules.get::<Value>(&keeper.module).await?.unwrap_or_default();
+            let modules = registrar.host.module_api().await?;
+            let live = modules.get::<Value>(&registrar.module).await?.unwrap_or_default();
             let is_gone =
-                live["metadata"]["uid"] != keeper.owner.uid || live["metadata"]["deletionTimestamp"].is_string();
-            if is_gone { keeper.sync(&[], &Reads::untracked()).await } else { Ok(()) }
+                live["metadata"]["uid"] != registrar.owner.uid || live["metadata"]["deletionTimestamp"].is_string();
+            if is_gone { registrar.sync(&[], &Reads::untracked()).await } else { Ok(()) }
         };
-        let has_some = keeper.synced.lock().is_some();
+        let has_some = registrar.synced.lock().is_some();
         if has_some && let Err(cause) = remove.await {
             tracing::warn!(
-                module = keeper.module,
+                module = registrar.module,
                 cause = format!("{cause:#}"),
                 "its webhooks are left to the garbage collector"
             );
@@ -102,7 +106,7 @@ impl Webhooks {
     }
 }
 
-impl Keeper {
+impl Registrar {
     fn attachments(&self, reads: Option<&Reads>) -> Vec<Attachment> {
         self.host.policies.attachments(&self.module, ADMISSION, reads)
     }

@@ -21,7 +21,7 @@ use crate::context::HostContext;
 use crate::util::http::{Handler, Request, bind, response, serve};
 
 /// This has room for an object and its old state, each as large as an API server takes.
-const LARGEST_REVIEW: usize = 7 << 20;
+const MAX_REVIEW_BYTES: usize = 7 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// It starts when the first Module needs it.
@@ -87,8 +87,8 @@ impl WebhookServer {
         };
         let (sender, certificate) = tokio::sync::watch::channel(None);
         let tasks = [
-            host.spawn_vital(certificate::keep(host.clone(), server_name, sender)),
-            host.spawn_vital(serve(listener, Reviews { host: host.clone(), certificate: certificate.clone() })),
+            host.spawn_critical(certificate::keep(host.clone(), server_name, sender)),
+            host.spawn_critical(serve(listener, Reviews { host: host.clone(), certificate: certificate.clone() })),
         ];
         Ok(Listening { address, certificate, _tasks: tasks })
     }
@@ -120,12 +120,12 @@ impl Reviews {
     async fn answer(&self, request: Request) -> Result<String, (StatusCode, String)> {
         let bad_request = || (StatusCode::BAD_REQUEST, "expected an AdmissionReview, posted to /MODULE/WEBHOOK".into());
         let (head, body) = request.into_parts();
-        let body = match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, LARGEST_REVIEW).collect()).await {
+        let body = match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_REVIEW_BYTES).collect()).await {
             Ok(Ok(body)) => body.to_bytes(),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
                 return Err((
                     StatusCode::PAYLOAD_TOO_LARGE,
-                    format!("a review may have {LARGEST_REVIEW} bytes at most"),
+                    format!("a review may have {MAX_REVIEW_BYTES} bytes at most"),
                 ));
             }
             Ok(Err(_)) => return Err(bad_request()),

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 pub const ADMISSION: &str = "admission";
 pub const WRITE: &str = "write";
 
-const LONGEST_NAME: usize = 63;
-const LONGEST_POINT: usize = 128;
+const MAX_NAME_LENGTH: usize = 63;
+const MAX_POINT_LENGTH: usize = 128;
 const DEFAULT_ORDER: u16 = 100;
 const DEFAULT_TIMEOUT_SECONDS: u8 = 5;
 
@@ -116,8 +116,8 @@ impl Attachment {
         let is_write = self.point == WRITE;
         ensure!(!self.name.is_empty() && !point.is_empty(), "it needs a name and a point");
         ensure!(
-            self.name.chars().count() <= LONGEST_NAME && point.chars().count() <= LONGEST_POINT,
-            "its name may have {LONGEST_NAME} characters, and its point {LONGEST_POINT}"
+            self.name.chars().count() <= MAX_NAME_LENGTH && point.chars().count() <= MAX_POINT_LENGTH,
+            "its name may have {MAX_NAME_LENGTH} characters, and its point {MAX_POINT_LENGTH}"
         );
         let is_blank = self.webhook.name.iter().chain(&self.webhook.configuration).any(String::is_empty);
         ensure!(!is_blank, "webhook.name or webhook.configuration is empty; leave it out for the default");

@@ -11,8 +11,8 @@ use super::Rule;
 use super::namespaces::check_namespaces;
 use super::rule::{matches, names, within};
 
-const LONGEST_NAME: usize = 63;
-const LONGEST_SERVER: usize = 300;
+const MAX_NAME_LENGTH: usize = 63;
+const MAX_SERVER_LENGTH: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -31,12 +31,12 @@ pub struct Connection {
 impl Connection {
     pub(crate) fn validate(&self) -> anyhow::Result<()> {
         ensure!(!self.name.is_empty(), "it has no name");
-        ensure!(self.name.chars().count() <= LONGEST_NAME, "its name may have {LONGEST_NAME} characters");
+        ensure!(self.name.chars().count() <= MAX_NAME_LENGTH, "its name may have {MAX_NAME_LENGTH} characters");
         check_namespaces(&self.namespaces)?;
         ensure!(!self.keys.is_empty(), "it has no keys, so it could read no Secret");
         ensure!(!self.servers.is_empty(), "it has no servers; * stands for any");
         for server in self.servers.iter().filter(|server| *server != "*") {
-            ensure!(server.chars().count() <= LONGEST_SERVER, "a server may have {LONGEST_SERVER} characters");
+            ensure!(server.chars().count() <= MAX_SERVER_LENGTH, "a server may have {MAX_SERVER_LENGTH} characters");
             let is_origin = server.split_once("://").is_some_and(|(_, rest)| !rest.is_empty() && !rest.contains('/'));
             ensure!(is_origin, "the server {server:?} is not of the form https://*.example.com:6443");
         }

@@ -10,7 +10,7 @@ use wasmfleet_units as units;
 const DEFAULT_MEMORY: usize = 256 << 20;
 const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 1 << 20..=4 << 30;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_CONCURRENCY: usize = 16;
 const MAX_CONCURRENCY: usize = 1024;
 
@@ -38,7 +38,7 @@ impl Limits {
         let memory = self.memory.as_ref().map(bytes).transpose().context("limits.memory")?;
         let timeout = self.timeout.as_deref().map(parse_duration).transpose().context("limits.timeout")?;
         let timeout = timeout.unwrap_or(DEFAULT_TIMEOUT);
-        ensure!(!timeout.is_zero() && timeout <= LONGEST_TIMEOUT, "limits.timeout must be above zero and 1h at most");
+        ensure!(!timeout.is_zero() && timeout <= MAX_TIMEOUT, "limits.timeout must be above zero and 1h at most");
         ensure!(
             (1..=MAX_CONCURRENCY).contains(&self.concurrency()),
             "limits.concurrency must be 1 to {MAX_CONCURRENCY}"

@@ -9,7 +9,7 @@ use crate::revision::probation::{CallFacts, FailureKind};
 use crate::telemetry::ReconcileResult;
 use crate::util::text::shorten;
 
-const LARGEST_MEMO: usize = 64 << 10;
+const MAX_MEMO_BYTES: usize = 64 << 10;
 
 pub(crate) enum Outcome {
     Succeeded(abi::Success),
@@ -40,8 +40,8 @@ impl Outcome {
             return Self::retried_failure(error.to_string());
         }
         match result {
-            Ok(success) if success.memo.as_ref().is_some_and(|memo| memo.len() > LARGEST_MEMO) => {
-                Self::retried_failure(format!("the memo is larger than {LARGEST_MEMO} bytes"))
+            Ok(success) if success.memo.as_ref().is_some_and(|memo| memo.len() > MAX_MEMO_BYTES) => {
+                Self::retried_failure(format!("the memo is larger than {MAX_MEMO_BYTES} bytes"))
             }
             Ok(success) => Self::Succeeded(success),
             Err(failure) => Self::Failed(failure),

@@ -20,7 +20,7 @@ use crate::util::mask::Mask;
 use crate::util::random::{SeededRng, random_bytes};
 
 /// A recording is measured before it is compressed.
-const LARGEST_RECORDING: usize = 64 << 20;
+const MAX_RECORDING_BYTES: usize = 64 << 20;
 
 pub(crate) struct Recorder {
     host: Arc<dyn Host>,
@@ -118,7 +118,8 @@ impl Recorder {
         request: Request,
         result: CallResult,
     ) -> Option<String> {
-        let Taken { calls, clock, stopwatch, bytes: ..=LARGEST_RECORDING } = std::mem::take(&mut *taken.lock()) else {
+        let Taken { calls, clock, stopwatch, bytes: ..=MAX_RECORDING_BYTES } = std::mem::take(&mut *taken.lock())
+        else {
             return None;
         };
         let spec = &self.revision.spec;
@@ -141,7 +142,7 @@ impl Recorder {
         let mut summary = trace.result.clone();
         if !terms.show_secrets {
             let mut mask = Mask::default();
-            trace.teach(&mut mask);
+            trace.add_secrets_to(&mut mask);
             recording = recording.masked(&mask)?;
             summary = mask.text(&summary);
         }
@@ -160,7 +161,7 @@ impl Recorder {
 
     fn record(&self, ask: impl FnOnce() -> Ask, answer: &impl Serialize) {
         let Some(mut taken) = self.capture.as_ref().map(|capture| capture.taken.lock()) else { return };
-        if taken.bytes <= LARGEST_RECORDING {
+        if taken.bytes <= MAX_RECORDING_BYTES {
             let call = Call { ask: ask(), answer: serde_json::to_value(answer).unwrap_or_default() };
             taken.bytes += serde_json::to_vec(&call).map_or(0, |json| json.len()) + size_of::<Call>();
             taken.calls.push(call);

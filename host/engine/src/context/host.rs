@@ -77,7 +77,10 @@ impl HostContext {
     }
 
     /// Spawns a task that the host cannot work without. If it panics, the host stops.
-    pub fn spawn_vital<T>(self: &Arc<Self>, task: impl Future<Output = T> + Send + 'static) -> AbortOnDropHandle<()> {
+    pub fn spawn_critical<T>(
+        self: &Arc<Self>,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
         let host = Arc::downgrade(self);
         AbortOnDropHandle::new(tokio::spawn(async move {
             if AssertUnwindSafe(task).catch_unwind().await.is_err()

@@ -65,7 +65,7 @@ impl PrimaryWatch {
 
     /// Feeds the queue until the handle is dropped. The kind need not be served yet, nor the cluster be up.
     pub fn follow(self: Arc<Self>, revision: Arc<Revision>, module: Arc<ModuleContext>) -> AbortOnDropHandle<()> {
-        module.host.clone().spawn_vital(async move {
+        module.host.clone().spawn_critical(async move {
             let mut failures = 0;
             let _subscription = loop {
                 match self.open(&revision, &module).await {

@@ -15,7 +15,7 @@ use crate::revision::Revision;
 use crate::revision::probation::Probation;
 
 const CROWDED_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_STANDBY_PAUSE: Duration = Duration::from_secs(1);
+const MAX_STANDBY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 struct Settings {
@@ -49,7 +49,7 @@ impl Runner {
         let settings = watch::Sender::new(Settings { serving: None, suspended: false, standing_by: true });
         let work_items = TaskTracker::new();
         let dispatch = dispatch(context.clone(), settings.subscribe(), work_items.clone());
-        let dispatcher = context.host.spawn_vital(stop.clone().run_until_cancelled_owned(dispatch));
+        let dispatcher = context.host.spawn_critical(stop.clone().run_until_cancelled_owned(dispatch));
         Self { context, settings, followers: Vec::new(), work_items, stop, dispatcher }
     }
 
@@ -147,7 +147,7 @@ async fn dispatch(module: Arc<ModuleContext>, mut settings: watch::Receiver<Sett
         // A standby takes one key at a time and pauses after each, since the leader is doing the same work for real.
         let began = Instant::now();
         Box::pin(warm_up).await;
-        let pause = (4 * began.elapsed()).min(LONGEST_STANDBY_PAUSE);
+        let pause = (4 * began.elapsed()).min(MAX_STANDBY_PAUSE);
         let _is_active = tokio::time::timeout(pause, until_active(settings.clone())).await;
     }
 }

@@ -23,8 +23,8 @@ use crate::util::key::Key;
 use crate::util::text::shorten;
 
 const PANIC_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(300) };
-const SHORTEST_WAIT: Duration = Duration::from_millis(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(366 * 24 * 3600);
+const MIN_WAIT: Duration = Duration::from_millis(5);
+const MAX_WAIT: Duration = Duration::from_secs(366 * 24 * 3600);
 
 pub(crate) enum Mode {
     Real(Trigger, OwnedSemaphorePermit),
@@ -142,7 +142,7 @@ impl WorkItem<'_> {
         }
         self.count_failure();
         let backoff = revision.filters[controller].backoff.after(self.state.failures);
-        let retry = backoff.min(failure.within_ms.map_or(LONGEST_WAIT, wait));
+        let retry = backoff.min(failure.within_ms.map_or(MAX_WAIT, wait));
         // Only a new object could fix a deleted one's terminal failure, and a new object brings the key back.
         let last = failure.terminal && reconciled.object.is_none();
         let result = WorkResult { again_in: (!failure.terminal).then_some(retry), own_writes, last };
@@ -244,5 +244,5 @@ impl WorkItem<'_> {
 }
 
 fn wait(millis: u64) -> Duration {
-    Duration::from_millis(millis).clamp(SHORTEST_WAIT, LONGEST_WAIT)
+    Duration::from_millis(millis).clamp(MIN_WAIT, MAX_WAIT)
 }

@@ -12,11 +12,11 @@ use super::stored_code::{UNUSED_SINCE, chunks};
 use crate::api;
 use crate::context::HostContext;
 
-const LONGEST_PERIOD: Duration = Duration::from_secs(3600);
+const MAX_PERIOD: Duration = Duration::from_secs(3600);
 
 pub(crate) async fn collect_unused_code(host: Arc<HostContext>) {
     loop {
-        tokio::time::sleep((host.options.keep_unused_code / 4).min(LONGEST_PERIOD)).await;
+        tokio::time::sleep((host.options.keep_unused_code / 4).min(MAX_PERIOD)).await;
         if host.is_leading()
             && let Err(cause) = collect(&host).await
         {

@@ -22,7 +22,7 @@ pub(super) fn explain(module: &ModuleContext, wanted: &str, show_secrets: bool) 
     // One mask for all, since a reconcile can show a value that only an earlier one knew to be a Secret's.
     let mut mask = Mask::default();
     for trace in &traces {
-        trace.teach(&mut mask);
+        trace.add_secrets_to(&mut mask);
     }
     traces.drain(..traces.len().saturating_sub(MAX_CALLS));
     let mask = if show_secrets { None } else { Some(&mask) };

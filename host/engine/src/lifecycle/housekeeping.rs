@@ -10,7 +10,7 @@ use crate::context::HostContext;
 /// The sandbox waits for three quiet periods, so what a burst took is given back within four.
 const PERIOD: Duration = Duration::from_secs(10);
 
-pub(crate) async fn keep_house(host: Arc<HostContext>) {
+pub(crate) async fn run_housekeeping(host: Arc<HostContext>) {
     loop {
         tokio::time::sleep(PERIOD).await;
         let host = host.clone();

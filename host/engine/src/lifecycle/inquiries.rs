@@ -20,7 +20,7 @@ use crate::util::gzip::compressed;
 /// The size of one part of an answer, which in base64 stays within what etcd takes.
 const PART_BYTES: usize = 768 << 10;
 /// An older Inquiry is deleted, since nobody waits for its answer any more.
-const LONGEST_LIFE: Duration = Duration::from_secs(120);
+const MAX_AGE: Duration = Duration::from_secs(120);
 const RECHECK: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
@@ -55,7 +55,7 @@ async fn attend(host: &HostContext, object: &Object) -> Result<()> {
     let Inquiry { metadata, spec, status } = serde_json::from_str(&object.to_json())?;
     let inquiries = host.clusters.local().objects(API_VERSION, INQUIRY_KIND, None).await?;
     let created = humantime::parse_rfc3339(metadata["creationTimestamp"].as_str().unwrap_or_default())?;
-    if created.elapsed().is_ok_and(|age| age > LONGEST_LIFE) {
+    if created.elapsed().is_ok_and(|age| age > MAX_AGE) {
         return Ok(inquiries.delete(&json!({"name": metadata["name"], "uid": metadata["uid"]})).await?);
     }
     let module = host.running.lock().get(&spec.module).and_then(Weak::upgrade);

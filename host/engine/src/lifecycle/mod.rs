@@ -24,7 +24,7 @@ pub use self::authorization::host_rules;
 pub(crate) use self::authorization::own_identity;
 pub(crate) use self::collection::collect_unused_code;
 pub use self::crd_compatibility::crd_incompatibility;
-pub(crate) use self::housekeeping::keep_house;
+pub(crate) use self::housekeeping::run_housekeeping;
 pub(crate) use self::inquiries::answer_inquiries;
 pub(crate) use self::modules::supervise_all;
 pub use self::stored_code::{download, upload};

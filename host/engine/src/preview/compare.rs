@@ -11,8 +11,8 @@ use crate::call::dry_run::{DryRun, ReadSnapshot};
 use crate::context::Verdict;
 use crate::util::mask::Mask;
 
-const LONGEST_DIFF: usize = 24 << 10;
-const LONGEST_LINE: usize = 400;
+const MAX_DIFF_BYTES: usize = 24 << 10;
+const MAX_LINE_BYTES: usize = 400;
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Finding {
@@ -128,8 +128,8 @@ fn diff(mask: &Mask, active: Value, candidate: Value) -> String {
         if text.len() > longest { format!("{}{mark}", &text[..text.floor_char_boundary(longest)]) } else { text.into() }
     };
     cut(
-        &lines.lines().map(|line| cut(line, LONGEST_LINE, "…") + "\n").collect::<String>(),
-        LONGEST_DIFF,
+        &lines.lines().map(|line| cut(line, MAX_LINE_BYTES, "…") + "\n").collect::<String>(),
+        MAX_DIFF_BYTES,
         "\n… the rest is left out\n",
     )
 }

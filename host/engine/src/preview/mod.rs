@@ -27,7 +27,7 @@ use crate::util::key::Key;
 /// There are several, so that one slow cluster does not stall the preview. They share one thread's worth of CPU.
 const WORKERS: usize = 4;
 /// How long a dry run gives way to the Module's real work.
-const LONGEST_DEFERRAL: Duration = Duration::from_secs(1);
+const MAX_DEFERRAL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_secs(5);
 /// Keys that consult a policy need a moment to run again and ask.
@@ -134,7 +134,7 @@ impl Preview {
         loop {
             queue.due().await;
             let deferred = Instant::now();
-            while self.real.queue.depth() > 0 && deferred.elapsed() < LONGEST_DEFERRAL {
+            while self.real.queue.depth() > 0 && deferred.elapsed() < MAX_DEFERRAL {
                 tokio::time::sleep(POLL).await;
             }
             while self.watch_health().any(|health| health == WatchHealth::Starting) {

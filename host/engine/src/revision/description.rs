@@ -13,7 +13,7 @@ use crate::telemetry::{Metric, MetricsAlias};
 use crate::util::text::is_plain;
 
 /// The CRDs are measured as JSON, since aliases let YAML expand to far more than its own length.
-const LARGEST_CRDS: usize = 8 << 20;
+const MAX_CRDS_BYTES: usize = 8 << 20;
 const MAX_OF_EACH: usize = 64;
 const MAX_OVERVIEWS: usize = 8;
 const MAX_METRICS: usize = 64;
@@ -72,8 +72,8 @@ fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Val
                 let documents = yaml::parse(&text, yaml::Keys::AsWritten).map_err(serde::de::Error::custom)?;
                 let documents: Vec<_> = documents.into_iter().map(|document| document.value).collect();
                 bytes += documents.iter().map(|document| document.to_string().len()).sum::<usize>();
-                if bytes > LARGEST_CRDS {
-                    return Err(serde::de::Error::custom(format!("they come to more than {LARGEST_CRDS} bytes")));
+                if bytes > MAX_CRDS_BYTES {
+                    return Err(serde::de::Error::custom(format!("they come to more than {MAX_CRDS_BYTES} bytes")));
                 }
                 crds.extend(documents);
             }

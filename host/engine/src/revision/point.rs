@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::schema_cost;
 
-const LARGEST_SCHEMA: usize = 64 << 10;
+const MAX_SCHEMA_BYTES: usize = 64 << 10;
 const MAX_POINTERS: usize = 16;
 /// The most checks that validating one change against its schema may take.
 const MAX_CHECKS: usize = 4_000_000;
@@ -42,7 +42,7 @@ impl Point {
             self.name.contains('/') && self.name.len() <= 128,
             "its name must be like area/thing, in 128 bytes at most"
         );
-        ensure!(self.schema.to_string().len() <= LARGEST_SCHEMA, "its schema has more than {LARGEST_SCHEMA} bytes");
+        ensure!(self.schema.to_string().len() <= MAX_SCHEMA_BYTES, "its schema has more than {MAX_SCHEMA_BYTES} bytes");
         ensure!(self.identity.iter().all(|pointer| pointer.starts_with('/')), "its identity must be JSON pointers");
         ensure!(self.identity.len() <= MAX_POINTERS, "its identity may have {MAX_POINTERS} pointers");
         let checks_per_value = schema_cost::checks_per_value(&self.schema)?;

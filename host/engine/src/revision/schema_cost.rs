@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 const MAX_PARTS: usize = 50_000;
 /// Each would let a `$ref` lead somewhere else than to its JSON pointer from the root.
 const REDIRECTS: [&str; 5] = ["$id", "$anchor", "$dynamicRef", "$recursiveRef", "$schema"];
@@ -39,7 +39,7 @@ impl Walk<'_> {
     /// Goes through the schema as if each `$ref` were written out. Whatever it does not know counts as a check.
     fn checks(&mut self, part: &Value, depth: usize) -> Result<usize> {
         self.parts += 1;
-        ensure!(depth <= DEEPEST, "its schema refers to itself, or is nested deeper than {DEEPEST} levels");
+        ensure!(depth <= MAX_DEPTH, "its schema refers to itself, or is nested deeper than {MAX_DEPTH} levels");
         ensure!(self.parts <= MAX_PARTS, "its schema has more than {MAX_PARTS} parts once each $ref is written out");
         let members = match part {
             Value::Object(members) => members,

@@ -24,9 +24,9 @@ const REMEMBERED: usize = 4096;
 /// An API server keeps an Event for this long by default, so a later repeat would find nothing to add to.
 const EVENT_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_UNSENT: usize = 1024;
-const LONGEST_REFERENCE: usize = 2048;
+const MAX_REFERENCE_BYTES: usize = 2048;
 /// Leaves room for the suffix within the 253 characters of a name.
-const LONGEST_NAME_PREFIX: usize = 200;
+const MAX_NAME_PREFIX_LENGTH: usize = 200;
 
 /// The fields of an `ObjectReference` that a guest may give.
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
@@ -50,8 +50,8 @@ pub(crate) struct Event {
 
 impl Event {
     pub fn new(reference: &str, warning: bool, reason: &str, message: &str, source: &str) -> Result<Self> {
-        if reference.len() > LONGEST_REFERENCE {
-            return Err(Error::Invalid(format!("its subject is longer than {LONGEST_REFERENCE} bytes")));
+        if reference.len() > MAX_REFERENCE_BYTES {
+            return Err(Error::Invalid(format!("its subject is longer than {MAX_REFERENCE_BYTES} bytes")));
         }
         let subject: Reference =
             serde_json::from_str(reference).map_err(|error| Error::Invalid(format!("invalid subject: {error}")))?;
@@ -79,7 +79,7 @@ impl Event {
             }
         }
         let prefix: String =
-            self.subject.name.chars().filter(|c| !"/%".contains(*c)).take(LONGEST_NAME_PREFIX).collect();
+            self.subject.name.chars().filter(|c| !"/%".contains(*c)).take(MAX_NAME_PREFIX_LENGTH).collect();
         let name = format!("{prefix}.{:x}", now.0.as_nanosecond());
         let subject = self.subject.clone();
         let event = core::Event {

@@ -20,9 +20,9 @@ use crate::util::text::is_plain;
 const MAX_SERIES: usize = 2000;
 const MAX_LABELS: usize = 8;
 const MAX_BUCKETS: usize = 64;
-const LONGEST_LABEL_VALUE: usize = 256;
-const LONGEST_NAME: usize = 256;
-const LONGEST_HELP: usize = 2048;
+const MAX_LABEL_VALUE_BYTES: usize = 256;
+const MAX_NAME_LENGTH: usize = 256;
+const MAX_HELP_BYTES: usize = 2048;
 /// The most bytes that one module may add to a scrape.
 const MAX_SCRAPED_BYTES: usize = 16 << 20;
 
@@ -57,10 +57,10 @@ impl Metric {
         ensure!(!HOST_PREFIXES.iter().any(|prefix| self.name.starts_with(prefix)), "the name is reserved for the host");
         ensure!(self.labels.len() <= MAX_LABELS, "it has more than {MAX_LABELS} labels");
         ensure!(self.buckets.len() <= MAX_BUCKETS, "it has more than {MAX_BUCKETS} buckets");
-        let names_fit = self.labels.iter().chain([&self.name]).all(|name| name.len() <= LONGEST_NAME);
-        ensure!(names_fit, "its name and those of its labels may have {LONGEST_NAME} bytes");
-        let help_fits = self.help.len() <= LONGEST_HELP && self.help.split('\n').all(is_plain);
-        ensure!(help_fits, "its help may have {LONGEST_HELP} bytes, and no control characters");
+        let names_fit = self.labels.iter().chain([&self.name]).all(|name| name.len() <= MAX_NAME_LENGTH);
+        ensure!(names_fit, "its name and those of its labels may have {MAX_NAME_LENGTH} bytes");
+        let help_fits = self.help.len() <= MAX_HELP_BYTES && self.help.split('\n').all(is_plain);
+        ensure!(help_fits, "its help may have {MAX_HELP_BYTES} bytes, and no control characters");
         // Buckets are only checked when the first series is made.
         if let Values::Histogram(histogram) = self.values()? {
             histogram.get_metric_with_label_values(&self.labels)?;
@@ -207,8 +207,8 @@ impl GuestMetrics {
             family.declaration.labels
         );
         ensure!(
-            labels.iter().all(|label| label.len() <= LONGEST_LABEL_VALUE),
-            "a label of {name} is longer than {LONGEST_LABEL_VALUE} bytes"
+            labels.iter().all(|label| label.len() <= MAX_LABEL_VALUE_BYTES),
+            "a label of {name} is longer than {MAX_LABEL_VALUE_BYTES} bytes"
         );
         ensure!(
             value.is_finite() && (value >= 0.0 || family.declaration.r#type != MetricType::Counter),

@@ -15,7 +15,7 @@ use crate::util::rate::Rate;
 #[derive(Clone, Default)]
 pub struct LogLevels {
     levels: Arc<RwLock<HashMap<String, Level>>>,
-    complaints: Arc<Mutex<HashMap<String, Rate>>>,
+    warning_limits: Arc<Mutex<HashMap<String, Rate>>>,
 }
 
 impl LogLevels {
@@ -37,15 +37,15 @@ impl LogLevels {
     }
 
     /// Whether the host may log one more warning or error about the module. A guest can fail as fast as it likes.
-    pub fn admit_complaint(&self, module: &str) -> bool {
-        self.complaints.lock().entry(module.into()).or_insert_with(Rate::of_log_lines).admit(Instant::now())
+    pub fn admit_warning(&self, module: &str) -> bool {
+        self.warning_limits.lock().entry(module.into()).or_insert_with(Rate::of_log_lines).admit(Instant::now())
     }
 
     /// Forgets unused limits. This is not done when a Module stops, since a review may still end and warn after that.
     pub(crate) fn expire(&self, now: Instant) {
-        let mut complaints = self.complaints.lock();
-        complaints.retain(|_, rate| !rate.is_full(now));
-        shrink(&mut complaints);
+        let mut warning_limits = self.warning_limits.lock();
+        warning_limits.retain(|_, rate| !rate.is_full(now));
+        shrink(&mut warning_limits);
     }
 
     pub fn most_verbose(&self) -> Option<Level> {
@@ -63,10 +63,10 @@ mod tests {
     fn a_module_is_remembered_only_until_its_allowance_is_whole_again() {
         let levels = LogLevels::default();
         let start = Instant::now();
-        while levels.admit_complaint("noisy") {}
+        while levels.admit_warning("noisy") {}
         levels.expire(start);
-        assert_eq!(levels.complaints.lock().len(), 1);
+        assert_eq!(levels.warning_limits.lock().len(), 1);
         levels.expire(Instant::now() + Duration::from_secs(11));
-        assert_eq!(levels.complaints.lock().len(), 0);
+        assert_eq!(levels.warning_limits.lock().len(), 0);
     }
 }

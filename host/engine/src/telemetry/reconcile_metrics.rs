@@ -42,7 +42,7 @@ pub(super) struct ReconcileSeries {
     panics: IntCounterVec,
     seconds: HistogramVec,
     active: IntGaugeVec,
-    most_active: IntGaugeVec,
+    max_concurrent: IntGaugeVec,
     /// How many loaded revisions have a controller with these labels.
     users: Mutex<HashMap<Vec<String>, usize>>,
 }
@@ -64,7 +64,7 @@ impl ReconcileSeries {
             panics: IntCounterVec::new(options("reconcile_panics_total", "Those that were stopped."), labels)?,
             seconds: HistogramVec::new(took.buckets(seconds()?), labels)?,
             active: IntGaugeVec::new(options("active_workers", "Reconciles under way."), labels)?,
-            most_active: IntGaugeVec::new(
+            max_concurrent: IntGaugeVec::new(
                 options("max_concurrent_reconciles", "Reconciles that may execute at once."),
                 labels,
             )?,
@@ -80,14 +80,14 @@ impl ReconcileSeries {
             self.panics.collect(),
             self.seconds.collect(),
             self.active.collect(),
-            self.most_active.collect(),
+            self.max_concurrent.collect(),
         ]
         .concat()
     }
 
     pub fn forget(&self, module: &str) {
         forget(&[&self.total, &self.errors, &self.terminal, &self.panics], module);
-        forget(&[&self.active, &self.most_active], module);
+        forget(&[&self.active, &self.max_concurrent], module);
         forget(&[&self.seconds], module);
     }
 
@@ -98,7 +98,7 @@ impl ReconcileSeries {
         for counter in [&self.errors, &self.terminal, &self.panics] {
             let _never_used = counter.remove_label_values(labels);
         }
-        for gauge in [&self.active, &self.most_active] {
+        for gauge in [&self.active, &self.max_concurrent] {
             let _never_used = gauge.remove_label_values(labels);
         }
         let _never_used = self.seconds.remove_label_values(labels);
@@ -201,7 +201,7 @@ impl ReconcileMeter {
                 counter.with_label_values(labels).inc_by(0);
             }
             series.active.with_label_values(labels).add(0);
-            series.most_active.with_label_values(labels).set(concurrency as i64);
+            series.max_concurrent.with_label_values(labels).set(concurrency as i64);
         }
         for counter in [&self.queues.adds, &self.queues.retries] {
             counter.with_label_values(&self.queue).inc_by(0);

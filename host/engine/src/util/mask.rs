@@ -11,15 +11,15 @@ use serde_json::Value;
 
 const DATA: [&str; 2] = ["data", "stringData"];
 /// A shorter value is only masked in its own Secret, since it would be found in ordinary words.
-const SHORTEST_SOUGHT: usize = 4;
+const MIN_VALUE_BYTES: usize = 4;
 /// Only a long value is masked in the name of a field, where a word such as `metadata` must stay.
-const SHORTEST_IN_NAMES: usize = 12;
+const MIN_BYTES_IN_NAMES: usize = 12;
 /// How many levels of JSON inside strings are searched.
-const DEEPEST_EMBEDDING: usize = 4;
+const MAX_EMBEDDING_DEPTH: usize = 4;
 
 /// A longer value is recognised by this much of its beginning.
-const LONGEST_HEAD: usize = 256;
-const LARGEST_MASK: usize = 4 << 20;
+const MAX_HEAD_BYTES: usize = 256;
+const MAX_MASK_BYTES: usize = 4 << 20;
 
 /// The text that replaces a value. Equal values get equal tags, so a diff shows which changed. The hash's key never
 /// leaves the process. A tag is also valid as a name.
@@ -38,7 +38,7 @@ pub(crate) struct Mask {
     /// The whole length and the tag of each secret value, keyed by the value's first bytes.
     sought: BTreeMap<Vec<u8>, (usize, String)>,
     /// The first few bytes of each value, which rule out most places in a text at once.
-    openings: HashSet<[u8; SHORTEST_SOUGHT]>,
+    openings: HashSet<[u8; MIN_VALUE_BYTES]>,
     size: usize,
 }
 
@@ -83,13 +83,13 @@ impl Mask {
     }
 
     fn learn_value(&mut self, text: &str) {
-        if text.len() < SHORTEST_SOUGHT {
+        if text.len() < MIN_VALUE_BYTES {
             return;
         }
         let mut forms = vec![text.to_owned(), STANDARD.encode(text)];
         // It is plain in `stringData`, and base64 in `data`.
         let plain = STANDARD.decode(text).unwrap_or_else(|_| text.into());
-        if plain.len() >= SHORTEST_SOUGHT {
+        if plain.len() >= MIN_VALUE_BYTES {
             forms.extend(spellings(&plain));
         }
         for form in &forms {
@@ -98,7 +98,7 @@ impl Mask {
     }
 
     fn seek(&mut self, form: &[u8], length: usize, tag: impl FnOnce() -> String) {
-        let (head, Some(opening)) = (&form[..form.len().min(LONGEST_HEAD)], form.first_chunk()) else { return };
+        let (head, Some(opening)) = (&form[..form.len().min(MAX_HEAD_BYTES)], form.first_chunk()) else { return };
         if !self.is_full() && self.sought.get(head).is_none_or(|(known, _)| *known < length) {
             self.size += head.len() + 100;
             self.openings.insert(*opening);
@@ -108,15 +108,15 @@ impl Mask {
 
     /// Whether it has met more values than it can hold. A full mask masks everything.
     pub fn is_full(&self) -> bool {
-        self.size > LARGEST_MASK
+        self.size > MAX_MASK_BYTES
     }
 
     /// The longest value that this text begins with.
     fn found(&self, text: &[u8]) -> Option<&(usize, String)> {
         let mut window = self
             .openings
-            .contains(text.first_chunk::<SHORTEST_SOUGHT>()?)
-            .then(|| &text[..text.len().min(LONGEST_HEAD)])?;
+            .contains(text.first_chunk::<MIN_VALUE_BYTES>()?)
+            .then(|| &text[..text.len().min(MAX_HEAD_BYTES)])?;
         loop {
             let (head, found) =
                 self.sought.range::<[u8], _>((Bound::Unbounded, Bound::Included(window))).next_back()?;
@@ -172,7 +172,7 @@ impl Mask {
                 for member in members.values_mut() {
                     self.copies(member);
                 }
-                let is_in = |name: &String| self.without(name, SHORTEST_IN_NAMES) != *name;
+                let is_in = |name: &String| self.without(name, MIN_BYTES_IN_NAMES) != *name;
                 for name in members.keys().filter(|name| is_in(name)).cloned().collect::<Vec<_>>() {
                     let member = members.remove(&name).unwrap_or_default();
                     members.insert(self.text(&name), member);
@@ -183,7 +183,7 @@ impl Mask {
     }
 
     pub fn text(&self, text: &str) -> String {
-        if self.is_full() { tag(text) } else { self.without(text, SHORTEST_SOUGHT) }
+        if self.is_full() { tag(text) } else { self.without(text, MIN_VALUE_BYTES) }
     }
 
     fn without(&self, text: &str, shortest: usize) -> String {
@@ -242,7 +242,7 @@ fn each_secret_value(value: &mut Value, embedding: usize, visit: &mut dyn FnMut(
         Value::Array(items) => items.iter_mut().for_each(|item| each_secret_value(item, embedding, visit)),
         Value::String(text) if text.contains("Secret") && text.contains("kind") => {
             match serde_json::from_str::<Value>(text) {
-                Ok(mut inner) if embedding < DEEPEST_EMBEDDING => {
+                Ok(mut inner) if embedding < MAX_EMBEDDING_DEPTH => {
                     let before = inner.clone();
                     each_secret_value(&mut inner, embedding + 1, visit);
                     if inner != before {
@@ -299,7 +299,7 @@ mod tests {
         (0..20_000).for_each(|number| {
             mask.learn(&json!({"kind": "Secret", "stringData": {"a": format!("value-{number}")}}).to_string())
         });
-        assert!(mask.size() < LARGEST_MASK + 1000 && !mask.text("value-19999").contains("19999"));
+        assert!(mask.size() < MAX_MASK_BYTES + 1000 && !mask.text("value-19999").contains("19999"));
     }
 
     #[test]

@@ -1,25 +1,25 @@
 //! Makes a guest's text safe to print.
 
-const LONGEST_MESSAGE: usize = 2048;
+const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// As much of a guest's text as goes into a log line, a condition or an Event.
 pub(crate) fn shorten(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_MESSAGE)]
+    &text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]
 }
 
 /// Whether it can steer a terminal, end a line, or reorder the text around it.
-fn steers(c: char) -> bool {
+fn needs_escaping(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub(crate) fn is_plain(text: &str) -> bool {
-    !text.contains(steers)
+    !text.contains(needs_escaping)
 }
 
 /// With an escape in place of each character that could steer a terminal or end the line.
 pub fn one_line(text: &str) -> String {
     text.chars().fold(String::with_capacity(text.len()), |mut line, c| {
-        if steers(c) {
+        if needs_escaping(c) {
             line.extend(c.escape_default())
         } else {
             line.push(c)

@@ -21,7 +21,7 @@ use crate::target::Target;
 
 /// For members' identities and credentials. No placement can select it.
 const HUB_NAMESPACE: &str = "fleet-system";
-const LONGEST_NAME: usize = 50;
+const MAX_NAME_LENGTH: usize = 50;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Side {
@@ -171,8 +171,8 @@ fn check_name(name: &str) -> Result<()> {
     let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && name.trim_matches('-') == name;
     ensure!(
-        plain && (1..=LONGEST_NAME).contains(&name.len()),
-        "a member's name takes 1 to {LONGEST_NAME} lower-case letters, digits and inner dashes"
+        plain && (1..=MAX_NAME_LENGTH).contains(&name.len()),
+        "a member's name takes 1 to {MAX_NAME_LENGTH} lower-case letters, digits and inner dashes"
     );
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::credentials::{self, Account, Server, put};
 use crate::commands::run::DEFAULT_NAMESPACE;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const LONGEST_CLUSTER_NAME: usize = 48;
+const MAX_CLUSTER_NAME_LENGTH: usize = 48;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Feature {
@@ -71,8 +71,8 @@ impl Feature {
             );
         }
         ensure!(
-            member.len() <= LONGEST_CLUSTER_NAME,
-            "for multi-cluster-service, a name may have {LONGEST_CLUSTER_NAME} characters"
+            member.len() <= MAX_CLUSTER_NAME_LENGTH,
+            "for multi-cluster-service, a name may have {MAX_CLUSTER_NAME_LENGTH} characters"
         );
         ensure!(
             server.tls_name.is_none(),

@@ -19,11 +19,11 @@ use crate::util::text::shorten;
 const MAX_LINES: usize = 100;
 /// How much of the changed objects one trace may hold on to.
 const MAX_HELD_BYTES: usize = 128 << 10;
-const LARGEST_KEPT_MASK: usize = 64 << 10;
+const MAX_KEPT_MASK_BYTES: usize = 64 << 10;
 /// Far more than is shown, so that a Secret which begins in the part that is shown is still recognised.
-const LONGEST_LINE: usize = 4 << 10;
+const MAX_LINE_BYTES: usize = 4 << 10;
 const MAX_FIELDS: usize = 20;
-const LONGEST_VALUE: usize = 100;
+const MAX_VALUE_BYTES: usize = 100;
 /// Fields that are left out of diffs, since they only identify the object or change with every write.
 const BOOKKEEPING: [&str; 9] = [
     "/apiVersion",
@@ -90,7 +90,7 @@ pub fn place(watched: &Watched) -> String {
 impl Notes {
     /// As much of a text as a trace keeps.
     pub fn cut(text: &str) -> String {
-        text[..text.floor_char_boundary(LONGEST_LINE)].into()
+        text[..text.floor_char_boundary(MAX_LINE_BYTES)].into()
     }
 
     pub fn triggered(&self, Trigger { priority, causes, .. }: Trigger, has_failed: bool) {
@@ -193,9 +193,9 @@ impl Trace {
 
     /// Shrinks the trace for storage. With many Secrets it is masked now, for good, and its writes lose their fields.
     pub fn compact(&mut self) {
-        if self.mask.size() > LARGEST_KEPT_MASK {
+        if self.mask.size() > MAX_KEPT_MASK_BYTES {
             let mut mask = std::mem::take(&mut self.mask);
-            self.teach(&mut mask);
+            self.add_secrets_to(&mut mask);
             for line in &mut self.lines.kept {
                 line.text = mask.text(&line.text);
                 line.fields = match std::mem::replace(&mut line.fields, Fields::None) {
@@ -211,7 +211,7 @@ impl Trace {
         self.bytes += self.mask.size();
     }
 
-    pub fn teach(&self, mask: &mut Mask) {
+    pub fn add_secrets_to(&self, mask: &mut Mask) {
         mask.extend(&self.mask);
         for line in &self.lines.kept {
             if let Fields::Later(change, _) = &line.fields {
@@ -229,7 +229,7 @@ impl Trace {
     /// The trace as a span, with its Secrets masked.
     pub fn span(&self, module: String) -> Span {
         let mut mask = Mask::default();
-        self.teach(&mut mask);
+        self.add_secrets_to(&mut mask);
         let steps = self.lines.kept.iter().filter(|line| line.what != StepKind::Logged);
         Span {
             module,
@@ -282,7 +282,7 @@ fn fields(change: &Change, paths: &Paths, mask: Option<&Mask>) -> Vec<String> {
     };
     let shown = |value: &Value| match value.to_string() {
         _ if value.is_null() => "none".into(),
-        text if text.len() > LONGEST_VALUE => format!("{}…", &text[..text.floor_char_boundary(LONGEST_VALUE)]),
+        text if text.len() > MAX_VALUE_BYTES => format!("{}…", &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]),
         text => text,
     };
     let compare = |paths: &Paths| -> Vec<String> {

@@ -240,7 +240,7 @@ impl Active {
                     crds::until_restored(&cluster, &name, &revision.description.crds).await;
                 }
             };
-            self.crd_keeper = Some((id, host.spawn_vital::<()>(keep)));
+            self.crd_keeper = Some((id, host.spawn_critical::<()>(keep)));
         }
     }
 
