@@ -1,12 +1,13 @@
 //! From an AdmissionReview to a question, and from the answer back.
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use http::StatusCode;
+use k8s_openapi::ByteString;
 use kube::core::DynamicObject;
-use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation, PatchType};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::Error;
@@ -22,16 +23,23 @@ const SHARE_OF_TIMEOUT: f64 = 0.8;
 /// The request with its types checked, and as it was sent. Policies get the latter, so that they lose no field.
 fn parse(body: &[u8]) -> anyhow::Result<(AdmissionRequest<DynamicObject>, Value)> {
     let mut review: Value = serde_json::from_slice(body)?;
-    let objects =
-        ["object", "oldObject"].map(|field| (field, review.pointer_mut(&format!("/request/{field}")).map(Value::take)));
-    let request = AdmissionReview::<DynamicObject>::deserialize(&review)?.try_into()?;
-    let mut sent = review["request"].take();
-    for (field, object) in objects {
-        if let Some(object) = object {
-            sent[field] = object;
-        }
+    let sent = review.get_mut("request").map(Value::take).context("it has no request")?;
+    // What a client controls is left unchecked, or it could make the review fail and so skip a policy that fails open.
+    review["request"] = json!({
+        "uid": sent["uid"], "operation": sent["operation"], "kind": sent["kind"], "resource": sent["resource"],
+        "userInfo": {},
+    });
+    Ok((AdmissionReview::<DynamicObject>::deserialize(&review)?.try_into()?, sent))
+}
+
+/// kube would write the patch as an array of numbers, where the API asks for base64.
+fn encode(response: AdmissionResponse, patch: Option<json_patch::Patch>) -> String {
+    let mut review = json!(response.into_review());
+    if let Some(patch) = patch {
+        review["response"]["patchType"] = json!(PatchType::JsonPatch);
+        review["response"]["patch"] = json!(ByteString(json!(patch).to_string().into_bytes()));
     }
-    Ok((request, sent))
+    review.to_string()
 }
 
 pub(super) async fn answer(
@@ -66,14 +74,9 @@ pub(super) async fn answer(
     let Answer { result, notes } = ask_chain(&chain, &question, &asking, &host.metrics).await;
     let mut response = AdmissionResponse::from(&request);
     response.warnings = Some(notes.iter().map(|note| note.replace(char::is_control, " ")).collect());
+    let mut patch = None;
     match result {
-        Ok(None) => {}
-        Ok(Some(changed)) => {
-            // kube has the patch type of another version of json-patch, so the patch goes through its JSON.
-            let patch =
-                serde_json::from_value(json!(json_patch::diff(&question.object, &changed))).map_err(internal)?;
-            response = response.with_patch(patch).map_err(internal)?;
-        }
+        Ok(changed) => patch = changed.map(|changed| json_patch::diff(&question.object, &changed)),
         Err(Error::Refused(message)) => {
             response = response.deny(message);
             response.result.code = 403;
@@ -84,9 +87,41 @@ pub(super) async fn answer(
             response.result.code = 500;
         }
     }
-    serde_json::to_string(&response.into_review()).map_err(internal)
+    Ok(encode(response, patch))
 }
 
-fn internal(error: impl Display) -> (StatusCode, String) {
-    (StatusCode::INTERNAL_SERVER_ERROR, format!("cannot encode the answer: {error}"))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn review_by(user: &Value) -> Vec<u8> {
+        let request = json!({
+            "uid": "u", "operation": "CREATE", "userInfo": user, "object": {"metadata": {"labels": {"a": 1}}},
+            "kind": {"group": "", "version": "v1", "kind": "Secret"},
+            "resource": {"group": "", "version": "v1", "resource": "secrets"},
+        });
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string().into()
+    }
+
+    #[test]
+    fn no_user_or_object_makes_a_review_malformed_and_policies_get_both_as_sent() {
+        let user = json!({"username": "a", "extra": {"scopes": null}});
+        let (request, sent) = parse(&review_by(&user)).unwrap();
+        assert_eq!((request.uid.as_str(), request.operation), ("u", Operation::Create));
+        assert_eq!(sent["userInfo"], user);
+        assert_eq!(sent["object"], json!({"metadata": {"labels": {"a": 1}}}));
+        for malformed in ["[]", "{}", r#"{"request": 1}"#, r#"{"request": {}}"#] {
+            assert!(parse(malformed.as_bytes()).is_err(), "{malformed}");
+        }
+    }
+
+    #[test]
+    fn a_patch_is_sent_in_base64() {
+        let (request, _) = parse(&review_by(&json!({}))).unwrap();
+        let patch = json_patch::diff(&json!({}), &json!({"a": 1}));
+        let mut review: Value = serde_json::from_str(&encode(AdmissionResponse::from(&request), Some(patch))).unwrap();
+        assert_eq!(review["response"]["patchType"], "JSONPatch");
+        let ByteString(patch) = serde_json::from_value(review["response"]["patch"].take()).unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&patch).unwrap(), json!([{"op": "add", "path": "/a", "value": 1}]));
+    }
 }
