@@ -38,6 +38,7 @@ pub(crate) struct Probation {
     /// None for a first revision, and if the last good one does not load.
     pub fallback: Option<Fallback>,
     pub is_first: bool,
+    earlier_keys: Vec<Key>,
     state: Mutex<State>,
     failed: Notify,
 }
@@ -53,10 +54,11 @@ impl Probation {
         if !revisions.is_on_probation() {
             return None;
         }
-        let state = State::open(revisions, terms.clone(), earlier_keys);
+        let state = State::open(revisions, terms.clone());
         Some(Arc::new(Self {
             fallback,
             is_first: revisions.is_first(),
+            earlier_keys,
             state: Mutex::new(state),
             failed: Notify::new(),
         }))
@@ -71,8 +73,9 @@ impl Probation {
         self.state.lock().set_terms(terms);
     }
 
+    /// The next probation inherits these, unless this one has passed.
     pub fn earlier_keys(&self) -> Vec<Key> {
-        self.state.lock().earlier_keys().to_vec()
+        if self.is_ongoing() { self.earlier_keys.clone() } else { Vec::new() }
     }
 
     /// How much of its budget it has used. None once it has ended.

@@ -23,7 +23,6 @@ pub(super) struct Results {
     is_first: bool,
     /// A key is missing while its latest reconcile shows nothing yet.
     standings: HashMap<Key, Standing>,
-    earlier_keys: Vec<Key>,
     /// The keys and reviews on which it fails where the last good revision succeeds.
     failures: HashSet<String>,
     deletions: u64,
@@ -62,12 +61,11 @@ pub(super) struct Observed<'a> {
 
 impl State {
     /// What an earlier host has spent of the budget stays spent.
-    pub fn open(revisions: &Revisions, terms: ProbationSpec, earlier_keys: Vec<Key>) -> Self {
+    pub fn open(revisions: &Revisions, terms: ProbationSpec) -> Self {
         Self::Open(Box::new(Results {
             terms,
             is_first: revisions.is_first(),
             standings: HashMap::new(),
-            earlier_keys,
             failures: HashSet::new(),
             deletions: revisions.deletions_on_probation.unwrap_or(0),
         }))
@@ -77,10 +75,6 @@ impl State {
         if let Self::Open(results) = self {
             results.terms = terms;
         }
-    }
-
-    pub fn earlier_keys(&self) -> &[Key] {
-        if let Self::Open(results) = self { &results.earlier_keys } else { &[] }
     }
 
     pub fn deletions(&self) -> Option<u64> {

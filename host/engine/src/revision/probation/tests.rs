@@ -118,6 +118,15 @@ async fn one_failing_key_too_many_fails_it_for_good_and_stops_its_writes() {
 }
 
 #[test]
+fn a_probation_that_has_failed_still_knows_the_keys_from_before_the_swap() {
+    let revisions = serde_json::from_value(json!({"active": record("new"), "lastGood": record("old")})).unwrap();
+    let terms = serde_json::from_value(json!({})).unwrap();
+    let probation = Probation::of(&revisions, None, &terms, vec![Key::of_thing("a")]).unwrap();
+    assert!(probation.check_budget(&one_deletion(None)).is_err());
+    assert_eq!(probation.earlier_keys(), [Key::of_thing("a")]);
+}
+
+#[test]
 fn by_default_a_successor_may_make_no_extra_deletion_and_a_first_revision_any() {
     let second = successor(json!({}));
     let first = probation_of(json!({"active": record("new")}), json!({}));
