@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use wasmfleet_clusters::{Backoff, Cache, Clusters, Scope, WatchQuota};
 use wasmfleet_sandbox::Sandbox;
 
+use crate::admission::WebhookServer;
 use crate::api::RevisionSpec;
 use crate::context::{HostContext, ModuleContext, Options};
 use crate::lifecycle::{
@@ -87,9 +88,11 @@ impl Engine {
         let drained = CancellationToken::new();
         let until = drained.clone();
         let taking_part = self.host.spawn_critical(async move { election::take_part(&host, until).await });
+        // Webhooks are answered to the very end, since the API server may still be sending reviews here.
+        let server = WebhookServer::new(self.host.clone());
         let presets_due = Notify::new();
         tokio::select! {
-            () = self.serve(modules) => {}
+            () = self.serve(modules, server.clone()) => {}
             never = self.keep_own_crds(&presets_due) => match never {},
             never = self.keep_presets(&presets, &presets_due) => match never {},
         }
@@ -132,11 +135,11 @@ impl Engine {
         }
     }
 
-    async fn serve(&self, modules: Arc<Cache>) {
+    async fn serve(&self, modules: Arc<Cache>, server: Arc<WebhookServer>) {
         let _collector = self.host.spawn_critical(collect_unused_code(self.host.clone()));
         let _answerer = self.host.spawn_critical(answer_inquiries(self.host.clone()));
         let _housekeeper = self.host.spawn_critical(run_housekeeping(self.host.clone()));
-        supervise_all(&self.host, modules, &self.has_seen_modules).await;
+        supervise_all(&self.host, modules, server, &self.has_seen_modules).await;
         self.host.events.flush().await;
         if let Some(spans) = &self.host.spans {
             spans.flush().await;

@@ -100,6 +100,9 @@ struct Reviews {
 }
 
 impl Handler for Reviews {
+    /// This is longer than an API server keeps an idle connection, so we never close one just as it is being used.
+    const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
     fn tls(&self) -> io::Result<Option<Arc<ServerConfig>>> {
         match &*self.certificate.borrow() {
             Some(Ok(certificate)) => Ok(Some(certificate.tls.clone())),

@@ -16,13 +16,17 @@ use crate::context::HostContext;
 
 /// Returns after the shutdown, when every supervisor has drained. `has_seen_modules` is set once the policies of the
 /// Modules that were there at the start are attached.
-pub(crate) async fn supervise_all(host: &Arc<HostContext>, modules: Arc<Cache>, has_seen_modules: &AtomicBool) {
+pub(crate) async fn supervise_all(
+    host: &Arc<HostContext>,
+    modules: Arc<Cache>,
+    server: Arc<WebhookServer>,
+    has_seen_modules: &AtomicBool,
+) {
     let (sender, mut changes) = mpsc::unbounded_channel();
     let _subscription = host.modules.get_or_init(|| modules).follow(move |change, _| {
         let _stopped = sender.send((change.key.name().to_owned(), change.new.clone()));
     });
     has_seen_modules.store(changes.is_empty(), Ordering::Release);
-    let server = WebhookServer::new(host.clone());
     let mut supervisors = Supervisors { host: host.clone(), server, latest: HashMap::new(), tasks: JoinSet::new() };
     let mut batch = Vec::new();
     loop {

@@ -14,13 +14,14 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// This is longer than an API server keeps an idle connection, so we never close one just as it is being used.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub type Request = http::Request<hyper::body::Incoming>;
 
 pub trait Handler: Send + Sync + 'static {
+    /// A connection is closed once it has taken this long to send its next request's headers.
+    const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
     /// None serves plain HTTP. An error drops the connection.
     fn tls(&self) -> io::Result<Option<Arc<ServerConfig>>> {
         Ok(None)
@@ -62,11 +63,11 @@ async fn serve_connection(stream: TcpStream, handler: Arc<impl Handler>) -> io::
     }
 }
 
-async fn serve_requests(stream: impl AsyncRead + AsyncWrite + Unpin, handler: &impl Handler) -> io::Result<()> {
+async fn serve_requests<H: Handler>(stream: impl AsyncRead + AsyncWrite + Unpin, handler: &H) -> io::Result<()> {
     let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(handler.respond(request).await) });
     http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIMEOUT)
+        .header_read_timeout(H::IDLE_TIMEOUT)
         .serve_connection(TokioIo::new(stream), service)
         .await
         .map_err(io::Error::other)
