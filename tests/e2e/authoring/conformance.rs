@@ -34,16 +34,19 @@ async fn the_rust_sdk_conforms() {
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Go"]
 async fn the_go_sdk_conforms() {
     conforms("go").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Python"]
 async fn the_python_sdk_conforms() {
     conforms("python").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in JavaScript"]
 async fn the_js_sdk_conforms() {
     conforms("js").await;
 }

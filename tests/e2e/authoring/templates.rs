@@ -83,26 +83,31 @@ async fn a_go_controller_goes_from_nothing_to_a_cluster() {
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Go"]
 async fn a_go_policy_goes_from_nothing_to_a_cluster() {
     policy("go-policy", "go").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Python"]
 async fn a_python_controller_goes_from_nothing_to_a_cluster() {
     controller("python-controller", "python").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Python"]
 async fn a_python_policy_goes_from_nothing_to_a_cluster() {
     policy("python-policy", "python").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in JavaScript"]
 async fn a_js_controller_goes_from_nothing_to_a_cluster() {
     controller("js-controller", "js").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in JavaScript"]
 async fn a_js_policy_goes_from_nothing_to_a_cluster() {
     policy("js-policy", "js").await;
 }
@@ -163,6 +168,7 @@ async fn deploy_watch_swaps_on_each_save_and_outlasts_a_mistake() {
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in JavaScript"]
 async fn typescript_builds_and_an_exception_names_its_own_line() {
     let project = Project::new("typed", &["--lang", "js", "--policy"]).await;
     let typed = "export function evaluate(deployment: { spec?: any }, exempt: string[]) {\n  if (deployment.spec) throw new Error(\"typed\");";

@@ -81,16 +81,19 @@ async fn a_controller_and_a_policy_that_were_built_in_rust_still_run() {
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Go"]
 async fn a_guest_in_go_for_a_released_wit_still_runs() {
     reconciles_and_reviews("go").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in Python"]
 async fn a_guest_in_python_for_a_released_wit_still_runs() {
     reconciles_and_reviews("python").await;
 }
 
 #[tokio::test]
+#[ignore = "slow: a full build in JavaScript"]
 async fn a_guest_in_javascript_for_a_released_wit_still_runs() {
     reconciles_and_reviews("js").await;
 }

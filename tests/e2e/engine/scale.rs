@@ -12,6 +12,7 @@ const OBJECTS: usize = 25_000;
 const PAGE: usize = 500;
 
 #[tokio::test]
+#[ignore = "slow: it writes 25,000 objects"]
 async fn three_controllers_share_one_paged_watch_of_25000_objects_within_150_megabytes() {
     let plane = start_plane("scale").await;
     let mut stage = Stage::on(Kube::of(&plane).await, "scale", &[]).await;

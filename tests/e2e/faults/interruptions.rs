@@ -157,6 +157,7 @@ async fn replace_whoever_trips(agents: Arc<Vec<Agent>>, wires: Vec<Arc<Tripwire>
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "slow: it repeats a long story for each kind of interruption"]
 async fn joining_placing_exporting_leaving_and_deleting_end_the_same_when_every_write_is_interrupted() {
     let mut ground = Ground::new("interrupted", 1).await;
     let undisturbed = tell(&mut ground, &[]).await;

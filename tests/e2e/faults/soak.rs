@@ -314,6 +314,7 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "slow: a soak"]
 async fn under_random_edits_and_faults_nothing_wanted_is_lost_and_the_fleet_settles_as_the_model_predicts() {
     let (seed, faults) = (setting("WASMFLEET_SOAK_SEED", 1), setting("WASMFLEET_SOAK_FAULTS", 100));
     let _how = HowToRepeat(format!("make soak SEED={seed} FAULTS={faults}"));

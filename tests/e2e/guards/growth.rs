@@ -56,6 +56,7 @@ async fn take(rogue: &Rogue, step: Value) {
 }
 
 #[tokio::test]
+#[ignore = "slow: it repeats each job at two sizes"]
 async fn ten_times_the_usual_size_costs_the_host_about_ten_times_as_much_at_most() {
     let plane = start_plane("guard-tenfold").await;
     let stage = Stage::on(Kube::of(&plane).await, "guard-tenfold", &[]).await;

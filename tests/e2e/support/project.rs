@@ -11,7 +11,7 @@ use wasmfleet_local::Process;
 use super::{host, scratch};
 
 /// Building Rust's dependencies for the first time takes minutes.
-const LONGEST_COMMAND: Duration = Duration::from_secs(1200);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(1200);
 
 pub struct Project {
     pub dir: PathBuf,
@@ -80,7 +80,7 @@ impl Project {
 
     pub async fn finish(command: Command) -> Result<String, String> {
         let output = tokio::process::Command::from(command).stdin(Stdio::null()).kill_on_drop(true).output();
-        let output = tokio::time::timeout(LONGEST_COMMAND, output).await.expect("the command does not end").unwrap();
+        let output = tokio::time::timeout(COMMAND_TIMEOUT, output).await.expect("the command does not end").unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         if output.status.success() { Ok(text) } else { Err(text) }
     }

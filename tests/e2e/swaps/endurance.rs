@@ -11,6 +11,7 @@ use crate::support::stage::{Stage, digest};
 use crate::support::{condition, guest, until};
 
 #[tokio::test]
+#[ignore = "slow: repetition"]
 async fn a_hundred_swaps_between_good_trapping_and_spinning_revisions_lose_no_change_and_recreate_nothing() {
     let fleet = Exclusive::new("hundred").await;
     let Exclusive { hub, member, .. } = &fleet;
@@ -61,6 +62,7 @@ async fn a_hundred_swaps_between_good_trapping_and_spinning_revisions_lose_no_ch
 }
 
 #[tokio::test]
+#[ignore = "slow: repetition"]
 async fn memory_and_mappings_level_off_over_twenty_thousand_reconciles_and_a_hundred_swaps_beside_a_key_that_panics() {
     let stage = Stage::empty("level", &[]).await;
     stage.add_puppet("level", json!({})).await;

@@ -44,7 +44,7 @@ pub struct Args {
     /// A label for the Module, such as a host's --module-selector asks for
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
     label: Vec<(String, String)>,
-    /// Make it the candidate, which runs dry beside the active revision and writes nothing
+    /// Make it the candidate, which is previewed beside the active revision and writes nothing
     #[arg(long, conflicts_with = "wait")]
     shadow: bool,
     /// The Secret in the host's namespace to pull with. Without it, an existing Module keeps its own
