@@ -143,16 +143,16 @@ spec:
                   type: object
                   properties:
                     memory:
-                      description: For one pass. The default is 256Mi.
+                      description: For one reconcile. The default is 256Mi.
                       x-kubernetes-int-or-string: true
                       anyOf: [{type: integer}, {type: string}]
                       pattern: '^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|k|M|G)?$'
                     timeout:
-                      description: For one pass, with its waiting. The default is 60s.
+                      description: For one reconcile, with its waiting. The default is 60s.
                       type: string
                       pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
                     concurrency:
-                      description: Passes that execute at once. The default is 16.
+                      description: Reconciles that execute at once. The default is 16.
                       type: integer
                       minimum: 1
                       maximum: 1024
@@ -220,7 +220,7 @@ spec:
                             minLength: 1
                           labels: {description: For that configuration., type: object, additionalProperties: {type: string}}
                 candidate:
-                  description: A whole revision to rehearse beside the active one. It writes nothing.
+                  description: A whole revision to preview beside the active one. It writes nothing.
                   type: object
                   required: [source]
                   properties:
@@ -251,7 +251,7 @@ spec:
                   type: string
                   enum: [Error, Warn, Info, Debug]
                 recording:
-                  description: Keeps passes in the host's memory, for `wasmfleet recordings` to fetch and `wasmfleet replay` to run.
+                  description: Keeps reconciles in the host's memory, for `wasmfleet recordings` to fetch and `wasmfleet replay` to run.
                   type: object
                   properties:
                     passes: {type: string, enum: [None, Failed, All], default: Failed}
@@ -272,7 +272,7 @@ spec:
                   enum: [Create, Adopt, Skip]
                   default: Create
                 suspend:
-                  description: Start no passes. Changes are remembered until the module is resumed.
+                  description: Start no reconciles. Changes are remembered until the module is resumed.
                   type: boolean
                   default: false
             status:
@@ -349,13 +349,13 @@ spec:
                   properties:
                     <<: *record
                     keys: {type: integer}
-                    covered: {description: The keys that both revisions were rehearsed on., type: integer}
+                    covered: {description: The keys that had a dry run of both revisions., type: integer}
                     failures: {description: The keys on which the candidate fails., type: integer}
                     creates: {description: Objects that only the candidate would leave., type: integer}
                     changes: {description: Objects and verdicts that the two would leave different., type: integer}
                     deletes: {description: Objects that only the active revision would leave., type: integer}
                 lastTrap:
-                  description: The latest pass that panicked or ran past a limit.
+                  description: The latest reconcile that panicked or ran past a limit.
                   type: object
                   properties:
                     revision: {type: string}
@@ -368,7 +368,7 @@ spec:
                   type: object
                   properties:
                     name: {description: 'From its namespace, its Lease and its selector. Its replicas share it.', type: string}
-                    answersWithinSeconds: {description: After this long with no answer a rival takes the Module., type: integer}
+                    answersWithinSeconds: {description: After this long with no answer a conflicting host takes the Module., type: integer}
                     username: {type: string}
                     groups: {type: array, items: {type: string}}
                 rival:
