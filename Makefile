@@ -28,7 +28,7 @@ CARGO := $(TOOLS)/rust/bin/cargo
 REMAP_PATHS = $(shell printf '"--remap-path-prefix=%s=crates",' "$${CARGO_HOME:-$$HOME/.cargo}"/registry/src/*)
 BUILD_GUESTS = $(CARGO) build --locked --profile guest --target $(WASM) --config 'target.$(WASM).rustflags=[$(REMAP_PATHS)]'
 # Most end-to-end tests wait for a server, so more of them than there are cores run well together.
-TEST_THREADS ?= 6
+TEST_THREADS ?= 12
 # The slow tests are marked `#[ignore]`. They run in test-all, and when ONLY names them.
 SLOW := $(if $(ONLY),--include-ignored)
 
@@ -69,8 +69,9 @@ unit: build unit-go unit-python unit-js
 	$(CARGO) test --locked --workspace --lib --bins -- $(ONLY)
 	$(CARGO) test --locked --quiet --workspace --doc -- $(ONLY)
 
+# The API servers take half of the CPU time, and need less when they collect garbage less often.
 e2e: build control-plane test-tools
-	$(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(SLOW) $(addprefix --skip=,$(SKIP)) $(ONLY)
+	GOGC=250 $(CARGO) test --locked --workspace --test e2e -- --test-threads $(TEST_THREADS) $(SLOW) $(addprefix --skip=,$(SKIP)) $(ONLY)
 
 build: guests
 	$(CARGO) build --locked --workspace --all-targets

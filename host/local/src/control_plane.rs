@@ -190,7 +190,7 @@ impl ControlPlane {
             .args(flags)
             .current_dir(&self.dir)
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            .envs(["PATH", "GOGC"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         let process = Process::spawn(&self.name_of(program), &mut command, &self.dir.join(format!("{name}.log")))?;
         self.processes.insert(0, process);
         Ok(())

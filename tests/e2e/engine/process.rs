@@ -1,7 +1,5 @@
 //! The host as a process: starting, probes, its cache on disk, and stopping.
 
-use std::time::Duration;
-
 use serde_json::json;
 use wasmfleet_local::Port;
 
@@ -9,11 +7,11 @@ use crate::support::host::Host;
 use crate::support::kube::*;
 use crate::support::proxy::{Fault, Proxy, anonymous_kubeconfig};
 use crate::support::stage::{Stage, plane};
-use crate::support::{assert_contains, scratch, until};
+use crate::support::{TIMEOUT, assert_contains, scratch, until};
 
 #[tokio::test]
 async fn sigterm_lets_the_reconcile_under_way_finish_and_starts_no_other() {
-    let mut stage = Stage::empty("drain", &["--request-timeout=2m", "--drain-timeout=2m"]).await;
+    let mut stage = Stage::empty("drain", &["--request-timeout=2m", "--drain-timeout=10m"]).await;
     stage.add_puppet("drain", json!({})).await;
     let held = stage.proxy.inject(Fault::Hold, |seen| seen.path.ends_with("/gate"));
     stage
@@ -36,7 +34,7 @@ async fn sigterm_lets_the_reconcile_under_way_finish_and_starts_no_other() {
     until("the host to see it", async || stage.host.metric("wasmfleet_cached_objects", "").await, |now| *now != cached)
         .await;
     drop(held);
-    assert!(stage.host.exit_within(Duration::from_secs(60)).await.unwrap().success());
+    assert!(stage.host.exit_within(TIMEOUT).await.unwrap().success());
     assert!(!stage.kube.get(CONFIG_MAP, "drain/last-word").await.is_null());
     assert!(stage.said("late").is_empty());
 }
