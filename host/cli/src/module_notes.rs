@@ -34,5 +34,5 @@ pub fn preview_summary(id: &str, Counts { keys, covered, failures, creates, chan
         0 => "shows no difference".into(),
         _ => format!("would create {creates}, change {changes} and delete {deletes}"),
     };
-    format!("candidate {id} {differences}; it had a dry run on {covered} of {keys} keys, and fails on {failures}")
+    format!("candidate {id} {differences}; it was previewed on {covered} of {keys} keys, and fails on {failures}")
 }

@@ -191,7 +191,7 @@ async fn a_recorded_failure_replays_the_same_passes_once_fixed_and_becomes_a_cas
     project.edit("main.go", FAULT, "\tswitch {\n");
     let fixed = project.succeeds(&["replay", &path, "--against", "."]).await;
     [
-        "Here the two part.",
+        "Here the two diverge.",
         "recorded: it ends",
         "replayed: replace ConfigMap repaired/colours-copy",
         "Replayed: succeeded",

@@ -11,7 +11,7 @@ current: "Host | None" = None
 def host() -> "Host":
     if current is None:
         raise RuntimeError(
-            "there is no wasmfleet host to call: it is there during a reconcile or a review, not in a unit test or while "
-            "guest.py is imported. Test the decision as a pure function, and the rest with `wasmfleet test`"
+            "there is no wasmfleet host to call: it is there during a reconcile or a review, not in a unit test or "
+            "while guest.py is imported. Test the decision as a pure function, and the rest with `wasmfleet test`"
         )
     return current
