@@ -187,6 +187,9 @@ async fn a_recorded_failure_replays_the_same_passes_once_fixed_and_becomes_a_cas
     ["Replayed: was stopped", "main.go:", "no such sky", "The same calls, and the same result."]
         .iter()
         .for_each(|part| assert_contains(&same, part));
+    let unfixed = project.run(&["replay", &path, "--against", "."]).await.unwrap_err();
+    assert_contains(unfixed, "the reconcile fails with");
+    assert_contains(project.succeeds(&["replay", &path, "--as-case"]).await, "the case fails until");
     project.copy(project.dir.join("module.wasm"), "faulty.wasm");
     project.edit("main.go", FAULT, "\tswitch {\n");
     let fixed = project.succeeds(&["replay", &path, "--against", "."]).await;

@@ -48,11 +48,14 @@ pub async fn run(args: Args) -> Result<()> {
         eprintln!("note: the values of Secrets are masked in this recording, so the replay may not be exact");
     }
     if args.as_case {
+        if replayed.result.is_failure() {
+            eprintln!("note: the reconcile fails, so the case fails until you fix the code or add `fails`");
+        }
         let other = replay_with_other_seed(&guest, &recording).await?;
         return Format::Yaml.print(&testing::case_from(&recording, &replayed, &other.written)?);
     }
     output::print(&text(&recording, &replayed, if is_same_code { "the code that ran" } else { &component.label }))?;
-    if is_same_code {
+    if args.against.is_none() {
         ensure!(replayed.ends_the_same, "the replay ends otherwise than the reconcile did");
     } else {
         ensure!(!replayed.result.is_failure(), "the reconcile fails with {}", component.label);
@@ -85,7 +88,7 @@ fn text(recording: &Recording, replayed: &Replayed, code: &str) -> String {
     };
     let mut lines: Vec<_> = replayed.steps.iter().map(|step| format!("  {}", step.replace('\n', "\n  | "))).collect();
     if let Some(divergence) = &replayed.divergence {
-        lines.insert(divergence.after, part(divergence));
+        lines.insert(divergence.after, divergence_text(divergence));
     }
     lines.insert(0, format!("{}: {subject}, recorded at {}, with {code}", recording.module, recording.time));
     lines.push(format!("\nRecorded: {}\nReplayed: {}", recording.result, replayed.result));
@@ -104,7 +107,7 @@ fn text(recording: &Recording, replayed: &Replayed, code: &str) -> String {
     lines.join("\n")
 }
 
-fn part(Divergence { recorded, replayed, .. }: &Divergence) -> String {
+fn divergence_text(Divergence { recorded, replayed, .. }: &Divergence) -> String {
     let said = |ask: &Option<Ask>| ask.as_ref().map_or("it ends".into(), ToString::to_string);
     let difference = match (recorded, replayed) {
         (Some(old), Some(new)) if old.to_string() == new.to_string() => yaml_diff(&old.unfolded(), &new.unfolded()),
