@@ -23,6 +23,7 @@ async fn bad_input_ends_a_command_with_its_cause() {
     let run = |flags: &[&'static str]| [&["run"], flags, &quiet[..]].concat();
     for (arguments, cause) in [
         (vec!["inspect", "absent.wasm"], "cannot read absent.wasm"),
+        (vec!["inspect", "work-propogation"], "the builtins are member-cluster, "),
         (vec!["inspect", &text], "not a WebAssembly component"),
         (vec!["deploy", &other_world, "--name=x", "--kubeconfig", &up], "not built for a world of wasmfleet:guest"),
         (vec!["inspect", "work-applier", "--config", &misspelt], "unknown field `membername`"),

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use wasmfleet_engine::api::{self, Source};
 use wasmfleet_engine::{Description, describe};
 use wasmfleet_registry::{Registry, parse_reference};
@@ -53,6 +53,10 @@ impl Component {
                 source: Source::Builtin(builtin.name.into()),
             }),
             None if name.is_dir() => Self::read(&Project::built(name).await?),
+            None if !name.exists() && name.extension().is_none() => {
+                let builtins: Vec<_> = BUILTINS.iter().map(|builtin| builtin.name).collect();
+                bail!("there is no file or builtin {}; the builtins are {}", name.display(), builtins.join(", "))
+            }
             None => Self::read(name),
         }
     }

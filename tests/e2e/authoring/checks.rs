@@ -110,7 +110,7 @@ expect: [*thing, *pod]
 absent: [{apiVersion: v1, kind: Namespace, metadata: {name: new}}, {apiVersion: v1, kind: ConfigMap}]
 ",
     );
-    let report = project.run(&["test", "--junit", "report.xml"]).await.unwrap_err();
+    let report = project.run(&["test", "--junit", "reports/junit.xml"]).await.unwrap_err();
     let squeezed = report.split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "cases/copying.yaml:5: expect[0]: the object differs",
@@ -125,7 +125,7 @@ absent: [{apiVersion: v1, kind: Namespace, metadata: {name: new}}, {apiVersion: 
     ] {
         assert_contains(&squeezed, part);
     }
-    let read = "import xml.etree.ElementTree as x; print([(c.get('name'), len(c)) for c in x.parse('report.xml').iter('testcase')][::3])";
+    let read = "import xml.etree.ElementTree as x; print([(c.get('name'), len(c)) for c in x.parse('reports/junit.xml').iter('testcase')][::3])";
     let mut python = std::process::Command::new("python3");
     python.args(["-c", read]).current_dir(&project.dir);
     assert_contains(

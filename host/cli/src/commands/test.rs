@@ -72,7 +72,9 @@ async fn test(args: &Args) -> Result<()> {
         output::print(&format!("\n{table}"))?;
     }
     if let Some(path) = &args.junit {
-        std::fs::write(path, junit::xml(name, &outcomes)?)
+        let xml = junit::xml(name, &outcomes)?;
+        std::fs::create_dir_all(path.parent().unwrap_or(path))
+            .and_then(|()| std::fs::write(path, xml))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     let failed = outcomes.iter().filter(|outcome| !outcome.faults.is_empty()).count();
