@@ -198,7 +198,7 @@ async fn within<T>(
 struct Call<'a> {
     store: Store<State>,
     /// This is declared after the store, so that the store gives its memory back first.
-    _place: Option<SemaphorePermit<'a>>,
+    _slot: Option<SemaphorePermit<'a>>,
     limits: Limits,
     blocking: Arc<Blocking>,
     _ticking: crate::epoch::Ticking,
@@ -212,7 +212,7 @@ impl<'a> Call<'a> {
         limits: Limits,
     ) -> Result<(&'a Linked, Self), Stopped> {
         let no_room = |cause| Stopped::NoRoom(format!("has no room for another instance: {cause:#}"));
-        let (linked, place) = loaded.place().await.map_err(no_room)?;
+        let (linked, slot) = loaded.slot().await.map_err(no_room)?;
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_WASI_RESOURCES);
         let blocking = Arc::new(Blocking::new(linked.code.engine().clone()));
@@ -226,7 +226,7 @@ impl<'a> Call<'a> {
         // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
-        Ok((linked, Self { store, _place: place, limits, blocking, _ticking: guest.ticker.keep_ticking() }))
+        Ok((linked, Self { store, _slot: slot, limits, blocking, _ticking: guest.ticker.keep_ticking() }))
     }
 
     /// `answer` is None if time ran out.

@@ -12,7 +12,7 @@ const MAX_MEMORIES: usize = 8;
 /// What any call may have, however much others have taken.
 const ASSURED: usize = 32 << 20;
 const MAX_INSTANCES_OR_TABLES: usize = 256;
-/// What a place in the pool has room for. The limit applies outside the pool too, so that a guest behaves the same.
+/// What a slot in the pool has room for. The limit applies outside the pool too, so that a guest behaves the same.
 pub(crate) const MAX_TABLE_ELEMENTS: usize = 1 << 19;
 
 /// The bounds of one call into a guest.

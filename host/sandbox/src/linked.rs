@@ -66,11 +66,11 @@ impl Loaded {
     }
 
     /// The permit has to outlive the instance's store.
-    pub async fn place(&self) -> Result<(&Linked, Option<SemaphorePermit<'_>>)> {
+    pub async fn slot(&self) -> Result<(&Linked, Option<SemaphorePermit<'_>>)> {
         let component = self.usual.code.component();
         let Some(pool) = self.engines.pool_of(component) else { return Ok((&self.usual, None)) };
-        if let Some(place) = pool.try_place() {
-            return Ok((&self.usual, Some(place)));
+        if let Some(slot) = pool.try_slot() {
+            return Ok((&self.usual, Some(slot)));
         }
         let component = component.clone();
         let engines = self.engines.clone();

@@ -10,9 +10,9 @@ const AMPLE_ADDRESS_SPACE: u64 = 16 << 40;
 const SMALL_RESERVATION: u64 = 32 << 20;
 const MAX_COMPILER_MEMORY: u64 = 4 << 30;
 /// A busy module has 16 reconciles that execute, and 64 that wait for a cluster.
-const MAX_PLACES: u64 = 120;
-/// Ten times what an idle place can keep resident.
-const MEMORY_FOR_A_PLACE: u64 = 16 << 20;
+const MAX_SLOTS: u64 = 120;
+/// Ten times what an idle slot can keep resident.
+const MEMORY_PER_SLOT: u64 = 16 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
@@ -29,10 +29,10 @@ impl Machine {
         self.memory.map_or(usize::MAX, |memory| (memory / 3) as usize)
     }
 
-    /// The number of places in the pool of instances.
-    pub(crate) fn places(&self) -> u32 {
-        let most = if is_address_space_small() { 0 } else { MAX_PLACES };
-        self.memory.map_or(most, |memory| most.min(memory / MEMORY_FOR_A_PLACE)) as u32
+    /// The number of slots in the pool of instances.
+    pub(crate) fn slots(&self) -> u32 {
+        let most = if is_address_space_small() { 0 } else { MAX_SLOTS };
+        self.memory.map_or(most, |memory| most.min(memory / MEMORY_PER_SLOT)) as u32
     }
 
     /// How many compilers may run at once, and the memory of each. With two, a slow module does not hold up the others.

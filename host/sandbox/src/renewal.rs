@@ -1,6 +1,6 @@
 //! Replaces the pool of instances after a burst.
 //!
-//! Each place that was ever used keeps some memory resident, and wasmtime can only free a pool as a whole. So every
+//! Each slot that was ever used keeps some memory resident, and wasmtime can only free a pool as a whole. So every
 //! loaded component is copied to a new pool, and the old one goes with the last call that runs in it. The copies that
 //! were made for calls which found the pool full go too.
 
