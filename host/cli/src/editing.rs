@@ -22,7 +22,7 @@ pub struct Editing {
     /// Wait until the revision is Proven, and not just until it has had a reconcile of every key
     #[arg(long)]
     pub wait: bool,
-    /// How long to wait for the host's verdict. With --wait, the probation's period comes on top
+    /// How long to wait for the host to accept or reject the revision. With --wait, the probation's period comes on top
     #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
     pub timeout: Duration,
 }

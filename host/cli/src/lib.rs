@@ -82,9 +82,9 @@ enum Command {
     New(new::Args),
     /// Build a project into module.wasm
     Build(build::Args),
-    /// Run a project's cases on a real local control plane, undisturbed and disturbed
+    /// Run a project's cases on a real local control plane, with and without injected faults
     Test(test::Args),
-    /// Install a component as a Module, or swap a Module's code, and wait for the verdict
+    /// Install a component as a Module, or swap a Module's code, and wait until it serves
     Deploy(deploy::Args),
     /// Show what a Module's candidate would do differently
     Diff(diff::Args),
@@ -94,7 +94,7 @@ enum Command {
     Rollback(rollback::Args),
     /// Upload a component to an OCI registry
     Push(push::Args),
-    /// Show the Modules of a cluster, and what they look after
+    /// Show the Modules of a cluster, and the objects that they manage
     Status(status::Args),
     /// Show a component's controllers and policies, the permissions that it wants, and its CRDs
     Inspect(inspect::Args),

@@ -64,7 +64,7 @@ spec:
                           minLength: 1
                           maxLength: 1024
                         pullSecret:
-                          description: A Secret of the type kubernetes.io/dockerconfigjson in the host's namespace.
+                          description: A Secret of the type kubernetes.io/dockerconfigjson or kubernetes.io/dockercfg in the host's namespace.
                           type: string
                           minLength: 1
                 config: &config
@@ -74,7 +74,7 @@ spec:
                 connections: &connections
                   description: >-
                     Remote clusters that the host may reach for the module, with credentials from Secrets that the
-                    module never sees. Of several that fit, the first counts.
+                    module never sees. The first one that matches is used.
                   type: array
                   maxItems: 256
                   items:
@@ -87,7 +87,7 @@ spec:
                         type: array
                         minItems: 1
                         items: {type: string, maxLength: 63, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'}
-                      secretNames: {description: The default is any., type: array, minItems: 1, items: {type: string}}
+                      secretNames: {description: The Secrets that may be used. The default is any., type: array, minItems: 1, items: {type: string}}
                       keys: {description: The keys that may be used., type: array, minItems: 1, items: {type: string}}
                       servers:
                         description: >-
@@ -141,12 +141,12 @@ spec:
                   type: object
                   properties:
                     memory:
-                      description: For one reconcile. The default is 256Mi.
+                      description: The memory limit for one reconcile. The default is 256Mi.
                       x-kubernetes-int-or-string: true
                       anyOf: [{type: integer}, {type: string}]
                       pattern: '^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|k|M|G)?$'
                     timeout:
-                      description: For one reconcile, with its waiting. The default is 60s.
+                      description: The time limit for one reconcile including its API calls. The default is 60s.
                       type: string
                       pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
                     concurrency:
@@ -155,7 +155,7 @@ spec:
                       minimum: 1
                       maximum: 1024
                 policies: &policies
-                  description: Where the module's policies are asked. One that is not listed never is.
+                  description: Attaches the module's policies to points. A policy that is not listed is never asked.
                   type: array
                   maxItems: 64
                   items:
@@ -170,17 +170,17 @@ spec:
                         maxLength: 128
                       order: {description: Lower comes first. The default is 100., type: integer, minimum: 0, maximum: 999}
                       failurePolicy:
-                        description: Whether having no verdict stops the object. The default is Fail.
+                        description: Whether the object is refused when the policy fails. The default is Fail.
                         type: string
                         enum: [Fail, Ignore]
                       monitor: {description: Only report what it would deny or change., type: boolean}
                       timeoutSeconds: {description: The default is 5., type: integer, minimum: 1, maximum: 30}
                       match:
-                        description: It is asked only if all of these fit.
+                        description: The policy is asked only if all of these match.
                         type: object
                         properties:
                           rules:
-                            description: At admission, which needs them, and at write. One of them must fit.
+                            description: Required at the admission point and optional at write. At least one must match.
                             type: array
                             items:
                               type: object
@@ -206,7 +206,7 @@ spec:
                                     values: {type: array, items: {type: string}}
                           objectSelector: *selector
                       webhook:
-                        description: At admission.
+                        description: Settings for the admission point.
                         type: object
                         properties:
                           mutating: {description: Whether it may change the object., type: boolean}
@@ -216,7 +216,7 @@ spec:
                             description: The webhook configuration's name. One that exists, and is no Module's, is replaced.
                             type: string
                             minLength: 1
-                          labels: {description: For that configuration., type: object, additionalProperties: {type: string}}
+                          labels: {description: Labels for the webhook configuration., type: object, additionalProperties: {type: string}}
                 candidate:
                   description: A whole revision to preview beside the active one. It writes nothing.
                   type: object
@@ -233,7 +233,7 @@ spec:
                   type: object
                   properties:
                     period:
-                      description: The least time that it lasts. The default is 5m.
+                      description: The shortest duration of the probation. The default is 5m.
                       type: string
                       pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
                     maxFailingKeys:
@@ -254,7 +254,7 @@ spec:
                   properties:
                     passes: {type: string, enum: [None, Failed, All], default: Failed}
                     maxSize:
-                      description: For all its recordings, compressed. The oldest make room. From 1Mi to 4Gi, and by default 16Mi.
+                      description: The compressed size of all its recordings. The oldest are dropped first. From 1Mi to 4Gi, and by default 16Mi.
                       x-kubernetes-int-or-string: true
                       anyOf: [{type: integer}, {type: string}]
                       pattern: '^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|k|M|G)?$'
@@ -341,7 +341,7 @@ spec:
                       outcome: {type: string, enum: [Good, Unproven, RolledBack]}
                       message: {type: string}
                 candidate:
-                  description: The sum of the preview. It is complete when the condition Previewed is True.
+                  description: A summary of the preview. It is complete when the condition Previewed is True.
                   type: object
                   required: *recorded
                   properties:
@@ -360,12 +360,12 @@ spec:
                     controller: {type: string}
                     key: {type: string}
                     message: {type: string}
-                    time: {description: When this key first ended so., type: string, format: date-time}
+                    time: {description: When this key first trapped in this way., type: string, format: date-time}
                 host:
                   description: The host that runs it.
                   type: object
                   properties:
-                    name: {description: 'From its namespace, its Lease and its selector. Its replicas share it.', type: string}
+                    name: {description: 'Derived from its namespace, its Lease and its selector. Its replicas share it.', type: string}
                     answersWithinSeconds: {description: After this long with no answer a conflicting host takes the Module., type: integer}
                     username: {type: string}
                     groups: {type: array, items: {type: string}}
@@ -377,7 +377,7 @@ spec:
                     asked: {type: string, format: date-time}
                     answered: {type: boolean}
                 accusation:
-                  description: A standby's word that a revision has failed its probation, until the leader has acted on it.
+                  description: A standby's report that a revision has failed its probation. The leader removes it once it has acted.
                   type: object
                   properties:
                     revision: {type: string}
