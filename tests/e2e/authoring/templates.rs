@@ -13,7 +13,12 @@ use crate::support::{assert_contains, assert_has, assert_holds_no_local_path, re
 async fn tested(name: &'static str, flags: &[&str]) -> (Project, Stage) {
     let project = Project::new(name, flags).await;
     assert_contains(project.succeeds(&["build"]).await, "Built module.wasm");
-    assert_holds_no_local_path(&project.dir.join("module.wasm"), &[&project.dir]);
+    let mut folders = vec![project.dir.as_path()];
+    // Only a Rust build reads cargo's folder. Python's prebuilt runtime names that of its own makers.
+    if project.dir.join("Cargo.toml").exists() {
+        folders.push(".cargo/".as_ref());
+    }
+    assert_holds_no_local_path(&project.dir.join("module.wasm"), &folders);
     let report = project.succeeds(&["test"]).await;
     assert_contains(&report, "2 passed, 0 failed");
     assert!(!report.contains("not used") && !report.contains("Built") && !report.contains("warning"), "{report}");

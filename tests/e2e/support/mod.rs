@@ -144,12 +144,12 @@ pub fn assert_contains(text: impl ToString, part: &str) {
     assert!(text.to_string().contains(part), "expected {part:?} in: {}", text.to_string());
 }
 
-/// Of the checkout, the caches or any of the further folders.
+/// Fails if the file names the checkout, the cache or any of the further folders.
 pub fn assert_holds_no_local_path(file: &Path, further: &[&Path]) {
-    let (cache, cargo) = (wasmfleet_local::cache_dir(), std::env::home_dir().unwrap().join(".cargo"));
+    let cache = wasmfleet_local::cache_dir();
     let contents = fs::read(file).unwrap();
     let contents = String::from_utf8_lossy(&contents);
-    for folder in [&[repository(), &cache, &cargo], further].concat() {
+    for folder in [&[repository(), &cache], further].concat() {
         assert!(!contents.contains(folder.to_str().unwrap()), "{} holds {}", file.display(), folder.display());
     }
 }
