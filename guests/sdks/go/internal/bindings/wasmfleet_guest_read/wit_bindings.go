@@ -27,9 +27,9 @@ const (
 	// The cache shows the host's own earlier writes at once. Anyone else's arrive late, each kind by its own
 	// amount. It holds no `managedFields`. The first read of a kind starts a watch and waits for it to fill.
 	ModeTracked uint8 = 0
-	// From the cache, with no wake-up.
+	// From the cache, and changes trigger no reconcile.
 	ModeCached uint8 = 1
-	// From the API server, with no wake-up. Use it to confirm the cause of a deletion.
+	// From the API server, and changes trigger no reconcile. Use it to confirm the cause of a deletion.
 	ModeLive uint8 = 2
 )
 
@@ -44,8 +44,8 @@ type Query struct {
 	// back in its own shape with only these, plus apiVersion, kind, name, namespace, uid, resourceVersion and
 	// deletionTimestamp. Empty means the whole object.
 	Fields []string
-	// The paths whose change wakes the key; none means `fields`. Appearing, disappearing, a new uid and a
-	// deletionTimestamp always wake it, so an empty list means only those.
+	// The paths whose change enqueues the key; none means `fields`. Appearing, disappearing, a new uid and a
+	// deletionTimestamp always enqueue it, so an empty list means only those.
 	WakeOn witTypes.Option[[]string]
 	Mode   Mode
 	// For live reads: `fieldSelector` with `list`, `subresource` with `get`.

@@ -15,34 +15,36 @@ import (
 
 type Json = string
 
-// Names an object, never an event: many changes may lead to one pass, and a pass may follow no change at all.
+// Names an object, never an event: many changes may lead to one reconcile, and a reconcile may follow no change at
+// all.
 type Request struct {
 	// A name from the description.
 	Controller string
 	Namespace  witTypes.Option[string]
 	Name       string
 	// The whole primary object, from the cache. None means deleted, never "no longer selected": one that leaves
-	// the selector gets a last pass, and keeps getting passes while it holds a finalizer that the controller
-	// declares. A deletion while no host runs gets no pass, so clean up through a finalizer or an owner.
+	// the selector gets a last reconcile, and keeps getting reconciles while it holds a finalizer that the
+	// controller declares. A deletion while no host runs gets no reconcile, so clean up through a finalizer or an
+	// owner.
 	Object witTypes.Option[string]
 	Config string
-	// What this key's last successful pass left. A hint: a restart or a swap drops it.
+	// What this key's last successful reconcile left. A hint: a restart or a swap drops it.
 	Memo    witTypes.Option[string]
 	Options witTypes.Option[string]
 }
 
-// The key's backoff is reset, and this pass's tracked reads replace those of earlier passes. A key whose object
-// is deleted or no longer selected is then forgotten, unless it asks to run again.
+// The key's backoff is reset, and this reconcile's tracked reads replace those of earlier reconciles. A key whose
+// object is deleted or no longer selected is then forgotten, unless it asks to run again.
 type Success struct {
-	// Run again after this long, or sooner if woken. Each pass replaces the timer of the one before.
+	// Run again after this long, or sooner if triggered. Each reconcile replaces the timer of the one before.
 	AgainInMs witTypes.Option[uint64]
 	// 64 KiB at most.
 	Memo    witTypes.Option[string]
 	Options witTypes.Option[string]
 }
 
-// The writes already made stay. The key keeps the tracked reads of earlier passes beside this one's, and any of
-// them wakes it at once. A key that keeps failing is named in the Module's status.
+// The writes already made stay. The key keeps the tracked reads of earlier reconciles beside this one's, and any
+// of them enqueues it at once. A key that keeps failing is named in the Module's status.
 type Failure struct {
 	Message string
 	// Do not retry until something that was read changes. Otherwise the key is retried with a backoff that

@@ -104,21 +104,21 @@ const (
 	// A 409 means that the object has changed since it was read.
 	ErrorApi uint8 = 0
 	// Not wholly inside the module's grant. A read is never filtered to fit, though a list omits the host's own
-	// objects. Only an edit of the Module mends this, and that runs every key again.
+	// objects. Only an edit of the Module fixes this, and that runs every key again.
 	ErrorDenied uint8 = 1
 	// A policy said no.
 	ErrorRefused uint8 = 2
 	// An attached policy is not running, or gave no verdict.
 	ErrorPolicyFailed uint8 = 3
-	// A fresh, successful discovery does not list the kind. The key is woken when one does.
+	// A fresh, successful discovery does not list the kind. The key is enqueued when one does.
 	ErrorUnknownKind uint8 = 4
 	// The cache for this kind is not filled yet, its watch is broken, or its API group does not answer.
-	// The key is woken when that ends.
+	// The key is enqueued when that ends.
 	ErrorNotSynced uint8 = 5
 	// The cluster's kubeconfig, Secret or endpoint does not describe a usable connection.
 	ErrorBadConnection uint8 = 6
-	// No answer: network, TLS or time-out. A write may have happened all the same. Calls to a cluster that is
-	// known to be down fail at once, and the key is woken when it is back.
+	// No answer: network, TLS or timeout. A write may have happened all the same. Calls to a cluster that is
+	// known to be down fail at once, and the key is enqueued when it is back.
 	ErrorUnreachable uint8 = 7
 	// A malformed argument, or one past a limit. The same call will fail again.
 	ErrorInvalid uint8 = 8
@@ -126,7 +126,7 @@ const (
 )
 
 // Why a call failed. None of these means "there are no objects", so none may lead to a deletion.
-// Unless a case says otherwise, fail the pass and let the host retry it.
+// Unless a case says otherwise, fail the reconcile and let the host retry it.
 type Error struct {
 	tag   uint8
 	value any

@@ -58,7 +58,8 @@ const (
 	ChangeDelete uint8 = 6
 )
 
-// A whole object may leave out `apiVersion`, `kind` and its namespace. What it gives must agree with the operation.
+// A whole object may leave out `apiVersion`, `kind` and its namespace. What it gives must agree with the
+// operation.
 type Change struct {
 	tag   uint8
 	value any
