@@ -201,7 +201,8 @@ async fn a_cache_that_a_wider_module_filled_shows_a_narrow_one_only_its_own() {
             .await;
         assert!(!answers[0].to_string().contains("guard-cache-wide"), "{answers:?}");
     }
-    assert!(rogue.sent_since(before).is_empty(), "the wide cache served these");
+    let sent = rogue.sent_since(before);
+    assert!(sent.is_empty(), "the wide cache should have served these: {sent:?}");
     let closed = accounts(json!({"namespace": "guard-cache-wide", "name": "closed"}));
     let lists = [every_list(&closed), every_list(&accounts(json!({"namespace": null})))].concat();
     rogue.refuses("denied", [every_verb(&closed), lists].concat()).await;

@@ -151,8 +151,15 @@ impl Rogue {
     pub fn sent_since(&self, before: usize) -> Vec<Seen> {
         let own = ["api", "apis", "version", "modules/status", "selfsubjectaccessreviews", "selfsubjectreviews"];
         let reads = |seen: &Seen, plural: &str| seen.watches(plural) || seen.lists(plural) || seen.checks(plural);
+        let mut earlier = self.proxy.seen();
+        let later = earlier.split_off(before);
+        // A read is answered as soon as its list has arrived, so the cache's watch may be sent after that.
+        let keeps_an_earlier_cache_current = |seen: &Seen| {
+            (seen.watches(&seen.path) || seen.checks(&seen.path)) && earlier.iter().any(|list| list.lists(&seen.path))
+        };
         let is_own = |seen: &Seen| {
             own.contains(&seen.resource().as_str())
+                || keeps_an_earlier_cache_current(seen)
                 || seen.path.contains("/codechunks/sha256-")
                 || String::from_utf8_lossy(&seen.body).contains(r#""reason":"PolicyDenied""#)
                 || seen.method == "PATCH" && seen.resource() == "events"
@@ -161,7 +168,7 @@ impl Rogue {
                     .any(|plural| reads(seen, plural))
                 || reads(seen, &format!("/{}/configmaps", self.name))
         };
-        self.proxy.seen().split_off(before).into_iter().filter(|seen| !is_own(seen)).collect()
+        later.into_iter().filter(|seen| !is_own(seen)).collect()
     }
 
     /// What a candidate is answered in its preview. The rogue must have one key.
