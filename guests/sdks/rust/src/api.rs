@@ -24,7 +24,7 @@ impl<K> Clone for Api<K> {
 impl<K: Resource> Api<K> {
     /// A cluster-scoped kind, or a namespaced one across all namespaces.
     pub fn all() -> Self {
-        Self::of(K::API_VERSION, K::KIND)
+        Self::of_kind(K::API_VERSION, K::KIND)
     }
 
     /// A kind in one namespace.
@@ -36,12 +36,13 @@ impl<K: Resource> Api<K> {
 impl Api<Value> {
     /// A kind that is only known at run time.
     pub fn untyped(api_version: &str, kind: &str) -> Self {
-        Self::of(api_version, kind)
+        Self::of_kind(api_version, kind)
     }
 }
 
 impl<K> Api<K> {
-    fn of(api_version: &str, kind: &str) -> Self {
+    /// A kind that is only known at run time, read as `K`. Kinds of the same shape can share a type this way.
+    pub fn of_kind(api_version: &str, kind: &str) -> Self {
         let kind = Kind { api_version: api_version.into(), kind: kind.into() };
         let query = Query {
             cluster: Cluster::Local,

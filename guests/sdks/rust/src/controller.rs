@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::bindings::exports::wasmfleet::guest::reconciler;
@@ -78,15 +79,25 @@ impl<'a> Controller<'a> {
 
     /// `reconcile` also hears of deletions, and gets the memo.
     pub fn with_requests<K: Resource>(name: &str, reconcile: impl Fn(Request<K>) -> Result<Next> + 'a) -> Self {
+        Self::of_kind(name, K::API_VERSION, K::KIND, reconcile)
+    }
+
+    /// As [`Self::with_requests`], for a primary kind that is read as `K`. See [`Api::of_kind`](crate::Api::of_kind).
+    pub fn of_kind<K: DeserializeOwned>(
+        name: &str,
+        api_version: &str,
+        kind: &'a str,
+        reconcile: impl Fn(Request<K>) -> Result<Next> + 'a,
+    ) -> Self {
         let typed = move |request: reconciler::Request| {
             let object = request.object.as_deref().map(decode).transpose();
-            let object = object.context(format_args!("cannot read the {}", K::KIND)).map_err(Error::terminal)?;
+            let object = object.context(format_args!("cannot read the {kind}")).map_err(Error::terminal)?;
             let memo = request.memo.as_deref().map(decode).transpose()?;
             reconcile(Request { namespace: request.namespace, name: request.name, object, memo })
         };
         Self {
             name: name.into(),
-            primary: json!({"apiVersion": K::API_VERSION, "kind": K::KIND}),
+            primary: json!({"apiVersion": api_version, "kind": kind}),
             cluster: None,
             namespaces: vec![],
             selector: String::new(),

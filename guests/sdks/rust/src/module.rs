@@ -75,8 +75,13 @@ impl<'a> Module<'a> {
 
     /// Has `wasmfleet status` show the objects of this kind, with its printer columns, the conditions that do not
     /// hold, whatever follows `Warning: ` in the message of one that does, and the annotation `wasmfleet.dev/warning`.
-    pub fn overview<K: Resource>(mut self) -> Self {
-        self.overview.push(serde_json::json!({"apiVersion": K::API_VERSION, "kind": K::KIND}));
+    pub fn overview<K: Resource>(self) -> Self {
+        self.overview_of_kind(K::API_VERSION, K::KIND)
+    }
+
+    /// As [`Self::overview`], for a kind that has no type of its own.
+    pub fn overview_of_kind(mut self, api_version: &str, kind: &str) -> Self {
+        self.overview.push(serde_json::json!({"apiVersion": api_version, "kind": kind}));
         self
     }
 

@@ -20,6 +20,16 @@ impl Quantity {
         let notation = if self.nanos == 0 { other.notation } else { self.notation };
         Some(Self { nanos: self.nanos.checked_add(other.nanos).filter(|sum| *sum != i128::MIN)?, notation })
     }
+
+    /// The difference, as for [`Self::checked_add`].
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        self.checked_add(Self { nanos: -other.nanos, ..other })
+    }
+
+    /// The nearest float, for ratios.
+    pub fn to_f64(self) -> f64 {
+        self.nanos as f64 / NANOS_IN_ONE as f64
+    }
 }
 
 impl FromStr for Quantity {

@@ -136,9 +136,27 @@ impl<K> Write<K> {
 
     /// A deletion leaves the object's dependents behind, with no owner.
     pub fn orphaning(self) -> Self {
+        self.propagating(Propagation::Orphan)
+    }
+
+    /// A deletion keeps the object, terminating, until its dependents have gone.
+    pub fn in_foreground(self) -> Self {
+        self.propagating(Propagation::Foreground)
+    }
+
+    fn propagating(self, propagation: Propagation) -> Self {
         self.with(|operation| {
             if let Change::Delete(deletion) = &mut operation.change {
-                deletion.propagation = Propagation::Orphan;
+                deletion.propagation = propagation;
+            }
+        })
+    }
+
+    /// A server-side apply fails with a conflict if it would change a field that someone else manages.
+    pub fn unforced(self) -> Self {
+        self.with(|operation| {
+            if let Change::Apply(apply) = &mut operation.change {
+                apply.force = false;
             }
         })
     }
