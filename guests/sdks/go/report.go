@@ -35,6 +35,8 @@ type Metric struct {
 	Labels []string   `json:"labels,omitempty"`
 	// Buckets are a histogram's upper bounds.
 	Buckets []float64 `json:"buckets,omitempty"`
+	// OnePerKey is for a gauge whose labels carry a state: a key's new series replaces the one that it set before.
+	OnePerKey bool `json:"onePerKey,omitempty"`
 }
 
 // MetricType says what [Metric.Measure] does.

@@ -28,6 +28,8 @@ export class Metric {
    * @param {string} metric.help
    * @param {string[]} [metric.labels]
    * @param {number[]} [metric.buckets] A histogram's upper bounds.
+   * @param {boolean} [metric.onePerKey] For a gauge whose labels carry a state: a key's new series replaces the one
+   *   that it set before.
    */
   constructor({ labels = [], ...metric }) {
     this[INNER] = { ...metric, labels };

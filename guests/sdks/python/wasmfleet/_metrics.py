@@ -30,10 +30,15 @@ class Counter(Metric):
         self._measure(amount, labels)
 
 
+@dataclass(frozen=True, kw_only=True)
 class Gauge(Metric):
-    """A current value. A series goes when the key that set it does."""
+    """A current value. A series goes when the key that set it does.
+
+    Set `one_per_key` if the labels carry a state. A key's new series then replaces the one that it set before.
+    """
 
     _type = "gauge"
+    one_per_key: bool = False
 
     def set(self, value: float, /, **labels: str) -> None:
         self._measure(value, labels)

@@ -48,23 +48,31 @@ impl<K> Api<K> {
 
 /// A Prometheus metric, served under exactly its name. Declare it with [`Module::metric`](crate::Module::metric).
 #[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Metric {
     name: &'static str,
     r#type: &'static str,
     help: &'static str,
     labels: &'static [&'static str],
     buckets: &'static [f64],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    one_per_key: bool,
 }
 
 impl Metric {
     /// Measuring adds to it.
     pub const fn counter(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Self {
-        Self { name, r#type: "counter", help, labels, buckets: &[] }
+        Self { name, r#type: "counter", help, labels, buckets: &[], one_per_key: false }
     }
 
     /// Measuring sets it. A series goes when the key that set it does.
     pub const fn gauge(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Self {
         Self { r#type: "gauge", ..Self::counter(name, help, labels) }
+    }
+
+    /// For a gauge whose labels carry a state: a key's new series replaces the one that it set before.
+    pub const fn one_per_key(self) -> Self {
+        Self { one_per_key: true, ..self }
     }
 
     /// Measuring takes a sample.

@@ -27,7 +27,7 @@ const MAX_HELP_BYTES: usize = 2048;
 const MAX_SCRAPED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Metric {
     pub name: String,
     pub r#type: MetricType,
@@ -36,6 +36,9 @@ pub struct Metric {
     pub labels: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub buckets: Vec<f64>,
+    /// A key's new series replaces the one that it set before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_per_key: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +60,7 @@ impl Metric {
         ensure!(!HOST_PREFIXES.iter().any(|prefix| self.name.starts_with(prefix)), "the name is reserved for the host");
         ensure!(self.labels.len() <= MAX_LABELS, "it has more than {MAX_LABELS} labels");
         ensure!(self.buckets.len() <= MAX_BUCKETS, "it has more than {MAX_BUCKETS} buckets");
+        ensure!(!self.one_per_key || self.r#type == MetricType::Gauge, "only a gauge takes onePerKey");
         let names_fit = self.labels.iter().chain([&self.name]).all(|name| name.len() <= MAX_NAME_LENGTH);
         ensure!(names_fit, "its name and those of its labels may have {MAX_NAME_LENGTH} bytes");
         let help_fits = self.help.len() <= MAX_HELP_BYTES && self.help.split('\n').all(is_plain);
@@ -214,6 +218,11 @@ impl GuestMetrics {
             value.is_finite() && (value >= 0.0 || family.declaration.r#type != MetricType::Counter),
             "{name} cannot take {value}"
         );
+        if let Some(key) = key
+            && family.declaration.one_per_key
+        {
+            family.remove(|series| series.supersede(share.id, key, labels));
+        }
         let mut series = family.series.lock();
         while !series.contains(labels) {
             ensure!(labels.iter().all(|label| is_plain(label)), "a label of {name} holds a control character");

@@ -94,6 +94,15 @@ impl<K: Clone + PartialEq + AsRef<ObjectKey>> SeriesIndex<K> {
         })
     }
 
+    /// Removes the key's other series, if `labels` is a new one.
+    pub fn supersede(&mut self, module: ModuleId, key: &K, labels: &[String]) -> Vec<Labels> {
+        let is_keys = |usage: &Usage<K>| usage.module == module && matches!(&usage.owner, Owner::Key(it) if it == key);
+        if self.series.get(labels).is_some_and(is_keys) {
+            return Vec::new();
+        }
+        self.remove_if(|_, usage| is_keys(usage))
+    }
+
     pub fn forget_module(&mut self, module: ModuleId) -> Vec<Labels> {
         let is_gauge = self.is_gauge;
         self.remove_if(|_, usage| {
@@ -158,6 +167,17 @@ mod tests {
 
     fn label(value: &str) -> Labels {
         vec![value.into()]
+    }
+
+    #[test]
+    fn a_keys_new_series_supersedes_its_own_earlier_one_and_no_other() {
+        let mut index = SeriesIndex::new(true);
+        for name in ["web", "db"] {
+            index.note_use(&label(&format!("{name} pending")), 1, Some(&key("shop", name)), Instant::now());
+        }
+        assert_eq!(index.supersede(1, &key("shop", "web"), &label("web pending")), NONE);
+        assert_eq!(index.supersede(1, &key("shop", "web"), &label("web ready")), [label("web pending")]);
+        assert!(index.contains(&label("db pending")));
     }
 
     #[test]
