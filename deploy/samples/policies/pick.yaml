@@ -9,5 +9,6 @@ spec:
     pick: {resource: cpu, minimum: 2}
   permissions:
     - {apiGroups: [fleet.azure.com], resources: [memberclusters], verbs: [list]}
+    - {apiGroups: [cluster.kubernetes-fleet.io], resources: [memberclusters], verbs: [list]}
   policies:
     - {name: pick, point: fleet/clusters, order: 900}

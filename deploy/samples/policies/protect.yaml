@@ -10,6 +10,7 @@ spec:
   permissions:
     - {apiGroups: [''], resources: [namespaces, persistentvolumeclaims], verbs: [get, list]}
     - {apiGroups: [multicluster.x-k8s.io], resources: [appliedworks], verbs: [get]}
+    - {apiGroups: [placement.kubernetes-fleet.io], resources: [appliedworks], verbs: [get]}
   policies:
     - name: protect
       point: write
@@ -17,3 +18,4 @@ spec:
         rules:
           - {apiGroups: [''], resources: [namespaces, persistentvolumeclaims], verbs: [delete]}
           - {apiGroups: [multicluster.x-k8s.io], resources: [appliedworks], verbs: [delete]}
+          - {apiGroups: [placement.kubernetes-fleet.io], resources: [appliedworks], verbs: [delete]}

@@ -59,6 +59,11 @@ impl ResourceId {
         (&self.group, &self.kind)
     }
 
+    /// Tracked access to this object's kind in its namespace, on the local cluster.
+    pub fn api(&self) -> Api<Value> {
+        Api::untyped(&self.api_version(), &self.kind).within(self.namespace())
+    }
+
     /// Live access to this object on the local cluster, at whichever version serves it now.
     /// None means that a fresh discovery has no version of its kind, so that the object cannot exist.
     pub fn live_api(&self) -> Result<Option<Api<Value>>> {

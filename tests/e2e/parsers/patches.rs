@@ -56,7 +56,7 @@ async fn create_template(kube: &Kube, name: &str, template: &Value) -> Value {
         kube,
         Method::POST,
         POD_TEMPLATE,
-        &format!("?fieldManager={}", fleet_api::MARKS.field_manager),
+        &format!("?fieldManager={}", fleet_api::V1ALPHA1.field_manager),
         JSON,
         body,
     )

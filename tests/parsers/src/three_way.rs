@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use fleet_api::{LAST_APPLIED_ANNOTATION, MARKS};
+use fleet_api::V1ALPHA1;
 use fleet_rules::json::{items, members};
 use fleet_rules::member::last_applied;
 use fleet_rules::member::merge_keys::Field;
@@ -203,8 +203,8 @@ fn field_set(value: &Value) -> (Value, Value) {
 /// What the applier takes to have been applied, for an object that was too large to carry its record.
 pub fn outline(managed_fields: &Value) -> Value {
     last_applied::read(
-        &json!({"metadata": {"annotations": {LAST_APPLIED_ANNOTATION: ""}, "managedFields": managed_fields}}),
-        &MARKS,
+        &json!({"metadata": {"annotations": {V1ALPHA1.last_applied_annotation: ""}, "managedFields": managed_fields}}),
+        &V1ALPHA1,
     )
 }
 
@@ -213,11 +213,11 @@ pub fn check_fields(text: &str) -> bool {
     let entry = |manager, fields| json!({"manager": manager, "fieldsV1": fields});
     let (fields, expected) = field_set(&value);
     assert_eq!(
-        outline(&json!([entry("another", json!({"f:theirs": {}})), entry(MARKS.field_manager, fields)])),
+        outline(&json!([entry("another", json!({"f:theirs": {}})), entry(V1ALPHA1.field_manager, fields)])),
         expected
     );
     // The input itself, as a set that may be malformed.
-    let entry = entry(MARKS.field_manager, value);
+    let entry = entry(V1ALPHA1.field_manager, value);
     assert_eq!(outline(&json!([entry, entry])), outline(&json!([entry])));
     true
 }

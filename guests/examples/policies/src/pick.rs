@@ -3,13 +3,11 @@
 use std::cmp::Ordering;
 use std::num::NonZeroUsize;
 
-use fleet_api::MemberCluster;
+use fleet_rules::{V1ALPHA1, V1BETA1};
 use serde::Deserialize;
 use serde_json::Value;
 use wasmfleet_sdk::points::{FLEET_CLUSTERS, Member, Placing};
-use wasmfleet_sdk::{
-    Api, Attachment, MetaExt, Module, ObjectMeta, Permission, Policy, Quantity, Result, Review, Verdict, View,
-};
+use wasmfleet_sdk::{Attachment, MetaExt, Module, ObjectMeta, Policy, Quantity, Result, Review, Verdict, View};
 
 const COUNT: &str = "wasmfleet.dev/pick";
 /// This policy runs after those that rule members out, which could otherwise leave fewer than N.
@@ -44,7 +42,8 @@ impl View for Usage {
 pub fn add<'a>(module: Module<'a>, config: &'a Config) -> Module<'a> {
     let policy =
         Policy::new("pick", move |asked| review(config, asked)).attach(Attachment::at(FLEET_CLUSTERS).order(ORDER));
-    module.policy(policy).permit(Permission::to::<MemberCluster>(&["list"]))
+    let permissions = [V1ALPHA1, V1BETA1].map(|fleet| fleet.member_clusters.permission(&["list"]));
+    permissions.into_iter().fold(module.policy(policy), Module::permit)
 }
 
 fn review(
@@ -55,7 +54,9 @@ fn review(
     let Ok(count) = count.parse::<NonZeroUsize>() else {
         return Ok(Verdict::Deny(format!("the annotation {COUNT} must be a number from 1, not {count:?}")));
     };
-    let usages = Api::<MemberCluster>::all().list_view::<Usage>("")?;
+    // Only the current API's placements have this field, and there it has a default.
+    let fleet = if context.placement.spec.get("revisionHistoryLimit").is_some() { V1BETA1 } else { V1ALPHA1 };
+    let usages = fleet.member_clusters.api::<Value>(None).list_view::<Usage>("")?;
     let resource = match config.resource {
         Resource::Cpu => "cpu",
         Resource::Memory => "memory",

@@ -1,6 +1,7 @@
 //! No module deletes a protected Namespace or PersistentVolumeClaim, nor anything that would take one with it.
 
-use fleet_api::AppliedWork;
+use fleet_rules::work::AppliedWork;
+use fleet_rules::{V1ALPHA1, V1BETA1};
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use serde::Deserialize;
 use wasmfleet_sdk::points::{Operation, WRITE};
@@ -16,18 +17,15 @@ pub struct Config {
 }
 
 pub fn add<'a>(module: Module<'a>, Config { label }: &'a Config) -> Module<'a> {
-    let attachment = Attachment::at(WRITE).rule("", &["namespaces", "persistentvolumeclaims"], &["delete"]).rule(
-        "multicluster.x-k8s.io",
-        &["appliedworks"],
-        &["delete"],
-    );
-    module
-        .policy(
-            Policy::new("protect", move |Review { object, .. }: Review<Operation>| review(label, &object))
-                .attach(attachment),
-        )
-        .permit(Permission::to_resources("", &["namespaces", "persistentvolumeclaims"], &["get", "list"]))
-        .permit(Permission::to::<AppliedWork>(&["get"]))
+    let mut attachment = Attachment::at(WRITE).rule("", &["namespaces", "persistentvolumeclaims"], &["delete"]);
+    let mut module =
+        module.permit(Permission::to_resources("", &["namespaces", "persistentvolumeclaims"], &["get", "list"]));
+    for kind in [V1ALPHA1.applied_works, V1BETA1.applied_works] {
+        attachment = attachment.rule(kind.group(), &[kind.plural], &["delete"]);
+        module = module.permit(kind.permission(&["get"]));
+    }
+    let policy = Policy::new("protect", move |Review { object, .. }: Review<Operation>| review(label, &object));
+    module.policy(policy.attach(attachment))
 }
 
 fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
@@ -41,8 +39,8 @@ fn review(label: &str, deletion: &Operation) -> Result<Verdict<Operation>> {
     if kind == Namespace::KIND {
         emptied.push(name.to_owned());
     }
-    if kind == AppliedWork::KIND
-        && let Some(work) = Api::<AppliedWork>::all().live().get(name)?
+    if kind == "AppliedWork"
+        && let Some(work) = Api::<AppliedWork>::of_kind(&deletion.api_version, kind).live().get(name)?
     {
         collected_uids.push(work.metadata.uid().to_owned());
         for applied in work.status.applied_resources {

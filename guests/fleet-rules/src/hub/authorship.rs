@@ -3,8 +3,7 @@
 //! An API server records field managers before allocation and admission, so the fields that it adds are in nobody's
 //! `managedFields`. Cached objects have no `managedFields`, so they are read live and the results are kept in the memo.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,12 +11,11 @@ use wasmfleet_sdk::{Api, HostError, Result};
 
 use super::stays_behind;
 use crate::ResourceId;
-use crate::go_json::fingerprint;
 use crate::json::{items, members};
+use crate::memo::Answers;
 
 /// A controller manager writes under the name of its binary.
 const CONTROLLER_MANAGERS: [&str; 6] = ["kube-controller-manager", "k3s", "k0s", "kubelite", "hyperkube", "microshift"];
-const MAX_MEMO_BYTES: usize = 48 << 10;
 /// Every PersistentVolumeClaim must set this field, so its manager is the creator.
 const ACCESS_MODES: &str = "accessModes";
 const CLASSES: [&str; 2] = ["storageClassName", "ingressClassName"];
@@ -76,27 +74,17 @@ fn needs_managed_fields(id: &ResourceId, object: &Value) -> bool {
     }
 }
 
-/// Caches the user-written fields of objects, keyed by a fingerprint of the uid and resourceVersion.
+/// Remembers the user-written fields of each version of an object.
 #[derive(Default)]
-pub struct Authors {
-    remembered: BTreeMap<String, Written>,
-    used: RefCell<BTreeMap<String, Written>>,
-}
+pub struct Authors(Answers<Written>);
 
 impl Authors {
     pub fn from_memo(memo: Option<Value>) -> Self {
-        let remembered = memo.and_then(|memo| serde_json::from_value(memo).ok()).unwrap_or_default();
-        Self { remembered, used: RefCell::default() }
+        Self(Answers::from_memo(memo))
     }
 
-    /// Entries that do not fit in the memo are read again by the next reconcile.
     pub fn to_memo(&self) -> Value {
-        let (used, mut bytes) = (self.used.borrow(), 0);
-        let fitting = used.iter().map(|(key, written)| (key.clone(), json!(written))).take_while(|(key, written)| {
-            bytes += key.len() + written.to_string().len() + r#""":,"#.len();
-            bytes <= MAX_MEMO_BYTES
-        });
-        fitting.collect()
+        self.0.to_memo()
     }
 
     /// Returns the fields that a user wrote, or None if the object has been deleted.
@@ -105,18 +93,14 @@ impl Authors {
         if !needs_managed_fields(&id, object) {
             return Ok(Some(Written::default()));
         }
-        let key = fingerprint(&json!([object["metadata"]["uid"], object["metadata"]["resourceVersion"]]));
-        let written = match self.remembered.get(&key) {
-            Some(written) => written.clone(),
-            None => {
-                let api = Api::untyped(&id.api_version(), &id.kind).within(id.namespace()).live();
-                let Some(live) = api.get(&id.name)? else { return Ok(None) };
-                let manager =
-                    if id.kind == "PersistentVolumeClaim" { controller_manager(&id.namespace)? } else { None };
-                Written::of(&live, manager.as_deref())
-            }
-        };
-        self.used.borrow_mut().insert(key, written.clone());
+        let version = json!([object["metadata"]["uid"], object["metadata"]["resourceVersion"]]);
+        if let Some(written) = self.0.get(&version) {
+            return Ok(Some(written));
+        }
+        let Some(live) = id.api().live().get(&id.name)? else { return Ok(None) };
+        let manager = if id.kind == "PersistentVolumeClaim" { controller_manager(&id.namespace)? } else { None };
+        let written = Written::of(&live, manager.as_deref());
+        self.0.put(&version, written.clone());
         Ok(Some(written))
     }
 }

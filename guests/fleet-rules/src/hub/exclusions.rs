@@ -19,7 +19,16 @@ const SKIPPED_BY_DEFAULT: [(&str, &[&str]); 9] = [
             "ClusterResourceBinding",
             "ClusterResourceSnapshot",
             "ClusterSchedulingPolicySnapshot",
+            "ResourcePlacement",
+            "ResourceBinding",
+            "ResourceSnapshot",
+            "SchedulingPolicySnapshot",
+            "ClusterResourcePlacementStatus",
             "Work",
+            "AppliedWork",
+            "StagedUpdateRun",
+            "StagedUpdateStrategy",
+            "ApprovalRequest",
             "ClusterStagedUpdateRun",
             "ClusterStagedUpdateStrategy",
             "ClusterApprovalRequest",
@@ -32,6 +41,10 @@ const SKIPPED_BY_DEFAULT: [(&str, &[&str]); 9] = [
         ],
     ),
 ];
+
+pub fn is_system_namespace(name: &str) -> bool {
+    name.starts_with("fleet-") || name.starts_with("kube-")
+}
 
 pub struct Exclusions {
     pub skipped_apis: Vec<ApiPattern>,
@@ -73,9 +86,12 @@ impl Exclusions {
         core.filter(|core| has_namesake(core)).map(|core| core.kind.kind.as_str()).collect()
     }
 
+    pub fn skips_namespace(&self, name: &str) -> bool {
+        self.skipped_namespaces.iter().any(|skipped| skipped == name)
+    }
+
     pub fn check_namespace(&self, name: &str) -> Result<()> {
-        let reserved = name.starts_with("fleet-") || name.starts_with("kube-") || name == "default";
-        if reserved || self.skipped_namespaces.iter().any(|skipped| skipped == name) {
+        if is_system_namespace(name) || name == "default" || self.skips_namespace(name) {
             return Err(Error::new(format!("the namespace {name} is reserved, and cannot be placed")).terminal());
         }
         Ok(())

@@ -19,6 +19,12 @@ const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 pub fn is_the_hubs_own(id: &ResourceId, object: &Value) -> bool {
     let labels = &object["metadata"]["labels"];
     match id.group_kind() {
+        // This Service and its endpoints lead to the cluster's own API server.
+        ("", "Service" | "Endpoints") | ("discovery.k8s.io", "EndpointSlice")
+            if (id.namespace.as_str(), id.name.as_str()) == ("default", "kubernetes") =>
+        {
+            true
+        }
         ("", "ConfigMap") => {
             id.name == "kube-root-ca.crt" || (labels["owner"] == "helm" && id.name.starts_with("sh.helm.release.v1."))
         }

@@ -1,9 +1,9 @@
 //! Keeps slow requests, as to a webhook that never answers, from using up a reconcile's time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use wasmfleet_sdk::now_precisely;
+use wasmfleet_sdk::{Error, Result, now_precisely};
 
 use crate::ResourceId;
 
@@ -13,11 +13,12 @@ const SLOW: Duration = Duration::from_secs(3);
 pub struct SlowRequestBudget {
     left: Duration,
     slow_kinds: BTreeSet<(String, String)>,
+    slow_failures: BTreeMap<(String, String), Error>,
 }
 
 impl SlowRequestBudget {
     pub fn new(slow_time: Duration) -> Self {
-        Self { left: slow_time, slow_kinds: BTreeSet::new() }
+        Self { left: slow_time, slow_kinds: BTreeSet::new(), slow_failures: BTreeMap::new() }
     }
 
     /// Runs a request about these objects.
@@ -28,6 +29,23 @@ impl SlowRequestBudget {
         if took >= SLOW {
             self.left = self.left.saturating_sub(took);
             self.slow_kinds.extend(about.into_iter().map(|id| (id.group.clone(), id.kind.clone())));
+        }
+        answer
+    }
+
+    /// A kind that takes long to fail, as when its conversion webhook is down, is tried once. Its other objects get the
+    /// same error.
+    pub fn fail_once_per_kind<T>(&mut self, id: &ResourceId, request: impl FnOnce() -> Result<T>) -> Result<T> {
+        let kind = (id.group.clone(), id.kind.clone());
+        if let Some(failure) = self.slow_failures.get(&kind) {
+            return Err(failure.clone());
+        }
+        let answer = self.time([id], request);
+        if let Err(failure) = &answer
+            && self.is_slow(id)
+            && failure.from_host().is_some()
+        {
+            self.slow_failures.insert(kind, failure.clone());
         }
         answer
     }

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, ObjectMeta, OwnerReference, Result, log};
 
 use super::merge_keys::Field;
-use super::{Marks, containment, data, is_same_owner, last_applied, owners, patch};
+use super::{containment, data, is_same_owner, last_applied, owners, patch};
 use crate::annotations::{DELETE_DATA, KEPT_FOR};
 use crate::hub::stays_behind::is_default_account;
 use crate::json::{annotation, members};
-use crate::{ResourceId, jobs};
+use crate::{FleetApi, ResourceId, jobs};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RemovalOutcome {
@@ -29,8 +29,9 @@ pub enum RemovalOutcome {
     Owned,
 }
 
+#[derive(Clone, Copy)]
 pub struct Removal<'a> {
-    pub marks: &'a Marks,
+    pub fleet: &'a FleetApi,
     pub ours: &'a OwnerReference,
     pub deletes_data: bool,
     /// As `deletes_data`, for what has been kept already.
@@ -39,6 +40,8 @@ pub struct Removal<'a> {
     pub lets_jobs_finish: bool,
     /// If false, only what was kept before is looked at.
     pub includes_owned: bool,
+    /// The object is a Namespace that the member had before the Work adopted it.
+    pub was_there_before: bool,
 }
 
 impl Removal<'_> {
@@ -51,7 +54,7 @@ impl Removal<'_> {
         is_in_use: impl FnOnce() -> Result<bool>,
     ) -> Result<RemovalOutcome> {
         let Some(api) = id.live_api()? else { return Ok(RemovalOutcome::Released) };
-        let api = api.managed_by(self.marks.field_manager);
+        let api = api.managed_by(self.fleet.field_manager);
         let Some(live) = api.get(&id.name)? else { return Ok(RemovalOutcome::Released) };
         let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone())?;
         let (ours, others): (Vec<_>, Vec<_>) =
@@ -82,7 +85,7 @@ impl Removal<'_> {
             return self.restore_default_account(&api, &live, &let_go).map(|()| RemovalOutcome::Released);
         } else if self.lets_jobs_finish && jobs::runs_to_its_end(&live) && !jobs::has_finished(&live) {
             return Ok(RemovalOutcome::Running);
-        } else if is_in_use()? || (!is_released && data::is_data(id, &live)?) {
+        } else if is_in_use()? || (!is_released && (self.is_the_members_own(&live) || data::is_data(id, &live)?)) {
             let_go["metadata"]["annotations"] = json!({KEPT_FOR: self.ours.name});
             RemovalOutcome::Kept
         } else {
@@ -98,10 +101,15 @@ impl Removal<'_> {
         Ok(outcome)
     }
 
+    /// An object with no hash was adopted and never applied.
+    fn is_the_members_own(&self, live: &Value) -> bool {
+        self.was_there_before || (self.fleet.owns_exclusively && annotation(live, self.fleet.hash_annotation).is_none())
+    }
+
     /// Deleting it would revoke the tokens of the namespace's Pods, so only our fields go.
     fn restore_default_account(&self, api: &Api<Value>, live: &Value, let_go: &Value) -> Result<()> {
-        let (id, mut original) = (ResourceId::of(live), last_applied::read(live, self.marks));
-        last_applied::annotate(&mut original, self.marks.last_applied_annotation, "")?;
+        let (id, mut original) = (ResourceId::of(live), last_applied::read(live, self.fleet));
+        last_applied::annotate(&mut original, self.fleet.last_applied_annotation, "")?;
         let bare =
             json!({"apiVersion": "v1", "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace}});
         let mut patch = json!(patch::three_way(&original, &bare, live, Field::default()));

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Context, Error, ObjectMeta, Result, Write, log};
 
 use super::merge_keys::Field;
-use super::{Marks, conflicts, containment, data, hub_fields, last_applied, own_fields, patch};
-use crate::ResourceId;
+use super::{conflicts, containment, data, hub_fields, last_applied, own_fields, patch};
 use crate::annotations::KEPT_FOR;
-use crate::json::{items, remove};
+use crate::json::{items, members, remove};
+use crate::{FleetApi, ResourceId};
 
 pub const HEADLESSNESS_IS_FIXED: &str = "a Service cannot be made headless, or be given an address, once it exists";
 
@@ -15,6 +15,26 @@ pub const HEADLESSNESS_IS_FIXED: &str = "a Service cannot be made headless, or b
 pub enum Patch {
     Strategic(Value),
     Merge(Value),
+}
+
+impl Patch {
+    fn body(&mut self) -> &mut Value {
+        let (Self::Strategic(body) | Self::Merge(body)) = self;
+        body
+    }
+
+    /// Whether it changes nothing but the last-applied annotation, which is never worth a write.
+    fn is_empty(&self, fleet: &FleetApi) -> bool {
+        let mut patch = self.clone();
+        let body = patch.body();
+        remove(body, "/metadata/annotations", &[fleet.last_applied_annotation]);
+        for (parent, name) in [("/metadata", "annotations"), ("", "metadata")] {
+            if body.pointer(&format!("{parent}/{name}")).is_some_and(|map| map == &json!({})) {
+                remove(body, parent, &[name]);
+            }
+        }
+        members(body).next().is_none()
+    }
 }
 
 /// How an object came to be as its manifest says.
@@ -29,24 +49,25 @@ pub enum ApplyAction {
 #[derive(Debug, PartialEq)]
 pub struct Update {
     /// Each is tried if the one before was invalid.
-    pub(super) patches: Vec<Patch>,
+    pub patches: Vec<Patch>,
     /// For an object too large to carry its last applied state, in the place of the first patch. An apply removes
     /// only what an earlier apply set, so a patch goes before it if the manifest has dropped something.
-    pub(super) server_side: Option<(Option<Patch>, Value)>,
+    pub server_side: Option<(Option<Patch>, Value)>,
     /// The object to create if the live one has to be replaced.
     replacement: Value,
     live: Value,
 }
 
 impl Update {
-    /// `desired` has all the owners that the object is to have.
-    pub(super) fn new(mut desired: Value, replacement: Value, live: Value, marks: &Marks) -> Result<Self> {
+    /// `desired` has the owners that are to be recorded, and `owners` all that the object is to have.
+    pub fn new(mut desired: Value, owners: Value, replacement: Value, live: Value, fleet: &FleetApi) -> Result<Self> {
         let id = ResourceId::of(&desired);
-        let fits = last_applied::add(&mut desired, &live, marks)?;
+        let fits = last_applied::add(&mut desired, &live, fleet)?;
+        desired["metadata"]["ownerReferences"] = owners;
         if own_fields::changes_headlessness(&desired, &live) {
             return Ok(Self { patches: Vec::new(), server_side: None, replacement, live });
         }
-        let mut original = last_applied::read(&live, marks);
+        let mut original = last_applied::read(&live, fleet);
         hub_fields::strip(&mut original, &id);
         own_fields::keep(&mut original, &live);
         own_fields::keep(&mut desired, &live);
@@ -64,7 +85,7 @@ impl Update {
         let mut patches = vec![patch(&owned, &desired, &live)];
         // The second patch has only the hub's change, in case the member changed one of our fields irreversibly.
         if original.is_object() {
-            patches.push(patch(&original, &desired, &original));
+            patches.extend(Some(patch(&original, &desired, &original)).filter(|change| !change.is_empty(fleet)));
         }
         // The last patch overwrites the member's edits to the spec.
         if desired["spec"].is_object() && owned.is_object() && !data::is_storage(&id) && !containment::is_container(&id)
@@ -83,6 +104,19 @@ impl Update {
             (removals, object)
         });
         Ok(Self { patches, server_side, replacement, live })
+    }
+
+    /// Whether the live object is as the manifest says, going by the values alone.
+    pub fn is_empty(&self, fleet: &FleetApi) -> bool {
+        self.patches.first().is_some_and(|first| first.is_empty(fleet))
+    }
+
+    /// Makes every patch fail if the object has changed since it was read.
+    pub fn guard(&mut self) {
+        let removals = self.server_side.iter_mut().filter_map(|(removals, _)| removals.as_mut());
+        for patch in self.patches.iter_mut().chain(removals) {
+            patch.body()["metadata"]["resourceVersion"] = self.live["metadata"]["resourceVersion"].clone();
+        }
     }
 
     /// Returns the first write. Pass its response to [`Self::finish`].
@@ -112,15 +146,7 @@ impl Update {
                 answer => return Ok((ApplyAction::Patched, answer?)),
             }
         }
-        let id = ResourceId::of(&self.live);
-        if !is_recreated
-            || data::is_storage(&id)
-            || containment::is_container(&id)
-            || data::owns_a_claim(&id, &self.live)?
-        {
-            return Err(refusal);
-        }
-        Ok((ApplyAction::Created, recreate(api, &self.live, &self.replacement)?))
+        recreate_or_fail(api, &self.live, &self.replacement, is_recreated, refusal)
     }
 
     fn finish_first(&self, api: &Api<Value>, stored: Value) -> Result<(ApplyAction, Value)> {
@@ -142,6 +168,22 @@ impl Update {
             Patch::Merge(body) => api.merge_patch(name, body).strict(),
         }
     }
+}
+
+/// The last resort when no update is valid. `is_recreated` says that the hub's object was recreated since it was last
+/// applied.
+pub(super) fn recreate_or_fail(
+    api: &Api<Value>,
+    live: &Value,
+    replacement: &Value,
+    is_recreated: bool,
+    refusal: Error,
+) -> Result<(ApplyAction, Value)> {
+    let id = ResourceId::of(live);
+    if !is_recreated || data::is_storage(&id) || containment::is_container(&id) || data::owns_a_claim(&id, live)? {
+        return Err(refusal);
+    }
+    Ok((ApplyAction::Created, recreate(api, live, replacement)?))
 }
 
 /// Deletes and recreates an object that was recreated on the hub and cannot be updated to match. The caller must have

@@ -1,7 +1,16 @@
-//! The hash of a Work in KubeFleet's v1alpha1 API.
+//! The hashes of KubeFleet's v1alpha1 API.
 
 use fleet_rules::go_json::{encode, sha256};
 use serde_json::Value;
+
+use crate::V1ALPHA1;
+
+/// The hash of a manifest that has its owner reference.
+pub fn of_manifest(manifest: &Value) -> String {
+    let mut manifest = manifest.clone();
+    fleet_rules::json::strip(&mut manifest, &[V1ALPHA1.hash_annotation, V1ALPHA1.last_applied_annotation]);
+    sha256(&encode(&manifest))
+}
 
 /// The hash of a Work's `spec.workload`.
 pub fn of_workload(manifests: &[Value]) -> String {
@@ -14,7 +23,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{LAST_APPLIED_ANNOTATION, MANIFEST_HASH_ANNOTATION, MARKS};
 
     fn config_map() -> Value {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cfg", "namespace": "app"}, "data": {"a": "x<y&z>é\n", "B": "1"}})
@@ -38,10 +46,11 @@ mod tests {
             "uid": "00000000-0000-0000-0000-000000000001", "blockOwnerDeletion": false,
         }]);
         let expected = "b76d129335a2031db061f03fbeeed833a6244412f590faf467a5467bed527de7";
-        assert_eq!(MARKS.hash(&manifest), expected);
+        assert_eq!(of_manifest(&manifest), expected);
         manifest["status"] = json!({"a": 1});
         manifest["metadata"]["uid"] = json!("u");
-        manifest["metadata"]["annotations"] = json!({MANIFEST_HASH_ANNOTATION: "h", LAST_APPLIED_ANNOTATION: "{}"});
-        assert_eq!(MARKS.hash(&manifest), expected);
+        manifest["metadata"]["annotations"] =
+            json!({V1ALPHA1.hash_annotation: "h", V1ALPHA1.last_applied_annotation: "{}"});
+        assert_eq!(of_manifest(&manifest), expected);
     }
 }

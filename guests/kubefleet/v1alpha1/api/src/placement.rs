@@ -1,3 +1,4 @@
+pub use fleet_rules::hub::selector::ResourceSelector;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 use wasmfleet_sdk::{Condition, ObjectMeta, resource};
@@ -19,18 +20,6 @@ pub struct PlacementSpec {
     pub resource_selectors: Vec<ResourceSelector>,
     #[serde(default)]
     pub policy: Policy,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ResourceSelector {
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub label_selector: Option<LabelSelector>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,10 +1,9 @@
+use fleet_rules::work::WorkHead;
+pub use fleet_rules::work::{APPLIED, WorkId, Workload};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use wasmfleet_sdk::{Condition, ObjectMeta, resource};
 
-use crate::{ResourceId, WORK_API};
-
-pub const APPLIED: &str = "Applied";
+use crate::WORK_API;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Work {
@@ -16,16 +15,17 @@ pub struct Work {
 }
 resource!(Work, WORK_API, "works");
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WorkSpec {
-    pub workload: Workload,
+impl Work {
+    pub fn head(&self) -> WorkHead<'_> {
+        let conditions = self.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        WorkHead { metadata: &self.metadata, conditions }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Workload {
-    pub manifests: Vec<Value>,
+pub struct WorkSpec {
+    pub workload: Workload,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,64 +40,4 @@ pub struct WorkStatus {
 pub struct ManifestCondition {
     pub identifier: WorkId,
     pub conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WorkId {
-    pub ordinal: usize,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub group: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub version: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub kind: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub resource: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub name: String,
-}
-
-impl WorkId {
-    pub fn object(&self) -> ResourceId {
-        let Self { group, version, kind, namespace, name, .. } = self.clone();
-        ResourceId { group, version, kind, name, namespace }
-    }
-
-    /// As [`ResourceId::identity`].
-    pub fn identity(&self) -> [&str; 4] {
-        [&self.group, &self.kind, &self.namespace, &self.name]
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AppliedWork {
-    pub metadata: ObjectMeta,
-    pub spec: AppliedWorkSpec,
-    #[serde(default)]
-    pub status: AppliedWorkStatus,
-}
-resource!(AppliedWork, WORK_API, "appliedworks");
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AppliedWorkSpec {
-    pub work_name: String,
-    pub work_namespace: String,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct AppliedWorkStatus {
-    pub applied_resources: Vec<AppliedResource>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AppliedResource {
-    #[serde(flatten)]
-    pub id: WorkId,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub uid: String,
 }

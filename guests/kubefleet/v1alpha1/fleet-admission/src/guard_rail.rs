@@ -1,6 +1,7 @@
 //! Keeps ordinary users away from what the fleet runs on.
 
 use fleet_api::MemberCluster;
+use fleet_rules::membership::{MEMBER_NAMESPACE_LABEL, member_of_namespace};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,7 +47,7 @@ const OTHER_CONTENTS: [(&str, &str); 10] = [
 
 pub fn policy(admins: &[String]) -> Policy<'_> {
     let member_namespaces = LabelSelector {
-        match_labels: Some([(fleet_api::MEMBER_NAMESPACE_LABEL.into(), "true".into())].into()),
+        match_labels: Some([(MEMBER_NAMESPACE_LABEL.into(), "true".into())].into()),
         match_expressions: None,
     };
     Policy::new("guard-rail", move |review| Ok(decide(admins, &review)))
@@ -118,8 +119,7 @@ fn decide(admins: &[String], Review { object, context, .. }: &Review<Value, Admi
                 *own == group && resources.split(' ').any(|own| own.trim_end_matches('+') == resource)
             });
             is_members_own
-                && fleet_api::member_of_namespace(&context.namespace)
-                    .is_some_and(|member| may_be_identity(user, member))
+                && member_of_namespace(&context.namespace).is_some_and(|member| may_be_identity(user, member))
         }
     };
     let place = if context.namespace.is_empty() { String::new() } else { format!(" in {}", context.namespace) };

@@ -1,15 +1,15 @@
 //! The hub's side of membership: gives each MemberCluster its namespace and access, and mirrors what it reports.
 
-mod access;
 mod liveness;
 mod removal;
 mod status;
 
-use fleet_api::{
-    InternalMemberCluster, JOIN, JOINS, LEAVE, LEAVES, MemberCluster, MemberSpec, Work, crds, member_namespace,
+use fleet_api::{InternalMemberCluster, MemberCluster, V1ALPHA1, Work, crds};
+use fleet_rules::membership::access::{self, Access};
+use fleet_rules::membership::liveness::SILENCE;
+use fleet_rules::membership::{
+    FIELD_MANAGER, JOIN, JOINS, LEAVE, LEAVES, MemberSpec, check_member_name, member_namespace, release,
 };
-use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, Permission, Request, Resource, Result};
@@ -17,8 +17,6 @@ use wasmfleet_sdk::{Api, Controller, MetaExt, Module, Next, Permission, Request,
 use crate::status::{Admission, Transition};
 
 const FINALIZER: &str = "work.fleet.azure.com/membercluster-finalizer";
-const FIELD_MANAGER: &str = "member-cluster-controller";
-const NAMESPACE_LABEL: &str = fleet_api::MEMBER_NAMESPACE_LABEL;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -31,24 +29,20 @@ wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
     let members = Controller::with_requests("memberclusterv1alpha1-controller", |request| reconcile(config, request));
-    let namespaces = Controller::new("member-namespace", removal::release_terminating_namespace);
-    Ok(Module::new()
+    Ok(access::permissions(&V1ALPHA1)
+        .into_iter()
+        .fold(Module::new(), Module::permit)
         .controller(members.wake_on(&["/metadata/generation", "/metadata/finalizers"]).event_source("mcv1alpha1"))
-        .controller(namespaces.selector(NAMESPACE_LABEL).wake_on(&[]))
+        .controller(release::terminating_namespaces(&V1ALPHA1))
         .permit(Permission::to::<MemberCluster>(&["list", "patch"]))
         .permit(Permission::to_replace_status::<MemberCluster>())
-        .permit(Permission::to::<InternalMemberCluster>(&["get", "create", "patch"]))
-        .permit(Permission::to::<Namespace>(&["get", "list", "create", "patch"]))
-        // The API server asks for escalate and bind, since a member's Role allows things that this module cannot do.
-        .permit(Permission::to::<Role>(&["get", "create", "update", "escalate", "bind"]))
-        .permit(Permission::to::<RoleBinding>(&["get", "create", "update", "delete"]))
         .permit(Permission::to::<Work>(&["list", "patch"]))
         .permit(Permission::to_post_events().in_namespace("default"))
         .crd(crds::MEMBER_CLUSTER)
         .crd(crds::INTERNAL_MEMBER_CLUSTER)
         .crd(crds::WORK)
         .overview::<MemberCluster>()
-        .metric(liveness::SILENCE)
+        .metric(SILENCE)
         .metric(JOINS)
         .metric(LEAVES))
 }
@@ -57,9 +51,13 @@ fn api<K: Resource>(namespace: Option<&str>) -> Api<K> {
     Api::all().within(namespace).managed_by(FIELD_MANAGER)
 }
 
+fn access(member: &MemberCluster) -> Access<'_> {
+    Access { fleet: &V1ALPHA1, member: &member.metadata, identity: &member.spec.identity }
+}
+
 fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
     let Some(mut member) = request.object else {
-        liveness::SILENCE.measure(&[&request.name], 0.0);
+        SILENCE.measure(&[&request.name], 0.0);
         return Ok(Next::wait());
     };
     let members = api::<MemberCluster>(None);
@@ -83,12 +81,15 @@ fn reconcile(config: &Config, request: Request<MemberCluster>) -> Result<Next> {
         heartbeat_period_seconds: Some(member.spec.shared.heartbeat_seconds()),
         ..member.spec.shared.clone()
     };
-    let admission = match (wanted.state.as_str(), fleet_api::check_member_name(name)) {
+    let admission = match (wanted.state.as_str(), check_member_name(name)) {
         (JOIN, Err(refusal)) => Admission::Refused(refusal.to_string()),
-        (JOIN, Ok(())) => access::ensure(&member, internal.as_ref(), &wanted).map(|()| Admission::Ready)?,
+        (JOIN, Ok(())) => {
+            access(&member).ensure(internal.as_ref().map(|internal| &internal.spec), &wanted)?;
+            Admission::Ready
+        }
         _ => {
             if let Some(internal) = &internal {
-                access::update_spec(&member, internal, &wanted)?;
+                access(&member).update_spec(&internal.spec, &wanted)?;
             }
             Admission::Leaving
         }

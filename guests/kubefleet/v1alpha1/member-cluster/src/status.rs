@@ -1,11 +1,11 @@
 //! A MemberCluster's status, from what its member reports.
 
-use fleet_api::{JOINED, MEMBER_AGENT, MemberClusterStatus, MemberReport};
+use fleet_api::{MemberClusterStatus, MemberReport};
+use fleet_rules::membership::{AgentStatus, JOINED, MEMBER_AGENT};
 use wasmfleet_sdk::conditions::{Stamp, Status};
 
 const READY_TO_JOIN: &str = "ReadyToJoin";
 const NOT_READY: &str = "MemberClusterNotReadyToJoin";
-const ALL_AGENTS: [&str; 3] = [MEMBER_AGENT, "MultiClusterServiceAgent", "ServiceExportImportAgent"];
 
 /// What the hub has done about the member.
 pub enum Admission {
@@ -57,14 +57,11 @@ pub fn next(
     }
     if let Some(report) = report {
         status.report = mirrored(&before.report, report);
-        let expected = &ALL_AGENTS[..if networking { ALL_AGENTS.len() } else { 1 }];
-        let all = |value| expected.iter().all(|agent| status.report.joined(agent) == Some(value));
-        let (value, transition) = if all(Status::True) {
-            (Status::True, Transition::Joined)
-        } else if all(Status::False) {
-            (Status::False, Transition::Left)
-        } else {
-            (Status::Unknown, Transition::Unknown)
+        let value = AgentStatus::all_joined(&status.report.agent_status, networking);
+        let transition = match value {
+            Status::True => Transition::Joined,
+            Status::False => Transition::Left,
+            Status::Unknown => Transition::Unknown,
         };
         announce(&mut status, JOINED, value, transition);
         if transition == Transition::Left && matches!(admission, Admission::Leaving) {
@@ -77,7 +74,9 @@ pub fn next(
 /// An InternalMemberCluster that was made again says nothing yet. That must not take the member out of its placements.
 fn mirrored(known: &MemberReport, reported: &MemberReport) -> MemberReport {
     let mut mirrored = reported.clone();
-    if let (None, Some(agent)) = (reported.agent(MEMBER_AGENT), known.agent(MEMBER_AGENT)) {
+    if AgentStatus::find(&reported.agent_status, MEMBER_AGENT).is_none()
+        && let Some(agent) = AgentStatus::find(&known.agent_status, MEMBER_AGENT)
+    {
         mirrored.agent_status.push(agent.clone());
         mirrored.resource_usage = mirrored.resource_usage.or_else(|| known.resource_usage.clone());
     }
@@ -86,7 +85,6 @@ fn mirrored(known: &MemberReport, reported: &MemberReport) -> MemberReport {
 
 #[cfg(test)]
 mod tests {
-    use fleet_api::AgentStatus;
     use wasmfleet_sdk::conditions;
 
     use super::*;

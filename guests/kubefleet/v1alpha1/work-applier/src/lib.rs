@@ -1,25 +1,17 @@
 //! Applies a member's Works, prunes what leaves them, and cleans up after those that are deleted.
 
-mod inventory;
-mod membership;
-mod orphans;
-mod outcome;
+mod plan;
 mod planning;
-mod pruning;
-mod sharing;
-mod stale;
+mod restored;
 mod status;
 mod work;
-mod writing;
 
-use std::time::Duration;
-
-use fleet_api::{AppliedWork, InternalMemberCluster, Membership, Work, crds};
+use fleet_api::{V1ALPHA1, crds};
+use fleet_rules::applier::Applier;
+use fleet_rules::membership::Membership;
 use serde::Deserialize;
-use wasmfleet_sdk::{Controller, Metric, Module, Period, Permission, Result};
+use wasmfleet_sdk::{Controller, Metric, Module, Period, Result};
 
-/// Applied objects are not watched, so only a retry notices that a missing namespace or CRD has come.
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
 const APPLY_TIME: Metric = Metric::histogram(
     "work_apply_time_seconds",
     "From the hub's update of a Work to the end of applying it.",
@@ -49,36 +41,21 @@ fn five_minutes() -> Period {
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
-    let member = &config.member_name;
-    let backoff = MAX_BACKOFF.min(config.resync_period.0);
-    let works = Controller::new("work", |work| work::reconcile(config, work))
+    let applier = Applier {
+        fleet: &V1ALPHA1,
+        member: &config.member_name,
+        resync_period: config.resync_period.0,
+        deletes_data: config.delete_data,
+    };
+    let works = Controller::new("work", move |work| work::reconcile(applier, work))
         .wake_on(&[
             "/metadata/generation",
             "/metadata/finalizers",
             "/metadata/annotations",
             "/metadata/ownerReferences",
         ])
-        .max_backoff(backoff)
+        // Applied objects are not watched, so only a retry notices that a missing namespace or CRD has come.
+        .max_backoff(applier.max_backoff())
         .event_source("work_controller");
-    let orphans = Controller::new("applied-work", |applied| orphans::reconcile(config, applied))
-        .wake_on(&["/metadata/annotations"])
-        .max_backoff(backoff);
-    Ok(Module::new()
-        .controller(member.watching_hub(works))
-        .controller(orphans)
-        // A Work can hold anything, and a CRD is only deleted once its objects have been listed.
-        .permit(Permission::to_resources("*", &["*"], &["get", "list", "create", "patch", "delete"]))
-        // The chart can narrow the rule above to some kinds, and these are needed whichever those are.
-        .permit(Permission::to_resources("autoscaling", &["horizontalpodautoscalers"], &["list"]))
-        .permit(Permission::to_resources("", &["persistentvolumeclaims"], &["list"]))
-        .permit(Permission::to_post_events().in_namespace("default"))
-        .permit(Permission::to_replace_status::<AppliedWork>())
-        // It only creates one as a dry run, to learn whether the hub is deleting all of them.
-        .permit(member.on_hub(Permission::to::<Work>(&["get", "list", "create", "patch"])))
-        .permit(member.on_hub(Permission::to::<Work>(&["patch"]).subresource("status")))
-        .permit(member.on_hub(Permission::to::<InternalMemberCluster>(&["get"]).named(&member.name)))
-        .permit(member.on_hub(Permission::to_post_events()))
-        .crd(crds::APPLIED_WORK)
-        .overview::<AppliedWork>()
-        .metric(APPLY_TIME))
+    Ok(applier.module().controller(applier.member.watching_hub(works)).crd(crds::APPLIED_WORK).metric(APPLY_TIME))
 }

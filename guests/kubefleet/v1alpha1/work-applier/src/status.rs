@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use fleet_api::{APPLIED, ManifestCondition, WorkStatus, size};
+use fleet_rules::applier::outcome::Outcome;
+use fleet_rules::member::update::ApplyAction;
 use fleet_rules::messages;
 use wasmfleet_sdk::Result;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-
-use crate::outcome::{NO_CHANGE, Outcome};
 
 const FAILED: &str = "appliedWorkFailed";
 const MAX_SUMMARY_BYTES: usize = 4 << 10;
@@ -25,6 +25,15 @@ fn reported(status: &WorkStatus, stamp: &Stamp) -> Option<Status> {
 
 pub fn warning(status: &WorkStatus) -> Option<&str> {
     messages::warning_in(&conditions::find(&status.conditions, APPLIED)?.message)
+}
+
+fn reason(action: ApplyAction) -> &'static str {
+    match action {
+        ApplyAction::Unchanged => "ManifestNoChange",
+        ApplyAction::Created => "ManifestCreated",
+        ApplyAction::Patched => "ManifestThreeWayMergePatched",
+        ApplyAction::AppliedOnTheServer => "ManifestServerSideApplied",
+    }
 }
 
 /// `pruned` has the warnings about what has stayed on purpose, or else the reason why something could not go.
@@ -45,9 +54,10 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
         let stamp = |generation| Stamp { generation, ..stamp.clone() };
         match result {
             // An unchanged manifest keeps its condition, to avoid a status write.
-            Ok(applied) if applied.reason == NO_CHANGE && was_applied => false,
+            Ok(applied) if applied.action == ApplyAction::Unchanged && was_applied => false,
             Ok(applied) => {
-                stamp(applied.generation).set(&mut conditions, APPLIED, Status::True, applied.reason, applied.reason)
+                let (generation, reason) = (applied.object["metadata"]["generation"].as_i64(), reason(applied.action));
+                stamp(generation).set(&mut conditions, APPLIED, Status::True, reason, reason)
             }
             Err(error) => {
                 let message = error.to_string();
@@ -88,24 +98,24 @@ pub fn next(before: &WorkStatus, outcomes: &[Outcome], pruned: &Result<Vec<Strin
 #[cfg(test)]
 mod tests {
     use fleet_api::WorkId;
+    use fleet_rules::applier::outcome::Applied;
 
     use super::*;
-    use crate::outcome::Applied;
 
     fn next(before: &WorkStatus, outcomes: &[Outcome], stamp: &Stamp) -> WorkStatus {
         super::next(before, outcomes, &Ok(Vec::new()), stamp)
     }
 
-    fn outcome(ordinal: usize, name: &str, reason: &'static str) -> Outcome {
+    fn outcome(ordinal: usize, name: &str, action: ApplyAction) -> Outcome {
         let id = WorkId { ordinal, kind: "Widget".into(), name: name.into(), ..Default::default() };
-        Outcome { id, result: Ok(Applied { reason, uid: String::new(), generation: Some(3), expiring: None }) }
+        Outcome { id, result: Ok(Applied { action, object: serde_json::json!({"metadata": {"generation": 3}}) }) }
     }
 
     #[test]
     fn a_reconcile_that_changes_nothing_leaves_the_status_as_it_is() {
-        let first = next(&WorkStatus::default(), &[outcome(0, "a", "ManifestCreated")], &Stamp::at(1, 1));
+        let first = next(&WorkStatus::default(), &[outcome(0, "a", ApplyAction::Created)], &Stamp::at(1, 1));
         assert_eq!(first.manifest_conditions[0].conditions[0].observed_generation, Some(3));
-        assert_eq!(next(&first, &[outcome(0, "a", NO_CHANGE)], &Stamp::at(2, 1)), first);
+        assert_eq!(next(&first, &[outcome(0, "a", ApplyAction::Unchanged)], &Stamp::at(2, 1)), first);
     }
 
     #[test]
@@ -116,14 +126,18 @@ mod tests {
 
     #[test]
     fn a_manifest_that_moves_keeps_its_transition_time() {
-        let first = next(&WorkStatus::default(), &[outcome(0, "a", "ManifestCreated")], &Stamp::at(1, 1));
-        let second = next(&first, &[outcome(0, "b", "ManifestCreated"), outcome(1, "a", NO_CHANGE)], &Stamp::at(2, 2));
+        let first = next(&WorkStatus::default(), &[outcome(0, "a", ApplyAction::Created)], &Stamp::at(1, 1));
+        let second = next(
+            &first,
+            &[outcome(0, "b", ApplyAction::Created), outcome(1, "a", ApplyAction::Unchanged)],
+            &Stamp::at(2, 2),
+        );
         let seen: Vec<_> = second
             .manifest_conditions
             .iter()
             .map(|entry| &entry.conditions[0])
             .map(|c| (&*c.reason, c.last_transition_time.0.as_second()))
             .collect();
-        assert_eq!(seen, [("ManifestCreated", 2), (NO_CHANGE, 1)]);
+        assert_eq!(seen, [("ManifestCreated", 2), ("ManifestNoChange", 1)]);
     }
 }

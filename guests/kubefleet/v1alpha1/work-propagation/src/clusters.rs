@@ -1,7 +1,9 @@
 //! Which members a placement goes to.
 
-use fleet_api::{MEMBER_AGENT, MemberReport, Policy};
+use fleet_api::{MemberReport, Policy};
 use fleet_rules::hub::mistakes::Term;
+use fleet_rules::hub::policies::Policies;
+use fleet_rules::membership::{AgentStatus, MEMBER_AGENT};
 use serde::Deserialize;
 use serde_json::json;
 use wasmfleet_sdk::conditions::Status;
@@ -21,7 +23,8 @@ impl View for Member {
 
 impl Member {
     pub fn is_eligible(&self) -> bool {
-        !self.metadata.is_deleting() && matches!(self.status.joined(MEMBER_AGENT), Some(Status::True | Status::Unknown))
+        let joined = AgentStatus::joined(&self.status.agent_status, MEMBER_AGENT);
+        !self.metadata.is_deleting() && matches!(joined, Some(Status::True | Status::Unknown))
     }
 }
 
@@ -38,6 +41,13 @@ pub fn targets<'a>(policy: &Policy, members: &'a [Member]) -> Result<Vec<&'a Mem
         eligible.retain(|member| terms.iter().any(|term| term.matches(member.metadata.labels())));
     }
     Ok(eligible)
+}
+
+/// The members that the placement selects and the policies leave, in the placement's order.
+pub fn choose<'a>(policy: &Policy, policies: &Policies, members: &'a [Member]) -> Result<Vec<&'a Member>> {
+    let mut chosen = targets(policy, members)?;
+    policies.narrow(&mut chosen, |member| &member.metadata)?;
+    Ok(chosen)
 }
 
 /// The names in the policy, or else its affinity's terms. A member that has not joined still matches.

@@ -1,6 +1,7 @@
-//! The module's settings. Each list may also be one string, as KubeFleet's flag takes it.
+//! The module's settings.
 
-use fleet_rules::hub::exclusions::{ApiPattern, Exclusions};
+use fleet_rules::hub::exclusions::Exclusions;
+use fleet_rules::hub::settings::{self, List};
 use serde::Deserialize;
 use wasmfleet_sdk::{Error, Period, Result};
 
@@ -24,43 +25,18 @@ struct Settings {
     required_policies: Option<List>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a list of strings, or one string")]
-enum List {
-    Items(Vec<String>),
-    Joined(String),
-}
-
-fn split(list: Option<List>, separators: &[char]) -> Vec<String> {
-    let joined = match list {
-        Some(List::Items(items)) => items.join(";"),
-        Some(List::Joined(joined)) => joined,
-        None => String::new(),
-    };
-    joined.split(separators).map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
-}
-
 impl TryFrom<Settings> for Config {
     type Error = Error;
 
-    fn try_from(settings: Settings) -> Result<Self> {
-        let patterns = |list| split(list, &[';']).into_iter().map(ApiPattern::try_from).collect::<Result<Vec<_>>>();
-        let exclusions = Exclusions {
-            skipped_apis: patterns(settings.skipped_apis)?,
-            allowed_apis: patterns(settings.allowed_apis)?,
-            skipped_namespaces: split(settings.skipped_propagating_namespaces, &[';', ',']),
-        };
-        if !exclusions.skipped_apis.is_empty() && !exclusions.allowed_apis.is_empty() {
-            return Err(Error::new("give skippedPropagatingAPIs or allowedPropagatingAPIs, not both"));
-        }
-        let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-        if let Some(name) = exclusions.skipped_namespaces.iter().find(|name| !is_plain(name)) {
-            return Err(Error::new(format!("skippedPropagatingNamespaces: {name:?} is not a namespace's name")));
-        }
+    fn try_from(given: Settings) -> Result<Self> {
         Ok(Self {
-            exclusions,
-            required_policies: split(settings.required_policies, &[';', ',']),
-            max_backoff: settings.max_backoff.unwrap_or(Period::seconds(60)),
+            exclusions: settings::exclusions(
+                given.skipped_apis,
+                given.allowed_apis,
+                given.skipped_propagating_namespaces,
+            )?,
+            required_policies: settings::names(given.required_policies),
+            max_backoff: given.max_backoff.unwrap_or(Period::seconds(60)),
         })
     }
 }

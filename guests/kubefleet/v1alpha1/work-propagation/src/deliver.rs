@@ -5,18 +5,20 @@ use std::time::Duration;
 
 use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, PlacementStatus, ResourceId};
 use fleet_rules::hub::authorship::Authors;
+use fleet_rules::hub::bindings;
+use fleet_rules::hub::departures::Departures;
 use fleet_rules::hub::exclusions::Exclusions;
+use fleet_rules::hub::policies::{Policies, is_denial};
+use fleet_rules::hub::selecting::{Query, Rules, Selecting};
+use fleet_rules::hub::selection::Selection;
 use fleet_rules::messages;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{Cluster, Error, HostError, MetaExt, Next, Request, Result, log};
+use wasmfleet_sdk::{Cluster, Error, MetaExt, Next, Request, Result, log};
 
 use crate::config::Config;
 use crate::draft::Drafter;
-use crate::policies::Policies;
-use crate::selecting::Selecting;
-use crate::selection::Selection;
 use crate::works::{self, Delivery};
-use crate::{SCHEDULED, api, bindings, clusters, gather, set_plain, write_status};
+use crate::{PLACEMENTS, SCHEDULED, api, clusters, gather, set_plain, write_status};
 
 /// Only the resync restores a status that someone has wiped.
 const RESYNC: Duration = Duration::from_secs(300);
@@ -55,10 +57,6 @@ pub fn reconcile(config: &Config, request: Request<ClusterResourcePlacement>) ->
     Ok(Next::after(wait).with_memo(authors.to_memo()))
 }
 
-fn is_denial(error: &Error) -> bool {
-    matches!(error.from_host(), Some(HostError::Refused(_)))
-}
-
 fn warn_of_wider_selection(exclusions: &Exclusions) {
     let is_configured = !exclusions.skipped_apis.is_empty() || !exclusions.allowed_apis.is_empty();
     if is_configured && let Ok(discovery) = Cluster::Local.discover() {
@@ -82,10 +80,11 @@ fn deliver(
     }
     works::sync_release(placement)?;
     let as_read = placement.clone();
-    let selecting = Selecting::new(&config.exclusions, &as_read, authors);
-    let policies = Policies::of(&as_read, &config.required_policies)?;
+    let selecting = Selecting::new(query(&config.exclusions, &as_read), authors);
+    let spec = serde_json::to_value(&as_read.spec)?;
+    let policies = Policies::of(&as_read.metadata, spec, &as_read.status.target_clusters, &config.required_policies)?;
     let members = api::<MemberCluster>(None).list_view("")?;
-    let chosen = policies.choose(&members)?;
+    let chosen = clusters::choose(&as_read.spec.policy, &policies, &members)?;
     let selection = if chosen.is_empty() { Selection::default() } else { selecting.select()? };
     let ids = selection.ids();
     let terms = [clusters::terms(&as_read.spec.policy, &members)?, selection.terms.clone()].concat();
@@ -103,8 +102,7 @@ fn deliver(
         selection: &selection,
         policies: &policies,
         terms: &terms,
-        is_placement_current: Default::default(),
-        deleted_roots: Default::default(),
+        departures: Departures::new(PLACEMENTS, &as_read.metadata, &selecting, &selection),
     };
     let mut delivery = works::deliver(&drafter, &chosen)?;
     let placements = api::<ClusterResourcePlacement>(None);
@@ -125,11 +123,9 @@ fn deliver(
     notices.extend(
         unmatched.chain(clusters::not_joined_warnings(&as_read.spec.policy, &members)).map(|text| ("Unmatched", text)),
     );
-    let left_behind = bindings::left_behind(&selection, &config.exclusions);
-    if !left_behind.is_empty() {
-        let text = format!("these name a placed ServiceAccount, and stay on the hub: {}", messages::some(left_behind));
-        notices.push(("BindingLeftBehind", text));
-    }
+    notices.extend(
+        bindings::warning(&selection, &config.exclusions, &[PLACEMENTS]).map(|text| ("BindingLeftBehind", text)),
+    );
     if !delivery.under_earlier_rules.is_empty() {
         let objects = messages::some(&delivery.under_earlier_rules);
         notices
@@ -180,6 +176,20 @@ fn deliver(
         (Some(failure), _) => Err(failure),
         (None, _) => Ok(if selection.needs_polling { POLL } else { RESYNC }),
     })
+}
+
+fn query<'a>(exclusions: &'a Exclusions, placement: &'a ClusterResourcePlacement) -> Query<'a> {
+    let listed = &placement.status.selected_resources;
+    Query {
+        rules: Rules::V1alpha1,
+        exclusions,
+        selectors: &placement.spec.resource_selectors,
+        namespace: None,
+        listed,
+        // With no target left, the status lists nothing. A member that comes back still holds what was placed, and an
+        // agent other than ours would prune whatever its new Work lacks.
+        has_lost_its_record: listed.is_empty() && conditions::find(&placement.status.conditions, APPLIED).is_some(),
+    }
 }
 
 fn hold_message(delivery: &Delivery) -> Option<String> {

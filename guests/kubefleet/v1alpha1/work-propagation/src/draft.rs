@@ -1,14 +1,17 @@
 //! What one member's Work should hold, given what it holds now. Whatever leaves a Work is deleted on the member.
 
-use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, ResourceId, Work, WorkSpec, WorkStatus};
 use fleet_rules::annotations::{self, ACCEPTED, DELETE_DATA, EARLIER_RULES, ORIGINS, Origins};
 use fleet_rules::go_json::encode;
+use fleet_rules::hub::departures::{Departure, Departures, JOB_RETRY_SECONDS};
 use fleet_rules::hub::manifest;
 use fleet_rules::hub::mistakes::{self, Term};
-use fleet_rules::jobs;
+use fleet_rules::hub::policies::Policies;
+use fleet_rules::hub::selecting::Selecting;
+use fleet_rules::hub::selection::Selection;
+use fleet_rules::membership::member_namespace;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -16,12 +19,7 @@ use wasmfleet_sdk::conditions::{self, Status};
 use wasmfleet_sdk::{Error, MetaExt, Metadata, ObjectMeta, Result, View};
 
 use crate::clusters::Member;
-use crate::policies::Policies;
-use crate::selecting::Selecting;
-use crate::selection::Selection;
 use crate::{SCHEDULED, api};
-
-const JOB_RETRY_SECONDS: i64 = 3600;
 
 /// A Work without its status, which must not trigger a reconcile.
 #[derive(Deserialize)]
@@ -49,15 +47,6 @@ impl Delivered {
         let is_same = |key: &&str| self.metadata.annotation(key) == other.metadata.annotation(key);
         self.spec() == other.spec() && [ACCEPTED, EARLIER_RULES, ORIGINS].iter().all(is_same)
     }
-}
-
-#[derive(Deserialize)]
-struct Intent {
-    metadata: ObjectMeta,
-}
-
-impl View for Intent {
-    const FIELDS: &[&str] = &["/metadata/generation", "/metadata/labels", "/metadata/annotations"];
 }
 
 #[derive(Deserialize)]
@@ -95,11 +84,10 @@ pub struct Drafter<'a> {
     pub placement: &'a ClusterResourcePlacement,
     pub selecting: &'a Selecting<'a>,
     pub selection: &'a Selection,
-    pub policies: &'a Policies<'a>,
+    pub policies: &'a Policies,
     /// The placement's selectors and member names.
     pub terms: &'a [Term],
-    pub is_placement_current: OnceCell<Result<()>>,
-    pub deleted_roots: RefCell<BTreeMap<ResourceId, bool>>,
+    pub departures: Departures<'a>,
 }
 
 impl Drafter<'_> {
@@ -117,7 +105,7 @@ impl Drafter<'_> {
         let selected: Vec<_> = contents.manifests.iter().map(ResourceId::of).collect();
         draft.manifests = contents.manifests;
         if self.policies.shape_manifests && (work.is_some() || !selected.is_empty()) {
-            draft.manifests = self.policies.shape(&draft.manifests, member)?;
+            draft.manifests = self.policies.shape(&draft.manifests, &member.metadata)?;
             draft.is_member_specific = true;
         }
         let wanted: Vec<_> = draft.manifests.iter().map(ResourceId::of).collect();
@@ -176,36 +164,21 @@ impl Drafter<'_> {
 
     /// Whether a manifest that is no longer selected has to stay in the Work.
     fn must_stay(&self, id: &ResourceId, manifest: &Value, member: &Member, draft: &mut Draft) -> Result<bool> {
-        let root = id.root();
-        if self.selection.evaluation(id).is_some_and(|evaluation| evaluation.is_child) {
-            draft.frozen.push(id.clone());
-            return Ok(true);
+        match self.departures.of(id, manifest, !draft.mistakes.is_empty()) {
+            Departure::Leaves => return Ok(false),
+            Departure::Frozen => draft.frozen.push(id.clone()),
+            Departure::Held => draft.held.push(id.clone()),
+            Departure::Unconfirmed(cause) => draft.unconfirmed.push((id.clone(), cause)),
+            Departure::LeavesOnceStarted => {
+                draft.is_member_specific = true;
+                return self.is_still_to_start(member, id);
+            }
         }
-        if !draft.mistakes.is_empty() && !self.selection.places(&root) && !self.is_deleted(&root) {
-            draft.held.push(id.clone());
-            return Ok(true);
-        }
-        if let Err(cause) = self.confirm_placement().and_then(|()| self.selecting.confirm_unselected(id)) {
-            draft.unconfirmed.push((id.clone(), cause));
-            return Ok(true);
-        }
-        // The hub's copy may finish and go before the member has heard of it.
-        if jobs::runs_to_its_end(manifest) && self.selection.places(&root) {
-            draft.is_member_specific = true;
-            return self.is_still_to_start(member, id);
-        }
-        Ok(false)
+        Ok(true)
     }
 
-    /// An error counts as not deleted, so that a mistake in the placement keeps holding the object.
-    fn is_deleted(&self, root: &ResourceId) -> bool {
-        let mut known = self.deleted_roots.borrow_mut();
-        *known.entry(root.clone()).or_insert_with(|| self.selecting.is_deleted(root).unwrap_or(false))
-    }
-
-    /// A Job that the member keeps refusing is given up in the end, or nothing could ever take it out of the Work.
     fn is_still_to_start(&self, member: &Member, job: &ResourceId) -> Result<bool> {
-        let works = api::<Work>(Some(&fleet_api::member_namespace(member.metadata.name())));
+        let works = api::<Work>(Some(&member_namespace(member.metadata.name())));
         let Some(Reported { metadata, status }) = works.get_view(self.placement.metadata.name())? else {
             return Ok(true);
         };
@@ -230,22 +203,7 @@ impl Drafter<'_> {
         if live.is_none_or(|live| live.metadata.labels() != cached.labels()) {
             return Err(Error::new("the member has changed, though the cache does not show it"));
         }
-        self.confirm_placement()
-    }
-
-    /// Fails if the cached placement is stale, so that nothing is removed because of an outdated spec.
-    pub fn confirm_placement(&self) -> Result<()> {
-        let confirm = || {
-            let live =
-                api::<ClusterResourcePlacement>(None).live().get_view::<Intent>(self.placement.metadata.name())?;
-            let intent =
-                |metadata: ObjectMeta| (metadata.uid, metadata.generation, metadata.labels, metadata.annotations);
-            match live.map(|live| intent(live.metadata)) == Some(intent(self.placement.metadata.clone())) {
-                true => Ok(()),
-                false => Err(Error::new("the placement has changed, though the cache does not show it")),
-            }
-        };
-        self.is_placement_current.get_or_init(confirm).clone()
+        self.departures.confirm_placement()
     }
 }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use fleet_api::{
     APPLIED, ClusterResourcePlacement, FailedPlacement, HEARTBEAT, MemberCluster, MemberClusterStatus, UNIQUE, Work,
-    WorkStatus, member_namespace,
+    WorkStatus,
 };
-use fleet_rules::messages;
+use fleet_rules::membership::member_namespace;
+use fleet_rules::{messages, pacing};
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Request, Result, View};
@@ -23,10 +24,7 @@ pub const FAILED_PLACEMENTS: Metric =
 const MAX_FAILURES: usize = 1000;
 /// With the selection beside them, the failures have to fit in one object.
 const MAX_FAILURE_BYTES: usize = 768 << 10;
-/// A tally reads every member's Work, so one tally for each report is quadratic. Above this many members, tallies are
-/// rate limited.
-const MEMBERS_TALLIED_AT_ONCE: usize = 16;
-const PAUSE_MS_PER_MEMBER: i64 = 10;
+const PAUSE_PER_MEMBER: Duration = Duration::from_millis(10);
 
 #[derive(Deserialize)]
 struct Reported {
@@ -151,14 +149,6 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// What is left of the pause after a tally. A clock that has been set back ends it.
-fn pause(members: usize, since_tally_ms: i64) -> Option<Duration> {
-    let whole = members as i64 * PAUSE_MS_PER_MEMBER;
-    (members > MEMBERS_TALLIED_AT_ONCE && (0..whole).contains(&since_tally_ms))
-        .then(|| Duration::from_millis((whole - since_tally_ms).unsigned_abs()))
-}
-
-/// The memo is the time of the last tally.
 pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
     let Some(placement) = request.object else { return Ok(Next::wait()) };
     // Until this generation's Works are written, what the members say is about other content.
@@ -168,14 +158,11 @@ pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
     if !is_decided || placement.status.target_clusters.is_empty() || placement.metadata.is_deleting() {
         return Ok(Next::wait());
     }
-    let now = wasmfleet_sdk::now_precisely().as_millisecond();
-    // This path reads no Work, so that no report triggers a reconcile before the pause ends.
-    if let Some(tallied) = request.memo.and_then(|memo| memo.as_i64())
-        && let Some(rest) = pause(placement.status.target_clusters.len(), now - tallied)
-    {
-        return Ok(Next::after(rest).with_memo(tallied.into()));
+    if let Some(pause) = pacing::pause(request.memo, PAUSE_PER_MEMBER) {
+        return Ok(pause);
     }
-    gather(placement).map(|()| Next::wait().with_memo(now.into()))
+    let memo = pacing::memo(placement.status.target_clusters.len());
+    gather(placement).map(|()| Next::wait().with_memo(memo))
 }
 
 fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {
@@ -253,12 +240,6 @@ mod tests {
             tally.add("other", work(1, Status::False, 1));
             assert_eq!(tally.outcome().0, Status::False);
         }
-    }
-
-    #[test]
-    fn only_a_placement_on_many_members_pauses_between_tallies() {
-        assert_eq!(pause(100, 300), Some(Duration::from_millis(700)));
-        assert_eq!([pause(16, 0), pause(100, 1000), pause(100, -1)], [None; 3]);
     }
 
     #[test]

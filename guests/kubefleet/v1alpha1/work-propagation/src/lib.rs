@@ -3,26 +3,24 @@
 //! Delivering and gathering are separate controllers, so that a member's report does not cause all the selected objects
 //! to be read again.
 
-mod bindings;
 mod clusters;
 mod config;
 mod deliver;
 mod draft;
 mod gather;
-mod policies;
-mod selecting;
-mod selection;
 mod works;
 
 use fleet_api::{ClusterResourcePlacement, PLACEMENT_CONTROLLER, Work, crds};
-use fleet_rules::messages;
+use fleet_rules::hub::policies;
+use fleet_rules::{Kind, messages};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::points::{FLEET_CLUSTERS, FLEET_MANIFESTS};
 use wasmfleet_sdk::{Api, Condition, Controller, Module, Permission, Resource, Result};
 
 use crate::config::Config;
 
 const SCHEDULED: &str = "Scheduled";
+const PLACEMENTS: Kind =
+    Kind::new(ClusterResourcePlacement::API_VERSION, ClusterResourcePlacement::KIND, ClusterResourcePlacement::PLURAL);
 
 wasmfleet_sdk::export!(module);
 
@@ -40,21 +38,19 @@ fn module(config: &Config) -> Result<Module<'_>> {
         module
             .controller(controller.also_measured_as("fleet_workload", "cluster-resource-placement-controller-v1alpha1"))
     });
-    Ok(module
+    let module = module
         // Anything can be placed, so anything must be readable.
         .permit(Permission::to_resources("*", &["*"], &["get", "list"]))
         .permit(Permission::to_replace_status::<ClusterResourcePlacement>())
         .permit(Permission::to::<Work>(&["create", "patch", "delete"]))
         .permit(Permission::to_post_events().in_namespace("default"))
-        .permit(Permission::to_consult(&[FLEET_CLUSTERS, FLEET_MANIFESTS]))
-        .point(include_str!("../points/clusters.json"))
-        .point(include_str!("../points/manifests.json"))
         .crd(crds::PLACEMENT)
         .crd(crds::MEMBER_CLUSTER)
         .crd(crds::WORK)
         .overview::<ClusterResourcePlacement>()
         .metric(gather::APPLIED_PLACEMENTS)
-        .metric(gather::FAILED_PLACEMENTS))
+        .metric(gather::FAILED_PLACEMENTS);
+    Ok(policies::open(module))
 }
 
 fn api<K: Resource>(namespace: Option<&str>) -> Api<K> {

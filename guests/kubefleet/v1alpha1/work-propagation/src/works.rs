@@ -5,10 +5,12 @@ use std::rc::Rc;
 
 use fleet_api::{
     APPLIED, ClusterResourcePlacement, LAST_UPDATE_ANNOTATION, MANAGED_BY_LABEL, MemberCluster, PLACEMENT_CONTROLLER,
-    ResourceId, WORK_API, WORK_CLEANUP_FINALIZER, Work, hash, member_namespace,
+    ResourceId, WORK_API, WORK_CLEANUP_FINALIZER, Work, hash,
 };
 use fleet_rules::annotations::DELETE_DATA;
+use fleet_rules::applier::withdrawal::DELETION_REFUSED;
 use fleet_rules::hub::mistakes;
+use fleet_rules::membership::{member_namespace, member_of_namespace};
 use fleet_rules::messages;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{
@@ -248,7 +250,7 @@ impl Works<'_> {
     fn former_targets(&self) -> Result<BTreeSet<String>> {
         let labelled =
             api::<Work>(None).wake_on(&[]).list_view::<Metadata>(&format!("{PLACEMENT_LABEL}={}", self.name()))?;
-        let labelled = labelled.iter().filter_map(|work| fleet_api::member_of_namespace(work.metadata.namespace()));
+        let labelled = labelled.iter().filter_map(|work| member_of_namespace(work.metadata.namespace()));
         let listed = self.drafter.placement.status.target_clusters.iter().map(String::as_str);
         let targets: BTreeSet<_> = self.delivery.targets.iter().map(String::as_str).collect();
         Ok(labelled.chain(listed).filter(|member| !targets.contains(member)).map(Into::into).collect())
@@ -261,7 +263,7 @@ impl Works<'_> {
         let Some(work) = works.get_view::<Delivered>(self.name())? else { return Ok(true) };
         if work.metadata.is_deleting() {
             let status = works.get_view::<Reported>(self.name())?.map(|work| work.status).unwrap_or_default();
-            let refusal = conditions::find(&status.conditions, APPLIED).filter(|it| it.reason == "DeletionRefused");
+            let refusal = conditions::find(&status.conditions, APPLIED).filter(|it| it.reason == DELETION_REFUSED);
             // It is the member that retries, so this is no failure of the module.
             return refusal.map_or(Ok(true), |refusal| Err(Error::new(&refusal.message).terminal()));
         }
@@ -292,15 +294,19 @@ impl Works<'_> {
             let is_among = |members: &[&Member]| members.iter().any(|member| member.metadata.name() == name);
             if !clusters::targets(&placement.spec.policy, std::slice::from_ref(&member))?.is_empty()
                 && (!policies.narrow_clusters
-                    || is_among(&policies.choose(&api::<MemberCluster>(None).live().list_view("")?)?))
+                    || is_among(&clusters::choose(
+                        &placement.spec.policy,
+                        policies,
+                        &api::<MemberCluster>(None).live().list_view("")?,
+                    )?))
             {
                 return Err(Error::new("the member is still selected, though the cache does not show it"));
             }
             if policies.shape_manifests {
-                policies.shape(&[], &member)?;
+                policies.shape(&[], &member.metadata)?;
             }
         }
-        self.drafter.confirm_placement()?;
+        self.drafter.departures.confirm_placement()?;
         works.delete(&work.metadata).send()?;
         self.delivery.note_removal(name, messages::some(objects));
         Ok(true)

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fleet_api::{AppliedResource, MARKS, ResourceId, Work, WorkId, hash};
-use fleet_rules::annotations::DELETE_DATA;
-use fleet_rules::member::budget::{self, SlowRequestBudget};
-use fleet_rules::member::removal::{Removal, RemovalOutcome};
-use fleet_rules::member::{containment, data};
-use fleet_rules::messages;
 use serde_json::json;
-use wasmfleet_sdk::{Api, Context, Error, MetaExt, Metadata, Result};
+use wasmfleet_sdk::{Context, Error, MetaExt, Metadata, Result};
 
-use crate::inventory::{Inventory, PRUNE};
-use crate::{Config, sharing};
+use super::inventory::{ADOPTED, Inventory, PRUNE, WITHDRAWN};
+use super::{Applier, sharing};
+use crate::annotations::{self, DELETE_DATA};
+use crate::go_json::fingerprint;
+use crate::member::budget::{self, SlowRequestBudget};
+use crate::member::removal::{Removal, RemovalOutcome};
+use crate::member::{containment, data};
+use crate::work::{AppliedResource, WorkHead, WorkId};
+use crate::{FleetApi, ResourceId, messages};
 
 /// Set during a prune, once the Works that share its objects have been asked to resync. Without it, two Works that both
 /// fail to prune would trigger each other for ever.
@@ -27,14 +28,14 @@ const MAX_WATCHED: usize = 16;
 /// Why objects are removed.
 #[derive(Clone, Copy)]
 pub enum Cause<'a> {
-    Dropped(&'a Work),
-    Withdrawn(&'a Work),
+    Dropped(WorkHead<'a>),
+    Withdrawn(WorkHead<'a>),
     /// The Work has gone, so only what a user has released is removed.
     Orphaned,
 }
 
 impl<'a> Cause<'a> {
-    fn work(self) -> Option<&'a Work> {
+    fn work(self) -> Option<WorkHead<'a>> {
         match self {
             Self::Dropped(work) | Self::Withdrawn(work) => Some(work),
             Self::Orphaned => None,
@@ -68,6 +69,15 @@ impl PruneResult {
         self.with_outcome(|other| other == outcome).next().is_some()
     }
 
+    /// The objects that have been deleted, and are still there.
+    pub fn terminating(&self) -> impl Iterator<Item = &WorkId> {
+        self.with_outcome(|outcome| matches!(outcome, RemovalOutcome::Finalizing | RemovalOutcome::Terminating(_)))
+    }
+
+    pub fn has_only_terminating(&self) -> bool {
+        self.terminating().count() == self.staying().count()
+    }
+
     pub fn deleted(&self) -> Vec<ResourceId> {
         self.with_outcome(|outcome| matches!(outcome, RemovalOutcome::Deleted | RemovalOutcome::Finalizing))
             .map(WorkId::object)
@@ -75,7 +85,7 @@ impl PruneResult {
     }
 
     /// Names what stays on purpose, with the command that releases it. It fails if something else could not go.
-    pub fn warnings(&self, name: &str, cause: Cause) -> Result<Vec<String>> {
+    pub fn warnings(&self, fleet: &FleetApi, name: &str, cause: Cause) -> Result<Vec<String>> {
         Error::gather(self.failures.iter().map(|(_, error)| error.clone()))?;
         let mut warnings = Vec::new();
         let mut warn = |is_match: &dyn Fn(RemovalOutcome) -> bool, why: &str, remedy: &str| {
@@ -84,14 +94,15 @@ impl PruneResult {
                 warnings.push(format!("{why}: {objects}. {remedy}"));
             }
         };
-        let release = |key| format!("run on the member: kubectl annotate appliedwork {name} {key}=true");
+        let resource = fleet.applied_work_resource;
+        let release = |key| format!("run on the member: kubectl annotate {resource} {name} {key}=true");
         let unpruned = match cause {
             Cause::Dropped(_) => "inherited from an earlier Work of this name, and kept",
             Cause::Withdrawn(_) | Cause::Orphaned => "the Work has gone from the hub, and these are kept",
         };
         warn(
             &|outcome| outcome == RemovalOutcome::Kept,
-            "kept as data",
+            if fleet.owns_exclusively { "kept as data, or as the member's own" } else { "kept as data" },
             &format!("To delete that, {}", release(DELETE_DATA)),
         );
         warn(&|outcome| outcome == RemovalOutcome::Owned, unpruned, &format!("To prune them, {}", release(PRUNE)));
@@ -114,11 +125,11 @@ impl PruneResult {
 
 /// Removes `stale`, and then has the inventory list `current` and whatever has stayed.
 pub fn prune(
+    applier: Applier,
     inventory: &mut Inventory,
     current: Vec<AppliedResource>,
     stale: Vec<WorkId>,
     cause: Cause,
-    config: &Config,
 ) -> Result<PruneResult> {
     let is_released = |key| inventory.annotation(key) == Some("true");
     let (was_data_released, was_prune_released) = (is_released(DELETE_DATA), is_released(PRUNE));
@@ -131,19 +142,20 @@ pub fn prune(
     let outcomes = unpruned.into_iter().filter(may_exist).map(|id| (id, RemovalOutcome::Owned)).collect();
     let mut pruned = PruneResult { outcomes, ..PruneResult::default() };
     if !stale.is_empty() {
-        if includes_owned {
-            ask_others_once(inventory, &stale, cause)?;
+        if includes_owned && !applier.fleet.owns_exclusively {
+            ask_others_once(applier.fleet, inventory, &stale, cause)?;
         }
-        let asks_for_it = |work: &Work| work.metadata.annotation(DELETE_DATA) == Some("true");
+        let asks_for_it = |work: WorkHead| work.metadata.annotation(DELETE_DATA) == Some("true");
         let removal = Removal {
-            marks: &MARKS,
+            fleet: applier.fleet,
             ours: &inventory.owner(),
-            deletes_data: config.delete_data || cause.work().is_some_and(asks_for_it),
+            deletes_data: applier.deletes_data || cause.work().is_some_and(asks_for_it),
             deletes_kept: was_data_released,
             lets_jobs_finish: matches!(cause, Cause::Dropped(_)),
             includes_owned,
+            was_there_before: false,
         };
-        remove_all(&removal, stale, &current, has_failed_before(cause), &mut pruned);
+        remove_all(&removal, inventory, stale, &current, has_failed_before(cause), &mut pruned);
     }
 
     let staying: BTreeSet<_> = pruned.staying().map(WorkId::identity).collect();
@@ -159,6 +171,9 @@ pub fn prune(
         inventory.set_inherited(&inherited)?;
     }
     inventory.write(entries)?;
+    if applier.fleet.owns_exclusively {
+        note_what_waits(inventory, &pruned, cause)?;
+    }
     // A user's release covers only the present objects, so its annotation is removed once it has been used.
     let is_data = |(id, _): &(WorkId, Error)| data::is_storage(&id.object()) || containment::is_container(&id.object());
     let mut used = Vec::new();
@@ -175,19 +190,28 @@ pub fn prune(
     Ok(pruned)
 }
 
-fn has_failed_before(cause: Cause) -> bool {
-    let Some(work) = cause.work() else { return false };
-    work.status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .any(|condition| condition.message.contains("cannot remove"))
+/// Drops the notes about objects that have left the record, and notes what a deleted Work still has to remove.
+fn note_what_waits(inventory: &mut Inventory, pruned: &PruneResult, cause: Cause) -> Result<()> {
+    let mut notes = [ADOPTED, WITHDRAWN].map(|key| (key, annotations::split(inventory.annotation(key))));
+    if let Cause::Withdrawn(_) = cause {
+        let needed = pruned.with_outcome(|outcome| outcome == RemovalOutcome::Needed);
+        notes[1].1.extend(needed.map(|id| id.object().fingerprint()));
+    }
+    let containers = inventory.entries().iter().map(|entry| entry.id.object()).filter(containment::is_container);
+    let listed: BTreeSet<_> = containers.map(|container| container.fingerprint()).collect();
+    inventory.annotate(notes.map(|(key, noted)| (key, annotations::join(&(&noted & &listed)))))
 }
 
-fn ask_others_once(inventory: &mut Inventory, stale: &[WorkId], cause: Cause) -> Result<()> {
+fn has_failed_before(cause: Cause) -> bool {
+    let conditions = cause.work().map_or(&[][..], |work| work.conditions);
+    conditions.iter().any(|condition| condition.message.contains("cannot remove"))
+}
+
+fn ask_others_once(fleet: &FleetApi, inventory: &mut Inventory, stale: &[WorkId], cause: Cause) -> Result<()> {
     let version = cause.work().map(|work| (&work.metadata.uid, work.metadata.generation));
-    let departure = hash::of_workload(&[json!([version, stale])]);
+    let departure = fingerprint(&json!([version, stale]));
     if inventory.annotation(OTHERS_ASKED) != Some(&departure)
-        && sharing::ask_others_to_resync(inventory.metadata().name(), stale)?
+        && sharing::ask_others_to_resync(fleet, inventory.metadata().name(), stale)?
     {
         inventory.annotate([(OTHERS_ASKED, Some(departure))])?;
     }
@@ -198,6 +222,7 @@ fn ask_others_once(inventory: &mut Inventory, stale: &[WorkId], cause: Cause) ->
 /// removed.
 fn remove_all(
     removal: &Removal,
+    inventory: &Inventory,
     stale: Vec<WorkId>,
     current: &[AppliedResource],
     has_failed_before: bool,
@@ -210,6 +235,7 @@ fn remove_all(
     }
     let mut budget = SlowRequestBudget::new(SLOW_TIME);
     let mut watches_left = MAX_WATCHED;
+    let [adopted, withdrawn] = [ADOPTED, WITHDRAWN].map(|key| annotations::split(inventory.annotation(key)));
     for id in contents.into_iter().chain(containers) {
         let object = id.object();
         let is_inside = |other: &WorkId| containment::contains(&object, &other.object(), &other.resource);
@@ -231,7 +257,12 @@ fn remove_all(
                     watch(&object);
                 }
                 let is_needed = is_container && current.iter().any(|entry| is_inside(&entry.id));
-                removal.remove(&object, is_needed, || sharing::is_used_by_others(&removal.ours.name, &object))
+                let removal = Removal {
+                    includes_owned: removal.includes_owned || withdrawn.contains(&object.fingerprint()),
+                    was_there_before: adopted.contains(&object.fingerprint()),
+                    ..*removal
+                };
+                remove_one(&removal, &object, is_needed)
             }),
         };
         match outcome.context(format_args!("cannot remove {object}")) {
@@ -241,12 +272,22 @@ fn remove_all(
     }
 }
 
+/// A container that holds other Works' objects is let go of. Where it can have no second owner to delete it later, it
+/// waits for them instead.
+fn remove_one(removal: &Removal, object: &ResourceId, is_needed: bool) -> Result<RemovalOutcome> {
+    let is_in_use = || sharing::is_used_by_others(removal.fleet, &removal.ours.name, object);
+    if removal.fleet.owns_exclusively {
+        removal.remove(object, is_needed || is_in_use()?, || Ok(false))
+    } else {
+        removal.remove(object, is_needed, is_in_use)
+    }
+}
+
 /// Tracks the object, so that if it stays, its release, completion or new owner triggers a reconcile.
-fn watch(object: &ResourceId) {
-    let api = Api::untyped(&object.api_version(), &object.kind).within(object.namespace());
+pub fn watch(object: &ResourceId) {
     let fields = ["/metadata/annotations", "/metadata/ownerReferences", "/status/conditions"];
     // If the watch fails, the next resync notices the change.
-    let _ = api.wake_on(&fields).get_view::<Metadata>(&object.name);
+    let _ = object.api().wake_on(&fields).get_view::<Metadata>(&object.name);
 }
 
 fn may_exist(id: &WorkId) -> bool {

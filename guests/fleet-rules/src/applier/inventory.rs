@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::{APPLIED, AppliedResource, AppliedWork, AppliedWorkSpec, MARKS, Work, WorkId};
-use fleet_rules::annotations::{self, ORIGINS, Origins};
-use serde_json::json;
-use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, OwnerReference, Result, Write, conditions, owners};
+use serde_json::{Value, json};
+use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, OwnerReference, Result, Write};
 
-use crate::outcome::Outcome;
+use super::outcome::{self, Outcome};
+use super::step::Plan;
+use crate::FleetApi;
+use crate::annotations::{self, ORIGINS, Origins};
+use crate::work::{AppliedResource, AppliedWork, AppliedWorkSpec, WorkHead, WorkId};
 
 /// A user sets this to allow pruning of objects that are inherited, or whose Work has gone.
 pub const PRUNE: &str = "wasmfleet.dev/prune";
@@ -21,38 +23,46 @@ const TAKEN_OVER: &str = "wasmfleet.dev/taken-over";
 const INHERITED: &str = "wasmfleet.dev/inherited";
 /// The manifest hashes of the Jobs that have been made and that the member removes when they have finished.
 const EXPIRING_JOBS: &str = "wasmfleet.dev/expiring-jobs";
+/// The fingerprints of the Namespaces that the member had before the Work adopted them.
+pub(super) const ADOPTED: &str = "wasmfleet.dev/adopted";
+/// The fingerprints of a deleted Work's Namespaces and CRDs that go once other Works have no objects in them.
+pub(super) const WITHDRAWN: &str = "wasmfleet.dev/withdrawn";
 
 /// Reads are live, because an object with a stale owner reference would be garbage collected at once.
-fn api() -> Api<AppliedWork> {
-    Api::all().live().managed_by(MARKS.field_manager)
+fn api(fleet: &FleetApi) -> Api<AppliedWork> {
+    fleet.applied_works.api(None).live().managed_by(fleet.field_manager)
 }
 
-pub struct Inventory(AppliedWork);
+pub struct Inventory {
+    fleet: &'static FleetApi,
+    record: AppliedWork,
+}
 
 impl Inventory {
-    pub fn find(name: &str) -> Result<Option<Self>> {
-        Ok(api().get(name)?.map(Self))
+    pub fn find(fleet: &'static FleetApi, name: &str) -> Result<Option<Self>> {
+        Ok(api(fleet).get(name)?.map(|record| Self { fleet, record }))
     }
 
     /// Gets or creates the Work's AppliedWork. One left by an earlier Work is reused, so its objects are not touched.
-    pub fn open(work: &Work) -> Result<Self> {
+    pub fn open(fleet: &'static FleetApi, work: WorkHead) -> Result<Self> {
         let (name, namespace) = (work.metadata.name(), work.metadata.namespace());
         let spec = AppliedWorkSpec { work_name: name.into(), work_namespace: namespace.into() };
-        let Some(mut inventory) = Self::find(name)? else {
+        let Some(mut inventory) = Self::find(fleet, name)? else {
             let origins = work.metadata.annotation(ORIGINS).map(|origins| (ORIGINS, origins.to_owned()));
             let annotations =
                 work_annotations(work).into_iter().chain(origins).map(|(key, value)| (key.to_owned(), value));
             let metadata =
                 ObjectMeta { name: Some(name.into()), annotations: Some(annotations.collect()), ..Default::default() };
-            return api().create(&AppliedWork { metadata, spec, status: Default::default() }).stored().map(Self);
+            let record = api(fleet).create(&AppliedWork { metadata, spec, status: Default::default() }).stored()?;
+            return Ok(Self { fleet, record });
         };
-        if inventory.0.metadata.is_deleting() {
+        if inventory.record.metadata.is_deleting() {
             return Err(Error::new("the AppliedWork is still being deleted"));
         }
-        if inventory.0.spec.work_namespace != namespace {
-            inventory.0 = api().merge_patch(name, &json!({"spec": spec})).stored()?;
+        if inventory.record.spec.work_namespace != namespace {
+            inventory.record = api(fleet).merge_patch(name, &json!({"spec": spec})).stored()?;
         }
-        let mut changes = Vec::new();
+        let mut changes = vec![(WITHDRAWN, None)];
         let is_other_work = !inventory.is_delivered_by(work);
         if is_other_work || inventory.annotation(WORK_UID).is_none() {
             changes.extend(work_annotations(work).map(|(key, value)| (key, Some(value))));
@@ -71,29 +81,30 @@ impl Inventory {
         Ok(inventory)
     }
 
-    pub fn is_delivered_by(&self, work: &Work) -> bool {
+    pub fn is_delivered_by(&self, work: WorkHead) -> bool {
         let Some(uid) = self.annotation(WORK_UID) else {
             // KubeFleet and release 0.1 noted no uid. A Work that they applied has their report.
-            return work.status.as_ref().is_some_and(|status| conditions::find(&status.conditions, APPLIED).is_some());
+            return !work.conditions.is_empty();
         };
         let generation = self.annotation(WORK_GENERATION).and_then(|generation| generation.parse().ok());
         uid == work.metadata.uid() && generation <= work.metadata.generation
     }
 
     pub fn metadata(&self) -> &ObjectMeta {
-        &self.0.metadata
+        &self.record.metadata
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.0.metadata.annotation(key)
+        self.record.metadata.annotation(key)
     }
 
     pub fn entries(&self) -> &[AppliedResource] {
-        &self.0.status.applied_resources
+        &self.record.status.applied_resources
     }
 
     pub fn owner(&self) -> OwnerReference {
-        OwnerReference { block_owner_deletion: Some(false), ..owners::reference(&self.0) }
+        let reference = self.fleet.applied_works.reference(&self.record.metadata);
+        OwnerReference { block_owner_deletion: Some(self.fleet.owns_exclusively), ..reference }
     }
 
     pub fn inherited(&self) -> BTreeSet<String> {
@@ -109,17 +120,52 @@ impl Inventory {
         annotations::read_origins(self.annotation(ORIGINS))
     }
 
-    /// The uid that the Job had, if this very manifest has been made before.
-    pub fn has_run(&self, id: &WorkId, manifest_hash: &str) -> Option<&str> {
-        annotations::split(self.annotation(EXPIRING_JOBS)).get(manifest_hash)?;
-        Some(&self.entries().iter().find(|entry| entry.id.identity() == id.identity())?.uid)
+    /// Plans to create the object, unless it is a Job that has run and expired. Making that again would run it again.
+    pub fn plan_creation(&self, id: &WorkId, mut object: Value) -> Plan {
+        let jobs = annotations::split(self.annotation(EXPIRING_JOBS));
+        if outcome::expiring(&object, self.fleet).is_some_and(|hash| jobs.contains(&hash))
+            && let Some(entry) = self.entries().iter().find(|entry| entry.id.identity() == id.identity())
+        {
+            object["metadata"]["uid"] = json!(entry.uid);
+            return Plan::Keep(object);
+        }
+        Plan::Create(object)
+    }
+
+    /// The inherited objects that the Work lists become its own, if `is_safe` agrees.
+    pub fn claim_inherited<'a>(
+        &mut self,
+        listed: impl Iterator<Item = &'a WorkId>,
+        is_safe: impl FnOnce() -> Result<bool>,
+    ) -> Result<()> {
+        let inherited = self.inherited();
+        if inherited.is_empty() {
+            return Ok(());
+        }
+        let listed: BTreeSet<_> = listed.map(|id| id.object().fingerprint()).collect();
+        if !inherited.is_disjoint(&listed) && is_safe()? {
+            self.set_inherited(&(&inherited - &listed))?;
+        }
+        Ok(())
+    }
+
+    /// Notes Namespaces before they are adopted, so that they are never taken for the Work's own.
+    pub fn record_adopted<'a>(&mut self, namespaces: impl Iterator<Item = &'a WorkId>) -> Result<()> {
+        let mut adopted = annotations::split(self.annotation(ADOPTED));
+        adopted.extend(namespaces.map(|id| id.object().fingerprint()));
+        self.annotate([(ADOPTED, annotations::join(&adopted))])
+    }
+
+    /// Whether it is known to list all that it owns.
+    pub fn lists_all(&self) -> bool {
+        self.annotation(WORK_UID).is_some() && self.annotation(TAKEN_OVER).is_none()
     }
 
     /// Lists objects before they are written, so that no crash leaves one that would never be pruned.
-    pub fn record_ahead<'a>(&mut self, work: &Work, ids: impl Iterator<Item = &'a WorkId>) -> Result<()> {
-        let known: BTreeSet<_> = self.entries().iter().map(|entry| entry.id.identity()).collect();
+    pub fn record_ahead<'a>(&mut self, work: WorkHead, ids: impl Iterator<Item = &'a WorkId>) -> Result<()> {
+        let mut known: BTreeSet<_> = self.entries().iter().map(|entry| entry.id.identity()).collect();
         let new: Vec<_> = ids
-            .filter(|id| !known.contains(&id.identity()))
+            .filter(|id| known.insert(id.identity()))
             .map(|id| AppliedResource { id: id.clone(), uid: String::new() })
             .collect();
         if new.is_empty() {
@@ -132,9 +178,11 @@ impl Inventory {
         self.write([self.entries(), &new].concat())
     }
 
-    pub fn record_outcomes(&mut self, work: &Work, outcomes: &[Outcome]) -> Result<()> {
-        let mut jobs: BTreeSet<_> =
-            outcomes.iter().filter_map(|outcome| outcome.result.as_ref().ok()?.expiring.clone()).collect();
+    pub fn record_outcomes(&mut self, work: WorkHead, outcomes: &[Outcome]) -> Result<()> {
+        let mut jobs: BTreeSet<_> = outcomes
+            .iter()
+            .filter_map(|outcome| outcome::expiring(&outcome.result.as_ref().ok()?.object, self.fleet))
+            .collect();
         // A manifest that failed this time may be any of those on record.
         if outcomes.iter().any(|outcome| outcome.result.is_err() && matches!(outcome.id.kind.as_str(), "Job" | "")) {
             jobs.extend(annotations::split(self.annotation(EXPIRING_JOBS)));
@@ -158,17 +206,17 @@ impl Inventory {
         let changes: BTreeMap<_, _> =
             wanted.into_iter().filter(|(key, value)| self.annotation(key) != value.as_deref()).collect();
         if !changes.is_empty() {
-            let patch = json!({"metadata": {"uid": self.0.metadata.uid, "annotations": changes}});
-            self.0 = api().merge_patch(self.0.metadata.name(), &patch).stored()?;
+            let patch = json!({"metadata": {"uid": self.record.metadata.uid, "annotations": changes}});
+            self.record = api(self.fleet).merge_patch(self.record.metadata.name(), &patch).stored()?;
         }
         Ok(())
     }
 
     pub fn write(&mut self, entries: Vec<AppliedResource>) -> Result<()> {
-        if entries != self.0.status.applied_resources {
-            let mut next = self.0.clone();
+        if entries != self.record.status.applied_resources {
+            let mut next = self.record.clone();
             next.status.applied_resources = entries;
-            self.0 = api().replace_status(&next).stored()?;
+            self.record = api(self.fleet).replace_status(&next).stored()?;
         }
         Ok(())
     }
@@ -176,13 +224,12 @@ impl Inventory {
     /// Deletes an AppliedWork that lists nothing any more. Unlisted objects that it may still own are orphaned, because
     /// nobody has checked them for data.
     pub fn deletion(&self) -> Write<AppliedWork> {
-        let deletion = api().delete_if_unchanged(&self.0.metadata);
-        let lists_all = self.annotation(WORK_UID).is_some() && self.annotation(TAKEN_OVER).is_none();
-        if lists_all { deletion } else { deletion.orphaning() }
+        let deletion = api(self.fleet).delete_if_unchanged(&self.record.metadata);
+        if self.lists_all() { deletion } else { deletion.orphaning() }
     }
 }
 
-fn work_annotations(work: &Work) -> [(&'static str, String); 2] {
+fn work_annotations(work: WorkHead) -> [(&'static str, String); 2] {
     let generation = work.metadata.generation.unwrap_or_default();
     [(WORK_UID, work.metadata.uid().into()), (WORK_GENERATION, generation.to_string())]
 }

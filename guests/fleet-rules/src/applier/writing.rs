@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fleet_api::{APPLIED, ResourceId, Work};
-use fleet_rules::annotations::{self, ORIGINS, Origins};
-use fleet_rules::member::budget::{self, SlowRequestBudget};
-use fleet_rules::member::plan::Plan;
-use fleet_rules::member::update::{self, ApplyAction};
-use fleet_rules::member::{containment, secrets};
 use serde_json::Value;
 use wasmfleet_sdk::conditions::{self, Status};
-use wasmfleet_sdk::{Error, HostError, MetaExt, Write, submit_stored};
+use wasmfleet_sdk::{Condition, Error, HostError, MetaExt, ObjectMeta, Write, submit_stored};
 
-use crate::outcome::{Applied, NO_CHANGE, Outcome};
-use crate::planning::{self, Step};
+use super::outcome::{Applied, Outcome};
+use super::step::{Plan, Step};
+use crate::ResourceId;
+use crate::annotations::{self, ORIGINS, Origins};
+use crate::member::budget::{self, SlowRequestBudget};
+use crate::member::update::{self, ApplyAction};
+use crate::member::{containment, secrets};
+use crate::work::{APPLIED, WorkId};
 
 const NOT_TRIED: &str = "it is not tried yet, as the member answers other writes slowly";
 /// With a last request of 15 s, this leaves half of a reconcile's minute for pruning and the report.
@@ -33,12 +33,17 @@ struct Writer<'a> {
     outcomes: Vec<Outcome>,
 }
 
-/// The outcomes are in the manifests' order.
-pub fn run(steps: Vec<Step>, work: &Work, origins_applied: Origins) -> Vec<Outcome> {
+/// `reported` has each manifest's conditions in the Work's status. The outcomes are in the manifests' order.
+pub fn run<'a>(
+    steps: Vec<Step>,
+    work: &ObjectMeta,
+    reported: impl Iterator<Item = (&'a WorkId, &'a [Condition])>,
+    origins_applied: Origins,
+) -> Vec<Outcome> {
     let mut writer = Writer {
         budget: SlowRequestBudget::new(SLOW_TIME),
-        failed_before: failures(work),
-        origins_on_the_hub: annotations::read_origins(work.metadata.annotation(ORIGINS)),
+        failed_before: failures(reported),
+        origins_on_the_hub: annotations::read_origins(work.annotation(ORIGINS)),
         origins_applied,
         unowned_containers: Vec::new(),
         outcomes: Vec::new(),
@@ -71,14 +76,14 @@ pub fn run(steps: Vec<Step>, work: &Work, origins_applied: Origins) -> Vec<Outco
     writer.outcomes
 }
 
-fn failures(work: &Work) -> BTreeMap<[&str; 4], &str> {
+fn failures<'a>(reported: impl Iterator<Item = (&'a WorkId, &'a [Condition])>) -> BTreeMap<[&'a str; 4], &'a str> {
     let mut failures = BTreeMap::new();
-    for entry in work.status.iter().flat_map(|status| &status.manifest_conditions) {
-        if let Some(applied) = conditions::find(&entry.conditions, APPLIED)
+    for (id, conditions) in reported {
+        if let Some(applied) = conditions::find(conditions, APPLIED)
             && Status::of(applied) != Status::True
             && applied.message != NOT_TRIED
         {
-            failures.insert(entry.identifier.identity(), applied.message.as_str());
+            failures.insert(id.identity(), applied.message.as_str());
         }
     }
     failures
@@ -112,12 +117,18 @@ impl Writer<'_> {
                     let is_recreated = self.is_recreated(&object);
                     self.budget.time([&object], || update.finish(&api, answer, is_recreated))
                 }
+                Ok((api, Plan::Apply(apply))) => {
+                    let is_recreated = self.is_recreated(&object);
+                    self.budget.time([&object], || apply.finish(&api, answer, is_recreated))
+                }
                 Err(error) => Err(error),
             };
             if containment::is_container(&object) && result.as_ref().is_err_and(is_transient) {
                 self.unowned_containers.push(object);
             }
-            let result = result.map(applied).map_err(|error| secrets::redact(error, &step.secret_values));
+            let result = result
+                .map(|(action, object)| Applied { action, object })
+                .map_err(|error| secrets::redact(error, &step.secret_values));
             self.outcomes.push(Outcome { id: step.id, result });
         }
     }
@@ -145,6 +156,7 @@ fn first_write(step: &Step) -> Option<Write<Value>> {
         (_, Plan::Keep(_)) => None,
         (api, Plan::Create(object)) => Some(api.create(object).strict()),
         (api, Plan::Update(update)) => update.start(api),
+        (api, Plan::Apply(apply)) => apply.start(api),
     }
 }
 
@@ -152,20 +164,4 @@ fn first_write(step: &Step) -> Option<Write<Value>> {
 /// forbids the write.
 fn is_transient(error: &Error) -> bool {
     !matches!(error.from_host(), None | Some(HostError::Denied(_) | HostError::Refused(_) | HostError::Invalid(_)))
-}
-
-fn applied((action, object): (ApplyAction, Value)) -> Applied {
-    let reason = match action {
-        ApplyAction::Unchanged => NO_CHANGE,
-        ApplyAction::Created => "ManifestCreated",
-        ApplyAction::Patched => "ManifestThreeWayMergePatched",
-        ApplyAction::AppliedOnTheServer => "ManifestServerSideApplied",
-    };
-    let metadata = &object["metadata"];
-    Applied {
-        reason,
-        uid: metadata["uid"].as_str().unwrap_or_default().into(),
-        generation: metadata["generation"].as_i64(),
-        expiring: planning::expiring(&object),
-    }
 }

@@ -3,10 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use fleet_api::{AppliedWork, MARKS, ResourceId, WorkId};
-use fleet_rules::member::containment;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Context, MetaExt, Metadata, ObjectMeta, Result, View};
+
+use crate::member::containment;
+use crate::work::{AppliedWork, WorkId};
+use crate::{FleetApi, ResourceId};
 
 /// Requests a resync. It stays on the AppliedWork until its Work's next reconcile.
 const LOOK_AGAIN: &str = "wasmfleet.dev/look-again";
@@ -26,31 +28,32 @@ impl View for Asked {
     ];
 }
 
-fn api() -> Api<AppliedWork> {
-    Api::all().managed_by(MARKS.field_manager)
+fn api(fleet: &FleetApi) -> Api<AppliedWork> {
+    fleet.applied_works.api(None).managed_by(fleet.field_manager)
 }
 
-fn annotate(applied_work: &str, value: Value) -> Result<()> {
-    match api().merge_patch(applied_work, &json!({"metadata": {"annotations": {LOOK_AGAIN: value}}})).send() {
+fn annotate(fleet: &FleetApi, applied_work: &str, value: Value) -> Result<()> {
+    match api(fleet).merge_patch(applied_work, &json!({"metadata": {"annotations": {LOOK_AGAIN: value}}})).send() {
         Err(error) if error.is_not_found() => Ok(()),
         answer => answer,
     }
 }
 
-fn others(than: &str) -> Result<Vec<AppliedWork>> {
-    let mut all = api().cached().list("").context("cannot list the other Works")?;
+fn others(fleet: &FleetApi, than: &str) -> Result<Vec<AppliedWork>> {
+    let mut all = api(fleet).cached().list("").context("cannot list the other Works")?;
     all.retain(|other| other.metadata.name() != than);
     Ok(all)
 }
 
 /// Call this after `leaver`'s last write to these objects and before it releases them, so that a crash cannot lose the
 /// request. Returns whether other Works list any of them.
-pub fn ask_others_to_resync(leaver: &str, objects: &[WorkId]) -> Result<bool> {
+pub(super) fn ask_others_to_resync(fleet: &FleetApi, leaver: &str, objects: &[WorkId]) -> Result<bool> {
     let objects: BTreeSet<_> = objects.iter().map(WorkId::identity).collect();
     let mut has_asked = false;
-    for other in others(leaver)? {
+    for other in others(fleet, leaver)? {
         if other.status.applied_resources.iter().any(|entry| objects.contains(&entry.id.identity())) {
-            annotate(other.metadata.name(), json!("true")).context("cannot tell the Works that share its objects")?;
+            annotate(fleet, other.metadata.name(), json!("true"))
+                .context("cannot tell the Works that share its objects")?;
             has_asked = true;
         }
     }
@@ -58,18 +61,14 @@ pub fn ask_others_to_resync(leaver: &str, objects: &[WorkId]) -> Result<bool> {
 }
 
 /// Whether another Work owns an object in this Namespace, or of this CRD.
-pub fn is_used_by_others(leaver: &str, container: &ResourceId) -> Result<bool> {
+pub(super) fn is_used_by_others(fleet: &FleetApi, leaver: &str, container: &ResourceId) -> Result<bool> {
     if !containment::is_container(container) {
         return Ok(false);
     }
-    for other in others(leaver)? {
+    for other in others(fleet, leaver)? {
         for entry in &other.status.applied_resources {
             let object = entry.id.object();
-            if containment::contains(container, &object, &entry.id.resource)
-                && let Some(api) = object.live_api()?
-                && let Some(Metadata { metadata: live }) = api.get_view(&object.name)?
-                && live.owner_references.iter().flatten().any(|owner| owner.uid == other.metadata.uid())
-            {
+            if containment::contains(container, &object, &entry.id.resource) && is_owned_by(fleet, &object, &other)? {
                 return Ok(true);
             }
         }
@@ -77,11 +76,21 @@ pub fn is_used_by_others(leaver: &str, container: &ResourceId) -> Result<bool> {
     Ok(false)
 }
 
+fn is_owned_by(fleet: &FleetApi, object: &ResourceId, owner: &AppliedWork) -> Result<bool> {
+    let Some(api) = object.live_api()? else { return Ok(false) };
+    if fleet.owns_exclusively {
+        // The container waits for this object, so its leaving has to trigger a reconcile.
+        super::pruning::watch(object);
+    }
+    let live = api.get_view::<Metadata>(&object.name)?.and_then(|live| live.metadata.owner_references);
+    Ok(live.iter().flatten().any(|reference| reference.uid == owner.metadata.uid()))
+}
+
 /// Clears a resync request. Call this before reading the Work's objects, so that a later request triggers another
 /// reconcile.
-pub fn take_request(work: &str) -> Result<()> {
-    match api().get_view::<Asked>(work)? {
-        Some(asked) if asked.metadata.annotation(LOOK_AGAIN).is_some() => annotate(work, Value::Null),
+pub fn take_request(fleet: &FleetApi, work: &str) -> Result<()> {
+    match api(fleet).get_view::<Asked>(work)? {
+        Some(asked) if asked.metadata.annotation(LOOK_AGAIN).is_some() => annotate(fleet, work, Value::Null),
         _ => Ok(()),
     }
 }

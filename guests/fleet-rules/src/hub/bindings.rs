@@ -1,18 +1,16 @@
 //! Bindings that name a placed ServiceAccount and stay behind, so that the account has fewer rights on a member.
 
-use std::collections::BTreeSet;
-
-use fleet_api::{ClusterResourcePlacement, ResourceId};
-use fleet_rules::hub::exclusions::Exclusions;
-use fleet_rules::member::containment::is_namespace;
 use k8s_openapi::api::rbac::v1::Subject;
 use serde::Deserialize;
+use serde_json::Value;
 use wasmfleet_sdk::{Api, MetaExt, ObjectMeta, View};
 
-use crate::selection::Selection;
+use super::exclusions::Exclusions;
+use super::selection::Selection;
+use crate::{Kind, ResourceId, messages};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-/// No placement can select these.
+/// No placement can select these namespaces whole.
 const RESERVED: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 
 #[derive(Deserialize)]
@@ -29,17 +27,29 @@ impl View for Binding {
 #[derive(Deserialize)]
 struct Placed {
     #[serde(default)]
-    status: fleet_api::PlacementStatus,
+    status: PlacedStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct PlacedStatus {
+    selected_resources: Vec<ResourceId>,
 }
 
 impl View for Placed {
     const FIELDS: &[&str] = &["/status/selectedResources"];
 }
 
+/// Returns a warning about the bindings that no placement of these kinds has.
+pub fn warning(selection: &Selection, exclusions: &Exclusions, placements: &[Kind]) -> Option<String> {
+    let found = left_behind(selection, exclusions, placements);
+    (!found.is_empty())
+        .then(|| format!("these name a placed ServiceAccount, and stay on the hub: {}", messages::some(found)))
+}
+
 /// The result is only a warning, so errors from reading a kind are ignored.
-pub fn left_behind(selection: &Selection, exclusions: &Exclusions) -> Vec<ResourceId> {
-    let namespaces: BTreeSet<_> =
-        selection.placed().filter(|(id, _)| is_namespace(id)).map(|(id, _)| &id.name).collect();
+fn left_behind(selection: &Selection, exclusions: &Exclusions, placements: &[Kind]) -> Vec<ResourceId> {
+    let namespaces = &selection.whole_namespaces;
     let version = format!("{RBAC}/v1");
     if namespaces.is_empty() || exclusions.skips_kind(&version, "RoleBinding") {
         return Vec::new();
@@ -62,8 +72,11 @@ pub fn left_behind(selection: &Selection, exclusions: &Exclusions) -> Vec<Resour
         }));
     }
     found.retain(|id| !selection.places(id));
-    if found.iter().any(|id| id.namespace.is_empty()) {
-        let others = Api::<ClusterResourcePlacement>::all().list_view::<Placed>("").unwrap_or_default();
+    for kind in placements {
+        if found.is_empty() {
+            break;
+        }
+        let others = kind.api::<Value>(None).list_view::<Placed>("").unwrap_or_default();
         found.retain(|id| others.iter().all(|other| !other.status.selected_resources.contains(id)));
     }
     found

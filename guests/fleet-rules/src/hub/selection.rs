@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::ResourceId;
-use fleet_rules::go_json::fingerprint;
-use fleet_rules::hub::manifest::{self, Rank};
-use fleet_rules::hub::mistakes::Term;
 use serde_json::Value;
+
+use super::manifest::{self, Rank};
+use super::mistakes::Term;
+use crate::ResourceId;
+use crate::go_json::fingerprint;
 
 /// What becomes of one of the hub's objects.
 #[derive(Default)]
@@ -44,6 +45,8 @@ pub struct Selection {
     objects: BTreeMap<Rank, (ResourceId, Evaluation)>,
     /// The place in that order of each identity.
     ranks: BTreeMap<[String; 4], Rank>,
+    /// The namespaces whose whole contents are selected.
+    pub whole_namespaces: BTreeSet<String>,
     pub terms: Vec<Term>,
     pub warnings: Vec<String>,
     /// Set if some kind could not be watched, so that changes to it trigger no reconcile.
@@ -80,6 +83,13 @@ impl Selection {
 
     pub fn ids(&self) -> Vec<ResourceId> {
         self.placed().map(|(id, _)| id.clone()).collect()
+    }
+
+    /// The record for [`Self::contents`] of manifests that KubeFleet has written, and that no policy has changed.
+    pub fn unchanged_since<'a>(&self, held: impl Fn(&ResourceId) -> Option<&'a Value>) -> BTreeSet<String> {
+        let earlier = self.objects.values().filter_map(|(id, evaluation)| Some((id, evaluation.earlier.as_ref()?)));
+        let unchanged = earlier.filter(|(id, earlier)| earlier.manifest.as_ref() == held(id));
+        unchanged.map(|(_, earlier)| earlier.fingerprint.clone()).collect()
     }
 
     /// An upgrade must not change what is placed, so new rules apply to an object only once it changes. `unchanged` is

@@ -1,40 +1,33 @@
 //! What to do about one manifest, given the live object.
 
+use fleet_api::{ResourceId, V1ALPHA1, hash};
+use fleet_rules::annotations::KEPT_FOR;
+use fleet_rules::applier::step::Plan;
+use fleet_rules::hub::stays_behind::is_untouched_default_account;
+use fleet_rules::json::{annotation, is_deleting};
+use fleet_rules::member::update::Update;
+use fleet_rules::member::{hub_fields, is_same_owner, last_applied, owners};
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Error, OwnerReference, Result};
 
-use super::update::Update;
-use super::{Marks, hub_fields, is_same_owner, last_applied, owners};
-use crate::ResourceId;
-use crate::annotations::KEPT_FOR;
-use crate::hub::stays_behind::is_untouched_default_account;
-use crate::json::{annotation, is_deleting};
-
-#[derive(Debug, PartialEq)]
-pub enum Plan {
-    /// Holds the live object, which is left unchanged. Edits made on the member stay until the manifest changes.
-    Keep(Value),
-    Create(Value),
-    Update(Box<Update>),
-}
-
-/// Decides how to apply a manifest. `is_autoscaled` is called only if the replica counts differ.
+/// Edits made on the member stay until the manifest changes. `keep_replicas` is called only before an update, with the
+/// desired and the live object.
 pub fn plan(
     manifest: &Value,
     ours: &OwnerReference,
     live: Option<Value>,
-    marks: &Marks,
-    is_autoscaled: impl FnOnce() -> Result<bool>,
+    keep_replicas: impl FnOnce(&mut Value, &Value) -> Result<()>,
 ) -> Result<Plan> {
+    let fleet = &V1ALPHA1;
     let mut desired = with_owner(manifest, ours)?;
-    let manifest_hash = marks.hash(&desired);
+    let manifest_hash = hash::of_manifest(&desired);
     hub_fields::strip(&mut desired, &ResourceId::of(manifest));
-    last_applied::annotate(&mut desired, marks.hash_annotation, &manifest_hash)?;
-    let to_create = |mut object: Value| last_applied::add(&mut object, &Value::Null, marks).map(|_| object);
+    last_applied::annotate(&mut desired, fleet.hash_annotation, &manifest_hash)?;
+    let to_create = |mut object: Value| last_applied::add(&mut object, &Value::Null, fleet).map(|_| object);
     let Some(live) = live else { return to_create(desired).map(Plan::Create) };
 
     let live_owners = owners(&live)?;
-    let works: Vec<_> = live_owners.iter().filter(|owner| marks.is_a_works(owner)).collect();
+    let works: Vec<_> = live_owners.iter().filter(|owner| fleet.applied_works.is_kind_of(owner)).collect();
     if works.is_empty() && annotation(&live, KEPT_FOR).is_none() && !is_untouched_default_account(&live) {
         return Err(Error::new("it exists on the member and no Work owns it, so it is left as it is"));
     }
@@ -43,30 +36,23 @@ pub fn plan(
     }
     // The hash covers the owner, so an object that two Works share carries the hash of whichever wrote last. That one
     // may have left since, and then only the record names it.
-    let live_hash = &live["metadata"]["annotations"][marks.hash_annotation];
+    let live_hash = &live["metadata"]["annotations"][fleet.hash_annotation];
     let hashed_with =
-        |owner: &OwnerReference| with_owner(manifest, owner).is_ok_and(|owned| *live_hash == marks.hash(&owned));
+        |owner: &OwnerReference| with_owner(manifest, owner).is_ok_and(|owned| *live_hash == hash::of_manifest(&owned));
     let is_unchanged = || {
         *live_hash == manifest_hash
             || works.iter().copied().any(hashed_with)
-            || owners(&last_applied::read(&live, marks)).is_ok_and(|recorded| recorded.iter().any(hashed_with))
+            || owners(&last_applied::read(&live, fleet)).is_ok_and(|recorded| recorded.iter().any(hashed_with))
     };
     if works.iter().any(|owner| owner.uid == ours.uid) && is_unchanged() {
         return Ok(Plan::Keep(live));
     }
 
     let replacement = to_create(desired.clone())?;
-    // An autoscaler does not scale from or to zero, so that stays the hub's to do.
-    let replicas = |object: &Value| object["spec"]["replicas"].as_u64().filter(|count| *count > 0);
-    if let (Some(wanted), Some(running)) = (replicas(&desired), replicas(&live))
-        && wanted != running
-        && is_autoscaled()?
-    {
-        desired["spec"]["replicas"] = json!(running);
-    }
+    keep_replicas(&mut desired, &live)?;
     let merged = owners(&desired)?.into_iter().fold(live_owners, merge_owner);
     desired["metadata"]["ownerReferences"] = json!(merged);
-    Ok(Plan::Update(Box::new(Update::new(desired, replacement, live, marks)?)))
+    Ok(Plan::Update(Box::new(Update::new(desired, json!(merged), replacement, live, fleet)?)))
 }
 
 fn merge_owner(mut owners: Vec<OwnerReference>, owner: OwnerReference) -> Vec<OwnerReference> {
@@ -85,13 +71,13 @@ fn with_owner(manifest: &Value, owner: &OwnerReference) -> Result<Value> {
 
 #[cfg(test)]
 mod tests {
+    use fleet_rules::member::last_applied::MAX_ANNOTATION_BYTES;
+    use fleet_rules::member::update::Patch;
+
     use super::*;
-    use crate::member::TEST_MARKS;
-    use crate::member::last_applied::MAX_ANNOTATION_BYTES;
-    use crate::member::update::Patch;
 
     fn plan(manifest: Value, ours: &OwnerReference, live: Option<Value>) -> Result<Plan> {
-        super::plan(&manifest, ours, live, &TEST_MARKS, || Ok(false))
+        super::plan(&manifest, ours, live, |_, _| Ok(()))
     }
 
     fn update(manifest: Value, ours: &OwnerReference, live: Value) -> Update {
@@ -106,7 +92,7 @@ mod tests {
 
     fn owner(name: &str) -> OwnerReference {
         OwnerReference {
-            api_version: TEST_MARKS.owner.0.into(),
+            api_version: V1ALPHA1.applied_works.api_version.into(),
             kind: "AppliedWork".into(),
             name: name.into(),
             uid: format!("uid-{name}"),
@@ -165,7 +151,7 @@ mod tests {
     #[test]
     fn an_object_too_large_for_its_record_is_applied_on_the_server() {
         let large = "x".repeat(MAX_ANNOTATION_BYTES);
-        assert_eq!(created(&large)["metadata"]["annotations"]["last-applied"], "");
+        assert_eq!(created(&large)["metadata"]["annotations"][V1ALPHA1.last_applied_annotation], "");
         assert!(matches!(update(manifest(&large), &owner("one"), created("x")).server_side, Some((None, _))));
     }
 

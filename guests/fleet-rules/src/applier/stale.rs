@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fleet_api::{AppliedResource, WorkId};
-
-use crate::outcome::Outcome;
+use super::outcome::Outcome;
+use crate::work::{AppliedResource, WorkId};
 
 /// The entries to keep, in manifest order, and the objects to prune.
 pub fn partition(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<AppliedResource>, Vec<WorkId>) {
@@ -12,7 +11,7 @@ pub fn partition(recorded: &[AppliedResource], outcomes: &[Outcome]) -> (Vec<App
     let mut kept = Vec::new();
     for Outcome { id, result } in outcomes {
         kept.extend(match (result, unmatched.remove(&id.identity())) {
-            (Ok(applied), _) => Some(AppliedResource { id: id.clone(), uid: applied.uid.clone() }),
+            (Ok(applied), _) => Some(AppliedResource { id: id.clone(), uid: applied.uid().into() }),
             // It may well exist, and must still be pruned one day.
             (Err(_), known) => known.map(|known| AppliedResource {
                 id: WorkId { ordinal: id.ordinal, ..known.id.clone() },
@@ -40,7 +39,8 @@ mod tests {
     use wasmfleet_sdk::Error;
 
     use super::*;
-    use crate::outcome::Applied;
+    use crate::applier::outcome::Applied;
+    use crate::member::update::ApplyAction;
 
     fn id(name: &str, version: &str) -> WorkId {
         WorkId { kind: "Widget".into(), name: name.into(), version: version.into(), ..Default::default() }
@@ -60,7 +60,10 @@ mod tests {
     fn a_manifest_at_another_version_is_the_same_object_and_refreshes_its_uid() {
         let moved = Outcome {
             id: id("a", "v2"),
-            result: Ok(Applied { reason: "", uid: "new-a".into(), generation: None, expiring: None }),
+            result: Ok(Applied {
+                action: ApplyAction::Patched,
+                object: serde_json::json!({"metadata": {"uid": "new-a"}}),
+            }),
         };
         assert_eq!(partitioned(&[moved]), (vec!["new-a".into()], vec!["b".into()]));
     }
