@@ -8,7 +8,8 @@ LINTERS := ruff=0.16.9 mypy=2.3.0 shellcheck=0.11.0
 TEST_TOOLS := go-nocgo=1.26.3 kubernetes-helm=4.2.0 oras=1.2.3 cosign=3.0.4 crane=0.21.6
 
 BUILTINS := member-cluster internal-member-cluster work-propagation work-applier multi-cluster-service service-cluster \
-	fleet-admission example-policies
+	fleet-admission example-policies fleet-membership fleet-placement fleet-scheduler fleet-rollout fleet-work-generator \
+	fleet-agent fleet-applier simulated-node
 GUESTS := $(BUILTINS) rust-controller puppet rogue conformance faulty
 
 # The first of these that is on the PATH and can be written.

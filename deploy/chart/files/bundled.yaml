@@ -5,12 +5,13 @@ member-cluster:
   spec:
     source: {builtin: member-cluster}
     permissions:
-      - {"apiGroups": ["fleet.azure.com"], "resources": ["memberclusters"], "verbs": ["list", "patch"]}
-      - {"apiGroups": ["fleet.azure.com"], "resources": ["memberclusters/status"], "verbs": ["update"]}
       - {"apiGroups": ["fleet.azure.com"], "resources": ["internalmemberclusters"], "verbs": ["get", "create", "patch"]}
       - {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "list", "create", "patch"]}
       - {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["roles"], "verbs": ["get", "create", "update", "escalate", "bind"]}
       - {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["rolebindings"], "verbs": ["get", "create", "update", "delete"]}
+      - {"apiGroups": ["cluster.kubernetes-fleet.io"], "resources": ["memberclusters"], "verbs": ["get"]}
+      - {"apiGroups": ["fleet.azure.com"], "resources": ["memberclusters"], "verbs": ["list", "patch"]}
+      - {"apiGroups": ["fleet.azure.com"], "resources": ["memberclusters/status"], "verbs": ["update"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["works"], "verbs": ["list", "patch"]}
       - {"apiGroups": [""], "namespaces": ["default"], "resources": ["events"], "verbs": ["create"]}
 work-propagation:

@@ -46,12 +46,13 @@ rules:
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","create"]}
   - {"apiGroups":["apiregistration.k8s.io"],"resources":["apiservices"],"verbs":["list"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resources":["validatingwebhookconfigurations","mutatingwebhookconfigurations"],"verbs":["list","watch"]}
-  - {"apiGroups":["fleet.azure.com"],"resources":["memberclusters"],"verbs":["list","patch","watch"]}
-  - {"apiGroups":["fleet.azure.com"],"resources":["memberclusters/status"],"verbs":["update"]}
   - {"apiGroups":["fleet.azure.com"],"resources":["internalmemberclusters"],"verbs":["get","create","patch","list","watch"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","create","patch","watch"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles"],"verbs":["get","create","update","escalate","bind","list","watch"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["rolebindings"],"verbs":["get","create","update","delete","list","watch"]}
+  - {"apiGroups":["cluster.kubernetes-fleet.io"],"resources":["memberclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["fleet.azure.com"],"resources":["memberclusters"],"verbs":["list","patch","watch"]}
+  - {"apiGroups":["fleet.azure.com"],"resources":["memberclusters/status"],"verbs":["update"]}
   - {"apiGroups":["multicluster.x-k8s.io"],"resources":["works"],"verbs":["list","patch","watch"]}
   - {"apiGroups":["networking.karmada.io"],"resources":["multiclusterservices"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["networking.karmada.io"],"resources":["multiclusterservices/status"],"verbs":["patch"]}
@@ -320,19 +321,6 @@ spec:
   - apiGroups:
     - fleet.azure.com
     resources:
-    - memberclusters
-    verbs:
-    - list
-    - patch
-  - apiGroups:
-    - fleet.azure.com
-    resources:
-    - memberclusters/status
-    verbs:
-    - update
-  - apiGroups:
-    - fleet.azure.com
-    resources:
     - internalmemberclusters
     verbs:
     - get
@@ -366,6 +354,25 @@ spec:
     - create
     - update
     - delete
+  - apiGroups:
+    - cluster.kubernetes-fleet.io
+    resources:
+    - memberclusters
+    verbs:
+    - get
+  - apiGroups:
+    - fleet.azure.com
+    resources:
+    - memberclusters
+    verbs:
+    - list
+    - patch
+  - apiGroups:
+    - fleet.azure.com
+    resources:
+    - memberclusters/status
+    verbs:
+    - update
   - apiGroups:
     - multicluster.x-k8s.io
     resources:

@@ -21,6 +21,12 @@ pub fn encode(value: &Value) -> String {
     out
 }
 
+/// As Go encodes a struct, whose fields keep their order. It must have no floats.
+pub fn encode_in_order(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let escape = |json: String, character: char| json.replace(character, &format!(r"\u{:04x}", u32::from(character)));
+    Ok(['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(serde_json::to_string(value)?, escape))
+}
+
 fn write_value(value: &Value, out: &mut String) {
     match value {
         Value::Null | Value::Bool(_) => out.push_str(&value.to_string()),

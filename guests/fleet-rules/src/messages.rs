@@ -17,7 +17,15 @@ pub fn some<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 }
 
 pub fn with_warnings(message: &str, warnings: &[String]) -> String {
-    if warnings.is_empty() { message.into() } else { format!("{message}. {WARNING}{}", warnings.join(". ")) }
+    if warnings.is_empty() {
+        return message.into();
+    }
+    let opening = if message.contains(WARNING) { "" } else { WARNING };
+    format!("{message}. {opening}{}", warnings.join(". "))
+}
+
+pub fn without_warnings(message: &str) -> &str {
+    message.split_once(WARNING).map_or(message, |(plain, _)| plain.trim_end_matches(". "))
 }
 
 pub fn warning_in(message: &str) -> Option<&str> {

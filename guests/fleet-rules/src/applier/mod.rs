@@ -5,6 +5,7 @@ pub mod inventory;
 pub mod orphans;
 pub mod outcome;
 pub mod pruning;
+pub mod restored;
 pub mod sharing;
 pub mod stale;
 pub mod step;

@@ -5,7 +5,7 @@ use wasmfleet_sdk::{Error, Result};
 
 use super::exclusions::{ApiPattern, Exclusions};
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "expected a list of strings, or one string")]
 pub enum List {
     Items(Vec<String>),

@@ -54,7 +54,9 @@ pub fn redaction(live: &Value, fleet: &FleetApi) -> Option<Value> {
 /// Returns the last applied manifest. Without a readable one no field is known to be ours, so none is removed. If the
 /// object was too large for the annotation, our `managedFields` are used instead.
 pub fn read(live: &Value, fleet: &FleetApi) -> Value {
-    match annotation(live, fleet.last_applied_annotation) {
+    // Server-side apply leaves a hash and no record.
+    let unrecorded = annotation(live, fleet.hash_annotation).filter(|_| fleet.owns_exclusively).map(|_| "");
+    match annotation(live, fleet.last_applied_annotation).or(unrecorded) {
         Some("") => {
             let mut fields = json!({});
             let ours = items(&live["metadata"]["managedFields"])

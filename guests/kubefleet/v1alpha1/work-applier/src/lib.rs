@@ -2,7 +2,6 @@
 
 mod plan;
 mod planning;
-mod restored;
 mod status;
 mod work;
 

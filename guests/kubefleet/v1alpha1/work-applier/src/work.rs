@@ -1,14 +1,14 @@
 //! The controller of a member's Works.
 
-use fleet_api::{WORK_CLEANUP_FINALIZER, Work, WorkStatus};
+use fleet_api::{PLACEMENT_CONTROLLER, WORK_CLEANUP_FINALIZER, Work, WorkStatus};
 use fleet_rules::applier::intent::{self, MembershipState};
 use fleet_rules::applier::inventory::Inventory;
 use fleet_rules::applier::outcome::Outcome;
-use fleet_rules::applier::{Applier, sharing, withdrawal, writing};
+use fleet_rules::applier::{Applier, restored, sharing, withdrawal, writing};
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Context, Error, MetaExt, Next, Result};
 
-use crate::{APPLY_TIME, planning, restored, status};
+use crate::{APPLY_TIME, planning, status};
 
 pub fn reconcile(applier: Applier, mut work: Work) -> Result<Next> {
     let works = applier.works();
@@ -39,7 +39,11 @@ pub fn reconcile(applier: Applier, mut work: Work) -> Result<Next> {
 
 fn apply(applier: Applier, work: &Work, mut inventory: Inventory) -> Result<()> {
     let steps = planning::prepare(&work.spec.workload.manifests, &inventory);
-    let is_safe = || restored::is_safe_from_collection(applier, &work.metadata);
+    // A Work that is restored with an owner which no longer exists is about to be collected.
+    let has_owner = work.metadata.owner_references.iter().flatten().next().is_some();
+    let is_safe = || {
+        Ok(!has_owner || restored::is_taken_up(applier, &work.metadata, &[PLACEMENT_CONTROLLER], "ownerReferences")?)
+    };
     inventory.claim_inherited(steps.iter().map(|step| &step.id), is_safe)?;
     inventory.record_ahead(work.head(), steps.iter().filter(|step| step.writes()).map(|step| &step.id))?;
     let reported = work.status.iter().flat_map(|status| &status.manifest_conditions);

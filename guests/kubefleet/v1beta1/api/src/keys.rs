@@ -1,0 +1,48 @@
+//! Finalizers, labels and annotations.
+
+// On a placement.
+pub const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/crp-cleanup";
+pub const SCHEDULER_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
+
+// On snapshots, bindings and Works.
+pub const PLACEMENT: &str = "kubernetes-fleet.io/parent-CRP";
+
+// On snapshots of both kinds.
+pub const IS_LATEST: &str = "kubernetes-fleet.io/is-latest-snapshot";
+/// The history limit when the snapshot was cut, so that an interrupted cut is still pruned to it.
+pub const HISTORY_LIMIT: &str = "wasmfleet.dev/history-limit";
+
+// On a policy snapshot.
+pub const POLICY_INDEX: &str = "kubernetes-fleet.io/policy-index";
+pub const PLACEMENT_GENERATION: &str = "kubernetes-fleet.io/CRP-generation";
+pub const NUMBER_OF_CLUSTERS: &str = "kubernetes-fleet.io/number-of-clusters";
+/// Says which names of the placement match nothing. While it is there, the scheduler drops no member.
+pub const MISTAKES: &str = "wasmfleet.dev/mistakes";
+
+// On a resource snapshot.
+pub const RESOURCE_INDEX: &str = "kubernetes-fleet.io/resource-index";
+pub const RESOURCE_HASH: &str = "kubernetes-fleet.io/resource-hash";
+pub const NUMBER_OF_PARTS: &str = "kubernetes-fleet.io/number-of-resource-snapshots";
+pub const NUMBER_OF_ENVELOPES: &str = "kubernetes-fleet.io/number-of-enveloped-object";
+pub const SUBINDEX: &str = "kubernetes-fleet.io/subindex-of-resource-snapshot";
+pub const DETECTION_TIME: &str = "kubernetes-fleet.io/next-resource-snapshot-candidate-detection-time";
+
+// On a binding.
+pub const BINDING_FINALIZER: &str = "kubernetes-fleet.io/scheduler-crb-cleanup";
+pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
+pub const PREVIOUS_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
+/// The member keeps the objects when the binding goes.
+pub const ABANDON: &str = "wasmfleet.dev/abandon";
+
+// On a Work.
+pub const BINDING: &str = "kubernetes-fleet.io/parent-resource-binding";
+pub const PLACEMENT_NAMESPACE: &str = "kubernetes-fleet.io/parent-placement-namespace";
+pub const SNAPSHOT_INDEX: &str = "kubernetes-fleet.io/parent-resource-snapshot-index";
+pub const SNAPSHOT_NAME: &str = "kubernetes-fleet.io/parent-resource-snapshot-name";
+pub const CLUSTER_OVERRIDES_HASH: &str = "kubernetes-fleet.io/parent-cluster-resource-override-snapshot-hash";
+pub const OVERRIDES_HASH: &str = "kubernetes-fleet.io/parent-resource-override-snapshot-hash";
+pub const ENVELOPE_KIND: &str = "kubernetes-fleet.io/envelope-work";
+pub const ENVELOPE_NAME: &str = "kubernetes-fleet.io/envelope-name";
+pub const ENVELOPE_NAMESPACE: &str = "kubernetes-fleet.io/envelope-namespace";
+/// A fingerprint of the manifests, while policies are attached at `fleet/manifests`.
+pub const SHAPED: &str = "wasmfleet.dev/shaped";

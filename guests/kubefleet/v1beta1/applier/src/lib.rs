@@ -1,0 +1,64 @@
+//! Applies a member's Works, and reports drift and availability. It tracks what it has applied, so a change on the
+//! member is seen at once.
+
+mod availability;
+mod compare;
+mod deletion;
+mod diff;
+mod finding;
+mod manifest;
+mod pass;
+mod planning;
+mod siblings;
+mod status;
+mod takeover;
+mod waves;
+mod work;
+
+use fleet_rules::V1BETA1;
+use fleet_rules::applier::Applier;
+use fleet_rules::membership::Membership;
+use fleet_v1beta1::crds;
+use fleet_v1beta1::kinds::WORKS;
+use serde::Deserialize;
+use wasmfleet_sdk::{Module, Period, Result};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Config {
+    member_name: Membership,
+    /// The longest time between two looks at a Work, and the greatest age of an `observationTime`.
+    #[serde(default = "fifteen_minutes")]
+    resync_period: Period,
+    /// Claims, volumes and whatever holds them are deleted like anything else.
+    #[serde(default)]
+    delete_data: bool,
+}
+
+fn fifteen_minutes() -> Period {
+    Period::seconds(900)
+}
+
+wasmfleet_sdk::export!(module);
+
+fn module(config: &Config) -> Result<Module<'_>> {
+    let applier = Applier {
+        fleet: &V1BETA1,
+        member: &config.member_name,
+        resync_period: config.resync_period.0,
+        deletes_data: config.delete_data,
+    };
+    let works = WORKS
+        .controller("work", move |request| work::reconcile(applier, request))
+        .wake_on(&["/metadata/generation", "/metadata/finalizers", "/metadata/labels", "/metadata/annotations"])
+        .max_backoff(applier.max_backoff())
+        .event_source("work-applier");
+    Ok(applier
+        .module()
+        .controller(applier.member.watching_hub(works))
+        // Some clusters ask for this from whoever sets `blockOwnerDeletion`.
+        .permit(V1BETA1.applied_works.permission(&["update"]).subresource("finalizers"))
+        .crd(crds::APPLIED_WORK)
+        .metric(work::WORKS_PROCESSED)
+        .metric(work::MANIFESTS_PROCESSED))
+}

@@ -1,0 +1,126 @@
+//! Which bindings move now. A pure function of its inputs.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use fleet_v1beta1::binding::{Binding, State};
+use fleet_v1beta1::stage::{
+    self, APPLIED, AVAILABLE, BINDING_NOT_TRACKABLE, DIFF_REPORTED, OVERRIDDEN, WORK_NOT_TRACKABLE, WORK_SYNCHRONIZED,
+};
+use fleet_v1beta1::strategy::Bounds;
+use wasmfleet_sdk::{MetaExt, conditions};
+
+pub struct Inputs<'a> {
+    /// Sorted by name.
+    pub bindings: &'a [Binding],
+    pub bounds: Bounds,
+    /// The name of the latest master resource snapshot.
+    pub snapshot: &'a str,
+    /// The name of the latest policy snapshot. A binding of another is waiting to be dropped, and is left as it is.
+    pub policy: &'a str,
+    /// Of the members with an `Unscheduled` binding, those that have left the fleet.
+    pub departed: &'a BTreeSet<&'a str>,
+    /// And those from which a policy forbids removing the objects.
+    pub protected: &'a BTreeSet<&'a str>,
+    /// In seconds since the epoch.
+    pub now: i64,
+}
+
+#[derive(Default)]
+pub struct Plan<'a> {
+    /// These become `Bound`, to the latest snapshot.
+    pub update: Vec<&'a Binding>,
+    pub delete: Vec<&'a Binding>,
+    pub waiting: Vec<&'a Binding>,
+    pub up_to_date: Vec<&'a Binding>,
+    /// When the first unavailable period ends.
+    pub next_ready: Option<i64>,
+}
+
+/// When the binding counts as ready, if it has reported that it is.
+fn ready_at(binding: &Binding, bounds: Bounds) -> Option<i64> {
+    if binding.metadata.is_deleting() || binding.spec.state == State::Scheduled {
+        return None;
+    }
+    if binding.verdict(DIFF_REPORTED) == Some(true) {
+        return Some(i64::MIN);
+    }
+    let available = binding.current(AVAILABLE).filter(|available| stage::is_true(available))?;
+    if bounds.unavailable_seconds == 0
+        || ![BINDING_NOT_TRACKABLE, WORK_NOT_TRACKABLE].contains(&available.reason.as_str())
+    {
+        return Some(i64::MIN);
+    }
+    // The transition time is rounded down, so the period is only sure to be over a second later.
+    Some(available.last_transition_time.0.as_second().saturating_add(bounds.unavailable_seconds).saturating_add(1))
+}
+
+/// One that is still being applied has failed too.
+fn has_failed(binding: &Binding) -> bool {
+    [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE].iter().any(|stage| binding.verdict(stage) == Some(false))
+}
+
+/// Its objects will not run on the member as things are.
+fn is_broken(binding: &Binding) -> bool {
+    [OVERRIDDEN, WORK_SYNCHRONIZED].iter().any(|stage| binding.verdict(stage) == Some(false))
+        || (binding.verdict(APPLIED) == Some(false) && !binding.status.troubles.failed_placements.is_empty())
+}
+
+fn counts_as_surge(binding: &Binding) -> bool {
+    let only_reports = conditions::find(&binding.status.conditions, DIFF_REPORTED)
+        .is_some_and(|reported| reported.observed_generation == binding.metadata.generation);
+    match binding.spec.state {
+        _ if only_reports => false,
+        State::Bound => !is_broken(binding),
+        State::Unscheduled => !has_failed(binding),
+        State::Scheduled => false,
+    }
+}
+
+pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
+    let Inputs { bindings, bounds, now, .. } = *inputs;
+    let ready_times = || bindings.iter().filter_map(|binding| ready_at(binding, bounds));
+    let must_stay_ready = bounds.target.saturating_sub(bounds.max_unavailable);
+    let mut allowance = ready_times().filter(|time| *time <= now).count().saturating_sub(must_stay_ready);
+    // A bound above the number of members lets that many more move, ready or not.
+    allowance += bounds.max_unavailable.saturating_sub(bounds.target);
+    let mut room =
+        (bounds.target + bounds.max_surge).saturating_sub(bindings.iter().filter(|it| counts_as_surge(it)).count());
+    let take_one = |left: &mut usize| left.checked_sub(1).inspect(|rest| *left = *rest).is_some();
+
+    let mut plan = Plan { next_ready: ready_times().filter(|time| *time > now).min(), ..Plan::default() };
+    let live = || bindings.iter().filter(|binding| !binding.metadata.is_deleting());
+    for binding in live().filter(|binding| binding.spec.state == State::Unscheduled) {
+        let member = binding.spec.target_cluster.as_str();
+        let costs_nothing = !binding.was_ever_bound() || inputs.departed.contains(member);
+        if costs_nothing {
+            // What it last reported must not pay for taking another member down.
+            if ready_at(binding, bounds).is_some_and(|time| time <= now) {
+                take_one(&mut allowance);
+            }
+            plan.delete.push(binding);
+        }
+    }
+    for binding in live().filter(|binding| binding.spec.state == State::Unscheduled && binding.was_ever_bound()) {
+        let member = binding.spec.target_cluster.as_str();
+        let is_removable = !inputs.departed.contains(member) && !inputs.protected.contains(member);
+        if is_removable && (bounds.target == 0 || take_one(&mut allowance)) {
+            plan.delete.push(binding);
+        }
+    }
+    for binding in live().filter(|binding| binding.spec.scheduling_policy_snapshot_name == inputs.policy) {
+        let moves = match binding.spec.state {
+            State::Unscheduled => continue,
+            State::Bound if binding.spec.resource_snapshot_name == inputs.snapshot => {
+                plan.up_to_date.push(binding);
+                continue;
+            }
+            State::Bound => has_failed(binding) || take_one(&mut allowance),
+            State::Scheduled => take_one(&mut room),
+        };
+        if moves { &mut plan.update } else { &mut plan.waiting }.push(binding);
+    }
+    plan
+}

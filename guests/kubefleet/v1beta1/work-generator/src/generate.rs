@@ -1,0 +1,224 @@
+//! The controller of bindings.
+
+use fleet_rules::annotations::{self, DELETE_DATA, ORIGINS};
+use fleet_rules::go_json::fingerprint;
+use fleet_rules::hub::departures::confirm_placement;
+use fleet_rules::hub::policies::{self, Policies};
+use fleet_rules::hub::settings;
+use fleet_rules::{ResourceId, messages};
+use fleet_v1beta1::binding::{Binding, State};
+use fleet_v1beta1::keys;
+use fleet_v1beta1::kinds::{MEMBERS, PLACEMENTS};
+use fleet_v1beta1::placement::{INTENT, Intent, Placement};
+use fleet_v1beta1::snapshot::{self, ResourceSnapshot};
+use fleet_v1beta1::stage::{self, ROLLOUT_STARTED, WORK_SYNCHRONIZED};
+use fleet_v1beta1::work::Work;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wasmfleet_sdk::conditions::Stamp;
+use wasmfleet_sdk::{Error, HostError, MetaExt, Metadata, Next, ObjectMeta, Request, Result, View};
+
+use crate::layout::{self, DUPLICATE_WORDS};
+use crate::render::Contents;
+use crate::status::{self, Delivery};
+use crate::sync::{self, Rendered, Settings};
+use crate::works::Works;
+use crate::{Config, deletion};
+
+/// A placement without its status, which grows with the fleet.
+#[derive(Deserialize)]
+pub struct Spec(pub Placement);
+
+impl View for Spec {
+    const FIELDS: &[&str] =
+        &["/metadata/generation", "/metadata/creationTimestamp", "/metadata/labels", "/metadata/annotations", "/spec"];
+}
+
+struct Generator<'a> {
+    config: &'a Config,
+    works: Works<'a>,
+    placement: Placement,
+    member: ObjectMeta,
+    /// See [`Generator::state`].
+    known_complete: Option<Value>,
+}
+
+pub fn reconcile(config: &Config, request: Request<Binding>) -> Result<Next> {
+    let Some(mut binding) = request.object else { return Ok(Next::wait()) };
+    if binding.metadata.is_deleting() {
+        return deletion::clean_up(&binding).map(|()| Next::wait());
+    }
+    if binding.spec.state == State::Scheduled
+        || !binding.was_ever_bound()
+        || Works(&binding).placement_name().is_empty()
+    {
+        return Ok(Next::wait());
+    }
+    let member = MEMBERS.api::<Value>(None).get_view::<Metadata>(&binding.spec.target_cluster)?;
+    let placement = PLACEMENTS.api::<Value>(&binding.metadata).get_view(Works(&binding).placement_name())?;
+    let (Some(Metadata { metadata: member }), Some(Spec(placement))) = (member, placement) else {
+        return Ok(Next::wait());
+    };
+    if member.is_deleting() {
+        return Ok(Next::wait());
+    }
+    binding.api().add_finalizer(&mut binding.metadata, keys::WORK_FINALIZER)?;
+    if binding.spec.state == State::Bound && binding.current(ROLLOUT_STARTED).is_none() {
+        return Ok(Next::wait());
+    }
+
+    let mut generator = Generator { config, works: Works(&binding), placement, member, known_complete: request.memo };
+    let existing = generator.works.list()?;
+    let (delivery, retry) = match generator.deliver(&existing) {
+        Ok(delivery) => (delivery, None),
+        Err(error) if error.is_terminal() || policies::is_denial(&error) => {
+            (Delivery::Refused(error.to_string()), None)
+        }
+        Err(error) if is_refusal(&error) => (Delivery::Refused(error.to_string()), Some(error)),
+        // A binding that failed for a passing reason would be updated past maxUnavailable, so no condition changes.
+        Err(error) => {
+            if !error.is_conflict() {
+                generator.placement.api().warning(&generator.placement.metadata, "SyncWorkDelayed", &error.to_string());
+            }
+            return Err(error);
+        }
+    };
+    report(&binding, &delivery, &existing)?;
+    match (retry, generator.known_complete) {
+        (Some(error), _) => Err(error),
+        (None, Some(memo)) => Ok(Next::wait().with_memo(memo)),
+        (None, None) => Ok(Next::wait()),
+    }
+}
+
+/// Whether the same write would be refused again.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.code(), Some(400 | 403 | 413 | 422))
+        || error.is_from_policy()
+        || matches!(error.from_host(), Some(HostError::Invalid(_)))
+}
+
+fn report(binding: &Binding, delivery: &Delivery, works: &[Work]) -> Result<()> {
+    let status = status::next(binding, delivery, works, &Stamp::of(&binding.metadata));
+    if stage::say_the_same(&status, &binding.status) {
+        return Ok(());
+    }
+    let updated = Binding { status, ..binding.clone() };
+    binding.api().replace_status(&updated).send()?;
+    let duplicate =
+        |it: &Binding| Some(it.current(WORK_SYNCHRONIZED)?.message.clone()).filter(|it| it.contains(DUPLICATE_WORDS));
+    if let (None, Some(message)) = (duplicate(binding), duplicate(&updated)) {
+        binding.api().warning(&binding.metadata, "DuplicateEnvelopeWorks", &message);
+    }
+    Ok(())
+}
+
+impl Generator<'_> {
+    fn deliver(&mut self, existing: &[Work]) -> Result<Delivery> {
+        let known_complete = self.known_complete.take();
+        let report_back = self.placement.spec.strategy.report_back_strategy.clone();
+        let settings = Settings {
+            report_back: report_back.filter(|it| it.mirrors() && self.config.enable_status_back_reporting),
+            deletes_data: self.placement.metadata.annotation(DELETE_DATA) == Some("true"),
+        };
+        if sync::spread(self.works, existing, &settings)? {
+            return Ok(Delivery::Written);
+        }
+        let (policies, state) = (self.policies(), Some(self.state(existing)));
+        if known_complete == state && policies.as_ref().is_ok_and(|policies| !policies.shape_manifests) {
+            self.known_complete = state;
+            return Ok(Delivery::Complete(None));
+        }
+
+        let mut are_up_to_date = !existing.is_empty();
+        for work in existing {
+            are_up_to_date &= self.works.is_up_to_date(&work.metadata)?;
+        }
+        let binding = self.works.0;
+        let name = &binding.spec.resource_snapshot_name;
+        let rendered = match snapshot::read_parts(&binding.metadata, name)?.filter(|_| !binding.has_overrides()) {
+            Some(parts) => policies.and_then(|policies| self.render(parts, &policies, existing)),
+            None if are_up_to_date => return Ok(Delivery::Complete(None)),
+            None if binding.has_overrides() => {
+                return Ok(Delivery::NotRendered(
+                    "It names overrides, which are not supported, so its Works stay as they are".into(),
+                ));
+            }
+            None => {
+                return Ok(Delivery::NotRendered(format!(
+                    "The resource snapshot {name} is missing, or a part of it is"
+                )));
+            }
+        };
+        let rendered = match rendered {
+            // What the member has is still right, so it goes on reporting.
+            Err(error)
+                if are_up_to_date
+                    && !error.to_string().contains(DUPLICATE_WORDS)
+                    && (error.is_terminal() || error.is_from_policy()) =>
+            {
+                return Ok(Delivery::Complete(Some(format!("its Works stay as they are, since {error}"))));
+            }
+            rendered => rendered?,
+        };
+        if rendered.write(self.works, &settings)? {
+            return Ok(Delivery::Written);
+        }
+        self.known_complete = state.filter(|_| !rendered.is_shaped);
+        Ok(Delivery::Complete(None))
+    }
+
+    /// Stands for all that decides whether the Works are complete, so that a member's report needs no snapshot.
+    fn state(&self, existing: &[Work]) -> Value {
+        let versions =
+            existing.iter().map(|Work { metadata: it, .. }| (&it.uid, it.generation, &it.labels, &it.annotations));
+        let binding = &self.works.0.metadata;
+        json!(fingerprint(&json!([binding.uid, binding.generation, versions.collect::<Vec<_>>()])))
+    }
+
+    fn policies(&self) -> Result<Policies> {
+        let required = settings::names(self.config.required_policies.clone());
+        let of = |it: &Placement| Policies::of(&it.metadata, json!(it.spec), &it.picked_members(), &required);
+        let policies = of(&self.placement)?;
+        if !policies.shape_manifests {
+            return Ok(policies);
+        }
+        let with_members = self.placement.api().wake_on(&INTENT).get_view(self.placement.metadata.name())?;
+        with_members.map_or(Ok(policies), |Intent(placement)| of(&placement))
+    }
+
+    fn render(&self, parts: Vec<ResourceSnapshot>, policies: &Policies, listed: &[Work]) -> Result<Rendered> {
+        let index = parts[0].metadata.label(keys::RESOURCE_INDEX).unwrap_or_default().into();
+        let origins =
+            parts.iter().flat_map(|part| annotations::read_origins(part.metadata.annotation(ORIGINS))).collect();
+        let mut existing = self.works.api().cached().list(&self.works.selector())?;
+        existing.retain(|work| {
+            !work.metadata.is_deleting() && listed.iter().any(|it| it.metadata.uid == work.metadata.uid)
+        });
+        let mut contents = Contents::of(parts)?;
+        if policies.shape_manifests {
+            let mut withheld = contents.reshape(|manifests| policies.shape(manifests, &self.member))?;
+            let held: Vec<_> =
+                existing.iter().flat_map(|work| &work.spec.workload.manifests).map(ResourceId::of).collect();
+            withheld.retain(|id| held.iter().any(|held| held.identity() == id.identity()));
+            self.confirm_withholding(&withheld)?;
+        }
+        let wanted = layout::lay_out(contents, &existing, &self.works.names())?;
+        Ok(Rendered { wanted, existing, index, origins, is_shaped: policies.shape_manifests })
+    }
+
+    /// The member will delete these, so what the policies went by must not be outdated.
+    fn confirm_withholding(&self, objects: &[ResourceId]) -> Result<()> {
+        if objects.is_empty() {
+            return Ok(());
+        }
+        confirm_placement(self.placement.kind(), &self.placement.metadata)?;
+        let live = MEMBERS.api::<Value>(None).live().get_view::<Metadata>(self.member.name())?;
+        if live.is_none_or(|live| live.metadata.labels != self.member.labels) {
+            return Err(Error::new("the member's labels have changed, though the cache does not show it"));
+        }
+        let message = format!("A policy withholds these from {}: {}", self.member.name(), messages::some(objects));
+        self.placement.api().normal(&self.placement.metadata, "Removed", &message);
+        Ok(())
+    }
+}
