@@ -2,6 +2,8 @@
 
 # engine, hub or member
 role: engine
+# For a hub or a member: v1beta1, v1alpha1, or a list of both. Empty means those whose CRDs are installed, or else v1alpha1.
+fleetAPI: []
 # For a further release in the same cluster. It runs only the Modules labelled wasmfleet.dev/class with this value.
 class: ""
 
@@ -26,7 +28,7 @@ member:
 # By name: changes to the bundled Modules, and your own.
 #   service-cluster: {enabled: false}
 #   fleet-admission: {enabled: true}
-#   work-propagation: {config: {skippedPropagatingNamespaces: [staging]}}
+#   fleet-placement: {config: {skippedPropagatingNamespaces: [staging]}}
 #   copier:
 #     source: {oci: {reference: "registry.example.com/team/copier:1.2"}}
 #     permissions: [{apiGroups: [""], resources: [configmaps], verbs: [list, create, update]}]

@@ -93,3 +93,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The member {{ $labels.name }} sends no heartbeats."
+      # Prometheus renames the placement's own namespace label to exported_namespace. The stage and the generation are
+      # left out, since a change of either would restart the 15 minutes.
+      - alert: WasmfleetPlacementIncomplete
+        expr: >-
+          count by (job, namespace, exported_namespace, name) (fleet_workload_placement_status_last_timestamp_seconds{conditionType!="Completed"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The placement {{ with $labels.exported_namespace }}{{ . }}/{{ end }}{{ $labels.name }} has not been complete for 15 minutes."

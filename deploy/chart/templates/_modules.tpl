@@ -1,11 +1,33 @@
+{{/* The KubeFleet APIs that the release serves, as a list. An engine serves none. */}}
+{{- define "wasmfleet.fleetAPIs" -}}
+{{- $apis := .Values.fleetAPI | default list -}}
+{{- if kindIs "string" $apis }}{{ $apis = list $apis }}{{ end -}}
+{{- if eq .Values.role "engine" -}}
+  {{- if $apis }}{{ fail "fleetAPI needs role=hub or role=member" }}{{ end -}}
+{{- else if not $apis -}}
+  {{- $markers := ternary
+    (list "cluster.kubernetes-fleet.io/v1beta1/MemberCluster" "fleet.azure.com/v1alpha1/MemberCluster")
+    (list "placement.kubernetes-fleet.io/v1beta1/AppliedWork" "multicluster.x-k8s.io/v1alpha1/AppliedWork")
+    (eq .Values.role "hub") -}}
+  {{- range $markers -}}
+    {{- if $.Capabilities.APIVersions.Has . }}{{ $apis = append $apis (index (splitList "/" .) 1) }}{{ end -}}
+  {{- end -}}
+  {{- $apis = $apis | default (list "v1alpha1") -}}
+{{- end -}}
+{{- toJson $apis -}}
+{{- end -}}
+
 {{/* The enabled Modules as the values describe them, by name: labels, annotations, spec, and a bundled one's CRDs. */}}
 {{- define "wasmfleet.modules" -}}
 {{- $bundled := .Files.Get "files/bundled.yaml" | replace "MEMBER_NAME" .Values.member.name | fromYaml -}}
+{{- $narrowing := .Files.Get "files/narrowing.yaml" | fromYaml -}}
+{{- $apis := include "wasmfleet.fleetAPIs" . | fromJsonArray -}}
 {{- $modules := dict -}}
 {{- range $name := keys $bundled .Values.modules | uniq -}}
   {{- $base := get $bundled $name | default dict -}}
   {{- $given := get $.Values.modules $name | default dict | deepCopy -}}
-  {{- if dig "enabled" (or (not $base) (eq $base.preset $.Values.role)) $given -}}
+  {{- $isServed := or (not $base.fleetAPI) (has $base.fleetAPI $apis) -}}
+  {{- if dig "enabled" (or (not $base) (and (eq $base.preset $.Values.role) $isServed)) $given -}}
     {{- if not (or $base $given.source) -}}
       {{- fail (printf "modules.%s needs a source, as it is none of the bundled %s" $name (keys $bundled | sortAlpha | join ", ")) -}}
     {{- end -}}
@@ -13,8 +35,13 @@
       {{- fail (printf "modules.%s needs role=member" $name) -}}
     {{- end -}}
     {{- $spec := $base.spec | default dict -}}
-    {{- if has $name (list "work-propagation" "work-applier") -}}
-      {{- include "wasmfleet.narrow" (list $ $name $spec) -}}
+    {{- range $setting, $rules := $base.permissionsBySetting -}}
+      {{- if get ($given.config | default dict) $setting -}}
+        {{- $_ := set $spec "permissions" (concat $spec.permissions $rules) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- if hasKey $narrowing $name -}}
+      {{- include "wasmfleet.narrow" (list $ (get $narrowing $name) $spec) -}}
     {{- end -}}
     {{- range $field, $value := omit $given "enabled" "labels" "annotations" "config" -}}
       {{- $_ := set $spec $field $value -}}
@@ -35,31 +62,31 @@
 {{- toJson $modules -}}
 {{- end -}}
 
-{{/* Takes the root, and the name and spec of a placement module. Puts placement.kinds in the place of its wildcard. */}}
+{{/* Takes the root, a module's entry in narrowing.yaml, and its spec. Replaces its wildcards with placement.kinds. */}}
 {{- define "wasmfleet.narrow" -}}
 {{- $kinds := (first .).Values.placement.kinds -}}
-{{- $isHub := eq (index . 1) "work-propagation" -}}
+{{- $module := index . 1 -}}
 {{- $spec := last . -}}
 {{- $rbac := "rbac.authorization.k8s.io" -}}
 {{- $placesRBAC := not $kinds -}}
 {{- if $kinds -}}
-  {{- /* What the module needs for itself, and has through the wildcard. */ -}}
-  {{- $resources := ternary
-    (dict "fleet.azure.com" (list "clusterresourceplacements" "memberclusters") "multicluster.x-k8s.io" (list "works"))
-    (dict "multicluster.x-k8s.io" (list "appliedworks"))
-    $isHub -}}
+  {{- $resources := $module.ownResources | default dict -}}
   {{- $apis := list -}}
   {{- range prepend $kinds (dict "apiVersion" "v1" "kind" "Namespace" "resource" "namespaces") -}}
     {{- $group := regexReplaceAll "/?[^/]+$" .apiVersion "" -}}
     {{- /* Endpoints are placed only if no Service has their name. */ -}}
-    {{- $needed := ternary (list .resource "services") (list .resource) (and $isHub (eq .resource "endpoints")) -}}
+    {{- $needed := ternary (list .resource "services") (list .resource) (and (eq $module.job "select") (eq .resource "endpoints")) -}}
     {{- $_ := set $resources $group (concat (get $resources $group | default list) $needed | uniq) -}}
     {{- $apis = append $apis (printf "%s/%s" .apiVersion .kind) -}}
   {{- end -}}
   {{- $rules := list -}}
   {{- range $rule := $spec.permissions -}}
-    {{- if has "*" ($rule.resources | default list) -}}
-      {{- range $group, $names := $resources -}}
+    {{- /* A wildcard is "*", or has a subresource after that. */ -}}
+    {{- $resource := $rule.resources | default (list "") | first -}}
+    {{- if hasPrefix "*" $resource -}}
+      {{- range $group, $plurals := $resources -}}
+        {{- $names := list -}}
+        {{- range $plurals }}{{ $names = append $names (replace "*" . $resource) }}{{ end -}}
         {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $names "verbs" $rule.verbs) -}}
       {{- end -}}
     {{- else -}}
@@ -67,10 +94,12 @@
     {{- end -}}
   {{- end -}}
   {{- $_ := set $spec "permissions" $rules -}}
-  {{- if $isHub }}{{ $_ := set $spec "config" (dict "allowedPropagatingAPIs" (uniq $apis)) }}{{ end -}}
+  {{- if eq $module.job "select" -}}
+    {{- $_ := set $spec "config" (dict "allowedPropagatingAPIs" (concat $apis ($module.alsoAllowed | default list) | uniq)) -}}
+  {{- end -}}
   {{- $placesRBAC = hasKey $resources $rbac -}}
 {{- end -}}
-{{- if and $placesRBAC (not $isHub) -}}
+{{- if and $placesRBAC (eq $module.job "apply") -}}
   {{- /* The API server refuses a role or a binding that grants more than its writer has. */ -}}
   {{- $rule := dict "apiGroups" (list $rbac) "resources" (list "roles" "clusterroles") "verbs" (list "bind" "escalate") -}}
   {{- $_ := set $spec "permissions" (append $spec.permissions $rule | uniq) -}}

@@ -9,7 +9,7 @@ use super::release::{HOME, MEMBER_NAME, Planes, Release, chart, until_heard};
 use crate::support::admission::{BINDING, POLICY};
 use crate::support::credentials::Credentials;
 use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, by_name, deployment};
-use crate::support::host::{Host, file, tool};
+use crate::support::host::{Host, file};
 use crate::support::kube::{
     CLUSTER_ROLE, CONFIG_MAP, CRD, DEPLOYMENT, Kind, Kube, MEMBER, MODULE, NAMESPACE, PLACEMENT, POD, SECRET,
     SERVICE_ACCOUNT, WEBHOOKS, WORK,
@@ -34,12 +34,7 @@ impl Fleet {
         let hub_host = hub.start().await;
         planes.hub.until_condition(MODULE, "member-cluster", "Synced=True").await;
 
-        let kubeconfig = file("the member's kubeconfig", fs::read(&planes.member.kubeconfig).unwrap());
-        let flags = ["--member-context=chart-member", "--image-repository=registry.example.com/wasmfleet"];
-        let join = ["join", MEMBER_NAME, "--heartbeat-period-seconds=1", "--member-kubeconfig", &kubeconfig];
-        let printed = planes.hub.wasmfleet(&[&join[..], &flags].concat()).await.unwrap();
-        let helm = printed.lines().find(|line| line.trim().starts_with("helm ")).unwrap();
-        tool("sh", &["-c", &format!("cd \"$0\" && {helm}"), repository().to_str().unwrap()]).await.unwrap();
+        planes.join("chart-member").await;
         planes.hub.until_condition(MEMBER, MEMBER_NAME, "ReadyToJoin=True").await;
         let member_host = member.start().await;
         member.until_serving(&member_host, &MEMBER_MODULES).await;

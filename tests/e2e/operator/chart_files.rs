@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::release::{HOME, Planes, Release, chart};
+use super::release::{HOME, Planes, Release, V1BETA1_MEMBER_MODULES, chart};
 use crate::support::fleet::MEMBER_MODULES;
 use crate::support::host::{file, tool};
 use crate::support::kube::{Kind, MODULE};
@@ -62,6 +62,9 @@ async fn bad_values_are_refused_with_their_name() {
     let misspelt = json!({"namespace": "a", "apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]});
     for (values, cause) in [
         (json!({"role": "spoke"}), "/role"),
+        (json!({"role": "hub", "fleetAPI": "v1beta"}), "'/fleetAPI': value must be one of 'v1beta1', 'v1alpha1'"),
+        (json!({"role": "hub", "fleetAPI": ["v1beta1", "v1"]}), "'/fleetAPI/1': value must be one of"),
+        (json!({"fleetAPI": "v1beta1"}), "fleetAPI needs role=hub or role=member"),
         (json!({"replicaCount": 1}), "replicaCount"),
         (json!({"resources": {"limits": {"memory": "1GB"}}}), "/resources/limits/memory"),
         (json!({"role": "member"}), "needs member.name"),
@@ -143,7 +146,7 @@ async fn kustomize_builds_the_plain_manifests_and_names_a_member_as_the_chart_do
     let path = |part: &str| deploy.join(part).display().to_string();
     kube.kubectl(&["apply", "--server-side", "-k", &path("kustomize/crds")]).await;
     kube.kubectl(&["wait", "--for=condition=Established", "-f", &path("manifests/crds.yaml")]).await;
-    for role in ["engine", "hub"] {
+    for role in ["engine", "hub", "hub-v1beta1"] {
         let built = tool("kustomize", &["build", &path(&format!("kustomize/{role}"))]).await.unwrap();
         let mut applied = Vec::new();
         for source in [file(&format!("kustomized-{role}.yaml"), built), path(&format!("manifests/{role}.yaml"))] {
@@ -153,19 +156,23 @@ async fn kustomize_builds_the_plain_manifests_and_names_a_member_as_the_chart_do
         assert!(applied[0] == applied[1] && applied[0].contains("deployment.apps/wasmfleet"), "{applied:?}");
     }
 
-    // Kustomize takes no absolute path.
-    let overlay = scratch("overlay");
-    std::os::unix::fs::symlink(deploy.join("kustomize"), overlay.join("bases")).unwrap();
-    let name = json!({"name": "wasmfleet-member", "namespace": HOME, "literals": ["name=eu-west-1"]});
-    let kustomization =
-        json!({"resources": ["bases/member"], "components": ["bases/member-name"], "configMapGenerator": [name]});
-    fs::write(overlay.join("kustomization.yaml"), kustomization.to_string()).unwrap();
-    let built = file("kustomized-member.yaml", tool("kustomize", &["build", overlay.to_str().unwrap()]).await.unwrap());
-    let created = kube.kubectl(&["create", "--dry-run=server", "-o=json", "-f", &built]).await;
-    let created: Vec<Value> = serde_json::Deserializer::from_str(&created).into_iter().map(Result::unwrap).collect();
-    Release::at(kube, "wasmfleet").apply(&json!({"role": "member", "member": {"name": "eu-west-1"}})).await;
-    for name in MEMBER_MODULES {
-        let kustomized = created.iter().find(|object| object["metadata"]["name"] == name).unwrap();
-        assert_eq!(kustomized["spec"], kube.get(MODULE, name).await["spec"]);
+    let values = json!({"role": "member", "fleetAPI": ["v1beta1", "v1alpha1"], "member": {"name": "eu-west-1"}});
+    let mut kustomized = Vec::<Value>::new();
+    for base in ["member", "member-v1beta1"] {
+        // Kustomize takes no absolute path.
+        let overlay = scratch(&format!("overlay-{base}"));
+        std::os::unix::fs::symlink(deploy.join("kustomize"), overlay.join("bases")).unwrap();
+        let name = json!({"name": "wasmfleet-member", "namespace": HOME, "literals": ["name=eu-west-1"]});
+        let kustomization = json!({"resources": [format!("bases/{base}")], "components": ["bases/member-name"], "configMapGenerator": [name]});
+        fs::write(overlay.join("kustomization.yaml"), kustomization.to_string()).unwrap();
+        let built = tool("kustomize", &["build", overlay.to_str().unwrap()]).await.unwrap();
+        let built = file(&format!("kustomized-{base}.yaml"), built);
+        let created = kube.kubectl(&["create", "--dry-run=server", "-o=json", "-f", &built]).await;
+        kustomized.extend(serde_json::Deserializer::from_str(&created).into_iter::<Value>().map(Result::unwrap));
+    }
+    Release::at(kube, "wasmfleet").apply(&values).await;
+    for name in [MEMBER_MODULES, V1BETA1_MEMBER_MODULES].concat() {
+        let module = kustomized.iter().find(|object| object["metadata"]["name"] == name).unwrap();
+        assert_eq!(module["spec"], kube.get(MODULE, name).await["spec"]);
     }
 }

@@ -3,6 +3,7 @@
 mod availability;
 mod chart;
 mod chart_files;
+mod chart_fleet_api;
 mod credentials;
 mod image;
 mod release;

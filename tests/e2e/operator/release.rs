@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use wasmfleet_local::{ControlPlane, Port};
 
 use crate::support::credentials::Credentials;
@@ -16,6 +17,7 @@ use crate::support::{control_plane, items, repository, scratch, tools, until};
 
 pub const HOME: &str = "wasmfleet-system";
 pub const MEMBER_NAME: &str = "eu-1";
+pub const V1BETA1_MEMBER_MODULES: [&str; 2] = ["fleet-agent", "fleet-applier"];
 
 pub fn chart() -> String {
     repository().join("deploy/chart").display().to_string()
@@ -33,16 +35,25 @@ fn audit_log(kube: &Kube) -> String {
 pub struct Planes {
     pub hub: Kube,
     pub member: Kube,
-    _planes: MutexGuard<'static, Vec<ControlPlane>>,
+    _planes: OwnedMutexGuard<Vec<ControlPlane>>,
 }
 
 impl Planes {
     pub async fn take() -> Self {
-        static PLANES: Mutex<Vec<ControlPlane>> = Mutex::const_new(Vec::new());
-        let mut planes = PLANES.lock().await;
+        static PLANES: LazyLock<Arc<Mutex<Vec<ControlPlane>>>> = LazyLock::new(Arc::default);
+        Self::lock(PLANES.clone(), "chart").await
+    }
+
+    /// For a test that leaves CRDs behind which change what the chart renders.
+    pub async fn unshared(name: &str) -> Self {
+        Self::lock(Arc::default(), name).await
+    }
+
+    async fn lock(planes: Arc<Mutex<Vec<ControlPlane>>>, name: &str) -> Self {
+        let mut planes = planes.lock_owned().await;
         if planes.is_empty() {
-            *planes =
-                <[_; 2]>::from(tokio::join!(control_plane("chart-hub", 0), control_plane("chart-member", 1))).into();
+            let (hub, member) = (format!("{name}-hub"), format!("{name}-member"));
+            *planes = <[_; 2]>::from(tokio::join!(control_plane(&hub, 0), control_plane(&member, 1))).into();
             for plane in planes.iter_mut() {
                 plane.start_controllers(&tools().await).unwrap();
             }
@@ -50,6 +61,16 @@ impl Planes {
         let (hub, member) = (Kube::of(&planes[0]).await, Kube::of(&planes[1]).await);
         tokio::join!(clear(&hub), clear(&member));
         Self { hub, member, _planes: planes }
+    }
+
+    /// Runs `wasmfleet join`, and then the Helm command that it prints.
+    pub async fn join(&self, member_context: &str) {
+        let kubeconfig = file(&format!("{member_context}'s kubeconfig"), fs::read(&self.member.kubeconfig).unwrap());
+        let flags = ["--member-context", member_context, "--image-repository=registry.example.com/wasmfleet"];
+        let join = ["join", MEMBER_NAME, "--heartbeat-period-seconds=1", "--member-kubeconfig", &kubeconfig];
+        let printed = self.hub.wasmfleet(&[&join[..], &flags].concat()).await.unwrap();
+        let helm = printed.lines().find(|line| line.trim().starts_with("helm ")).unwrap();
+        tool("sh", &["-c", &format!("cd \"$0\" && {helm}"), repository().to_str().unwrap()]).await.unwrap();
     }
 }
 

@@ -20,7 +20,18 @@ use crate::support::kube::*;
 use crate::support::stage::Stage;
 use crate::support::{assert_contains, assert_has, has, items, repository, scratch, until};
 
-async fn ask(prometheus: &Port, path: &str, query: &str) -> Value {
+/// Starts a Prometheus that has the alert rules.
+pub fn prometheus(name: &str, scrape_configs: &[Value]) -> (Process, Port) {
+    let (rules, port) = (repository().join("deploy/monitoring/alerts.yaml"), Port::reserve().unwrap());
+    let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [rules], "scrape_configs": scrape_configs});
+    let config = file(&format!("{name}.json"), config.to_string());
+    let mut command = Command::new("prometheus");
+    command.args(["--config.file", &config, "--web.listen-address", &port.address.to_string()]);
+    let log = scratch("hosts").join(format!("{name}.log"));
+    (Process::spawn("prometheus", command.current_dir(scratch(name)), &log).unwrap(), port)
+}
+
+pub async fn ask(prometheus: &Port, path: &str, query: &str) -> Value {
     let encoded: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
     let (_, body) = http_get(prometheus, &format!("/api/v1/{path}?query={encoded}")).await.unwrap_or_default();
     serde_json::from_str(&body).unwrap_or_default()
@@ -34,26 +45,13 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
     stage.script("fine", json!([{"patch": {"name": "fine", "body": {}}}])).await;
     stage.script("bad", json!([{"panic": "for the alert"}])).await;
 
-    let (monitoring, port) = (repository().join("deploy/monitoring"), Port::reserve().unwrap());
+    let monitoring = repository().join("deploy/monitoring");
     let scrape = json!({"job_name": "wasmfleet", "static_configs": [{"targets": [stage.host.metrics.address]}]});
     // Only one series of the shared hub is kept, since other tests give it cause for alerts.
     let keep = json!({"action": "keep", "source_labels": ["__name__", "name"], "regex": "member_silent_seconds;a"});
     let hub = json!({"targets": [Fleet::shared().await.hub_host.metrics.address]});
     let scrape_hub = json!({"job_name": "hub", "static_configs": [hub], "metric_relabel_configs": [keep]});
-    let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": [monitoring.join("alerts.yaml")], "scrape_configs": [scrape, scrape_hub]});
-    let mut command = Command::new("prometheus");
-    command.args([
-        "--config.file",
-        &file("prometheus.json", config.to_string()),
-        "--web.listen-address",
-        &port.address.to_string(),
-    ]);
-    let _prometheus = Process::spawn(
-        "prometheus",
-        command.current_dir(scratch("prometheus")),
-        &scratch("hosts").join("prometheus.log"),
-    )
-    .unwrap();
+    let (_prometheus, port) = prometheus("prometheus", &[scrape, scrape_hub]);
     let alerts = async || ask(&port, "alerts", "").await["data"]["alerts"].take();
     let failing = json!([{"labels": {"alertname": "WasmfleetKeysFailing", "module": "scraped", "reason": "Trapped"}}]);
     until("that alert alone", alerts, |alerts| has(alerts, &failing)).await;
@@ -66,7 +64,7 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
     let dashboard: Value = serde_json::from_slice(&std::fs::read(monitoring.join("dashboard.json")).unwrap()).unwrap();
     let panels =
         items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"])).map(|target| &target["expr"]);
-    let mut names = BTreeSet::new();
+    let mut names = BTreeSet::<String>::new();
     for query in rules.iter().map(|rule| &rule["query"]).chain(panels).map(|query| query.as_str().unwrap()) {
         let query = query.replace("$__rate_interval", "1m").replace("$job", ".*").replace("$module", ".*");
         assert_eq!(ask(&port, "query", &query).await["status"], "success", "{query}");
@@ -77,6 +75,9 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
                 .map(str::to_owned),
         );
     }
+    // Only a v1beta1 hub has this series, so chart_fleet_api.rs tests its alert.
+    names.remove("fleet_workload_placement_status_last_timestamp_seconds");
+    names.remove("exported_namespace");
     let documented = std::fs::read_to_string(repository().join("docs/reference/telemetry.md")).unwrap();
     let usual = [
         "workqueue_adds_total",

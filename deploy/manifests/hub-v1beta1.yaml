@@ -1,0 +1,1 @@
+../kustomize/hub-v1beta1/hub-v1beta1.yaml

@@ -1,0 +1,1 @@
+../kustomize/member-v1beta1/member-v1beta1.yaml
