@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -15,8 +17,14 @@ from pathlib import Path
 
 SAMPLES = Path(__file__).resolve().parent.parent / "deploy" / "samples"
 MEMBERS = ("member-1", "member-2")
-PLACER = "work-propagation"
+PLACER = "fleet-placement"
+# A config is replaced whole, so every revision of the placer repeats this.
+NO_BATCHING = {"resourceSnapshotCreationMinimumInterval": "0s", "resourceChangesCollectionDuration": "0s"}
+WEB = ("-n", "guestbook", "deploy/web")
+SETTINGS = ("-n", "guestbook", "configmap", "settings")
+IMAGE = ".spec.template.spec.containers[0].image"
 TIMEOUT_SECONDS = 120
+TIMEOUT = f"--timeout={TIMEOUT_SECONDS}s"
 
 
 class DemoError(Exception):
@@ -37,6 +45,11 @@ class Fleet:
         if self.start(*command).wait() != 0:
             raise DemoError(f"{shlex.join(command)} failed")
 
+    def show_matching(self, pattern: str, *command: str) -> None:
+        print("$", shlex.join([Path(command[0]).name, *command[1:]]), "| grep -E", shlex.quote(pattern))
+        output = subprocess.run(command, env=self.environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+        print("\n".join(line for line in output.splitlines() if re.search(pattern, line)), flush=True)
+
     def field(self, cluster: str, path: str, *what: str) -> str:
         """Empty if the object is not there."""
         command = ["kubectl", "--context", cluster, "get", *what, "--ignore-not-found", "-o", f"jsonpath={{{path}}}"]
@@ -44,6 +57,10 @@ class Fleet:
 
     def on_members(self, path: str, *what: str) -> list[str]:
         return [self.field(member, path, *what) for member in MEMBERS]
+
+    def show_on_members(self, *arguments: str) -> None:
+        for member in MEMBERS:
+            self.show("kubectl", "--context", member, *arguments)
 
 
 def step(title: str) -> None:
@@ -59,40 +76,77 @@ def wait_until(what: str, holds: Callable[[], bool]) -> None:
 
 
 def place(fleet: Fleet) -> None:
+    step("The hub collects changes for up to 30 s before it rolls them out. Turn that off for the demo")
+    patch = {"spec": {"config": NO_BATCHING, "probation": {"period": "2s"}}}
+    fleet.show("kubectl", "patch", "module", PLACER, "--type=merge", "-p", json.dumps(patch))
+    fleet.show("kubectl", "wait", "module", PLACER, "--for=condition=Proven", TIMEOUT)
+
     step("Place an application from the hub")
     fleet.show("kubectl", "get", "memberclusters")
-    for sample in ("guestbook.yaml", "placement.yaml"):
+    for sample in ("guestbook.yaml", "v1beta1/rolling-update.yaml"):
         fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / sample))
-    fleet.show("kubectl", "wait", "crp/guestbook", "--for=condition=Applied", f"--timeout={TIMEOUT_SECONDS}s")
-    step("It is on both members (they have no kubelet, so its Pods stay Pending)")
-    for member in MEMBERS:
-        fleet.show("kubectl", "--context", member, "-n", "guestbook", "get", "deploy/web", "svc/web", "cm/settings")
+    fleet.show("kubectl", "wait", "crp/guestbook", "--for=condition=ClusterResourcePlacementAvailable", TIMEOUT)
+    step("It is available on both members (their node is simulated: it runs nothing, and marks Pods ready)")
+    fleet.show_on_members("-n", "guestbook", "get", "deploy/web", "svc/web", "cm/settings")
+
+
+def stages(fleet: Fleet) -> list[str]:
+    """Each member's last condition, which is as far as it has got, as TYPE=STATUS and sorted."""
+    entries = json.loads(fleet.field("hub", ".status.placementStatuses", "crp", "guestbook") or "[]")
+    return sorted("{type}={status}".format(**entry["conditions"][-1]) for entry in entries)
+
+
+def roll_out(fleet: Fleet) -> None:
+    good, bad, repaired = fleet.field("hub", IMAGE, *WEB), "nginx:fail", "nginx:1.28"
+    columns = f"custom-columns=IMAGE:{IMAGE},UP-TO-DATE:.status.updatedReplicas,NOT-READY:.status.unavailableReplicas"
+
+    step("Send an image whose Pods never get ready. It stops at one member")
+    fleet.show("kubectl", "set", "image", *WEB, f"web={bad}")
+    wait_until("the rollout to stop", lambda: stages(fleet) == ["Available=False", "RolloutStarted=False"])
+    wait_until("a Pod to fail", lambda: any(fleet.on_members(".status.unavailableReplicas", *WEB)))
+    fleet.show_on_members("get", *WEB, "-o", columns)
+    fleet.show(fleet.wasmfleet, "status")
+    if set(fleet.on_members(IMAGE, *WEB)) != {good, bad}:
+        raise DemoError("the bad image did not stop at one member")
+
+    step("Repair it. The broken member goes first, and the other follows")
+    fleet.show("kubectl", "set", "image", *WEB, f"web={repaired}")
+    wait_until("the repair", lambda: set(fleet.on_members(IMAGE, *WEB)) == {repaired})
+    wait_until("both members to be available", lambda: stages(fleet) == ["Available=True"] * len(MEMBERS))
+    fleet.show_on_members("get", *WEB, "-o", columns)
+
+
+def revert(fleet: Fleet) -> None:
+    step("Edit a member by hand. The edit is reverted")
+    greeting = fleet.field("hub", ".data.greeting", *SETTINGS)
+    fleet.show("kubectl", "--context", "member-1", "patch", *SETTINGS, "-p", '{"data":{"greeting":"Edited by hand"}}')
+    wait_until("the edit to be reverted", lambda: fleet.field("member-1", ".data.greeting", *SETTINGS) == greeting)
+    fleet.show("kubectl", "--context", "member-1", "get", *SETTINGS, "-o", "custom-columns=GREETING:.data.greeting")
 
 
 def share(fleet: Fleet) -> None:
     step("Share a Service from member-1 with member-2")
-    timeout = f"--timeout={TIMEOUT_SECONDS}s"
-    fleet.show("kubectl", "wait", "clusters.cluster.karmada.io", "--all", "--for=condition=Ready", timeout)
+    fleet.show("kubectl", "wait", "clusters.cluster.karmada.io", "--all", "--for=condition=Ready", TIMEOUT)
     fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "multi-cluster-service.yaml"))
     wait_until("the Service", lambda: all(fleet.on_members(".metadata.uid", "-n", "shop", "service", "orders")))
-    print("No Pod runs here, so member-1 gets its endpoints from a file.")
+    print("The Service has no Pods, so member-1 gets its endpoints from a file.")
     fleet.show("kubectl", "--context", "member-1", "apply", "-f", os.path.relpath(SAMPLES / "provider-endpoints.yaml"))
     imported = ("-n", "shop", "endpointslice", "member-1-orders-pods")
     wait_until("the endpoints", lambda: fleet.field("member-2", ".endpoints[0].addresses[0]", *imported) == "10.1.0.11")
     fleet.show("kubectl", "--context", "member-2", "get", *imported)
 
     step("The hub probes each member as a ServiceCluster")
-    fleet.show("kubectl", "-n", "fleet-system", "wait", "serviceclusters", "--all", "--for=condition=Ready", timeout)
+    fleet.show("kubectl", "-n", "fleet-system", "wait", "serviceclusters", "--all", "--for=condition=Ready", TIMEOUT)
     fleet.show("kubectl", "-n", "fleet-system", "get", "serviceclusters")
 
 
 def preview(fleet: Fleet, guests: Path, folder: Path) -> None:
-    shadow = (fleet.wasmfleet, "deploy", str(guests / "work_propagation.wasm"), "--name", PLACER, "--shadow")
+    shadow = (fleet.wasmfleet, "deploy", str(guests / "fleet_placement.wasm"), "--name", PLACER, "--shadow")
     step("Preview a revision of the placement controller whose config would drop Services")
-    config = folder / "no-services.yaml"
-    config.write_text("skippedPropagatingAPIs: [v1/Service]\n")
+    config = folder / "no-services.json"
+    config.write_text(json.dumps({**NO_BATCHING, "skippedPropagatingAPIs": ["v1/Service"]}))
     fleet.show(*shadow, "--config", str(config))
-    fleet.show(fleet.wasmfleet, "diff", PLACER)
+    fleet.show_matching("^(change|create) |kind: Service", fleet.wasmfleet, "diff", PLACER)
     if fleet.field("hub", ".status.candidate.changes", "module", PLACER) in ("", "0"):
         raise DemoError("the preview shows no difference")
 
@@ -103,34 +157,32 @@ def preview(fleet: Fleet, guests: Path, folder: Path) -> None:
 
 def promote(fleet: Fleet) -> None:
     step("Promote it while the application changes")
-    settings = ("-n", "guestbook", "configmap", "settings")
-    uids = fleet.on_members(".metadata.uid", *settings)
+    uids = fleet.on_members(".metadata.uid", *SETTINGS)
     revision = fleet.field("hub", ".status.active.id", "module", PLACER)
 
-    fleet.show("kubectl", "patch", "module", PLACER, "--type=merge", "-p", '{"spec":{"probation":{"period":"2s"}}}')
     deploy = fleet.start(fleet.wasmfleet, "promote", PLACER)
     changes = 0
     while changes == 0 or deploy.poll() is None:
         changes += 1
         patch = f'{{"data":{{"greeting":"Change {changes}"}}}}'
         subprocess.run(
-            ["kubectl", "patch", *settings, "-p", patch], env=fleet.environment, check=True, stdout=subprocess.DEVNULL
+            ["kubectl", "patch", *SETTINGS, "-p", patch], env=fleet.environment, check=True, stdout=subprocess.DEVNULL
         )
     if deploy.returncode != 0 or revision == fleet.field("hub", ".status.active.id", "module", PLACER):
         raise DemoError("the swap did not happen")
 
-    wait_until("the last change", lambda: set(fleet.on_members(".data.greeting", *settings)) == {f"Change {changes}"})
-    if fleet.on_members(".metadata.uid", *settings) != uids:
+    wait_until("the last change", lambda: set(fleet.on_members(".data.greeting", *SETTINGS)) == {f"Change {changes}"})
+    if fleet.on_members(".metadata.uid", *SETTINGS) != uids:
         raise DemoError("the swap recreated an object on a member")
     print(f"The ConfigMap changed {changes} times during the swap. Both members have the last, in the same object.")
-    fleet.show("kubectl", "wait", "module", PLACER, "--for=condition=Proven", f"--timeout={TIMEOUT_SECONDS}s")
+    fleet.show("kubectl", "wait", "module", PLACER, "--for=condition=Proven", TIMEOUT)
 
 
 def roll_back(fleet: Fleet, guests: Path, folder: Path) -> None:
     step("Swap in a revision that panics")
     good = fleet.field("hub", ".status.active.id", "module", PLACER)
     config = folder / "panics.yaml"
-    config.write_text("{namespace: none, asPlacer: true, onPass: [{panic: a bug in the new revision}]}\n")
+    config.write_text("{namespace: none, asFleetPlacement: true, onPass: [{panic: a bug in the new revision}]}\n")
     deploy = (fleet.wasmfleet, "deploy", str(guests / "puppet.wasm"), "--name", PLACER, "--config", str(config))
     # It fails or not, by whether the rollback is quicker than its own look at the status.
     fleet.start(*deploy).wait()
@@ -146,11 +198,10 @@ def override(fleet: Fleet) -> None:
     step("Attach a policy that gives edge members their own registry and one replica")
     fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "policies" / "overrides.yaml"))
     fleet.show("kubectl", "label", "membercluster", "member-2", "tier=edge")
-    web, image = ("-n", "guestbook", "deploy/web"), ".spec.template.spec.containers[0].image"
-    wait_until("the override", lambda: ["mirror" in name for name in fleet.on_members(image, *web)] == [False, True])
-    columns = f"custom-columns=REPLICAS:.spec.replicas,IMAGE:{image}"
-    for member in MEMBERS:
-        fleet.show("kubectl", "--context", member, "get", *web, "-o", columns)
+    wait_until("the override", lambda: ["mirror" in name for name in fleet.on_members(IMAGE, *WEB)] == [False, True])
+    fleet.show("kubectl", "--context", "member-2", "rollout", "status", *WEB, TIMEOUT)
+    wait_until("both members to be available", lambda: stages(fleet) == ["Available=True"] * len(MEMBERS))
+    fleet.show_on_members("get", *WEB, "-o", f"custom-columns=REPLICAS:.spec.replicas,IMAGE:{IMAGE}")
     fleet.show(fleet.wasmfleet, "status")
 
 
@@ -163,22 +214,24 @@ export KUBECONFIG={fleet.kubeconfig}
 kubectl get memberclusters,crp,clusters,modules
 kubectl -n guestbook scale deploy/web --replicas 5
 kubectl --context member-1 -n guestbook get deploy/web
-kubectl patch membercluster member-2 --type merge -p '{{"spec":{{"state":"Leave"}}}}'
+kubectl delete membercluster member-2
 kubectl delete crp guestbook
-wasmfleet inspect work-propagation""")
+wasmfleet inspect {PLACER}""")
 
 
 def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
     step("Start a hub and two members")
-    print("$ wasmfleet up", flush=True)
+    print("$ wasmfleet up --fleet-api v1beta1", flush=True)
     # In a session of its own, so that Ctrl-C reaches it once, from here.
-    command = [wasmfleet, "up", "--dir", str(folder)]
+    command = [wasmfleet, "up", "--fleet-api", "v1beta1", "--dir", str(folder)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as up:
         try:
             if not any("The fleet is up" in line for line in up.stdout or ()):
                 raise DemoError("the fleet did not start")
             fleet = Fleet(wasmfleet, folder)
             place(fleet)
+            roll_out(fleet)
+            revert(fleet)
             share(fleet)
             preview(fleet, guests, folder)
             promote(fleet)
