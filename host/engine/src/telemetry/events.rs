@@ -132,11 +132,12 @@ impl Default for EventLimits {
 }
 
 impl EventLimits {
-    /// A place among the Events that wait to be sent, unless one of the limits is reached.
-    fn admit(&self, subject: &Reference) -> Option<OwnedSemaphorePermit> {
+    /// A place among the Events that wait to be sent, unless one of the limits is reached. Each reason has a rate of its
+    /// own, so that routine Events cannot crowd out a rare one.
+    fn admit(&self, subject: &Reference, reason: &str) -> Option<OwnedSemaphorePermit> {
         let place = self.unsent.clone().try_acquire_owned().ok()?;
         let (overall, by_subject) = &mut *self.rates.lock();
-        let of_subject = remembered(by_subject, fingerprint(subject), || Rate::new(25, 1.0 / 60.0));
+        let of_subject = remembered(by_subject, fingerprint((subject, reason)), || Rate::new(25, 1.0 / 60.0));
         let now = Instant::now();
         (of_subject.admit(now) && overall.admit(now)).then_some(place)
     }
@@ -173,7 +174,7 @@ pub(crate) struct Events {
 
 impl Events {
     pub fn post(&self, cluster: Arc<Cluster>, event: Event, limits: &EventLimits) {
-        let Some(place) = limits.admit(&event.subject) else {
+        let Some(place) = limits.admit(&event.subject, &event.reason) else {
             if limits.warnings.lock().admit(Instant::now()) {
                 tracing::warn!(reason = event.reason, "the module posts too many Events, so some are dropped");
             }
@@ -212,6 +213,14 @@ impl Events {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn routine_events_do_not_use_up_the_rate_of_another_reason() {
+        let subject = serde_json::from_value(json!({"apiVersion": "v1", "kind": "Pod", "name": "web"})).unwrap();
+        let limits = EventLimits::default();
+        assert_eq!((0..30).filter_map(|_| limits.admit(&subject, "Routine")).count(), 25);
+        assert!(limits.admit(&subject, "Rare").is_some());
+    }
 
     #[test]
     fn an_event_is_remembered_until_an_hour_after_its_last_repeat() {
