@@ -5,20 +5,48 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use wasmfleet_engine::{Builtin, PresetModule};
 
+use crate::fleet_api::FleetApi;
+
 /// This is a `static`, since the bytes of a `const` would be copied into each codegen unit that uses it.
 pub static BUILTINS: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
 
 const PRESETS: &str = include_str!("../presets.yaml");
 const MEMBER_NAME: &str = "MEMBER_NAME";
 
-pub fn preset(name: &str, member_name: Option<&str>) -> Result<Vec<PresetModule>> {
-    let mut presets: BTreeMap<String, Vec<PresetModule>> = serde_saphyr::from_str(PRESETS)?;
-    let mut modules = presets.remove(name).with_context(|| format!("there is no preset {name:?}"))?;
-    for module in &mut modules {
-        module.preset = name.into();
-        for value in module.config.values_mut().filter(|value| *value == MEMBER_NAME) {
-            *value = member_name.with_context(|| format!("--preset {name} needs --member-name"))?.into();
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: String,
+    /// The default is the name.
+    builtin: Option<String>,
+    #[serde(rename = "fleetAPI")]
+    fleet_api: Option<FleetApi>,
+    #[serde(default)]
+    config: serde_json::Map<String, serde_json::Value>,
+}
+
+/// With no `apis`, the modules of each API are created where it is served.
+pub fn preset(preset: &str, member_name: Option<&str>, apis: &[FleetApi]) -> Result<Vec<PresetModule>> {
+    let mut presets: BTreeMap<String, Vec<Entry>> = serde_saphyr::from_str(PRESETS)?;
+    let mut modules = Vec::new();
+    for Entry { name, builtin, fleet_api, mut config } in
+        presets.remove(preset).with_context(|| format!("there is no preset {preset:?}"))?
+    {
+        let when = match fleet_api {
+            Some(api) if apis.is_empty() => api.default_conditions(preset == "member"),
+            Some(api) if !apis.contains(&api) => continue,
+            _ => Vec::new(),
+        };
+        for value in config.values_mut().filter(|value| *value == MEMBER_NAME) {
+            *value = member_name.with_context(|| format!("--preset {preset} needs --member-name"))?.into();
         }
+        modules.push(PresetModule {
+            preset: preset.into(),
+            builtin: builtin.unwrap_or(name.clone()),
+            name,
+            config,
+            when,
+        });
     }
     Ok(modules)
 }

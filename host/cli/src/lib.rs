@@ -6,6 +6,7 @@ mod component;
 mod config;
 mod document;
 mod editing;
+mod fleet_api;
 mod input;
 mod inquiry;
 mod logging;

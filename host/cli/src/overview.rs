@@ -52,9 +52,12 @@ impl Row {
 
     /// Conditions that do not hold, and the warnings of those that do or of the object itself.
     fn troubles(&self) -> Vec<String> {
+        let kind = self.object["kind"].as_str().unwrap_or_default();
         let mut troubles = Vec::new();
         for condition in self.object["status"]["conditions"].as_array().into_iter().flatten() {
             let name = text(&condition["type"]);
+            // Some kinds start each type with their own name.
+            let name = name.strip_prefix(kind).filter(|rest| !rest.is_empty()).unwrap_or(&name);
             let message = condition["message"].as_str().unwrap_or_default();
             match condition["status"].as_str() {
                 _ if message.is_empty() => {}

@@ -9,14 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use wasmfleet_clusters::{Backoff, Cache, Clusters, Scope, WatchQuota};
+use wasmfleet_clusters::{Backoff, Cache, Clusters, Reads, Scope, WatchQuota};
 use wasmfleet_sandbox::Sandbox;
 
 use crate::admission::WebhookServer;
-use crate::api::RevisionSpec;
 use crate::context::{HostContext, ModuleContext, Options};
+use crate::lifecycle::presets::Presets;
 use crate::lifecycle::{
-    answer_inquiries, collect_unused_code, crds, election, own_identity, presets, run_housekeeping, server_version,
+    answer_inquiries, collect_unused_code, crds, election, own_identity, run_housekeeping, server_version,
     supervise_all,
 };
 use crate::queue::Position;
@@ -94,7 +94,7 @@ impl Engine {
         tokio::select! {
             () = self.serve(modules, server.clone()) => {}
             never = self.keep_own_crds(&presets_due) => match never {},
-            never = self.keep_presets(&presets, &presets_due) => match never {},
+            never = presets.keep(&presets_due) => match never {},
         }
         drained.cancel();
         taking_part.await.context("the election failed")?;
@@ -121,20 +121,6 @@ impl Engine {
         }
     }
 
-    async fn keep_presets(&self, presets: &[RevisionSpec], due: &Notify) -> Infallible {
-        loop {
-            due.notified().await;
-            let mut failures = 0;
-            while self.host.is_leading()
-                && let Err(error) = self.ensure_presets(presets).await
-            {
-                tracing::error!(cause = format!("{error:#}"), "cannot keep the presets yet");
-                failures += 1;
-                START_BACKOFF.wait(failures).await;
-            }
-        }
-    }
-
     async fn serve(&self, modules: Arc<Cache>, server: Arc<WebhookServer>) {
         let _collector = self.host.spawn_critical(collect_unused_code(self.host.clone()));
         let _answerer = self.host.spawn_critical(answer_inquiries(self.host.clone()));
@@ -146,15 +132,12 @@ impl Engine {
         }
     }
 
-    async fn start(&self) -> Result<(Arc<Cache>, Vec<RevisionSpec>)> {
-        let presets = futures::future::try_join_all(
-            self.host.options.presets.iter().map(|preset| presets::revision(&self.host, preset)),
-        )
-        .await?;
+    async fn start(&self) -> Result<(Arc<Cache>, Presets<'_>)> {
+        let mut presets = Presets::describe(&self.host).await?;
         let mut failures = 0;
         let mut reported = String::new();
         loop {
-            let cause = match self.prepare_cluster(&presets).await {
+            let cause = match self.prepare_cluster(&mut presets).await {
                 Ok(modules) => return Ok((modules, presets)),
                 Err(error) if error.is::<server_version::TooOld>() => return Err(error),
                 Err(error) => format!("{error:#}"),
@@ -168,20 +151,7 @@ impl Engine {
         }
     }
 
-    async fn ensure_presets(&self, presets: &[RevisionSpec]) -> Result<()> {
-        for object in &self.host.options.preset_objects {
-            presets::ensure_object(self.host.clusters.local(), object).await?;
-        }
-        let modules = self.host.module_api().await?;
-        for (preset, revision) in self.host.options.presets.iter().zip(presets) {
-            presets::ensure_module(&modules, preset, revision)
-                .await
-                .with_context(|| format!("cannot create the Module {}", preset.name))?;
-        }
-        Ok(())
-    }
-
-    async fn prepare_cluster(&self, presets: &[RevisionSpec]) -> Result<Arc<Cache>> {
+    async fn prepare_cluster(&self, presets: &mut Presets<'_>) -> Result<Arc<Cache>> {
         let cluster = self.host.clusters.local();
         server_version::check(cluster, self.host.clusters.settings().request_timeout).await?;
         crds::install_own(cluster).await?;
@@ -190,7 +160,7 @@ impl Engine {
             self.host.account.get_or_init(|| identity);
         }
         if self.host.is_leading() {
-            self.ensure_presets(presets).await?;
+            presets.ensure_local(&Reads::untracked()).await?;
         }
         let modules = self.host.module_api().await?;
         let cache = cluster.cache(modules.resource(), Scope::default(), &WatchQuota::default())?;

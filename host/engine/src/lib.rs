@@ -31,7 +31,7 @@ mod util;
 
 pub use api::{Connection, Rule};
 pub use call::{CONFIG_REFUSED, describe, recording};
-pub use context::{Builtin, Election, Options, PresetModule, SourcePolicy, WebhookOptions};
+pub use context::{Builtin, Election, KindCondition, Options, PresetModule, SourcePolicy, WebhookOptions};
 pub use engine::Engine;
 pub use lifecycle::{crd_incompatibility, download, host_rules, upload};
 pub use revision::Description;

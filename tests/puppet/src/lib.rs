@@ -30,24 +30,33 @@ struct Config {
     /// Takes the place of work-propagation, with `onPass` as all that it does.
     #[serde(default)]
     as_placer: bool,
+    /// The same for fleet-placement.
+    #[serde(default)]
+    as_fleet_placement: bool,
     #[serde(default)]
     policy: policy::Script,
 }
-
-#[derive(serde::Serialize, Deserialize)]
-struct ClusterResourcePlacement {
-    metadata: wasmfleet_sdk::ObjectMeta,
-}
-wasmfleet_sdk::resource!(ClusterResourcePlacement, "fleet.azure.com/v1alpha1", "clusterresourceplacements");
 
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
     step::take_all(&config.on_describe, &Default::default())?;
-    if config.as_placer {
-        let deliver =
-            |_: ClusterResourcePlacement| step::take_all(&config.on_pass, &Default::default()).map(|_| Next::wait());
-        return Ok(Module::new().controller(Controller::new("deliver", deliver)));
+    if config.as_placer || config.as_fleet_placement {
+        let (name, api_version) = if config.as_placer {
+            ("deliver", "fleet.azure.com/v1alpha1")
+        } else {
+            ("cluster-select", "placement.kubernetes-fleet.io/v1beta1")
+        };
+        let reconcile = |request: Request<serde_json::Value>| match request.object {
+            Some(_) => step::take_all(&config.on_pass, &Default::default()).map(|_| Next::wait()),
+            None => Ok(Next::wait()),
+        };
+        return Ok(Module::new().controller(Controller::of_kind(
+            name,
+            api_version,
+            "ClusterResourcePlacement",
+            reconcile,
+        )));
     }
     let controller = Controller::with_requests("puppet", |request| reconcile(config, request))
         .in_namespace(&config.namespace)

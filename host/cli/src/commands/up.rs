@@ -10,18 +10,20 @@ use wasmfleet_engine::api::{Module, READY, Truth};
 use wasmfleet_local::{ControlPlane, Options, Port, Process, Tools, User};
 
 use super::join;
+use crate::fleet_api::FleetApi;
 use crate::signals::Stop;
 use crate::target::{self, Target};
 use crate::{bundle, output};
 
 const HUB: &str = "hub";
+const MEMBER_PRESETS: [&str; 2] = ["member", "simulated-node"];
 const HEARTBEAT_SECONDS: u16 = 15;
 const MAX_STEP_TIME: Duration = Duration::from_secs(300);
 const DRAIN_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  wasmfleet up
+  wasmfleet up --fleet-api v1beta1
   wasmfleet up --members 0 --dir fleet")]
 pub struct Args {
     /// How many members to start. Each cluster takes about 400 MB
@@ -30,6 +32,9 @@ pub struct Args {
     /// Keep the fleet's data, logs and kubeconfigs here, to start it again later. The default is a temporary folder
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// The KubeFleet API to serve; give it twice for both [default: those that the fleet in --dir has, or else v1alpha1]
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    fleet_api: Vec<FleetApi>,
 }
 
 /// Dropping it stops the hosts, and then their control planes.
@@ -47,7 +52,7 @@ pub async fn run(args: Args) -> Result<()> {
 
     let mut fleet = Fleet { hosts: Vec::new(), planes: Vec::new() };
     let result = tokio::select! {
-        result = fleet.start_and_serve(dir, args.members) => result,
+        result = fleet.start_and_serve(dir, args.members, args.fleet_api) => result,
         () = stop.requested() => Ok(()),
     };
     let _terminal_has_closed = writeln!(std::io::stderr(), "Stopping the fleet");
@@ -66,7 +71,7 @@ fn lock(dir: &Path) -> Result<File> {
 }
 
 impl Fleet {
-    async fn start_and_serve(&mut self, dir: &Path, members: u8) -> Result<()> {
+    async fn start_and_serve(&mut self, dir: &Path, members: u8, mut apis: Vec<FleetApi>) -> Result<()> {
         let tools = Tools::find_or_install().await?;
         let names: Vec<_> =
             std::iter::once(HUB.to_owned()).chain((1..=members).map(|number| format!("member-{number}"))).collect();
@@ -77,9 +82,19 @@ impl Fleet {
         self.planes = futures::future::try_join_all(planes).await?;
 
         eprintln!("Starting the hub's host, which compiles its modules the first time");
-        self.start_host(0, HUB, &["--allow-egress", "127.0.0.1/32"])?;
-        self.finish_starting(0, HUB, &tools).await?;
         let hub = Target::file(self.planes[0].kubeconfig(User::Admin));
+        // A fleet that is started again goes on serving what it has.
+        let served = FleetApi::served_by(&hub.connect()).await?;
+        apis = FleetApi::value_variants()
+            .iter()
+            .copied()
+            .filter(|api| apis.contains(api) || served.contains(api))
+            .collect();
+        if apis.is_empty() {
+            apis.push(FleetApi::V1alpha1);
+        }
+        self.start_host(0, &[HUB], &apis, &["--allow-egress", "127.0.0.1/32"])?;
+        self.finish_starting(0, &[HUB], &apis, &tools).await?;
         for (index, name) in names.iter().enumerate().skip(1) {
             eprintln!("Joining {name}");
             let to_hub = self.planes[index].dir.join("to-hub.kubeconfig");
@@ -88,20 +103,24 @@ impl Fleet {
                 member_kubeconfig: Some(self.planes[index].kubeconfig(User::Admin)),
                 write_hub_kubeconfig: Some(to_hub.clone()),
                 heartbeat_period_seconds: Some(HEARTBEAT_SECONDS),
+                fleet_api: apis.clone(),
                 target: hub.clone(),
                 ..Default::default()
             };
             join::register(&joining).await?;
             self.start_host(
                 index,
-                "member",
+                &MEMBER_PRESETS,
+                &apis,
                 &["--member-name", name, "--cluster", &format!("hub={}", to_hub.display())],
             )?;
-            self.finish_starting(index, "member", &tools).await?;
+            self.finish_starting(index, &MEMBER_PRESETS, &apis, &tools).await?;
             // Only now does the member have a controller manager to issue the hub's tokens.
             join::register(&join::Args { with: join::Feature::value_variants().into(), ..joining }).await?;
             let hub = hub.connect();
-            self.until(index, "join", async || join::has_joined(&hub, name).await).await?;
+            for api in &apis {
+                self.until(index, "join", async || join::has_joined(&hub, *api, name).await).await?;
+            }
         }
 
         self.announce(&tools)?;
@@ -111,11 +130,13 @@ impl Fleet {
         }
     }
 
-    fn start_host(&mut self, index: usize, preset: &str, flags: &[&str]) -> Result<()> {
+    fn start_host(&mut self, index: usize, presets: &[&str], apis: &[FleetApi], flags: &[&str]) -> Result<()> {
         let plane = &self.planes[index];
         let metrics = Port::reserve()?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["run", "--preset", preset, "--kubeconfig"]).arg(plane.kubeconfig(User::Host)).args(flags);
+        command.args(["run", "--kubeconfig"]).arg(plane.kubeconfig(User::Host)).args(flags);
+        command.args(presets.iter().flat_map(|preset| ["--preset", preset]));
+        command.args(apis.iter().flat_map(|api| ["--fleet-api", api.name()]));
         command.args(["--health-probe-bind-address", "0", "--metrics-bind-address", &metrics.address.to_string()]);
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
         self.hosts.push((
@@ -125,10 +146,17 @@ impl Fleet {
         Ok(())
     }
 
-    /// Waits for the preset's Modules, and so for their CRDs, before the garbage collector starts.
-    async fn finish_starting(&mut self, index: usize, preset: &str, tools: &Tools) -> Result<()> {
+    /// Waits for the presets' Modules, and so for their CRDs, before the garbage collector starts.
+    async fn finish_starting(
+        &mut self,
+        index: usize,
+        presets: &[&str],
+        apis: &[FleetApi],
+        tools: &Tools,
+    ) -> Result<()> {
         let cluster = Target::file(self.planes[index].kubeconfig(User::Admin)).connect();
-        let expected = bundle::preset(preset, Some(""))?;
+        let expected =
+            presets.iter().map(|preset| bundle::preset(preset, Some(""), apis)).collect::<Result<Vec<_>>>()?.concat();
         let loaded = async || {
             let modules = target::modules(&cluster).await?.list::<Module>().await?;
             // In a folder that is used again, a Module may have been suspended or broken. That is its user's business.
@@ -169,7 +197,7 @@ impl Fleet {
             [plane.name.clone(), kubeconfig(plane), format!("http://{}/metrics", metrics.address)]
         });
         output::print(&format!(
-            "\n{}\n\nEach host's log is wasmfleet.log beside its kubeconfig. Try:\n  export KUBECONFIG={}\n  {} get memberclusters\n  wasmfleet status\n\nThe fleet is up. Ctrl-C stops it.",
+            "\n{}\n\nEach host's log is wasmfleet.log beside its kubeconfig. The members run no containers: a simulated node marks Pods ready. Try:\n  export KUBECONFIG={}\n  {} get memberclusters\n  wasmfleet status\n\nThe fleet is up. Ctrl-C stops it.",
             output::table(["CLUSTER", "KUBECONFIG", "METRICS"], rows),
             self.planes.iter().map(kubeconfig).collect::<Vec<_>>().join(":"),
             tools.kubectl.display(),

@@ -14,7 +14,7 @@ pub(crate) use self::host::HostContext;
 pub(crate) use self::interceptor::{GuestWrite, Interceptor};
 pub(crate) use self::key_states::{KeyState, Memo, Problem};
 pub(crate) use self::module::ModuleContext;
-pub use self::options::{Builtin, Election, Options, PresetModule, SourcePolicy, WebhookOptions};
+pub use self::options::{Builtin, Election, KindCondition, Options, PresetModule, SourcePolicy, WebhookOptions};
 pub(crate) use self::policies::{Chain, Link, Observer, Reviewer};
 pub(crate) use self::primary_watch::PrimaryWatch;
 pub use self::question::Verdict;

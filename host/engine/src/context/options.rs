@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
-use serde::Deserialize;
 use serde_json::{Map, Value};
-use wasmfleet_clusters::{Cluster, Selector};
+use wasmfleet_clusters::{Cluster, Kind, Selector};
 use wasmfleet_registry::{Access, PublicKey};
 
 use crate::telemetry::{LogLevels, Tracing};
@@ -84,14 +83,21 @@ pub struct SourcePolicy {
 }
 
 /// A builtin module and its config. It is granted, and attached, as it asks.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub struct PresetModule {
-    #[serde(skip)]
     pub preset: String,
     pub name: String,
-    /// The default is the name.
-    pub builtin: Option<String>,
-    #[serde(default)]
+    pub builtin: String,
     pub config: Map<String, Value>,
+    /// It is created as soon as any of these holds, or at once if there are none.
+    pub when: Vec<KindCondition>,
+}
+
+/// That a cluster serves a kind, or that it does not.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KindCondition {
+    /// None is the host's own.
+    pub cluster: Option<String>,
+    pub kind: Kind,
+    pub is_served: bool,
 }

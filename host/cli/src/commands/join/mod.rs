@@ -1,4 +1,4 @@
-//! A shortcut for plain resources, which `--dry-run` prints. It is the one place where the binary names fleet kinds.
+//! A shortcut for plain resources, which `--dry-run` prints.
 
 mod credentials;
 mod next_steps;
@@ -6,6 +6,7 @@ mod placement;
 mod remote;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ use self::credentials::{Server, api_of};
 pub use self::placement::has_joined;
 pub use self::remote::Feature;
 use super::run::DEFAULT_NAMESPACE;
+use crate::fleet_api::FleetApi;
 use crate::input;
 use crate::output::{self, Format};
 use crate::target::Target;
@@ -22,6 +24,7 @@ use crate::target::Target;
 /// For members' identities and credentials. No placement can select it.
 const HUB_NAMESPACE: &str = "fleet-system";
 const MAX_NAME_LENGTH: usize = 50;
+const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Side {
@@ -55,6 +58,9 @@ pub struct Args {
     /// The hub's address as the member reaches it, if that is not the one in your kubeconfig
     #[arg(long, value_name = "URL")]
     pub hub_server: Option<http::Uri>,
+    /// The KubeFleet API to register it with; give it twice for both [default: those that the hub serves]
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    pub fleet_api: Vec<FleetApi>,
     /// A label for the MemberCluster, by which placements can select it
     #[arg(long, value_name = "KEY=VALUE", value_parser = input::pair)]
     pub label: Vec<(String, String)>,
@@ -79,6 +85,13 @@ pub struct Args {
 
 pub async fn run(mut args: Args) -> Result<()> {
     if let Some(side) = args.dry_run {
+        // A dry run also works with no hub at hand.
+        if let Side::Hub = side
+            && !tokio::time::timeout(DRY_RUN_TIMEOUT, args.follow_hub()).await.is_ok_and(|asked| asked.is_ok())
+        {
+            eprintln!("note: no hub says which API it serves, so this is v1alpha1; --fleet-api gives another");
+            args.fleet_api = vec![FleetApi::V1alpha1];
+        }
         let list = json!({"apiVersion": "v1", "kind": "List", "items": resources(&args, side).await?});
         return args.output.unwrap_or(Format::Yaml).print(&list);
     }
@@ -86,6 +99,7 @@ pub async fn run(mut args: Args) -> Result<()> {
     args.member_context = args.member().source().context;
     args.target.announce("Hub").await.context("the hub")?;
     args.member().announce("Member").await.context("the member")?;
+    args.follow_hub().await?;
     register(&args).await?;
     let hub = Server::of(&args.target, args.hub_server.as_ref()).await?;
     if hub.is_loopback() {
@@ -106,9 +120,10 @@ pub async fn register(args: &Args) -> Result<()> {
     for record in records(args, &server)? {
         let kind = record["kind"].as_str().unwrap_or_default();
         let api = api_of(&hub, &record).await.map_err(|error| match error {
-            Error::UnknownKind(_) => anyhow!(
-                "this cluster is no hub yet, as it has no kind {kind}; start `wasmfleet run --preset hub` on it, or name the hub with --kubeconfig"
-            ),
+            Error::UnknownKind(_) if kind == "MemberCluster" => {
+                anyhow!("the hub does not serve {}; leave out --fleet-api to follow the hub", record["apiVersion"])
+            }
+            Error::UnknownKind(_) => no_hub(kind),
             other => anyhow!(other).context("the hub"),
         })?;
         let existing = api.get::<Value>(&args.name).await?.unwrap_or_default();
@@ -127,7 +142,20 @@ pub async fn register(args: &Args) -> Result<()> {
     Ok(())
 }
 
+fn no_hub(kind: &str) -> anyhow::Error {
+    anyhow!(
+        "this cluster is no hub yet, as it has no kind {kind}; start `wasmfleet run --preset hub` on it, or name the hub with --kubeconfig"
+    )
+}
+
 impl Args {
+    async fn follow_hub(&mut self) -> Result<()> {
+        if self.fleet_api.is_empty() {
+            self.fleet_api = FleetApi::served_by(&self.target.connect()).await.context("the hub")?;
+        }
+        if self.fleet_api.is_empty() { Err(no_hub("MemberCluster")) } else { Ok(()) }
+    }
+
     fn member(&self) -> Target {
         Target::new(self.member_kubeconfig.clone(), self.member_context.clone())
     }
@@ -136,7 +164,7 @@ impl Args {
 /// The objects on the hub that stand for the member.
 fn records(args: &Args, server: &Server) -> Result<Vec<Value>> {
     let remote = args.with.iter().map(|feature| feature.hub_record(&args.name, server));
-    std::iter::once(Ok(placement::member_cluster(args))).chain(remote).collect()
+    placement::member_clusters(args).into_iter().map(Ok).chain(remote).collect()
 }
 
 async fn resources(args: &Args, side: Side) -> Result<Vec<Value>> {
@@ -167,7 +195,7 @@ async fn resources(args: &Args, side: Side) -> Result<Vec<Value>> {
     Ok([placement::identity(args), records(args, &server)?].concat())
 }
 
-fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
         && name.trim_matches('-') == name;
     ensure!(

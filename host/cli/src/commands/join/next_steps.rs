@@ -20,9 +20,13 @@ fn helm(args: &Args) -> String {
     let chart = quoted(args.chart.as_deref().unwrap_or(CHART));
     let member = member_flags(args, "--kube-context");
     let image = args.image_repository.as_ref().map(|image| format!(" --set image.repository={}", quoted(image)));
+    let apis = match args.fleet_api.iter().map(|api| api.name()).collect::<Vec<_>>()[..] {
+        [one] => one.into(),
+        ref several => quoted(&format!("{{{}}}", several.join(","))),
+    };
     format!(
         "helm upgrade --install wasmfleet {chart} {member} --namespace {DEFAULT_NAMESPACE} --reset-then-reuse-values \
-         --set role=member --set-string member.name={}{}",
+         --set role=member --set-string member.name={} --set fleetAPI={apis}{}",
         args.name,
         image.unwrap_or_default()
     )

@@ -10,9 +10,9 @@ use wasmfleet_clusters::Cluster;
 use super::credentials::{self, Account, Server, api_of, put};
 use super::{Args, HUB_NAMESPACE};
 use crate::commands::run::DEFAULT_NAMESPACE;
+use crate::fleet_api::FleetApi;
 
 pub const CREDENTIALS_SECRET: &str = "hub-kubeconfig";
-const FLEET_API: &str = "fleet.azure.com/v1alpha1";
 
 fn account(args: &Args) -> Account {
     Account { namespace: HUB_NAMESPACE, name: format!("member-{}", args.name) }
@@ -22,13 +22,20 @@ pub fn identity(args: &Args) -> Vec<Value> {
     std::iter::once(credentials::namespace(HUB_NAMESPACE)).chain(account(args).resources()).collect()
 }
 
-pub fn member_cluster(args: &Args) -> Value {
+pub fn member_clusters(args: &Args) -> Vec<Value> {
+    args.fleet_api.iter().map(|api| member_cluster(args, *api)).collect()
+}
+
+fn member_cluster(args: &Args, api: FleetApi) -> Value {
     let mut member = json!({
-        "apiVersion": FLEET_API,
+        "apiVersion": api.members().api_version,
         "kind": "MemberCluster",
         "metadata": {"name": args.name},
-        "spec": {"state": "Join", "identity": account(args).subject()},
+        "spec": {"identity": account(args).subject()},
     });
+    if api == FleetApi::V1alpha1 {
+        member["spec"]["state"] = json!("Join");
+    }
     if !args.label.is_empty() {
         member["metadata"]["labels"] = json!(args.label.iter().cloned().collect::<BTreeMap<_, _>>());
     }
@@ -39,15 +46,16 @@ pub fn member_cluster(args: &Args) -> Value {
 }
 
 pub async fn check_identity(args: &Args, hub: &Arc<Cluster>) -> Result<()> {
-    let wanted = member_cluster(args);
     let identity =
         |member: &Value| ["kind", "namespace", "name"].map(|field| member["spec"]["identity"][field].clone());
-    let existing = api_of(hub, &wanted).await?.get::<Value>(&args.name).await?;
-    ensure!(
-        existing.is_none_or(|existing| identity(&existing) == identity(&wanted)),
-        "the MemberCluster {} exists, with another identity",
-        args.name
-    );
+    for wanted in member_clusters(args) {
+        let existing = api_of(hub, &wanted).await?.get::<Value>(&args.name).await?;
+        ensure!(
+            existing.is_none_or(|existing| identity(&existing) == identity(&wanted)),
+            "the MemberCluster {} exists, with another identity",
+            args.name
+        );
+    }
     Ok(())
 }
 
@@ -62,12 +70,17 @@ pub async fn register(args: &Args, hub: &Arc<Cluster>, member: &Arc<Cluster>) ->
     if let Some(path) = &args.write_hub_kubeconfig {
         wasmfleet_local::write_private(path, &kubeconfig)?;
     }
-    put(hub, &[member_cluster(args)]).await
+    put(hub, &member_clusters(args)).await
 }
 
 /// Whether the hub has heard from the member's host.
-pub async fn has_joined(hub: &Arc<Cluster>, name: &str) -> Result<bool> {
-    let member = hub.objects(FLEET_API, "MemberCluster", None).await?.get::<Value>(name).await?.unwrap_or_default();
+pub async fn has_joined(hub: &Arc<Cluster>, api: FleetApi, name: &str) -> Result<bool> {
+    let member = hub
+        .objects(&api.members().api_version, "MemberCluster", None)
+        .await?
+        .get::<Value>(name)
+        .await?
+        .unwrap_or_default();
     let mut conditions = member["status"]["conditions"].as_array().into_iter().flatten();
     Ok(conditions.any(|condition| condition["type"] == "Joined" && condition["status"] == "True"))
 }

@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
 use wasmfleet_clusters::{Clusters, Egress, Fence, Selector, Settings, Traffic};
 use wasmfleet_engine::{Engine, LogLevels, Options};
 use wasmfleet_sandbox::{CacheFolder, DEFAULT_CACHE_BYTES, Machine, cgroup_memory};
 
+use crate::fleet_api::FleetApi;
 use crate::input::{pair, period};
 use crate::logging::Log;
 use crate::probes::{self, Endpoints};
@@ -29,13 +30,17 @@ const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  wasmfleet run --preset hub
+  wasmfleet run --preset hub --fleet-api v1beta1
   wasmfleet run --preset member --member-name eu-1 --cluster hub=hub.kubeconfig
   wasmfleet run --leader-elect --log-format json")]
 pub struct Args {
     /// Create these bundled Modules. One that has been edited is left as it is
-    #[arg(long, value_parser = ["hub", "member", "admission", "guard-rail"])]
+    #[arg(long, value_parser = ["hub", "member", "admission", "guard-rail", "simulated-node"])]
     preset: Vec<String>,
+    /// The KubeFleet API for the hub or member preset; give it twice for both [default: for a hub those whose CRDs are
+    /// installed, or else v1alpha1; for a member, its hub's]
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    fleet_api: Vec<FleetApi>,
     /// This member's name on the hub, for the member preset
     #[arg(long, value_name = "NAME")]
     member_name: Option<String>,
@@ -201,8 +206,15 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
         !is_member || args.cluster.iter().any(|(name, _)| name == "hub"),
         "--preset member needs --cluster hub=KUBECONFIG"
     );
-    let presets =
-        args.preset.iter().map(|name| bundle::preset(name, args.member_name.as_deref())).collect::<Result<Vec<_>>>()?;
+    ensure!(
+        args.fleet_api.is_empty() || is_member || args.preset.iter().any(|preset| preset == "hub"),
+        "--fleet-api needs --preset hub or --preset member"
+    );
+    if let Some(name) = args.member_name.as_ref().filter(|_| is_member) {
+        super::join::check_name(name).with_context(|| format!("{name:?} cannot name a member"))?;
+    }
+    let preset = |name: &String| bundle::preset(name, args.member_name.as_deref(), &args.fleet_api);
+    let presets = args.preset.iter().map(preset).collect::<Result<Vec<_>>>()?;
     let pods = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|namespace| namespace.trim().to_owned());
     let namespace = args.namespace.clone().or_else(pods).unwrap_or(DEFAULT_NAMESPACE.into());
     let election = args.election.election(&args.preset, &namespace, args.target.source(), traffic)?;
