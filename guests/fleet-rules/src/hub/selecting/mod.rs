@@ -152,7 +152,9 @@ impl<'a> Selecting<'a> {
         };
         let api = Api::untyped(&api_version, kind);
         if served.namespaced {
-            let home = self.home().ok_or_else(|| invalid(format!("{kind} is namespaced; select its Namespace")))?;
+            let other_way = if let Rules::V1alpha1 = self.query.rules { "" } else { ", or use a ResourcePlacement" };
+            let home =
+                self.home().ok_or_else(|| invalid(format!("{kind} is namespaced; select its Namespace{other_way}")))?;
             Ok(api.within(Some(home)))
         } else if self.query.namespace.is_some() {
             Err(invalid(format!("{kind} is cluster-scoped; place it with a ClusterResourcePlacement")))

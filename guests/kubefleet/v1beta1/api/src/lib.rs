@@ -8,6 +8,7 @@ pub mod kinds;
 pub mod member;
 pub mod placement;
 pub mod policy;
+pub mod races;
 pub mod snapshot;
 pub mod stage;
 pub mod strategy;

@@ -38,9 +38,15 @@ pub fn reconcile(config: &Config, member: &MemberCluster) -> Result<Next> {
         access(member).update_spec(&internal.spec, &MemberSpec { state: LEAVE.into(), ..internal.spec.clone() })?;
         let mut draft = Draft::new(&member.status, Stamp::of(&member.metadata));
         draft.mirror(&internal.status, config.networking_agents_enabled);
-        let has_left = draft.has_left();
+        // A member that has never reported has applied nothing, and may not even exist.
+        let is_awaited = !draft.has_left() && !draft.status.agent_status.is_empty();
+        if is_awaited {
+            let minutes = config.force_delete_wait_time.0.as_secs().div_ceil(60);
+            draft
+                .warn(&[format!("{name} is leaving, and the hub waits up to {minutes} min for the member to confirm")]);
+        }
         status::publish(member, draft)?;
-        if let Some(wait) = time_left(&member.metadata, config.force_delete_wait_time.0).filter(|_| !has_left) {
+        if let Some(wait) = time_left(&member.metadata, config.force_delete_wait_time.0).filter(|_| is_awaited) {
             return Ok(Next::after(wait));
         }
     }

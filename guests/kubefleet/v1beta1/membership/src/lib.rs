@@ -11,6 +11,7 @@ use fleet_rules::membership::liveness::SILENCE;
 use fleet_rules::membership::{JOINS, LEAVES, access, release};
 use fleet_v1beta1::crds;
 use fleet_v1beta1::kinds::{MEMBERS, WORKS};
+use fleet_v1beta1::races::rerunning;
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 use wasmfleet_sdk::{Module, Period, Permission, Result};
@@ -43,7 +44,7 @@ wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
     let members = MEMBERS
-        .controller("member-cluster", |request| joining::reconcile(config, request))
+        .controller("member-cluster", rerunning(|request| joining::reconcile(config, request)))
         .wake_on(&["/metadata/generation", "/metadata/finalizers", "/metadata/labels/kubernetes-fleet.io~1member-name"])
         .event_source("mcv1beta1");
     let module = access::permissions(&V1BETA1)

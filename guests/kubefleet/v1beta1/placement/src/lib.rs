@@ -17,6 +17,7 @@ mod terms;
 
 use fleet_v1beta1::crds;
 use fleet_v1beta1::kinds::{PLACEMENT_STATUSES, PLACEMENTS, POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS};
+use fleet_v1beta1::races::rerunning;
 use wasmfleet_sdk::{Module, Permission, Result};
 
 use crate::config::Config;
@@ -31,7 +32,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
     let mut module = Module::new();
     for (kind, name) in PLACEMENTS.controllers("select") {
         let controller = kind
-            .controller(&name, |request| select::reconcile(config, request))
+            .controller(&name, rerunning(|request| select::reconcile(config, request)))
             .wake_on(&["/metadata/generation", "/metadata/finalizers", "/metadata/labels", "/metadata/annotations"])
             .max_backoff(config.max_backoff.0)
             .event_source(EVENT_SOURCE)
@@ -40,7 +41,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
     }
     for ((kind, name), measured_as) in PLACEMENTS.controllers("gather").into_iter().zip(METRIC_NAMES) {
         let controller = kind
-            .controller(&name, gather::reconcile)
+            .controller(&name, rerunning(gather::reconcile))
             .wake_on(&["/metadata/generation", "/status"])
             .max_backoff(config.max_backoff.0)
             .event_source(EVENT_SOURCE)

@@ -6,7 +6,7 @@ use fleet_rules::annotations::{self, ACCEPTED};
 use fleet_rules::hub::mistakes::{self, Term};
 use fleet_v1beta1::keys;
 use fleet_v1beta1::placement::Placement;
-use fleet_v1beta1::policy::{PlacementType, Policy};
+use fleet_v1beta1::policy::Policy;
 use fleet_v1beta1::snapshot::{HELD_WORDS, PolicySnapshot, PolicySnapshotSpec};
 use serde_json::json;
 use wasmfleet_sdk::{MetaExt, Result};
@@ -52,8 +52,8 @@ impl<'a> PolicySnapshots<'a> {
     pub fn ensure(self, accepted: &BTreeSet<String>, mistakes: Option<String>) -> Result<PolicySnapshot> {
         let (placement, history) = (self.placement, self.history);
         let policy = placement.spec.policy.as_ref();
-        let count =
-            policy.filter(|policy| policy.placement_type == PlacementType::PickN).and_then(|it| it.number_of_clusters);
+        // It is recorded under any type, so that the scheduler can refuse one that the type would ignore.
+        let count = policy.and_then(|policy| policy.number_of_clusters);
         let mut wanted = BTreeMap::from([
             (keys::PLACEMENT_GENERATION, placement.metadata.generation.map(|generation| generation.to_string())),
             (keys::NUMBER_OF_CLUSTERS, count.map(|count| count.to_string())),

@@ -55,7 +55,14 @@ pub fn reconcile(config: &Config, request: Request<Placement>) -> Result<Next> {
     placement.api().add_finalizer(&mut placement.metadata, keys::PLACEMENT_FINALIZER)?;
     let authors = Authors::from_memo(request.memo);
     let wait = match select(config, &placement, &authors) {
-        Ok(selected) => report(&placement, selected)?,
+        Ok(selected) => {
+            // Selecting takes a while, and the members' reports may have changed the status since.
+            let latest = placement.api().cached().get(placement.metadata.name())?;
+            let is_same = |it: &Placement| {
+                (&it.metadata.uid, it.metadata.generation) == (&placement.metadata.uid, placement.metadata.generation)
+            };
+            report(latest.filter(is_same).as_ref().unwrap_or(&placement), selected)?
+        }
         Err(error) if error.is_conflict() => return Err(error),
         // What a user has to correct is no failure of the module.
         Err(error) if error.is_terminal() || matches!(error.from_host(), Some(HostError::Invalid(_))) => {

@@ -12,6 +12,7 @@ use fleet_rules::hub::policies;
 use fleet_rules::hub::settings::{self, List};
 use fleet_v1beta1::crds;
 use fleet_v1beta1::kinds::{BINDINGS, MEMBERS, PLACEMENTS, POLICY_SNAPSHOTS};
+use fleet_v1beta1::races::rerunning;
 use serde::Deserialize;
 use wasmfleet_sdk::k8s_openapi::api::core::v1::Namespace;
 use wasmfleet_sdk::{Module, Permission, Result};
@@ -29,13 +30,13 @@ fn module(config: &Config) -> Result<Module<'_>> {
     for (kind, name) in PLACEMENTS.controllers("scheduler") {
         let required = settings::names(config.required_policies.clone());
         let controller = kind
-            .controller(&name, move |request| schedule::reconcile(&required, request))
+            .controller(&name, rerunning(move |request| schedule::reconcile(&required, request)))
             .wake_on(&["/metadata/finalizers", "/metadata/labels", "/metadata/annotations"])
             .also_measured_as("scheduling", "scheduler");
         module = module.controller(controller);
     }
     for (kind, name) in BINDINGS.controllers("binding-cleanup") {
-        module = module.controller(kind.controller(&name, deletion::release_binding).wake_on(&[]));
+        module = module.controller(kind.controller(&name, rerunning(deletion::release_binding)).wake_on(&[]));
     }
     let module = [crds::PLACEMENTS, crds::POLICY_SNAPSHOTS, crds::BINDINGS]
         .into_iter()

@@ -81,7 +81,8 @@ fn schedule(placement: &Placement, snapshot: &PolicySnapshot, required_policies:
         let api = BINDINGS.api::<Binding>(metadata).wake_on(&["/spec/state", "/spec/schedulingPolicySnapshotName"]);
         let api = if certainty == Certainty::Cached { api } else { api.live() };
         let bindings = api.list(&kinds::children_of(metadata))?;
-        let standing = Standing::new(&bindings, name);
+        let snapshots = with_the_same_policy(placement, snapshot, &bindings)?;
+        let standing = Standing::new(&bindings, &snapshots);
         let targets: Vec<_> =
             standing.current.keys().chain(standing.obsolete.keys()).map(ToString::to_string).collect();
         let policies = Policies::of(metadata, json!(placement.spec), &targets, required_policies)?;
@@ -96,7 +97,7 @@ fn schedule(placement: &Placement, snapshot: &PolicySnapshot, required_policies:
         let members = members::read(&policy, metadata.namespace.as_deref(), &bound, interest)?;
         let inputs = Inputs {
             policy: &policy,
-            snapshot: name,
+            snapshots: &snapshots,
             members: &members,
             bindings: &bindings,
             is_held: mistakes.is_some(),
@@ -118,6 +119,17 @@ fn schedule(placement: &Placement, snapshot: &PolicySnapshot, required_policies:
         bindings::write(metadata, name, &plan)?;
         return Ok(verdict(&policy, &members, plan, mistakes));
     }
+}
+
+/// The names of the latest snapshot, and of the earlier ones with its policy.
+fn with_the_same_policy(placement: &Placement, latest: &PolicySnapshot, bindings: &[Binding]) -> Result<Vec<String>> {
+    let mut names = vec![latest.metadata.name().to_owned()];
+    if bindings.iter().any(|binding| binding.spec.scheduling_policy_snapshot_name != names[0]) {
+        let all = PolicySnapshot::api(&placement.metadata).cached().list(&kinds::children_of(&placement.metadata))?;
+        let alike = all.iter().filter(|it| Policy::is_equivalent(it.spec.policy.as_ref(), latest.spec.policy.as_ref()));
+        names.extend(alike.map(|snapshot| snapshot.metadata.name().into()));
+    }
+    Ok(names)
 }
 
 /// Whether the placement has all the members that it can want.
@@ -156,7 +168,7 @@ fn verdict(policy: &Policy, members: &[Member], plan: Plan, mistakes: Option<&st
         );
     }
     let mut warnings = Vec::new();
-    if picked.is_empty() && policy.placement_type == PlacementType::PickAll {
+    if picked.is_empty() && plan.held.is_empty() && policy.placement_type == PlacementType::PickAll {
         let reasons = messages::some(others.iter().map(|decision| &decision.reason));
         warnings.push(if others.is_empty() {
             "the fleet has no members".into()

@@ -15,6 +15,7 @@ use fleet_rules::hub::policies;
 use fleet_rules::hub::settings::List;
 use fleet_v1beta1::crds;
 use fleet_v1beta1::kinds::{BINDINGS, MEMBERS, PLACEMENTS, RESOURCE_SNAPSHOTS, WORKS};
+use fleet_v1beta1::races::rerunning;
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
 use wasmfleet_sdk::{Module, Permission, Result};
@@ -35,7 +36,7 @@ wasmfleet_sdk::export!(module);
 fn module(config: &Config) -> Result<Module<'_>> {
     let mut module = Module::new();
     for (kind, name) in BINDINGS.controllers("works") {
-        let controller = kind.controller(&name, |request| generate::reconcile(config, request));
+        let controller = kind.controller(&name, rerunning(|request| generate::reconcile(config, request)));
         module = module.controller(controller.max_backoff(MAX_BACKOFF).event_source(EVENT_SOURCE));
     }
     if config.enable_status_back_reporting {

@@ -4,6 +4,8 @@ mod members;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::placement::{ClusterStatus, Placement, PlacementStatus};
@@ -74,7 +76,7 @@ pub fn fold(inputs: &Inputs, status: &mut PlacementStatus, stamp: &Stamp) {
         let name = placement.condition_type(stage);
         match verdicts.iter().find(|(own, ..)| *own == stage) {
             Some((_, verdict, reason, message)) => {
-                drop(stamp.set(&mut status.conditions, &name, *verdict, reason, message))
+                stamp.set(&mut status.conditions, &name, *verdict, reason, message);
             }
             None => status.conditions.retain(|condition| condition.type_ != name),
         }
@@ -123,10 +125,14 @@ fn aggregate(picked: &[&ClusterStatus], stage: &str) -> (Status, &'static str, S
 
 /// What is wrong although no stage says so.
 fn warnings(inputs: &Inputs, picked: &[&ClusterStatus]) -> Vec<String> {
-    let of_entries = picked.iter().flat_map(|entry| {
-        let warnings = entry.conditions.iter().skip(1).filter_map(|condition| messages::warning_in(&condition.message));
-        warnings.map(|warning| format!("on {}, {warning}", name(entry)))
-    });
+    let mut warned = BTreeMap::<_, Vec<_>>::new();
+    for entry in picked {
+        for warning in entry.conditions.iter().skip(1).filter_map(|condition| messages::warning_in(&condition.message))
+        {
+            warned.entry(warning).or_default().push(name(entry));
+        }
+    }
+    let of_entries = warned.into_iter().map(|(warning, members)| format!("on {}, {warning}", messages::some(members)));
     let is_leftover = |binding: &&Binding| {
         binding.spec.state == State::Unscheduled && binding.was_ever_bound() && !binding.metadata.is_deleting()
     };

@@ -18,8 +18,8 @@ const MAX_UNSELECTED: usize = 20;
 
 pub struct Inputs<'a> {
     pub policy: &'a Policy,
-    /// The name of its snapshot.
-    pub snapshot: &'a str,
+    /// The names of the snapshots that have this policy, the latest first. An edit that is undone thus moves nothing.
+    pub snapshots: &'a [String],
     /// Sorted by name.
     pub members: &'a [Member],
     pub bindings: &'a [Binding],
@@ -52,7 +52,7 @@ pub struct Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
-    pub fn new(bindings: &'a [Binding], snapshot: &str) -> Self {
+    pub fn new(bindings: &'a [Binding], snapshots: &[String]) -> Self {
         let mut live: Vec<_> = bindings.iter().filter(|binding| !binding.metadata.is_deleting()).collect();
         // Of two for one member, the one that has delivered something is kept.
         live.sort_by_key(|binding| !binding.was_ever_bound());
@@ -63,7 +63,7 @@ impl<'a> Standing<'a> {
                 standing.unscheduled.entry(member).or_insert(binding);
             } else if standing.has(member) {
                 standing.surplus.extend(Some(binding).filter(|binding| !binding.was_ever_bound()));
-            } else if binding.spec.scheduling_policy_snapshot_name == snapshot {
+            } else if snapshots.contains(&binding.spec.scheduling_policy_snapshot_name) {
                 standing.current.insert(member, binding);
             } else {
                 standing.obsolete.insert(member, binding);
@@ -101,7 +101,7 @@ fn passed_over(member: &str, reason: String) -> Decision {
 /// `narrow` lets policies leave out some of the members that could be picked, or have been.
 pub fn plan<'a>(inputs: &Inputs<'a>, narrow: impl FnOnce(&mut Vec<&'a Member>) -> Result<()>) -> Result<Plan<'a>> {
     let policy = inputs.policy;
-    let standing = Standing::new(inputs.bindings, inputs.snapshot);
+    let standing = Standing::new(inputs.bindings, inputs.snapshots);
     let mut candidates = candidates(inputs, &standing, narrow)?;
     let open = candidates.open.iter();
     let (picks, outscored) = match policy.placement_type {
@@ -127,6 +127,9 @@ pub fn plan<'a>(inputs: &Inputs<'a>, narrow: impl FnOnce(&mut Vec<&'a Member>) -
         if inputs.is_held && has_objects { &mut plan.held } else { &mut plan.unschedule }.push(binding);
     }
     plan.unschedule.extend(&standing.surplus);
+    let kept = candidates.kept.iter().zip(&plan.decisions);
+    let behind = kept.filter(|((_, binding), _)| binding.spec.scheduling_policy_snapshot_name != inputs.snapshots[0]);
+    plan.picks.extend(behind.map(|((_, binding), decision)| (decision.clone(), Some(*binding))));
     for decision in picks {
         let member = decision.cluster_name.as_str();
         let reused = standing.obsolete.get(member).or(standing.unscheduled.get(member)).copied();

@@ -50,7 +50,7 @@ impl World {
         let (snapshot, before) = (self.edits.to_string(), self.bindings.clone());
         let inputs = Inputs {
             policy: &self.policy,
-            snapshot: &snapshot,
+            snapshots: std::slice::from_ref(&snapshot),
             members: &self.members,
             bindings: &before,
             is_held: self.is_held,
