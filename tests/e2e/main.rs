@@ -16,3 +16,4 @@ mod service_clusters;
 mod services;
 mod support;
 mod swaps;
+mod v1beta1;

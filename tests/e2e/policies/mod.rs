@@ -2,5 +2,5 @@ mod admission;
 mod examples;
 mod fleet_admission;
 mod mechanism;
-mod placements;
+pub mod placements;
 mod presence;

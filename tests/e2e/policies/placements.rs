@@ -8,7 +8,7 @@ use crate::support::kube::*;
 use crate::support::{assert_has, guest, items, until};
 
 /// Gives the puppet's policy this script, at this point of the hub.
-async fn attach(hub: &Kube, script: Value, mut attachment: Value) {
+pub async fn attach(hub: &Kube, script: Value, mut attachment: Value) {
     let config = file("placement-policy.json", json!({"namespace": "none", "policy": script}).to_string());
     let module = hub
         .wasmfleet(&["deploy", &guest("puppet"), "--name=none", "--config", &config, "--upload-only", "-o=json"])

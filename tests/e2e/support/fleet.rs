@@ -13,11 +13,11 @@ use super::proxy::Proxy;
 use super::{control_plane, items, scratch, tools, until};
 
 /// Other hosts of a test can then share the plane.
-const PRESETS_ONLY: &str = "--module-selector=wasmfleet.dev/preset";
+pub const PRESETS_ONLY: &str = "--module-selector=wasmfleet.dev/preset";
 pub const HUB_MODULES: [&str; 4] = ["member-cluster", "work-propagation", "multi-cluster-service", "service-cluster"];
 pub const MEMBER_MODULES: [&str; 2] = ["internal-member-cluster", "work-applier"];
 
-async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
+pub async fn serving(host: Host, kube: &Kube, modules: &[&str]) -> Host {
     let host = host.ready().await;
     for module in modules {
         let ready = async || host.metric("wasmfleet_module_ready", &format!("\"{module}\"")).await;

@@ -14,6 +14,7 @@ pub mod stage;
 pub mod steady;
 pub mod tripwire;
 pub mod tunnel;
+pub mod v1beta1;
 
 use std::fmt::Debug;
 use std::fs;

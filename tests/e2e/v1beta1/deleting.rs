@@ -1,0 +1,192 @@
+//! Deleting placements, and what no mistake may delete.
+
+use super::prelude::*;
+
+#[tokio::test]
+async fn deleting_a_placement_takes_its_snapshots_bindings_and_workloads_and_waits_for_no_member() {
+    let fleet = Fleet::shared().await;
+    fleet.hub.add_played_member("absent", json!({}), json!({})).await;
+    in_both_scopes(async |scope| {
+        let (hub, placement) = (&fleet.hub, fleet.placement(scope, "deleted").await);
+        placement.put("c", "1").await;
+        placement.create(json!({"policy": fixed(&["a", "absent"])})).await;
+        let placed = placement.until_members(&["AllWorkAreAvailable", "NotAllWorkHaveBeenApplied"]).await;
+        hub.patch(WORK, &placement.work("absent", "work"), json!({"metadata": {"finalizers": [key("work-cleanup")]}}))
+            .await;
+        let finalizers = [items(&placed["metadata"]["finalizers"]), &[json!("tests/hold")]].concat();
+        hub.patch(placement.kind(), &placement.key(), json!({"metadata": {"finalizers": finalizers}})).await;
+        placement.delete().await;
+        hub.until(placement.kind(), &placement.key(), json!({"metadata": {"finalizers": ["tests/hold"]}})).await;
+        until("the bindings to go", async || placement.bindings().await, Vec::is_empty).await;
+        assert_eq!((placement.snapshots().await, placement.policy_snapshots().await), (vec![], vec![]));
+        fleet.a.until_gone(CONFIG_MAP, &placement.inside("c")).await;
+        assert!(hub.get(WORK, &placement.work("absent", "work")).await["metadata"]["deletionTimestamp"].is_string());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_abandoned_placement_leaves_its_workloads_however_it_is_deleted_and_takes_them_up_again() {
+    let fleet = Fleet::shared().await;
+    in_both_scopes(async |scope| {
+        let (hub, placement) = (&fleet.hub, fleet.placement(scope, "abandoned").await);
+        placement.put("c", "1").await;
+        let stable = Kind("placement.kubernetes-fleet.io/v1", placement.kind().1, placement.kind().2);
+        let mut uids = Vec::new();
+        for (propagation, kind) in [("Background", placement.kind()), ("Foreground", stable), ("Background", NAMESPACE)]
+        {
+            placement
+                .create(
+                    json!({"policy": fixed(&["a"]), "strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}}),
+                )
+                .await;
+            placement.until_complete(0).await;
+            uids.push(fleet.a.uid(CONFIG_MAP, &placement.inside("c")).await);
+            match (kind.1, scope) {
+                ("Namespace", Scope::Cluster) => break,
+                ("Namespace", Scope::Namespaced) => hub.delete(NAMESPACE, &placement.name).await,
+                _ => hub.delete_in(propagation, kind, &placement.key()).await,
+            }
+            hub.until_gone(placement.kind(), &placement.key()).await;
+            assert_eq!(placement.works("a").await, [Value::Null; 0]);
+            let record = placement.work("a", "work").replace("fleet-member-a/", "");
+            until(
+                "the member to note it",
+                async || fleet.a.get(APPLIED_WORK, &record).await,
+                |it| it.to_string().contains("the Work has gone"),
+            )
+            .await;
+            assert!(fleet.a.is_intact(CONFIG_MAP, &placement.inside("c"), &uids[0]).await);
+        }
+        assert!(uids.iter().all(|uid| *uid == uids[0]));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_mistyped_selector_member_or_label_removes_nothing_until_it_is_corrected() {
+    let fleet = Fleet::shared().await;
+    fleet.hub.patch(MEMBER, "b", json!({"metadata": {"labels": {"typo.test/env": "prod"}}})).await;
+    let required = |value| {
+        let terms = json!({"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {"typo.test/env": value}}}]});
+        json!({"policy": {"affinity": {"clusterAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}})
+    };
+    let selecting = |name| json!({"policy": fixed(&["b"]), "resourceSelectors": [by_name(NAMESPACE, name)]});
+    let mistype = async |(name, right, wrong, cause): (&str, Value, Value, &str)| {
+        let placement = fleet.placement(Scope::Cluster, name).await;
+        placement.put("c", "1").await;
+        placement.create(right.clone()).await;
+        placement.until_complete(0).await;
+        let uid = fleet.b.uid(CONFIG_MAP, &placement.inside("c")).await;
+        placement.edit(wrong).await;
+        placement.until("Scheduled=False", cause).await;
+        assert_eq!(placement.binding("b").await["spec"]["state"], "Bound");
+        placement.edit(right).await;
+        placement.until("Scheduled=True", "").await;
+        placement.until_complete(0).await;
+        assert!(fleet.b.is_intact(CONFIG_MAP, &placement.inside("c"), &uid).await, "{name}");
+    };
+    let mistakes = [
+        ("typo-selector", selecting("typo-selector"), selecting("typo-selectr"), "typo-selectr"),
+        (
+            "typo-member",
+            json!({"policy": fixed(&["a", "b"])}),
+            json!({"policy": fixed(&["a", "b-"])}),
+            "b- in clusterNames matches no member",
+        ),
+        ("typo-label", required("prod"), required("prd"), "prd"),
+    ];
+    futures::future::join_all(mistakes.map(mistype)).await;
+}
+
+#[tokio::test]
+async fn data_is_kept_and_taken_up_again_and_goes_only_when_released() {
+    let fleet = Fleet::shared().await;
+    let (hub, a, placement) = (&fleet.hub, &fleet.a, fleet.placement(Scope::Cluster, "data").await);
+    hub.fill_application("data").await;
+    let spec = json!({"policy": fixed(&["a"]), "strategy": {"applyStrategy": {"whenToTakeOver": "Never"}}});
+    placement.create(spec.clone()).await;
+    placement.until_complete(0).await;
+    let kept =
+        [(NAMESPACE, "data", a.uid(NAMESPACE, "data").await), (CLAIM, "data/data", a.uid(CLAIM, "data/data").await)];
+    placement.delete().await;
+    hub.until_gone(WORK, &placement.work("a", "work")).await;
+    assert!(a.get(DEPLOYMENT, "data/web").await.is_null());
+    hub.until_event_saying("fleet-member-a", "data-work", "Kept", "wasmfleet.dev/delete-data=true").await;
+
+    hub.until_gone(PLACEMENT, "data").await;
+    placement.create(spec).await;
+    placement.until_complete(0).await;
+    for (kind, key, uid) in &kept {
+        assert!(a.is_intact(*kind, key, uid).await);
+    }
+    hub.annotate(PLACEMENT, "data", "wasmfleet.dev/delete-data", "true").await;
+    placement.delete().await;
+    a.until_gone(NAMESPACE, "data").await;
+    a.until_gone(APPLIED_WORK, "data-work").await;
+}
+
+#[tokio::test]
+async fn a_namespace_waits_for_the_objects_of_other_placements() {
+    let fleet = Fleet::shared().await;
+    let (hub, a, outer) = (&fleet.hub, &fleet.a, fleet.placement(Scope::Cluster, "team").await);
+    let mut namespace = by_name(NAMESPACE, "team");
+    namespace["selectionScope"] = json!("NamespaceOnly");
+    outer.create(json!({"policy": fixed(&["a"]), "resourceSelectors": [namespace]})).await;
+    let inner = Placement { hub: hub.clone(), scope: Scope::Namespaced, name: "team".into() };
+    inner.put("c", "1").await;
+    inner.create(json!({"policy": fixed(&["a"])})).await;
+    inner.until_complete(0).await;
+    let uid = a.uid(CONFIG_MAP, "team/c").await;
+    outer.delete().await;
+    hub.until_gone(WORK, &outer.work("a", "work")).await;
+    assert!(a.is_intact(CONFIG_MAP, "team/c", &uid).await);
+    assert_eq!(a.get(NAMESPACE, "team").await["metadata"]["deletionTimestamp"], Value::Null);
+    inner.delete().await;
+    a.until_gone(NAMESPACE, "team").await;
+}
+
+#[tokio::test]
+async fn a_restored_work_and_a_placement_whose_contents_come_late_prune_nothing() {
+    let fleet = Fleet::shared().await;
+    let (hub, placement) = (&fleet.hub, fleet.placement(Scope::Cluster, "restored").await);
+    placement.put("c", "1").await;
+    placement
+        .create(json!({"policy": fixed(&["a"]), "strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}}))
+        .await;
+    placement.until_complete(0).await;
+    let (work, uid) = (placement.work("a", "work"), fleet.a.uid(CONFIG_MAP, "restored/c").await);
+    let backup = hub.get(WORK, &work).await;
+    placement.delete().await;
+    hub.until_gone(PLACEMENT, "restored").await;
+    hub.delete(CONFIG_MAP, "restored/c").await;
+
+    let metadata = json!({"labels": backup["metadata"]["labels"], "annotations": backup["metadata"]["annotations"]});
+    hub.create(WORK, &work, json!({"metadata": metadata, "spec": backup["spec"]})).await;
+    hub.until_condition(WORK, &work, "Applied=True").await;
+    placement.create(json!({"policy": fixed(&["a"])})).await;
+    placement
+        .until("Available=True", "inherited from an earlier Work of this name, and kept: ConfigMap restored/c")
+        .await;
+    placement.put("c", "1").await;
+    placement.until_complete(1).await;
+    assert!(fleet.a.is_intact(CONFIG_MAP, "restored/c", &uid).await);
+}
+
+#[tokio::test]
+async fn the_crds_that_own_workloads_are_guarded() {
+    let Fleet { hub, a, .. } = Fleet::shared().await;
+    for (cluster, kind) in [
+        (&hub, PLACEMENT),
+        (&hub, NAMESPACED_PLACEMENT),
+        (&hub, BINDING),
+        (&hub, ENVELOPE),
+        (&hub, WORK),
+        (&a, APPLIED_WORK),
+    ] {
+        assert_contains(
+            cluster.until_undeletable(CRD, &format!("{}.placement.kubernetes-fleet.io", kind.2)).await,
+            "allow-deletion",
+        );
+    }
+}

@@ -1,0 +1,31 @@
+//! KubeFleet's current API.
+
+mod adopting;
+mod applying;
+mod deleting;
+mod drift;
+mod fixtures;
+mod interruptions;
+mod leaving;
+mod membership;
+mod operating;
+mod placing;
+mod removing;
+mod rolling;
+mod scheduling;
+mod selecting;
+mod steps;
+mod works;
+
+/// What nearly every test here uses.
+mod prelude {
+    pub use serde_json::{Value, json};
+
+    pub use super::fixtures::*;
+    pub use super::steps::*;
+    pub use crate::support::fleet::{by_label, by_name, deployment, in_member_namespace, labelled, reported};
+    pub use crate::support::kube::*;
+    pub use crate::support::v1beta1::{APPLIED_WORK, INTERNAL_MEMBER, MEMBER, PLACEMENT, WORK};
+    pub use crate::support::v1beta1::{BINDING, CLUSTER_ENVELOPE, ENVELOPE, NAMESPACED_PLACEMENT, SNAPSHOT};
+    pub use crate::support::{assert_contains, assert_has, condition, has, items, seconds, until};
+}
