@@ -10,16 +10,45 @@ use crate::api::{Api, each, is_true, name};
 use crate::lab::{Lab, Plane};
 use crate::operator::Operator;
 
-pub const MEMBERS: &str = "/apis/fleet.azure.com/v1alpha1/memberclusters";
-pub const PLACEMENTS: &str = "/apis/fleet.azure.com/v1alpha1/clusterresourceplacements";
 pub const WORKS: &str = "/apis/multicluster.x-k8s.io/v1alpha1/works";
 /// A Namespace, and ConfigMaps in it.
 pub const OBJECTS_IN_A_PLACEMENT: usize = 20;
-const HUB_MODULES: usize = 4;
+
+/// What differs between KubeFleet's two APIs.
+pub struct FleetApi {
+    flag: &'static str,
+    members: &'static str,
+    placements: &'static str,
+    hub_modules: usize,
+}
+
+pub const V1ALPHA1: FleetApi = FleetApi {
+    flag: "--fleet-api=v1alpha1",
+    members: "fleet.azure.com/v1alpha1",
+    placements: "fleet.azure.com/v1alpha1",
+    hub_modules: 4,
+};
+pub const V1BETA1: FleetApi = FleetApi {
+    flag: "--fleet-api=v1beta1",
+    members: "cluster.kubernetes-fleet.io/v1beta1",
+    placements: "placement.kubernetes-fleet.io/v1beta1",
+    hub_modules: 7,
+};
+
+impl FleetApi {
+    pub fn members(&self) -> String {
+        format!("/apis/{}/memberclusters", self.members)
+    }
+
+    pub fn placements(&self) -> String {
+        format!("/apis/{}/clusterresourceplacements", self.placements)
+    }
+}
 
 pub struct Hub {
     pub host: Operator,
     pub plane: Plane,
+    fleet: &'static FleetApi,
 }
 
 pub fn member(number: usize) -> String {
@@ -36,15 +65,15 @@ pub fn namespace_of(member: &str) -> String {
 
 impl Hub {
     pub async fn start(lab: &Lab, plane_name: &str, members: usize) -> Result<Self> {
+        Self::serving(&V1ALPHA1, lab, plane_name, members).await
+    }
+
+    pub async fn serving(fleet: &'static FleetApi, lab: &Lab, plane_name: &str, members: usize) -> Result<Self> {
         let plane = lab.plane(plane_name).await?;
-        let host = lab.start_host(&plane, &["--preset=hub", "--allow-egress=127.0.0.1/32"])?;
-        host.until_modules_serve(HUB_MODULES).await?;
-        let (api, mut watch) = (&plane.api, plane.api.watch(MEMBERS).await?);
-        let register = async |number| {
-            let spec = json!({"state": "Join", "identity": {"kind": "User", "name": member(number)}});
-            let kind = json!({"apiVersion": "fleet.azure.com/v1alpha1", "kind": "MemberCluster"});
-            api.create(MEMBERS, &with(kind, json!({"metadata": {"name": member(number)}, "spec": spec}))).await
-        };
+        let host = lab.start_host(&plane, &["--preset=hub", fleet.flag, "--allow-egress=127.0.0.1/32"])?;
+        host.until_modules_serve(fleet.hub_modules).await?;
+        let hub = Self { host, plane, fleet };
+        let mut watch = hub.plane.api.watch(&fleet.members()).await?;
         let mut until_all = async |condition| {
             let mut seen = HashSet::new();
             while seen.len() < members {
@@ -53,12 +82,36 @@ impl Hub {
             }
             anyhow::Ok(())
         };
-        each(members, register).await?;
+        each(members, async |number| hub.register(number, 60).await).await?;
         until_all("ReadyToJoin").await?;
-        each(members, async |number| send_heartbeat(api, number, 0).await).await?;
+        each(members, async |number| hub.send_heartbeat(number, 0).await).await?;
         until_all("Joined").await?;
-        host.until_still().await?;
-        Ok(Self { host, plane })
+        hub.host.until_still().await?;
+        Ok(hub)
+    }
+
+    /// The current API has no `state`, and its server drops that field.
+    pub async fn register(&self, number: usize, heartbeat_seconds: u16) -> Result<()> {
+        let identity = json!({"kind": "User", "name": member(number)});
+        let spec = json!({"state": "Join", "identity": identity, "heartbeatPeriodSeconds": heartbeat_seconds});
+        let object = json!({"apiVersion": self.fleet.members, "kind": "MemberCluster", "metadata": {"name": member(number)}, "spec": spec});
+        self.plane.api.create(&self.fleet.members(), &object).await
+    }
+
+    pub async fn send_heartbeat(&self, number: usize, second: usize) -> Result<()> {
+        let conditions = [("Joined", "InternalMemberClusterJoined"), ("Healthy", "InternalMemberClusterHealthy")]
+            .map(|(name, reason)| condition(name, reason, &time(0)));
+        // The scheduler passes over a member whose heartbeat is old.
+        let sent =
+            humantime::format_rfc3339_seconds(SystemTime::now() + Duration::from_secs(second as u64)).to_string();
+        let resources = json!({"cpu": "64", "memory": "256Gi"});
+        let status = json!({
+            "agentStatus": [{"type": "MemberAgent", "conditions": conditions, "lastReceivedHeartbeat": sent}],
+            "resourceUsage": {"capacity": resources, "allocatable": resources, "observationTime": time(second)},
+        });
+        let (name, group) = (member(number), self.fleet.members);
+        let path = format!("/apis/{group}/namespaces/{}/internalmemberclusters/{name}/status", namespace_of(&name));
+        self.plane.api.brief().patch(&path, &json!({"status": status})).await
     }
 
     /// What the placement of that number selects.
@@ -75,16 +128,16 @@ impl Hub {
         Ok(())
     }
 
-    pub async fn place(&self, number: usize, policy: Value) -> Result<()> {
+    pub async fn place(&self, number: usize, spec: Value) -> Result<()> {
         let name = format!("app-{number}");
         let selector = json!({"group": "", "version": "v1", "kind": "Namespace", "name": name});
         let placement = json!({
-            "apiVersion": "fleet.azure.com/v1alpha1",
+            "apiVersion": self.fleet.placements,
             "kind": "ClusterResourcePlacement",
             "metadata": {"name": name},
-            "spec": {"resourceSelectors": [selector], "policy": policy},
+            "spec": with(spec, json!({"resourceSelectors": [selector]})),
         });
-        self.plane.api.create(PLACEMENTS, &placement).await
+        self.plane.api.create(&self.fleet.placements(), &placement).await
     }
 }
 
@@ -100,19 +153,6 @@ fn condition(name: &str, reason: &str, since: &str) -> Value {
 fn time(seconds: usize) -> String {
     let start = SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600);
     humantime::format_rfc3339_seconds(start + Duration::from_secs(seconds as u64)).to_string()
-}
-
-pub async fn send_heartbeat(api: &Api, number: usize, second: usize) -> Result<()> {
-    let conditions = [("Joined", "InternalMemberClusterJoined"), ("Healthy", "InternalMemberClusterHealthy")]
-        .map(|(name, reason)| condition(name, reason, &time(0)));
-    let resources = json!({"cpu": "64", "memory": "256Gi"});
-    let status = json!({
-        "agentStatus": [{"type": "MemberAgent", "conditions": conditions, "lastReceivedHeartbeat": time(second)}],
-        "resourceUsage": {"capacity": resources, "allocatable": resources, "observationTime": time(second)},
-    });
-    let (name, group) = (member(number), "/apis/fleet.azure.com/v1alpha1");
-    let path = format!("{group}/namespaces/{}/internalmemberclusters/{name}/status", namespace_of(&name));
-    api.brief().patch(&path, &json!({"status": status})).await
 }
 
 /// With a condition for each manifest. `second` keeps members' reports from being equal, which a cache could share.

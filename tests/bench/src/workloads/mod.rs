@@ -7,6 +7,7 @@ mod ring;
 mod services;
 mod settings;
 mod swap;
+mod tracking;
 
 use std::fmt::Debug;
 
@@ -25,6 +26,8 @@ pub enum Workload {
     Swap,
     Placements,
     Heartbeats,
+    Scheduling,
+    Tracking,
     Services,
     Admission,
 }
@@ -37,7 +40,9 @@ impl Workload {
             Self::Reconcile => reconcile::run(lab).await,
             Self::Swap => swap::run(lab).await,
             Self::Placements => placements::run(lab).await,
-            Self::Heartbeats => heartbeats::run(lab).await,
+            Self::Heartbeats => heartbeats::run(lab, &heartbeats::NAMED).await,
+            Self::Scheduling => heartbeats::run(lab, &heartbeats::SCHEDULED).await,
+            Self::Tracking => tracking::run(lab).await,
             Self::Services => services::run(lab).await,
             Self::Admission => admission::run(lab).await,
         }

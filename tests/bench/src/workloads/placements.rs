@@ -11,7 +11,7 @@ use super::{Each, a_tenth, growth, in_turn};
 use crate::api::{Api, Watch, each, is_true, name, text};
 use crate::figure::{Comparison, Figure, Target};
 use crate::lab::Lab;
-use crate::members::{self, Hub, OBJECTS_IN_A_PLACEMENT, PLACEMENTS, WORKS, member, namespace_of, works_in};
+use crate::members::{self, Hub, OBJECTS_IN_A_PLACEMENT, V1ALPHA1, WORKS, member, namespace_of, works_in};
 
 /// As many as a host sends to one cluster.
 const WRITES_AT_ONCE: usize = 64;
@@ -68,11 +68,11 @@ async fn by_the_host(lab: &Lab, members: usize, placements: usize) -> Result<(Ru
     let hub = Hub::start(lab, "placements", members).await?;
     let (api, host) = (&hub.plane.api, &hub.host);
     each(placements, async |number| hub.create_application(number).await).await?;
-    let (new_works, mut statuses) = (api.brief().watch(WORKS).await?, api.watch(PLACEMENTS).await?);
+    let (new_works, mut statuses) = (api.brief().watch(WORKS).await?, api.watch(&V1ALPHA1.placements()).await?);
     host.until_still().await?;
 
     let (cpu, megabytes, began) = (host.cpu_seconds()?, host.resident_megabytes()?, Instant::now());
-    let placing = each(placements, async |number| hub.place(number, json!({})).await);
+    let placing = each(placements, async |number| hub.place(number, json!({"policy": {}})).await);
     tokio::try_join!(placing, report_all(api, new_works, members * placements))?;
     let mut applied = HashSet::new();
     statuses
