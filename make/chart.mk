@@ -10,7 +10,7 @@ manifests: build test-tools
 	python3 scripts/generate_deploy.py $(CARGO_TARGET_DIR)/debug/wasmfleet
 
 lint-chart: test-tools
-	@set -ex; for values in role=engine role=hub role=member,member.name=eu-1; do \
+	@set -ex; for values in role=engine role=hub role=hub,fleetAPI=v1beta1 role=member,member.name=eu-1; do \
 		$(TOOLS)/test-tools/bin/helm lint --strict --quiet deploy/chart --set $$values; done
 
 kustomize:

@@ -108,3 +108,46 @@ async fn an_adopted_namespace_and_an_object_that_was_only_compared_outlive_their
             .await;
     }
 }
+
+#[tokio::test]
+async fn comparing_what_an_earlier_placement_left_does_not_make_it_the_new_ones_to_delete() {
+    let fleet = Fleet::shared().await;
+    let (hub, earlier) = (&fleet.hub, fleet.placement(Scope::Cluster, "audited").await);
+    earlier.put("c", "1").await;
+    earlier
+        .create(json!({"policy": fixed(&["a"]), "strategy": {"deleteStrategy": {"propagationPolicy": "Abandon"}}}))
+        .await;
+    earlier.until_complete(0).await;
+    let uid = fleet.a.uid(CONFIG_MAP, "audited/c").await;
+    earlier.delete().await;
+    hub.until_gone(PLACEMENT, "audited").await;
+    for (name, take_over) in [("audited", "Never"), ("auditor", "Always")] {
+        let audit = Placement { hub: hub.clone(), scope: Scope::Cluster, name: name.into() };
+        let strategy = json!({"applyStrategy": {"type": "ReportDiff", "whenToTakeOver": take_over}});
+        audit.create(json!({"policy": fixed(&["a"]), "strategy": strategy, "resourceSelectors": [by_name(NAMESPACE, "audited")]})).await;
+        audit.until("DiffReported=True", "").await;
+        audit.delete().await;
+        hub.until_gone(WORK, &audit.work("a", "work")).await;
+        assert!(fleet.a.is_intact(CONFIG_MAP, "audited/c", &uid).await, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_members_own_object_is_not_recreated_when_the_hubs_is() {
+    let fleet = Fleet::shared().await;
+    let (hub, a, placement) = (&fleet.hub, &fleet.a, fleet.placement(Scope::Cluster, "original").await);
+    a.namespace("original").await;
+    a.create(DEPLOYMENT, "original/web", deployment("original/theirs")).await;
+    let uid = a.uid(DEPLOYMENT, "original/web").await;
+    hub.create(DEPLOYMENT, "original/web", deployment("original/web")).await;
+    placement.create(json!({"policy": fixed(&["a"])})).await;
+    placement.until("Applied=False", "field is immutable").await;
+    // The Work is edited, so that it never lacks the manifest.
+    let work = placement.work("a", "work");
+    let origins = hub.get(WORK, &work).await["metadata"]["annotations"]["wasmfleet.dev/origins"].take();
+    let change =
+        json!({"workload": {"manifests": [NAMESPACE.object("original", json!({})), deployment("original/web")]}});
+    hub.patch(WORK, &work, json!({"metadata": {"annotations": {"wasmfleet.dev/origins": text(&origins).replace('=', "=new")}}, "spec": change})).await;
+    hub.until_condition(WORK, &work, "Applied=False").await;
+    assert!(a.is_intact(DEPLOYMENT, "original/web", &uid).await);
+}

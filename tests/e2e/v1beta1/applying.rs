@@ -201,3 +201,18 @@ async fn a_field_that_the_member_lacks_fails_until_its_crd_has_it() {
     fleet.a.patch(CRD, "widgets.strict.test", widget_crd("strict.test", &["old", "new"])).await;
     fleet.a.until(WIDGET, "strict/w", json!({"spec": {"new": "2"}})).await;
 }
+
+#[tokio::test]
+async fn an_expired_job_does_not_run_again_but_does_under_another_name() {
+    let fleet = Fleet::shared().await;
+    let work = fleet.work("expiring").await;
+    let job = |name| {
+        let mut job = crate::support::fleet::job(&work.inside(name), "job:1");
+        job["spec"]["ttlSecondsAfterFinished"] = json!(0);
+        job
+    };
+    work.apply(&[job("first")]).await;
+    fleet.a.delete(JOB, "expiring/first").await;
+    work.apply(&[job("first"), job("second")]).await;
+    assert_eq!(fleet.a.list(JOB, Some("expiring")).await.iter().map(key_of).collect::<Vec<_>>(), ["expiring/second"]);
+}

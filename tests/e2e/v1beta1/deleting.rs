@@ -190,3 +190,18 @@ async fn the_crds_that_own_workloads_are_guarded() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_missing_policy_does_not_release_the_hold_on_a_mistyped_member() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "still-held").await;
+    placement.create(json!({"policy": fixed(&["a", "b"])})).await;
+    placement.until_complete(0).await;
+    placement.edit(json!({"policy": fixed(&["a", "b-"])})).await;
+    placement.until("Scheduled=False", "nothing is removed from b").await;
+    for (required, cause) in [("absent", "the required policy absent"), ("", "nothing is removed from b.")] {
+        fleet.hub.annotate(PLACEMENT, "still-held", "wasmfleet.dev/required-policies", required).await;
+        placement.until("Scheduled=False", cause).await;
+    }
+    assert_eq!(placement.binding("b").await["spec"]["state"], "Bound");
+}

@@ -163,6 +163,13 @@ async fn quick_edits_share_one_snapshot_whose_deadline_survives_a_restart() {
     assert!(
         seconds(&hub.get(SNAPSHOT, "paced-1-snapshot").await["metadata"]["creationTimestamp"]) >= seconds(&noted) + 5
     );
+
+    // An edit of the placement itself waits for nothing, or a member that it adds would get what it drops.
+    hub.configure("fleet-placement", json!({"resourceChangesCollectionDuration": "60s"})).await;
+    let alone =
+        json!({"group": "", "version": "v1", "kind": "Namespace", "name": "paced", "selectionScope": "NamespaceOnly"});
+    placement.edit(json!({"resourceSelectors": [alone]})).await;
+    assert_eq!(placement.until("Scheduled=True", "").await["status"]["observedResourceIndex"], "2");
 }
 
 #[tokio::test]

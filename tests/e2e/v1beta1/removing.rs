@@ -125,3 +125,17 @@ async fn an_object_whose_host_was_killed_just_after_making_it_is_removed() {
     fleet.start_member().await;
     member.until_gone(CONFIG_MAP, "killed/c").await;
 }
+
+#[tokio::test]
+async fn a_work_is_not_available_while_its_record_is_being_deleted() {
+    let fleet = Fleet::shared().await;
+    let (a, work) = (&fleet.a, fleet.work("unrecorded").await);
+    work.apply(&[work.config_map("c", json!({}))]).await;
+    a.patch(APPLIED_WORK, "unrecorded", json!({"metadata": {"finalizers": ["tests/hold"]}})).await;
+    a.delete(APPLIED_WORK, "unrecorded").await;
+    let blocked =
+        fleet.hub.until_message(WORK, &work.key, "Applied=False", "the AppliedWork is still being deleted").await;
+    assert_eq!(condition(&blocked["status"], "Available"), &Value::Null);
+    a.patch(APPLIED_WORK, "unrecorded", json!({"metadata": {"finalizers": null}})).await;
+    work.until("Available=True").await;
+}

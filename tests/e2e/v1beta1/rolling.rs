@@ -49,6 +49,18 @@ async fn a_bad_image_stops_at_one_member_and_its_repair_goes_there_first() {
             .await;
         assert_eq!(images(&fleet, &placement).await, ["app:2-fails", "app:1", "app:1"]);
 
+        // A member that is applying its objects in another way has not failed.
+        placement.edit(json!({"strategy": {"applyStrategy": {"whenToApply": "IfNotDrifted"}}})).await;
+        for member in ["b", "c"] {
+            let is_reported = |binding: &Value| {
+                binding["metadata"]["generation"] != 2
+                    && condition(&binding["status"], "Available")["observedGeneration"]
+                        == binding["metadata"]["generation"]
+            };
+            until("a report under the new strategy", async || placement.binding(member).await, is_reported).await;
+        }
+        assert_eq!(images(&fleet, &placement).await, ["app:2-fails", "app:1", "app:1"]);
+
         set_image(&placement, "app:3").await;
         placement.until_complete(2).await;
         assert_eq!(images(&fleet, &placement).await, ["app:3"; 3]);

@@ -85,7 +85,7 @@ async fn bad_input_names_its_cause_and_what_is_placed_stays() {
             (json!({"resourceSelectors": [by_name(Kind("v1", "Namespce", ""), "x")]}), selection, "Namespce"),
             (json!({"policy": {"clusterNames": null}}), policy, "PickFixed needs clusterNames"),
             (json!({"policy": {"numberOfClusters": 1}}), policy, "takes no numberOfClusters"),
-            (json!({"strategy": {"rollingUpdate": {"maxUnavailable": "1"}}}), "RolloutStarted=True", "without quotes"),
+            (json!({"strategy": {"rollingUpdate": {"maxUnavailable": "1"}}}), "Available=True", "without quotes"),
         ] {
             placement.edit(spec).await;
             placement.until(stage, cause).await;

@@ -6,7 +6,7 @@ use wasmfleet_sdk::Result;
 use crate::json::{annotation, text};
 use crate::member::update::ApplyAction;
 use crate::work::WorkId;
-use crate::{FleetApi, jobs};
+use crate::{FleetApi, ResourceId, jobs};
 
 pub struct Outcome {
     pub id: WorkId,
@@ -25,7 +25,9 @@ impl Applied {
     }
 }
 
-/// The manifest hash, if this is a Job that the member removes when it has finished.
+/// What stands for this run of it, if this is a Job that the member removes when it has finished.
 pub fn expiring(object: &Value, fleet: &FleetApi) -> Option<String> {
-    if jobs::expires(object) { annotation(object, fleet.hash_annotation).map(Into::into) } else { None }
+    let hash = annotation(object, fleet.hash_annotation).filter(|_| jobs::expires(object))?;
+    // The current API's hash leaves out the name and the namespace.
+    Some(if fleet.owns_exclusively { format!("{}-{hash}", ResourceId::of(object).fingerprint()) } else { hash.into() })
 }

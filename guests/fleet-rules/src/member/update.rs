@@ -6,8 +6,8 @@ use wasmfleet_sdk::{Api, Context, Error, ObjectMeta, Result, Write, log};
 use super::merge_keys::Field;
 use super::{conflicts, containment, data, hub_fields, last_applied, own_fields, patch};
 use crate::annotations::KEPT_FOR;
-use crate::json::{items, members, remove};
-use crate::{FleetApi, ResourceId};
+use crate::json::{annotation, items, members, remove};
+use crate::{FleetApi, ResourceId, V1ALPHA1, V1BETA1};
 
 pub const HEADLESSNESS_IS_FIXED: &str = "a Service cannot be made headless, or be given an address, once it exists";
 
@@ -180,7 +180,14 @@ pub(super) fn recreate_or_fail(
     refusal: Error,
 ) -> Result<(ApplyAction, Value)> {
     let id = ResourceId::of(live);
-    if !is_recreated || data::is_storage(&id) || containment::is_container(&id) || data::owns_a_claim(&id, live)? {
+    // One that was adopted and never applied is still the member's own.
+    let was_applied = [V1ALPHA1, V1BETA1].iter().any(|fleet| annotation(live, fleet.hash_annotation).is_some());
+    if !is_recreated
+        || !was_applied
+        || data::is_storage(&id)
+        || containment::is_container(&id)
+        || data::owns_a_claim(&id, live)?
+    {
         return Err(refusal);
     }
     Ok((ApplyAction::Created, recreate(api, live, replacement)?))

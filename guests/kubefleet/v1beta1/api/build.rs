@@ -1,4 +1,4 @@
-//! Expands the files in crds/ into one CustomResourceDefinition for each kind.
+//! Expands the files in schemas/ into one CustomResourceDefinition for each kind.
 //!
 //! The kinds share most of their schemas, and every version of a kind has the same one. The files are read as a single
 //! YAML document, so that each can use the anchors of those before it.
@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 const FILES: [&str; 6] = ["common", "members", "policies", "placements", "snapshots", "works"];
 
 fn main() {
-    println!("cargo::rerun-if-changed=crds");
-    let text = FILES.map(|name| fs::read_to_string(format!("crds/{name}.yaml")).expect("the file is there")).concat();
+    println!("cargo::rerun-if-changed=schemas");
+    let text =
+        FILES.map(|name| fs::read_to_string(format!("schemas/{name}.yaml")).expect("the file is there")).concat();
     let document: Value = serde_saphyr::from_str(&text).unwrap_or_else(|error| panic!("{error}"));
     let out = env::var("OUT_DIR").expect("cargo sets it");
     for (kind, entry) in document.as_object().into_iter().flatten() {

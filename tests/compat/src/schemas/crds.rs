@@ -10,7 +10,8 @@ use crate::releases::{assert_caught, assert_kept, document, entries, objects, re
 use wasmfleet_engine::crd_incompatibility;
 
 fn current() -> Vec<Value> {
-    ["guests", "host"].iter().flat_map(|folder| crds_below(&repository().join(folder))).collect()
+    let generated = fleet_v1beta1::crds::all().map(|crd| serde_json::from_str(crd).unwrap());
+    ["guests", "host"].iter().flat_map(|folder| crds_below(&repository().join(folder))).chain(generated).collect()
 }
 
 fn crds_below(folder: &Path) -> Vec<Value> {

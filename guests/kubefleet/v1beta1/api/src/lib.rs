@@ -42,4 +42,9 @@ pub mod crds {
     pub const ENVELOPES: [&str; 2] = [crd!("ClusterResourceEnvelope"), crd!("ResourceEnvelope")];
     pub const WORK: &str = crd!("Work");
     pub const APPLIED_WORK: &str = crd!("AppliedWork");
+
+    pub fn all() -> impl Iterator<Item = &'static str> {
+        let single = [MEMBER_CLUSTER, INTERNAL_MEMBER_CLUSTER, CLUSTER_PROFILE, PLACEMENT_STATUS, WORK, APPLIED_WORK];
+        [PLACEMENTS, POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS, BINDINGS, ENVELOPES].into_iter().flatten().chain(single)
+    }
 }

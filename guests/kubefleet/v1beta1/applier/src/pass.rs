@@ -102,7 +102,9 @@ impl<'a> Pass<'a> {
         let is_generated = work.metadata.label(keys::BINDING).is_some();
         let is_safe =
             || Ok(!is_generated || restored::is_taken_up(self.applier, &work.metadata, &GENERATORS, "labels")?);
-        inventory.claim_inherited(self.items.iter().map(|item| &item.id), is_safe)?;
+        if !work.spec.apply_strategy.only_reports() {
+            inventory.claim_inherited(self.items.iter().map(|item| &item.id), is_safe)?;
+        }
         inventory.record_ahead(work.head(), owned.iter())?;
         inventory.record_adopted(adopted.iter())?;
 

@@ -66,7 +66,11 @@ impl Takeover<'_> {
         owners.push(self.ours.clone());
         let mut metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "ownerReferences": owners});
         if annotation(live, KEPT_FOR).is_some() {
-            metadata["annotations"] = json!({KEPT_FOR: null});
+            metadata["annotations"][KEPT_FOR] = Value::Null;
+        }
+        // An earlier placement's hash would make it pass for applied by this one, which may then delete it.
+        if strategy.only_reports() && !is_handed_over && annotation(live, V1BETA1.hash_annotation).is_some() {
+            metadata["annotations"][V1BETA1.hash_annotation] = Value::Null;
         }
         Ok(Some(compare::live_api(&id.object()).merge_patch(&id.name, &json!({"metadata": metadata}))))
     }

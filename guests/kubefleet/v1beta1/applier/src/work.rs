@@ -70,7 +70,8 @@ pub fn reconcile(applier: Applier, request: Request<Work>) -> Result<Next> {
             }
             sharing::take_request(applier.fleet, work.metadata.name())?;
             // The inventory is opened before the finalizer is added, so that every Work with the finalizer has one.
-            let inventory = Inventory::open(applier.fleet, work.head())?;
+            let inventory =
+                Inventory::open(applier.fleet, work.head()).or_else(|error| blocked(applier, &work, error))?;
             works.add_finalizer(&mut work.metadata, finalizer)?;
             process(applier, &work, inventory, memo)
         }
@@ -84,7 +85,7 @@ fn process(applier: Applier, work: &Work, mut inventory: Inventory, before: Memo
     let mut memo = Memo::default();
     let mut pass = Pass::read(applier, work, &comparer);
     let wait = if pass.needs_polling { POLL.min(applier.resync_period) } else { applier.resync_period };
-    pass.claim(&mut inventory)?;
+    pass.claim(&mut inventory).or_else(|error| blocked(applier, work, error))?;
     let (findings, pruned) = if work.spec.apply_strategy.only_reports() {
         (pass.compare(), Ok(Vec::new()))
     } else {
@@ -106,6 +107,19 @@ fn process(applier: Applier, work: &Work, mut inventory: Inventory, before: Memo
     let status = status::next(work, &findings, &pruned, &Stamp::of(&work.metadata), applier.resync_period);
     report(applier, work, &status)?;
     Error::gather(errors).map(|()| Next::after(wait).with_memo(json!(memo)))
+}
+
+/// Fails with `error`. If a retry is unlikely to help, it first takes back what the status claims.
+fn blocked<T>(applier: Applier, work: &Work, error: Error) -> Result<T> {
+    let is_refused = matches!(error.code(), Some(400 | 403 | 422)) || error.is_from_policy();
+    // A first report would make the Work pass for the one that has delivered an AppliedWork's objects.
+    if error.from_host().is_none() || (is_refused && !work.status.conditions.is_empty()) {
+        let status = status::blocked(work, &error, &Stamp::of(&work.metadata));
+        if status != work.status {
+            applier.write_status(&work.metadata, &status)?;
+        }
+    }
+    Err(error)
 }
 
 /// Returns the warnings about what stays on purpose.

@@ -19,7 +19,7 @@ pub struct Config {
 }
 
 /// How long a change waits for its resource snapshot.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Pacing {
     /// Counted from the last snapshot.
     pub minimum_interval: Duration,

@@ -42,6 +42,11 @@ impl<'a> PolicySnapshots<'a> {
         }
     }
 
+    /// Whether the placement's spec has changed since it was last acted on.
+    pub fn is_edited(&self) -> bool {
+        self.latest.as_ref().map(PolicySnapshot::placement_generation) != self.placement.metadata.generation
+    }
+
     /// Whether the scheduler keeps a member because of the present mistakes, or has yet to say.
     pub fn may_hold_members(&self) -> bool {
         let verdict = self.latest.as_ref().and_then(|latest| latest.verdict(&self.placement.metadata));

@@ -15,7 +15,7 @@ use fleet_v1beta1::{MAX_OBJECT_BYTES, encoded_len, keys};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{Api, Error, HostError, MetaExt, Next, Request, Result, log};
 
-use crate::config::Config;
+use crate::config::{Config, Pacing};
 use crate::draft::Draft;
 use crate::history::History;
 use crate::policy_snapshots::PolicySnapshots;
@@ -124,6 +124,11 @@ fn select(config: &Config, placement: &Placement, authors: &Authors) -> Result<S
     );
     notices.extend(selection.warnings.iter().map(|text| ("NotLookedAt", text.clone())));
     notices.extend(draft.notices());
+    // An edit's objects are frozen at once and before its policy, or a member that it adds would get what it drops.
+    let pacing = if policies.is_edited() { Pacing::default() } else { config.pacing };
+    let confirm = || departures.confirm_placement().and_then(|()| draft.confirm_namespaces(placement));
+    let current =
+        (!placement.spec.strategy.is_external()).then(|| resources.ensure(&encoded, pacing, confirm)).transpose()?;
     let mut selected = Selected {
         policy: policies.ensure(&accepted, mistakes)?,
         index: None,
@@ -132,14 +137,7 @@ fn select(config: &Config, placement: &Placement, authors: &Authors) -> Result<S
         notices,
         next: Error::gather(draft.unconfirmed.clone()).map(|()| if selection.needs_polling { POLL } else { RESYNC }),
     };
-    if placement.spec.strategy.is_external() {
-        return Ok(selected);
-    }
-
-    let current = resources.ensure(&encoded, config.pacing, || {
-        departures.confirm_placement()?;
-        draft.confirm_namespaces(placement)
-    })?;
+    let Some(current) = current else { return Ok(selected) };
     if let Some(due) = current.next_due {
         selected.notices.push(("", format!("a change waits for the next snapshot, at {due}")));
         let wait = Duration::try_from(due.duration_since(wasmfleet_sdk::now_precisely())).unwrap_or_default();

@@ -57,6 +57,8 @@ struct Wanted {
 /// member that the same edit drops.
 fn wanted(placement: &Placement) -> Result<Option<Wanted>> {
     let metadata = &placement.metadata;
+    // An edit's policy snapshot is written last, so the resource snapshots are then at least as new.
+    let policy = PolicySnapshot::latest(&PolicySnapshot::api(metadata), metadata)?;
     let parts = RESOURCE_SNAPSHOTS
         .api::<Value>(metadata)
         .wake_on(&["/metadata/labels"])
@@ -65,7 +67,6 @@ fn wanted(placement: &Placement) -> Result<Option<Wanted>> {
     let [Head { metadata: master }] = masters[..] else { return Ok(None) };
     let is_whole =
         snapshot::part_names(master).iter().all(|name| parts.iter().any(|part| part.metadata.name() == name));
-    let policy = PolicySnapshot::latest(&PolicySnapshot::api(metadata), metadata)?;
     let policy =
         policy.filter(|policy| is_whole && policy.verdict(metadata).is_some() && policy.policy().validate().is_ok());
     Ok(policy.map(|policy| Wanted { policy, resources: master.name().into() }))
@@ -101,8 +102,10 @@ fn step(placement: &Placement, wanted: &Wanted, bindings: &[Binding], are_live: 
         if !are_live {
             return Ok(Step::NeedsLiveBindings);
         }
-        if !plan.delete.is_empty() {
-            confirm_placement(placement.kind(), &placement.metadata)?;
+        match confirm_placement(placement.kind(), &placement.metadata) {
+            // The edit that the cache has yet to show triggers another reconcile.
+            Err(outdated) if outdated.from_host().is_none() => return Ok(Step::Done(None)),
+            confirmed => confirmed?,
         }
     }
     writes::carry_out(placement, &plan, &wanted.resources, bounds)?;

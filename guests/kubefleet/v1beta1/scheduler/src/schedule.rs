@@ -62,7 +62,11 @@ pub fn reconcile(required_policies: &[String], request: Request<Placement>) -> R
         // No binding is changed, so what is placed stays.
         Err(error) if error.is_terminal() || error.is_from_policy() => {
             let decisions = snapshot.decisions().iter().filter(|decision| decision.selected).cloned().collect();
-            let reported = report(&snapshot, Verdict { is_fulfilled: false, message: error.to_string(), decisions });
+            // A verdict without these words would have the mistakes accepted, although they may hold a member.
+            let hold =
+                snapshot.metadata.annotation(keys::MISTAKES).map(|it| format!(". Also {it}, {HELD_WORDS} any member"));
+            let message = format!("{error}{}", hold.unwrap_or_default());
+            let reported = report(&snapshot, Verdict { is_fulfilled: false, message, decisions });
             if error.is_terminal() || policies::is_denial(&error) { reported } else { Err(error) }
         }
         Err(error) => Err(error),

@@ -12,11 +12,13 @@ use fleet_v1beta1::stage::{APPLIED, AVAILABLE, DIFF_REPORTED, WORK_NOT_TRACKABLE
 use fleet_v1beta1::work::{ManifestCondition, Work, WorkStatus};
 use fleet_v1beta1::{MAX_OBJECT_BYTES, encoded_len};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{Condition, Result};
+use wasmfleet_sdk::{Condition, Error, Result};
 
 use crate::availability::{self, Availability};
 use crate::finding::{Finding, Reason};
 
+const NOT_APPLIED: &str = "SomeManifestsAreNotApplied";
+const NOT_COMPARED: &str = "SomeManifestsHaveNotReportedDiff";
 const NOT_TRACKABLE: &str = "NotTrackable";
 /// Failure messages get this much each, and share some more.
 const MESSAGE_BYTES_EACH: usize = 100;
@@ -99,6 +101,20 @@ pub fn next(
     WorkStatus { conditions: conditions.all, manifest_conditions: entries }
 }
 
+/// For a Work whose AppliedWork cannot be written, so that none of its manifests is looked at.
+pub fn blocked(work: &Work, cause: &Error, stamp: &Stamp) -> WorkStatus {
+    let mut conditions = Conditions {
+        before: &work.status.conditions,
+        stamp: stamp.clone(),
+        max_message_bytes: MAX_SUMMARY_BYTES,
+        all: Vec::new(),
+    };
+    let (stage, reason) =
+        if work.spec.apply_strategy.only_reports() { (DIFF_REPORTED, NOT_COMPARED) } else { (APPLIED, NOT_APPLIED) };
+    conditions.add(stage, false, reason, &cause.to_string());
+    WorkStatus { conditions: conditions.all, ..work.status.clone() }
+}
+
 fn judge(finding: &Finding, only_reports: bool, conditions: &mut Conditions) {
     let (reason, message) = (finding.verdict.reason, &finding.verdict.message);
     if only_reports {
@@ -127,14 +143,14 @@ fn summarise(
     };
     if only_reports {
         let (holds, message) = count(DIFF_REPORTED, "compared");
-        let reason = if holds { "AllManifestsDiffReported" } else { "SomeManifestsHaveNotReportedDiff" };
+        let reason = if holds { "AllManifestsDiffReported" } else { NOT_COMPARED };
         return conditions.add(DIFF_REPORTED, holds, reason, &message);
     }
     let (holds, message) = match (count(APPLIED, "applied"), pruned) {
         ((holds, message), Ok(warnings)) => (holds, messages::with_warnings(&message, warnings)),
         ((_, message), Err(error)) => (false, format!("{message}, but {error}")),
     };
-    conditions.add(APPLIED, holds, if holds { "AllManifestsApplied" } else { "SomeManifestsAreNotApplied" }, &message);
+    conditions.add(APPLIED, holds, if holds { "AllManifestsApplied" } else { NOT_APPLIED }, &message);
     if holds {
         let (holds, message) = count(AVAILABLE, "available");
         let reason = match holds {

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::stage::{
-    self, APPLIED, AVAILABLE, BINDING_NOT_TRACKABLE, DIFF_REPORTED, OVERRIDDEN, WORK_NOT_TRACKABLE, WORK_SYNCHRONIZED,
+    self, APPLIED, AVAILABLE, BINDING_NOT_TRACKABLE, DIFF_REPORTED, OVERRIDDEN, ROLLOUT_STARTED, WORK_NOT_TRACKABLE,
+    WORK_SYNCHRONIZED,
 };
 use fleet_v1beta1::strategy::Bounds;
 use wasmfleet_sdk::{MetaExt, conditions};
@@ -68,6 +69,13 @@ fn is_broken(binding: &Binding) -> bool {
         || (binding.verdict(APPLIED) == Some(false) && !binding.status.troubles.failed_placements.is_empty())
 }
 
+/// One that has been waiting was sound then. It needs a failure on record, and not just a report that is pending.
+fn has_nothing_to_lose(binding: &Binding) -> bool {
+    let has_waited =
+        conditions::find(&binding.status.conditions, ROLLOUT_STARTED).is_some_and(|it| !stage::is_true(it));
+    has_failed(binding) && (!has_waited || is_broken(binding) || !binding.status.troubles.failed_placements.is_empty())
+}
+
 fn counts_as_surge(binding: &Binding) -> bool {
     let only_reports = conditions::find(&binding.status.conditions, DIFF_REPORTED)
         .is_some_and(|reported| reported.observed_generation == binding.metadata.generation);
@@ -117,7 +125,7 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
                 plan.up_to_date.push(binding);
                 continue;
             }
-            State::Bound => has_failed(binding) || take_one(&mut allowance),
+            State::Bound => has_nothing_to_lose(binding) || take_one(&mut allowance),
             State::Scheduled => take_one(&mut room),
         };
         if moves { &mut plan.update } else { &mut plan.waiting }.push(binding);

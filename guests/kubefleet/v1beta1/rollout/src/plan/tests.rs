@@ -228,3 +228,15 @@ fn no_sequence_of_events_breaks_max_unavailable_or_max_surge_and_a_good_change_a
     }
     assert!(moves > 10_000, "only {moves} moves were tried");
 }
+
+#[test]
+fn a_waiting_member_moves_past_the_bound_for_a_failure_and_not_for_a_pending_report() {
+    let mut world = World::settled(2, 0, 0);
+    world.snapshot += 1;
+    for (index, report) in [Report::Applying, Report::Refused].into_iter().enumerate() {
+        world.report(index, report);
+        let conditions = &mut world.bindings[index].status.conditions;
+        Stamp::at(world.now, 1).set(conditions, ROLLOUT_STARTED, false.into(), "Waiting", "");
+    }
+    assert_eq!(world.roll().0, [1]);
+}
