@@ -43,15 +43,15 @@ impl FleetApi {
         Ok(served)
     }
 
-    /// When a preset's modules of this API are wanted, if no flag says so. A hub that has neither API gets v1alpha1, and a
-    /// member follows its hub.
+    /// When a preset's modules of this API are wanted, if no flag says so. The hub's CRDs decide, for its
+    /// members too, and with neither API's it is v1alpha1.
     pub fn default_conditions(self, is_member: bool) -> Vec<KindCondition> {
         let condition = |api: Self, is_served| KindCondition {
             cluster: is_member.then(|| "hub".into()),
             kind: api.members(),
             is_served,
         };
-        let as_fallback = (self == Self::V1alpha1 && !is_member).then(|| condition(Self::V1beta1, false));
+        let as_fallback = (self == Self::V1alpha1).then(|| condition(Self::V1beta1, false));
         [condition(self, true)].into_iter().chain(as_fallback).collect()
     }
 }

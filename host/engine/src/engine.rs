@@ -161,6 +161,7 @@ impl Engine {
         }
         if self.host.is_leading() {
             presets.ensure_local(&Reads::untracked()).await?;
+            let _tried_again_and_logged_later = presets.ensure_remote(&Reads::untracked()).await;
         }
         let modules = self.host.module_api().await?;
         let cache = cluster.cache(modules.resource(), Scope::default(), &WatchQuota::default())?;

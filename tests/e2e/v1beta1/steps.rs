@@ -131,7 +131,39 @@ impl Placement {
         self.hub.put(CONFIG_MAP, &self.inside(name), json!({"data": {"v": value}})).await;
     }
 
+    /// Returns once the hub's cache has what these selectors are to find. A watch that lags would make the first snapshot
+    /// a partial one, and shift every index.
+    async fn until_cached(&self, selectors: &Value) {
+        let whole = json!([by_name(NAMESPACE, &self.name)]);
+        let selectors = if selectors.is_null() { &whole } else { selectors };
+        let mut expected = Vec::new();
+        for kind in
+            [CONFIG_MAP, SECRET, DEPLOYMENT, JOB, ENVELOPE, SERVICE, CLAIM].into_iter().filter(|_| *selectors == whole)
+        {
+            let objects = self.hub.list(kind, Some(&self.name)).await;
+            let names = objects
+                .iter()
+                .map(|object| text(&object["metadata"]["name"]))
+                .filter(|name| *name != "kube-root-ca.crt");
+            expected.extend(names.map(|name| json!({"kind": kind.1, "name": name})));
+        }
+        let (probe, nowhere) =
+            (format!("probe-{}", self.name), json!({"placementType": "PickN", "numberOfClusters": 0}));
+        let spec = json!({"resourceSelectors": selectors, "policy": nowhere, "strategy": {"type": "External"}});
+        self.hub.create(PLACEMENT, &probe, json!({"spec": spec})).await;
+        let has_all = |probe: &Value| {
+            let selected = items(&probe["status"]["selectedResources"]);
+            !selected.is_empty() && expected.iter().all(|wanted| selected.iter().any(|id| has(id, wanted)))
+        };
+        until("the hub's cache", async || self.hub.get(PLACEMENT, &probe).await, has_all).await;
+        self.hub.delete(PLACEMENT, &probe).await;
+        self.hub.until_gone(PLACEMENT, &probe).await;
+    }
+
     pub async fn create(&self, mut spec: Value) -> Value {
+        if spec["strategy"]["type"] != "External" {
+            self.until_cached(&spec["resourceSelectors"]).await;
+        }
         if spec["resourceSelectors"].is_null() {
             let contents = json!([CONFIG_MAP, SECRET, DEPLOYMENT, JOB, ENVELOPE].map(all_of));
             spec["resourceSelectors"] = self.pick(json!([by_name(NAMESPACE, &self.name)]), contents);

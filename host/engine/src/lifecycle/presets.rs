@@ -17,6 +17,8 @@ use crate::context::{HostContext, KindCondition, PresetModule};
 const PRESET_LABEL: &str = "wasmfleet.dev/preset";
 /// A hash of the revision that a preset wrote. If the revision has another hash, a user has edited the Module.
 const WRITTEN: &str = "wasmfleet.dev/preset-revision";
+/// A cluster that does not answer delays the start by this much.
+const ASKING_TIME: Duration = Duration::from_secs(10);
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), longest: Duration::from_secs(5) };
 
 pub(crate) struct Presets<'a> {
@@ -55,16 +57,18 @@ impl<'a> Presets<'a> {
         self.ensure(|condition| condition.cluster.is_none(), reads).await
     }
 
+    pub(crate) async fn ensure_remote(&mut self, reads: &Reads) -> Result<()> {
+        self.ensure(|condition| condition.cluster.is_some(), reads).await
+    }
+
     /// Creates the Modules that become wanted while the host leads, and all of them again when `due` says so.
     pub(crate) async fn keep(mut self, due: &Notify) -> Infallible {
         let changed = Arc::new(Notify::new());
         let (mut failures, mut reported) = (0, String::new());
         loop {
-            let reads = Reads::notifying(&changed);
-            let mut result = Ok(());
+            let (reads, mut result) = (Reads::notifying(&changed), Ok(()));
             if self.host.is_leading() {
-                result = async { self.ensure_local(&reads).await.and(self.ensure(|_| true, &reads).await) }.await;
-                result = result.and_then(|()| self.check_none_waits());
+                result = self.ensure_local(&reads).await.and(self.ensure_remote(&reads).await);
             }
             let cause = result.err().map(|error| format!("{error:#}")).unwrap_or_default();
             if !cause.is_empty() && cause != reported {
@@ -81,25 +85,6 @@ impl<'a> Presets<'a> {
                 () = BACKOFF.wait(failures), if failures > 0 => {}
             }
         }
-    }
-
-    /// Fails for a preset that has no Module at all, since nothing else would tell why.
-    fn check_none_waits(&self) -> Result<()> {
-        for Entry { module: PresetModule { preset, .. }, .. } in &self.entries {
-            let own = || self.entries.iter().filter(|entry| entry.module.preset == *preset);
-            if own().all(|entry| !entry.is_ensured) {
-                let mut awaited: Vec<_> = own().flat_map(|entry| &entry.module.when).collect();
-                awaited.dedup();
-                let words = |it: &&KindCondition| {
-                    format!("{} to serve {}", it.cluster.as_deref().unwrap_or("this cluster"), it.kind)
-                };
-                anyhow::bail!(
-                    "the {preset} preset waits for {}",
-                    awaited.iter().map(words).collect::<Vec<_>>().join(", or for ")
-                );
-            }
-        }
-        Ok(())
     }
 
     async fn ensure(&mut self, may_ask: impl Fn(&KindCondition) -> bool, reads: &Reads) -> Result<()> {
@@ -138,10 +123,11 @@ impl Entry<'_> {
 async fn holds(host: &HostContext, condition: &KindCondition, reads: &Reads) -> Result<bool> {
     let KindCondition { cluster, kind, is_served } = condition;
     let cluster = host.clusters.get(cluster.as_deref())?;
-    match cluster.resolve(kind, Some(reads)).await {
+    let unknown = || format!("cannot tell whether {} serves {kind}", cluster.name());
+    match tokio::time::timeout(ASKING_TIME, cluster.resolve(kind, Some(reads))).await.with_context(unknown)? {
         Ok(_) => Ok(*is_served),
         Err(Error::UnknownKind(_)) => Ok(!is_served),
-        Err(error) => Err(error).with_context(|| format!("cannot tell whether {} serves {kind}", cluster.name())),
+        Err(error) => Err(error).with_context(unknown),
     }
 }
 

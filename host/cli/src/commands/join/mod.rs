@@ -86,9 +86,8 @@ pub struct Args {
 pub async fn run(mut args: Args) -> Result<()> {
     if let Some(side) = args.dry_run {
         // A dry run also works with no hub at hand.
-        if let Side::Hub = side
-            && !tokio::time::timeout(DRY_RUN_TIMEOUT, args.follow_hub()).await.is_ok_and(|asked| asked.is_ok())
-        {
+        let _or_no_hub = tokio::time::timeout(DRY_RUN_TIMEOUT, args.follow_hub()).await;
+        if args.fleet_api.is_empty() && matches!(side, Side::Hub) {
             eprintln!("note: no hub says which API it serves, so this is v1alpha1; --fleet-api gives another");
             args.fleet_api = vec![FleetApi::V1alpha1];
         }
@@ -116,6 +115,7 @@ pub async fn register(args: &Args) -> Result<()> {
 
     // Both clusters are checked before either is changed.
     member.objects("v1", "Namespace", None).await.context("the member")?;
+    ensure!(!args.fleet_api.is_empty(), no_hub("MemberCluster"));
     let server = Server::of(&args.member(), args.member_server.as_ref()).await?;
     for record in records(args, &server)? {
         let kind = record["kind"].as_str().unwrap_or_default();
@@ -153,7 +153,7 @@ impl Args {
         if self.fleet_api.is_empty() {
             self.fleet_api = FleetApi::served_by(&self.target.connect()).await.context("the hub")?;
         }
-        if self.fleet_api.is_empty() { Err(no_hub("MemberCluster")) } else { Ok(()) }
+        Ok(())
     }
 
     fn member(&self) -> Target {
