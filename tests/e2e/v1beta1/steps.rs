@@ -192,7 +192,7 @@ impl Placement {
     pub async fn until_complete(&self, index: usize) -> Value {
         let is_complete = |placement: &Value| {
             let holds = json!({"status": "True", "observedGeneration": placement["metadata"]["generation"]});
-            placement["status"]["observedResourceIndex"] == index.to_string()
+            text(&placement["status"]["observedResourceIndex"]).parse() == Ok(index)
                 && has(condition(&placement["status"], &format!("{}Available", self.kind().1)), &holds)
         };
         until(&format!("{} to be complete at {index}", self.name), async || self.get().await, is_complete).await
