@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use wasmfleet_sdk::Result;
 
 use crate::go_json::fingerprint;
 
@@ -53,15 +52,6 @@ impl<T: Clone + Serialize + DeserializeOwned> Answers<T> {
 
     pub fn put(&self, inputs: &Value, answer: T) {
         self.used.borrow_mut().insert(fingerprint(inputs), answer);
-    }
-
-    pub fn get_or_ask(&self, inputs: &Value, ask: impl FnOnce() -> Result<T>) -> Result<T> {
-        if let Some(answer) = self.get(inputs) {
-            return Ok(answer);
-        }
-        let answer = ask()?;
-        self.put(inputs, answer.clone());
-        Ok(answer)
     }
 }
 

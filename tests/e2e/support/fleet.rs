@@ -42,16 +42,18 @@ async fn start_member(name: &str, member: &Kube, kubeconfig: &str, to_hub: &str)
 }
 
 /// Runs `wasmfleet join`, and returns the member's kubeconfig for the hub. It has the member's Role and no more.
-async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
-    let to_hub = scratch("files").join(format!("{name}-to-hub.kubeconfig")).display().to_string();
+pub async fn join_as(members: Kind, heartbeat_seconds: u8, hub: &Kube, member: &Kube, name: &str) -> String {
+    let version = members.0.rsplit('/').next().unwrap();
+    let to_hub = scratch("files").join(format!("{version}-{name}-to-hub.kubeconfig")).display().to_string();
     let clusters = ["--kubeconfig", &hub.kubeconfig, "--member-kubeconfig", &member.kubeconfig];
-    wasmfleet(
-        &[&["join", name, "--heartbeat-period-seconds=2", "--write-hub-kubeconfig", &to_hub], &clusters[..]].concat(),
-    )
-    .await
-    .unwrap();
-    hub.until_condition(MEMBER, name, "ReadyToJoin=True").await;
+    let period = format!("--heartbeat-period-seconds={heartbeat_seconds}");
+    wasmfleet(&[&["join", name, &period, "--write-hub-kubeconfig", &to_hub], &clusters[..]].concat()).await.unwrap();
+    hub.until_condition(members, name, "ReadyToJoin=True").await;
     to_hub
+}
+
+async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
+    join_as(MEMBER, 2, hub, member, name).await
 }
 
 /// Starts the planes and the hosts, and joins the members. The hub is first in both lists.

@@ -4,10 +4,10 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 use wasmfleet_local::ControlPlane;
 
 use super::prelude::*;
-use crate::support::fleet::{PRESETS_ONLY, serving};
-use crate::support::host::{Host, wasmfleet};
+use crate::support::fleet::{PRESETS_ONLY, join_as, serving};
+use crate::support::host::Host;
 use crate::support::proxy::Proxy;
-use crate::support::{control_plane, scratch, tools};
+use crate::support::{control_plane, tools};
 
 pub const HUB_MODULES: [&str; 5] =
     ["fleet-membership", "fleet-placement", "fleet-scheduler", "fleet-rollout", "fleet-work-generator"];
@@ -25,17 +25,8 @@ pub fn member_host(name: &str, kubeconfig: &str, to_hub: &str) -> Host {
     Host::start(&format!("v1beta1-member-{name}"), kubeconfig, &[presets, own].concat())
 }
 
-/// Runs `wasmfleet join`, and returns the member's kubeconfig for the hub. It has the member's Role and no more.
 pub async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
-    let to_hub = scratch("files").join(format!("v1beta1-{name}-to-hub.kubeconfig")).display().to_string();
-    let clusters = ["--kubeconfig", &hub.kubeconfig, "--member-kubeconfig", &member.kubeconfig];
-    wasmfleet(
-        &[&["join", name, "--heartbeat-period-seconds=3", "--write-hub-kubeconfig", &to_hub], &clusters[..]].concat(),
-    )
-    .await
-    .unwrap();
-    hub.until_condition(MEMBER, name, "ReadyToJoin=True").await;
-    to_hub
+    join_as(MEMBER, 3, hub, member, name).await
 }
 
 /// Starts the planes and the hosts, and joins the members. The hub is first in both lists.

@@ -1,6 +1,6 @@
 //! The API's kinds. Most come in pairs of the same shape: one cluster-scoped and one namespaced.
 
-use fleet_rules::{Kind, V1BETA1};
+use fleet_rules::{Kind, ResourceId, V1BETA1};
 use wasmfleet_sdk::{Api, MetaExt, ObjectMeta, Permission};
 
 use crate::keys;
@@ -42,6 +42,10 @@ pub struct Pair {
 impl Pair {
     pub fn both(self) -> [Kind; 2] {
         [self.cluster, self.namespaced]
+    }
+
+    pub fn includes(self, object: &ResourceId) -> bool {
+        self.both().iter().any(|kind| object.group_kind() == (kind.group(), kind.name))
     }
 
     /// The kind that has the same scope as `relative`.

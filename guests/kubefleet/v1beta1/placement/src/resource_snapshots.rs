@@ -197,10 +197,7 @@ impl<'a> ResourceSnapshots<'a> {
 }
 
 fn master_annotations(wanted: &Encoded, parts: usize) -> BTreeMap<String, String> {
-    let is_envelope = |manifest: &&Value| {
-        let id = ResourceId::of(manifest);
-        ENVELOPES.both().iter().any(|kind| id.group_kind() == (kind.group(), kind.name))
-    };
+    let is_envelope = |manifest: &&Value| ENVELOPES.includes(&ResourceId::of(manifest));
     let earlier = annotations::join(&wanted.draft.under_earlier_rules.keys().cloned().collect());
     let annotations = [
         (keys::RESOURCE_HASH, wanted.hash.clone()),

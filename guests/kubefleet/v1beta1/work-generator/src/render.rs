@@ -35,7 +35,7 @@ impl Contents {
         for (part, snapshot) in parts.into_iter().enumerate() {
             for manifest in snapshot.spec.selected_resources {
                 let id = ResourceId::of(&manifest);
-                if ENVELOPES.both().iter().any(|kind| id.group_kind() == (kind.group(), kind.name)) {
+                if ENVELOPES.includes(&id) {
                     let source = Source::Envelope(contents.envelopes.len());
                     contents.manifests.extend(unpack(&id, &manifest)?.into_iter().map(|wrapped| (source, wrapped)));
                     contents
