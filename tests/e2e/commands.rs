@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use wasmfleet_local::{Port, Process};
 
-use crate::support::fleet::Fleet;
 use crate::support::host::{file, wasmfleet};
 use crate::support::kube::*;
 use crate::support::proxy::anonymous_kubeconfig;
@@ -110,43 +109,6 @@ async fn deploy_stores_a_component_larger_than_one_object() {
     ];
     wasmfleet(&[&["deploy", &wasm], &flags[..]].concat()).await.unwrap();
     stage.barrier().await;
-}
-
-#[tokio::test]
-async fn join_gives_a_member_credentials_for_its_own_namespace_alone() {
-    let Fleet { hub, a, .. } = Fleet::shared().await;
-    let secret = a.get(SECRET, "wasmfleet-system/hub-kubeconfig").await;
-    let kubeconfig: k8s_openapi::ByteString = serde_json::from_value(secret["data"]["kubeconfig"].clone()).unwrap();
-    let kubeconfig = file("from-secret.kubeconfig", kubeconfig.0);
-    let may = async |namespace: &str| {
-        let mut kubectl = tokio::process::Command::new(crate::support::tools().await.kubectl);
-        kubectl
-            .args(["auth", "can-i", "list", "works", "-n", namespace, "--kubeconfig", &kubeconfig, "--cache-dir"])
-            .arg(scratch("kubectl"));
-        String::from_utf8(kubectl.output().await.unwrap().stdout).unwrap()
-    };
-    assert_eq!([may("fleet-member-a").await, may("fleet-member-b").await], ["yes\n", "no\n"]);
-
-    let printed: Value =
-        serde_json::from_str(&wasmfleet(&["join", "a", "--dry-run", "-o", "json"]).await.unwrap()).unwrap();
-    assert_has(&hub.get(MEMBER, "a").await, printed["items"][3].clone());
-    let with =
-        ["join", "a", "--with=multi-cluster-service,service-cluster", "--member-server=https://a.test", "-o=json"];
-    for (side, kinds) in
-        [("hub", "MemberCluster Cluster ServiceCluster"), ("member", "Secret ClusterRole ClusterRoleBinding")]
-    {
-        let printed: Value =
-            serde_json::from_str(&wasmfleet(&[&with[..], &[&format!("--dry-run={side}")]].concat()).await.unwrap())
-                .unwrap();
-        let printed: Vec<_> =
-            crate::support::items(&printed["items"]).iter().map(|item| item["kind"].as_str().unwrap()).collect();
-        assert!(printed.join(" ").ends_with(kinds), "{printed:?}");
-    }
-    hub.create_member("someone-elses", "Leave").await;
-    let taken =
-        wasmfleet(&["join", "someone-elses", "--kubeconfig", &hub.kubeconfig, "--member-kubeconfig", &a.kubeconfig])
-            .await;
-    assert_contains(taken.unwrap_err(), "another identity");
 }
 
 /// The command lines of the processes that work in, or name, something under `dir`.

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::support::fleet::{Fleet, in_member_namespace};
+use crate::support::host::{file, wasmfleet};
 use crate::support::kube::*;
 use crate::support::stage::Stage;
-use crate::support::{assert_contains, assert_has, condition, host, items, seconds, until};
+use crate::support::{assert_contains, assert_has, condition, host, items, scratch, seconds, tools, until};
 
 const AGENT: &str = "MemberAgent";
 
@@ -219,4 +220,40 @@ async fn a_misspelt_state_or_an_unusable_name_is_reported_with_its_cause() {
 
     hub.create_member("with.dot", "Join").await;
     hub.until_message(MEMBER, "with.dot", "ReadyToJoin=False", "cannot name a member").await;
+}
+
+#[tokio::test]
+async fn join_gives_a_member_credentials_for_its_own_namespace_alone() {
+    let Fleet { hub, a, .. } = Fleet::shared().await;
+    let secret = a.get(SECRET, "wasmfleet-system/hub-kubeconfig").await;
+    let kubeconfig: k8s_openapi::ByteString = serde_json::from_value(secret["data"]["kubeconfig"].clone()).unwrap();
+    let kubeconfig = file("from-secret.kubeconfig", kubeconfig.0);
+    let may = async |namespace: &str| {
+        let mut kubectl = tokio::process::Command::new(tools().await.kubectl);
+        kubectl
+            .args(["auth", "can-i", "list", "works", "-n", namespace, "--kubeconfig", &kubeconfig, "--cache-dir"])
+            .arg(scratch("kubectl"));
+        String::from_utf8(kubectl.output().await.unwrap().stdout).unwrap()
+    };
+    assert_eq!([may("fleet-member-a").await, may("fleet-member-b").await], ["yes\n", "no\n"]);
+
+    let printed: Value =
+        serde_json::from_str(&wasmfleet(&["join", "a", "--dry-run", "-o", "json"]).await.unwrap()).unwrap();
+    assert_has(&hub.get(MEMBER, "a").await, printed["items"][3].clone());
+    let with =
+        ["join", "a", "--with=multi-cluster-service,service-cluster", "--member-server=https://a.test", "-o=json"];
+    for (side, kinds) in
+        [("hub", "MemberCluster Cluster ServiceCluster"), ("member", "Secret ClusterRole ClusterRoleBinding")]
+    {
+        let printed: Value =
+            serde_json::from_str(&wasmfleet(&[&with[..], &[&format!("--dry-run={side}")]].concat()).await.unwrap())
+                .unwrap();
+        let printed: Vec<_> = items(&printed["items"]).iter().map(|item| item["kind"].as_str().unwrap()).collect();
+        assert!(printed.join(" ").ends_with(kinds), "{printed:?}");
+    }
+    hub.create_member("someone-elses", "Leave").await;
+    let taken =
+        wasmfleet(&["join", "someone-elses", "--kubeconfig", &hub.kubeconfig, "--member-kubeconfig", &a.kubeconfig])
+            .await;
+    assert_contains(taken.unwrap_err(), "another identity");
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -13,6 +13,7 @@ use wasmfleet_local::{ControlPlane, Port};
 use crate::support::credentials::Credentials;
 use crate::support::host::{Host, file, tool};
 use crate::support::kube::{CONFIG_MAP, DEPLOYMENT, Kube, MEMBER, MODULE, NAMESPACE, POD, SECRET, WEBHOOKS};
+use crate::support::shared::Shared;
 use crate::support::{control_plane, items, repository, scratch, tools, until};
 
 pub const HOME: &str = "wasmfleet-system";
@@ -28,7 +29,7 @@ fn text(value: &Value) -> &str {
 }
 
 fn audit_log(kube: &Kube) -> String {
-    fs::read_to_string(PathBuf::from(&kube.kubeconfig).with_file_name("audit.log")).unwrap()
+    fs::read_to_string(&kube.audit_log).unwrap()
 }
 
 /// Two clusters with no release, which a test has to itself. [`HOME`] enforces the restricted Pod Security level.
@@ -40,8 +41,8 @@ pub struct Planes {
 
 impl Planes {
     pub async fn take() -> Self {
-        static PLANES: LazyLock<Arc<Mutex<Vec<ControlPlane>>>> = LazyLock::new(Arc::default);
-        Self::lock(PLANES.clone(), "chart").await
+        static PLANES: Shared<Mutex<Vec<ControlPlane>>> = Shared::new();
+        Self::lock(PLANES.get(async || Mutex::default()).await, "chart").await
     }
 
     /// For a test that leaves CRDs behind which change what the chart renders.

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_local::{Port, Process};
 
 use super::availability::electing;
-use crate::support::fleet::Fleet;
+use crate::support::fleet::Exclusive;
 use crate::support::host::{file, http_get, tool, wasmfleet};
 use crate::support::kube::*;
 use crate::support::stage::Stage;
@@ -39,6 +39,7 @@ pub async fn ask(prometheus: &Port, path: &str, query: &str) -> Value {
 
 #[tokio::test]
 async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_dashboard_use() {
+    let fleet = Exclusive::new("scraped-hub").await;
     let stage = Stage::empty("scraped", &electing("scraped").each_ref().map(String::as_str)).await;
     stage.add_puppet("scraped", json!({})).await;
     stage.add_policy("scraped-policy", json!({}), json!({"point": "write", "match": {"modules": ["scraped"]}})).await;
@@ -47,9 +48,9 @@ async fn prometheus_loads_the_rules_and_finds_every_series_that_they_and_the_das
 
     let monitoring = repository().join("deploy/monitoring");
     let scrape = json!({"job_name": "wasmfleet", "static_configs": [{"targets": [stage.host.metrics.address]}]});
-    // Only one series of the shared hub is kept, since other tests give it cause for alerts.
-    let keep = json!({"action": "keep", "source_labels": ["__name__", "name"], "regex": "member_silent_seconds;a"});
-    let hub = json!({"targets": [Fleet::shared().await.hub_host.metrics.address]});
+    // Only one series of the hub is kept, since earlier tests may have left it cause for alerts.
+    let keep = json!({"action": "keep", "source_labels": ["__name__", "name"], "regex": "member_silent_seconds;solo"});
+    let hub = json!({"targets": [fleet.hub_host.metrics.address]});
     let scrape_hub = json!({"job_name": "hub", "static_configs": [hub], "metric_relabel_configs": [keep]});
     let (_prometheus, port) = prometheus("prometheus", &[scrape, scrape_hub]);
     let alerts = async || ask(&port, "alerts", "").await["data"]["alerts"].take();

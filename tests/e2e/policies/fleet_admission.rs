@@ -1,12 +1,12 @@
 //! KubeFleet's webhooks. They reach all over a cluster, so the tests share a hub that no others use.
 
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 use wasmfleet_local::ControlPlane;
 
 use crate::support::fleet::{by_name, deployment};
 use crate::support::host::{Host, file};
 use crate::support::kube::*;
+use crate::support::shared::Shared;
 use crate::support::{assert_contains, assert_has, control_plane, items, until};
 
 const CONFIGURATIONS: [&str; 2] = ["fleet-validating-webhook-configuration", "fleet-guard-rail-webhook-configuration"];
@@ -17,7 +17,7 @@ fn pod() -> Value {
 
 /// Taken over from KubeFleet, whose configurations lead nowhere.
 async fn hub() -> Kube {
-    static HUB: OnceCell<(ControlPlane, Host)> = OnceCell::const_new();
+    static HUB: Shared<(ControlPlane, Host)> = Shared::new();
     let start = async || {
         let plane = control_plane("guarded-hub", 0).await;
         let hub = Kube::of(&plane).await;
@@ -68,7 +68,7 @@ async fn hub() -> Kube {
         hub.until_condition(MEMBER, "eu", "ReadyToJoin=True").await;
         (plane, host)
     };
-    Kube::of(&HUB.get_or_init(start).await.0).await
+    Kube::of(&HUB.get(start).await.0).await
 }
 
 #[tokio::test]

@@ -184,7 +184,8 @@ async fn an_unready_providers_endpoints_are_marked_so_only_while_another_has_rea
 
 #[tokio::test]
 async fn by_default_a_token_comes_only_from_the_fleets_namespaces_and_goes_only_over_checked_tls() {
-    let hub = crate::support::fleet::Fleet::shared().await.hub;
+    let fleet = crate::support::fleet::Exclusive::new("lured").await;
+    let hub = fleet.hub.clone();
     let (proxy, good) = (crate::support::proxy::Proxy::to(&hub.host_kubeconfig).await, Credentials::of(&hub));
     for namespace in ["kube-system", "fleet-system", "karmada-cluster"] {
         hub.ensure_namespace(namespace).await;

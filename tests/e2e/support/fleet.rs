@@ -1,7 +1,9 @@
 //! Fleets for the tests: one that they share, and one that a test has to itself.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, MutexGuard, OnceCell};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use wasmfleet_local::ControlPlane;
 
 use super::host::{Host, wasmfleet};
@@ -10,6 +12,7 @@ use super::kube::{
     SECRET, SERVICE, WORK,
 };
 use super::proxy::Proxy;
+use super::shared::Shared;
 use super::{control_plane, items, scratch, tools, until};
 
 /// Other hosts of a test can then share the plane.
@@ -57,7 +60,7 @@ async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
 }
 
 /// Starts the planes and the hosts, and joins the members. The hub is first in both lists.
-async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Host>) {
+async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Arc<Host>>) {
     let names = std::iter::once(&hub_name).chain(members);
     let mut planes = futures::future::join_all((0..).zip(names).map(|(index, name)| control_plane(name, index))).await;
     let hub = Kube::of(&planes[0]).await;
@@ -69,7 +72,7 @@ async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Host
         plane.start_controllers(&tools().await).unwrap();
         hub.until_condition(MEMBER, name, "Joined=True").await;
     }
-    (planes, hosts)
+    (planes, hosts.into_iter().map(Arc::new).collect())
 }
 
 /// A hub with the members `a` and `b`. Tests keep apart by their names, and name the members that they place on.
@@ -77,20 +80,20 @@ pub struct Fleet {
     pub hub: Kube,
     pub a: Kube,
     pub b: Kube,
-    pub hub_host: &'static Host,
-    pub a_host: &'static Host,
+    pub hub_host: Arc<Host>,
+    pub a_host: Arc<Host>,
 }
 
 impl Fleet {
     pub async fn shared() -> Self {
-        static FLEET: OnceCell<(Vec<ControlPlane>, Vec<Host>)> = OnceCell::const_new();
-        let (planes, hosts) = FLEET.get_or_init(|| start("hub", &["a", "b"])).await;
+        static FLEET: Shared<(Vec<ControlPlane>, Vec<Arc<Host>>)> = Shared::new();
+        let (planes, hosts) = &*FLEET.get(async || start("hub", &["a", "b"]).await).await;
         Self {
             hub: Kube::of(&planes[0]).await,
             a: Kube::of(&planes[1]).await,
             b: Kube::of(&planes[2]).await,
-            hub_host: &hosts[0],
-            a_host: &hosts[1],
+            hub_host: hosts[0].clone(),
+            a_host: hosts[1].clone(),
         }
     }
 
@@ -145,16 +148,13 @@ pub struct Exclusive {
     name: &'static str,
     new_hub: Option<ControlPlane>,
     /// Last, so that the hosts have stopped when the next test gets the planes.
-    _planes: MutexGuard<'static, Vec<ControlPlane>>,
+    _planes: OwnedMutexGuard<Vec<ControlPlane>>,
 }
 
 impl Exclusive {
     pub async fn new(name: &'static str) -> Self {
-        static PLANES: Mutex<Vec<ControlPlane>> = Mutex::const_new(Vec::new());
-        let mut planes = PLANES.lock().await;
-        if planes.is_empty() {
-            *planes = start("solo-hub", &["solo"]).await.0;
-        }
+        static PLANES: Shared<Mutex<Vec<ControlPlane>>> = Shared::new();
+        let planes = PLANES.get(async || Mutex::new(start("solo-hub", &["solo"]).await.0)).await.lock_owned().await;
         let (hub, member) = (Kube::of(&planes[0]).await, Kube::of(&planes[1]).await);
         for placement in hub.list(PLACEMENT, None).await {
             hub.delete(PLACEMENT, placement["metadata"]["name"].as_str().unwrap()).await;

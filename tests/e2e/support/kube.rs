@@ -113,7 +113,7 @@ pub struct Kube {
     client: kube::Client,
     pub kubeconfig: String,
     pub host_kubeconfig: String,
-    audit_log: PathBuf,
+    pub audit_log: PathBuf,
 }
 
 impl Kube {
@@ -380,39 +380,6 @@ impl Kube {
         let says = |event: &Value| event["message"].as_str().unwrap().contains(text);
         let events = async || self.events(namespace, subject, reason).await;
         until(text, events, |events| events.iter().any(says)).await.into_iter().find(says).unwrap()
-    }
-
-    /// The requests so far that came from neither a test nor the control plane, as `verb resource/subresource key`.
-    pub fn audit(&self) -> Vec<String> {
-        let summary = |entry: Value| {
-            let join = |fields: [&str; 2]| {
-                fields.iter().filter_map(|field| entry["objectRef"][field].as_str()).collect::<Vec<_>>().join("/")
-            };
-            format!(
-                "{} {} {}",
-                entry["verb"].as_str().unwrap(),
-                join(["resource", "subresource"]),
-                join(["namespace", "name"])
-            )
-        };
-        let is_the_planes = |entry: &Value| entry["user"]["username"] == User::ControllerManager.name();
-        let entries = self.audited(|line| line.contains(r#""stage":"RequestReceived""#));
-        entries.into_iter().filter(|entry| !is_the_planes(entry)).map(summary).collect()
-    }
-
-    /// The audit entries of each create that succeeded and each delete that was asked for, apart from a test's own.
-    pub fn births_and_deaths(&self) -> Vec<Value> {
-        let is_birth = |line: &str| line.contains(r#""verb":"create""#) && line.contains(r#""code":201"#);
-        let is_death =
-            |line: &str| line.contains(r#""verb":"delete""#) && line.contains(r#""stage":"RequestReceived""#);
-        self.audited(|line| is_birth(line) || is_death(line))
-    }
-
-    fn audited(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Value> {
-        let log = std::fs::read_to_string(&self.audit_log).unwrap();
-        let complete = log.split_inclusive('\n').filter(|line| line.ends_with('\n') && is_wanted(line));
-        let entries = complete.map(|line| serde_json::from_str::<Value>(line).unwrap());
-        entries.filter(|entry| entry["user"]["username"] != User::Admin.name()).collect()
     }
 }
 

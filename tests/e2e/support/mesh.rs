@@ -1,7 +1,9 @@
 //! A hub that calls its members `member1` to `member3`, with the identities that `wasmfleet join` gives it.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
-use tokio::sync::{OnceCell, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 use wasmfleet_local::ControlPlane;
 
 use super::credentials::Credentials;
@@ -9,6 +11,7 @@ use super::fleet::{start_hub, start_hub_with};
 use super::host::{Host, wasmfleet};
 use super::kube::*;
 use super::proxy::Proxy;
+use super::shared::Shared;
 use super::stage::plane;
 use super::{control_plane, has_own_crd, tools, until};
 
@@ -25,8 +28,8 @@ pub async fn allow_any_secret(hub: &Kube) {
     hub.patch(MODULE, "multi-cluster-service", json!({"spec": {"probation": null}})).await;
 }
 
-async fn started() -> &'static (Vec<ControlPlane>, RwLock<Host>) {
-    static MESH: OnceCell<(Vec<ControlPlane>, RwLock<Host>)> = OnceCell::const_new();
+async fn started() -> Arc<(Vec<ControlPlane>, Arc<RwLock<Host>>)> {
+    static MESH: Shared<(Vec<ControlPlane>, Arc<RwLock<Host>>)> = Shared::new();
     let start = async || {
         let names = std::iter::once("mesh-hub").chain(MEMBERS);
         let mut planes =
@@ -57,13 +60,13 @@ async fn started() -> &'static (Vec<ControlPlane>, RwLock<Host>) {
                 .unwrap();
             hub.until_condition(CLUSTER, name, "Ready=True").await;
         }
-        (planes, RwLock::new(host))
+        (planes, Arc::new(RwLock::new(host)))
     };
-    MESH.get_or_init(start).await
+    MESH.get(start).await
 }
 
 /// A test has the namespace of its name on the hub, and in it a Service and a MultiClusterService of that name.
-pub struct Mesh<H = RwLockReadGuard<'static, Host>> {
+pub struct Mesh<H = OwnedRwLockReadGuard<Host>> {
     pub name: &'static str,
     pub key: String,
     pub hub: Kube,
@@ -71,19 +74,19 @@ pub struct Mesh<H = RwLockReadGuard<'static, Host>> {
     pub host: H,
 }
 
-pub type WholeMesh = Mesh<RwLockWriteGuard<'static, Host>>;
+pub type WholeMesh = Mesh<OwnedRwLockWriteGuard<Host>>;
 
 impl Mesh {
     /// Beside other tests, so both sides of a MultiClusterService must be named.
     pub async fn shared(name: &'static str) -> Self {
-        Self::new(name, started().await.1.read().await).await
+        Self::new(name, started().await.1.clone().read_owned().await).await
     }
 }
 
 impl WholeMesh {
     /// With no other test, no MultiClusterService and only the three members. Call `finish` at the end.
     pub async fn whole(name: &'static str) -> Self {
-        let mesh = Self::new(name, started().await.1.write().await).await;
+        let mesh = Self::new(name, started().await.1.clone().write_owned().await).await;
         mesh.finish().await;
         mesh
     }

@@ -1,5 +1,6 @@
 pub mod admission;
 pub mod application;
+mod audit;
 pub mod credentials;
 pub mod etcd;
 pub mod fleet;
@@ -10,6 +11,7 @@ pub mod mesh;
 pub mod project;
 pub mod proxy;
 pub mod registry;
+pub mod shared;
 pub mod stage;
 pub mod steady;
 pub mod tripwire;
@@ -83,7 +85,11 @@ pub async fn control_plane(name: &str, index: u8) -> ControlPlane {
 
 pub async fn control_plane_with(name: &str, options: Options) -> ControlPlane {
     compile_builtins().await;
-    let plane = ControlPlane::start(&tools().await, &scratch("planes"), name, options).await.unwrap();
+    // A shared fixture that starts again must not find its earlier data, and the earlier logs may be needed.
+    let parent = (0..)
+        .map(|again| scratch(&format!("planes{}", "-again".repeat(again))))
+        .find(|parent| !parent.join(name).exists());
+    let plane = ControlPlane::start(&tools().await, &parent.unwrap(), name, options).await.unwrap();
     for file in foreign_crds() {
         kube::Kube::of(&plane).await.kubectl(&["create", "-f", file.to_str().unwrap()]).await;
     }

@@ -1,12 +1,15 @@
 //! Fleets that serve the current API: one that the tests share, and one that a test has to itself.
 
-use tokio::sync::{Mutex, MutexGuard, OnceCell};
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use wasmfleet_local::ControlPlane;
 
 use super::prelude::*;
 use crate::support::fleet::{PRESETS_ONLY, join_as, serving};
 use crate::support::host::Host;
 use crate::support::proxy::Proxy;
+use crate::support::shared::Shared;
 use crate::support::{control_plane, tools};
 
 pub const HUB_MODULES: [&str; 5] =
@@ -30,7 +33,7 @@ pub async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
 }
 
 /// Starts the planes and the hosts, and joins the members. The hub is first in both lists.
-async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Host>) {
+async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Arc<Host>>) {
     let plane = async |(index, name)| control_plane(&format!("v1beta1-{name}"), index).await;
     let mut planes = futures::future::join_all((0..).zip(std::iter::once(&hub_name).chain(members)).map(plane)).await;
     let hub = Kube::of(&planes[0]).await;
@@ -50,7 +53,7 @@ async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Host
         host
     };
     hosts.extend(futures::future::join_all(planes[1..].iter_mut().zip(members).map(start_member)).await);
-    (planes, hosts)
+    (planes, hosts.into_iter().map(Arc::new).collect())
 }
 
 pub fn unpaced() -> Value {
@@ -63,15 +66,15 @@ pub struct Fleet {
     pub a: Kube,
     pub b: Kube,
     pub c: Kube,
-    pub a_host: &'static Host,
+    pub a_host: Arc<Host>,
 }
 
 impl Fleet {
     pub async fn shared() -> Self {
-        static FLEET: OnceCell<(Vec<ControlPlane>, Vec<Host>)> = OnceCell::const_new();
-        let (planes, hosts) = FLEET.get_or_init(|| start("hub", &["a", "b", "c"])).await;
+        static FLEET: Shared<(Vec<ControlPlane>, Vec<Arc<Host>>)> = Shared::new();
+        let (planes, hosts) = &*FLEET.get(async || start("hub", &["a", "b", "c"]).await).await;
         let [hub, a, b, c] = futures::future::join_all(planes.iter().map(Kube::of)).await.try_into().ok().unwrap();
-        Self { hub, a, b, c, a_host: &hosts[1] }
+        Self { hub, a, b, c, a_host: hosts[1].clone() }
     }
 
     pub fn members(&self) -> [&Kube; 3] {
@@ -105,16 +108,13 @@ pub struct Solo {
     pub to_hub: Proxy,
     name: &'static str,
     /// Last, so that the hosts have stopped when the next test gets the planes.
-    _planes: MutexGuard<'static, Vec<ControlPlane>>,
+    _planes: OwnedMutexGuard<Vec<ControlPlane>>,
 }
 
 impl Solo {
     pub async fn new(name: &'static str) -> Self {
-        static PLANES: Mutex<Vec<ControlPlane>> = Mutex::const_new(Vec::new());
-        let mut planes = PLANES.lock().await;
-        if planes.is_empty() {
-            *planes = start("solo-hub", &["solo"]).await.0;
-        }
+        static PLANES: Shared<Mutex<Vec<ControlPlane>>> = Shared::new();
+        let planes = PLANES.get(async || Mutex::new(start("solo-hub", &["solo"]).await.0)).await.lock_owned().await;
         let (hub, member) = (Kube::of(&planes[0]).await, Kube::of(&planes[1]).await);
         // The presets make their Modules again.
         for (cluster, kind) in
@@ -152,9 +152,13 @@ impl Solo {
         self.member_host = serving(host, &self.member, &MEMBER_MODULES).await;
     }
 
+    pub async fn start_hub(&mut self) {
+        self.hub_host = start_hub(self.name, &self.hub, &self.proxy.kubeconfig).await;
+    }
+
     pub async fn restart_hub(&mut self) {
         self.hub_host.stop().await;
-        self.hub_host = start_hub(self.name, &self.hub, &self.proxy.kubeconfig).await;
+        self.start_hub().await;
     }
 
     /// Returns when the hub has heard so many further heartbeats.
