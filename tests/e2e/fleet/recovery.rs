@@ -89,14 +89,20 @@ async fn a_restored_work_that_the_collector_deletes_takes_nothing_along() {
 
 #[tokio::test]
 async fn a_work_whose_generation_has_gone_back_prunes_nothing() {
-    let Fleet { hub, a, .. } = Fleet::shared().await;
-    let [old, new] = ["rewound-old", "rewound-new"].map(|name| crate::support::fleet::config_map(name, json!({})));
-    hub.apply("rewound", json!([old, new])).await;
-    // This is how the member finds it after a restore of the hub's etcd: the same uid, and a generation that it has passed.
-    a.annotate(APPLIED_WORK, "rewound", "wasmfleet.dev/work-generation", "9").await;
-    hub.write_work("rewound", json!([old])).await;
-    hub.until_message(WORK, "fleet-member-a/rewound", "Applied=True", "and kept: ConfigMap default/rewound-new").await;
-    assert!(!a.get(CONFIG_MAP, "default/rewound-new").await.is_null());
+    let (mut fleet, work) = (Exclusive::new("rewound").await, "fleet-member-solo/rewound");
+    let (hub, member) = (fleet.hub.clone(), fleet.member.clone());
+    let manifests = ["rewound-old", "rewound-new"].map(|name| crate::support::fleet::config_map(name, json!({})));
+    hub.create(WORK, work, work_of(&manifests)).await;
+    hub.until_condition(WORK, work, "Applied=True").await;
+    // This is how the member finds it after a restore of the hub's etcd: the same uid, and a generation that it has
+    // passed. A host that ran between the two steps would adopt both objects again.
+    fleet.member_host.stop().await;
+    member.annotate(APPLIED_WORK, "rewound", "wasmfleet.dev/work-generation", "9").await;
+    hub.patch(WORK, work, work_of(&manifests[..1])).await;
+    fleet.start_member().await;
+    hub.until_message(WORK, work, "Applied=True", "and kept: ConfigMap default/rewound-new").await;
+    assert!(!member.get(CONFIG_MAP, "default/rewound-new").await.is_null());
+    hub.delete(WORK, work).await;
 }
 
 #[tokio::test]
