@@ -171,6 +171,7 @@ work-applier:
       - {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "delete"]}
       - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
       - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["appliedworks"], "verbs": ["list"]}
       - {"apiGroups": [""], "namespaces": ["default"], "resources": ["events"], "verbs": ["create"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks/status"], "verbs": ["update"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["get", "list", "create", "patch"]}
@@ -206,6 +207,7 @@ fleet-applier:
       - {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "delete"]}
       - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
       - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]}
+      - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks"], "verbs": ["list"]}
       - {"apiGroups": [""], "namespaces": ["default"], "resources": ["events"], "verbs": ["create"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["appliedworks/status"], "verbs": ["update"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["get", "list", "create", "patch"]}

@@ -55,6 +55,7 @@ rules:
   - {"apiGroups":["*"],"resources":["*"],"verbs":["get","list","create","patch","delete","watch"]}
   - {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list","watch"]}
+  - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks"],"verbs":["list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["appliedworks/status"],"verbs":["update"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["appliedworks/finalizers"],"verbs":["update"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","clusterroles"],"verbs":["bind","escalate"]}
@@ -423,6 +424,12 @@ spec:
     - ""
     resources:
     - persistentvolumeclaims
+    verbs:
+    - list
+  - apiGroups:
+    - multicluster.x-k8s.io
+    resources:
+    - appliedworks
     verbs:
     - list
   - apiGroups:

@@ -51,6 +51,7 @@ rules:
   - {"apiGroups":["*"],"resources":["*"],"verbs":["get","list","create","patch","delete","watch"]}
   - {"apiGroups":["autoscaling"],"resources":["horizontalpodautoscalers"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["appliedworks"],"verbs":["list","watch"]}
   - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks/status"],"verbs":["update"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","clusterroles"],"verbs":["bind","escalate"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["update"]}
@@ -393,6 +394,12 @@ spec:
     - ""
     resources:
     - persistentvolumeclaims
+    verbs:
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - appliedworks
     verbs:
     - list
   - apiGroups:

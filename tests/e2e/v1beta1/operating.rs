@@ -116,6 +116,27 @@ async fn a_hub_serves_the_apis_that_it_has_and_both_share_a_member() {
     placement.put("c", "2").await;
     member.until(CONFIG_MAP, "moving/c", json!({"metadata": {"uid": uid}, "data": {"v": "2"}})).await;
 
+    // Neither API deletes a Namespace that holds the other's object.
+    hub.namespace("of-old").await;
+    hub.place_namespace("of-old", &["both"]).await;
+    let of_new = Placement::new(&hub, Scope::Cluster, "of-new").await;
+    of_new.create(json!({})).await;
+    of_new.until_complete(0).await;
+    for (name, outer, outer_work, inner) in [
+        ("of-old", old::PLACEMENT, (old::WORK, "of-old"), WORK),
+        ("of-new", PLACEMENT, (WORK, "of-new-work"), old::WORK),
+    ] {
+        let (object, work) = (format!("{name}/inside"), in_member_namespace("both", "inside"));
+        hub.create(inner, &work, work_of(&[CONFIG_MAP.object(&object, json!({}))])).await;
+        hub.until_condition(inner, &work, "Applied=True").await;
+        let uid = member.uid(NAMESPACE, name).await;
+        hub.delete(outer, name).await;
+        hub.until_gone(outer_work.0, &in_member_namespace("both", outer_work.1)).await;
+        assert!(member.is_intact(NAMESPACE, name, &uid).await, "{name}");
+        hub.delete(inner, &work).await;
+    }
+    member.until_gone(NAMESPACE, "of-new").await;
+
     hub.delete(old::MEMBER, "both").await;
     hub.until_gone(old::MEMBER, "both").await;
     placement.put("c", "3").await;

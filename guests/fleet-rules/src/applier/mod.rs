@@ -49,6 +49,7 @@ impl<'a> Applier<'a> {
             // The chart can narrow the rule above to some kinds, and these are needed whichever those are.
             .permit(Permission::to_resources("autoscaling", &["horizontalpodautoscalers"], &["list"]))
             .permit(Permission::to_resources("", &["persistentvolumeclaims"], &["list"]))
+            .permit(fleet.other().applied_works.permission(&["list"]))
             .permit(Permission::to_post_events().in_namespace("default"))
             .permit(fleet.applied_works.permission(&["update"]).subresource("status"))
             // It only creates one as a dry run, to learn whether the hub is deleting all of them.

@@ -60,12 +60,20 @@ pub(super) fn ask_others_to_resync(fleet: &FleetApi, leaver: &str, objects: &[Wo
     Ok(has_asked)
 }
 
-/// Whether another Work owns an object in this Namespace, or of this CRD.
+/// A member can serve both APIs at once.
+fn of_the_other_api(fleet: &FleetApi) -> Result<Vec<AppliedWork>> {
+    match api(fleet.other()).cached().list("") {
+        Err(error) if error.is_unknown_kind() => Ok(Vec::new()),
+        listed => listed.context("cannot list the other API's Works"),
+    }
+}
+
+/// Whether another Work, of either API, owns an object in this Namespace, or of this CRD.
 pub(super) fn is_used_by_others(fleet: &FleetApi, leaver: &str, container: &ResourceId) -> Result<bool> {
     if !containment::is_container(container) {
         return Ok(false);
     }
-    for other in others(fleet, leaver)? {
+    for other in others(fleet, leaver)?.into_iter().chain(of_the_other_api(fleet)?) {
         for entry in &other.status.applied_resources {
             let object = entry.id.object();
             if containment::contains(container, &object, &entry.id.resource) && is_owned_by(fleet, &object, &other)? {
