@@ -205,3 +205,65 @@ async fn a_missing_policy_does_not_release_the_hold_on_a_mistyped_member() {
     }
     assert_eq!(placement.binding("b").await["spec"]["state"], "Bound");
 }
+
+/// KubeFleet's own CRDs are like this, and kubectl prefers `v1`.
+#[tokio::test]
+async fn a_placement_still_abandons_when_a_write_through_v1_has_dropped_its_delete_strategy() {
+    let mut fleet = Solo::new("lossy").await;
+    let (hub, member) = (&fleet.hub.clone(), &fleet.member.clone());
+    let crd = format!("{}.placement.kubernetes-fleet.io", PLACEMENT.2);
+    let stable = Kind("placement.kubernetes-fleet.io/v1", PLACEMENT.1, PLACEMENT.2);
+    let whole = hub.get(CRD, &crd).await["spec"]["versions"].take();
+    let mut lossy = whole.clone();
+    let v1 = lossy.as_array_mut().unwrap().iter_mut().find(|version| version["name"] == "v1").unwrap();
+    let fields = v1.pointer_mut("/schema/openAPIV3Schema/properties/spec/properties/strategy/properties").unwrap();
+    fields.as_object_mut().unwrap().remove("deleteStrategy");
+    hub.patch(CRD, &crd, json!({"spec": {"versions": lossy}})).await;
+
+    let propagation = |policy| json!({"strategy": {"deleteStrategy": {"propagationPolicy": policy}}});
+    let placed = futures::future::join_all(["lossy-kept", "lossy-removed"].map(|name| fleet.place(name))).await;
+    for placement in &placed {
+        placement.edit(propagation("Abandon")).await;
+        placement.until("Scheduled=True", "drops strategy.deleteStrategy").await;
+        hub.patch(stable, &placement.name, labelled("lossy")).await;
+        placement.until("Scheduled=True", "it still abandons").await;
+    }
+    placed[1].edit(propagation("Delete")).await;
+    hub.until(PLACEMENT, "lossy-removed", json!({"metadata": {"annotations": null}})).await;
+    let uid = member.uid(CONFIG_MAP, "lossy-kept/app").await;
+
+    // The hub's host sees neither deletion happen.
+    fleet.hub_host.stop().await;
+    for placement in &placed {
+        hub.delete(stable, &placement.name).await;
+    }
+    fleet.start_hub().await;
+    for placement in &placed {
+        hub.until_gone(PLACEMENT, &placement.name).await;
+    }
+    member.until_gone(CONFIG_MAP, "lossy-removed/app").await;
+    let record = async || member.get(APPLIED_WORK, "lossy-kept-work").await;
+    until("the member to note it", record, |it| it.to_string().contains("the Work has gone")).await;
+    assert!(member.is_intact(CONFIG_MAP, "lossy-kept/app", &uid).await);
+    hub.patch(CRD, &crd, json!({"spec": {"versions": whole}})).await;
+}
+
+#[tokio::test]
+async fn a_binding_without_a_placement_stays_until_it_is_deleted_and_then_goes() {
+    let hub = Fleet::shared().await.hub;
+    for name in ["orphan-kept", "orphan-deleted"] {
+        let metadata = json!({"labels": {key("parent-CRP"): "orphan"}, "finalizers": [key("scheduler-crb-cleanup")]});
+        let spec = json!({
+            "state": "Bound",
+            "targetCluster": "a",
+            "resourceSnapshotName": "orphan-0-snapshot",
+            "schedulingPolicySnapshotName": "orphan-0",
+            "clusterDecision": {"clusterName": "a", "selected": true, "reason": "picked"},
+        });
+        hub.create(BINDING, name, json!({"metadata": metadata, "spec": spec})).await;
+    }
+    let uid = hub.uid(BINDING, "orphan-kept").await;
+    hub.delete(BINDING, "orphan-deleted").await;
+    hub.until_gone(BINDING, "orphan-deleted").await;
+    assert!(hub.is_intact(BINDING, "orphan-kept", &uid).await);
+}

@@ -31,7 +31,7 @@ pub const DETECTION_TIME: &str = "kubernetes-fleet.io/next-resource-snapshot-can
 pub const BINDING_FINALIZER: &str = "kubernetes-fleet.io/scheduler-crb-cleanup";
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
 pub const PREVIOUS_STATE: &str = "kubernetes-fleet.io/previous-binding-state";
-/// The member keeps the objects when the binding goes.
+/// The member keeps the objects when the binding goes. On a placement, it stands in for a lost `deleteStrategy`.
 pub const ABANDON: &str = "wasmfleet.dev/abandon";
 
 // On a Work.

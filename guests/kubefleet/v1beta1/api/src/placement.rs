@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use wasmfleet_sdk::{Api, Condition, MetaExt, Metadata, ObjectMeta, Result, View};
 
 use crate::binding::NamespacedName;
+use crate::keys;
 use crate::kinds::PLACEMENTS;
 use crate::policy::Policy;
-use crate::strategy::Strategy;
+use crate::strategy::{DeleteStrategy, Strategy};
 use crate::troubles::Troubles;
 
 /// The name becomes a label value.
@@ -107,6 +108,15 @@ impl Placement {
 
     pub fn is_namespace_accessible(&self) -> bool {
         self.metadata.namespace.is_none() && self.spec.status_reporting_scope.as_deref() == Some("NamespaceAccessible")
+    }
+
+    /// Whether the members keep its objects when it is deleted.
+    pub fn abandons(&self) -> bool {
+        self.spec.strategy.delete_strategy.map_or(self.is_marked_abandon(), DeleteStrategy::abandons)
+    }
+
+    pub fn is_marked_abandon(&self) -> bool {
+        self.metadata.annotation(keys::ABANDON) == Some("true")
     }
 
     pub fn picked_members(&self) -> Vec<String> {

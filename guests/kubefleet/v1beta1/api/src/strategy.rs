@@ -11,16 +11,13 @@ pub struct Strategy {
     pub r#type: RolloutType,
     pub rolling_update: RollingUpdate,
     pub apply_strategy: ApplyStrategy,
-    delete_strategy: DeleteStrategy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delete_strategy: Option<DeleteStrategy>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report_back_strategy: Option<ReportBackStrategy>,
 }
 
 impl Strategy {
-    pub fn abandons(&self) -> bool {
-        self.delete_strategy.propagation_policy == Propagation::Abandon
-    }
-
     pub fn is_external(&self) -> bool {
         self.r#type == RolloutType::External
     }
@@ -184,8 +181,14 @@ enum Propagation {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct DeleteStrategy {
+pub struct DeleteStrategy {
     propagation_policy: Propagation,
+}
+
+impl DeleteStrategy {
+    pub fn abandons(self) -> bool {
+        self.propagation_policy == Propagation::Abandon
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ mod draft;
 mod fold;
 mod gather;
 mod history;
+mod lossy_v1;
 mod namespace_status;
 mod policy_snapshots;
 mod publish;

@@ -20,7 +20,7 @@ use crate::draft::Draft;
 use crate::history::History;
 use crate::policy_snapshots::PolicySnapshots;
 use crate::resource_snapshots::{Encoded, ResourceSnapshots};
-use crate::{fold, gather, namespace_status, publish, terms};
+use crate::{fold, gather, lossy_v1, namespace_status, publish, terms};
 
 pub const INVALID: &str = "InvalidResourceSelectors";
 const PENDING: &str = "SchedulePending";
@@ -53,9 +53,11 @@ pub fn reconcile(config: &Config, request: Request<Placement>) -> Result<Next> {
         return Ok(Next::wait());
     }
     placement.api().add_finalizer(&mut placement.metadata, keys::PLACEMENT_FINALIZER)?;
+    let lossy = lossy_v1::guard(&mut placement)?;
     let authors = Authors::from_memo(request.memo);
     let wait = match select(config, &placement, &authors) {
-        Ok(selected) => {
+        Ok(mut selected) => {
+            selected.notices.extend(lossy.map(|text| ("LossyVersion", text)));
             // Selecting takes a while, and the members' reports may have changed the status since.
             let latest = placement.api().cached().get(placement.metadata.name())?;
             let is_same = |it: &Placement| {

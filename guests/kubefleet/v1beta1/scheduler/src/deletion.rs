@@ -22,7 +22,7 @@ pub fn clean_up(placement: &Placement) -> Result<()> {
         else {
             return Ok(());
         };
-        let abandons = live.spec.strategy.abandons();
+        let abandons = live.abandons();
         // The work generator may only come to the bindings when the placement has gone.
         let wishes = [(keys::ABANDON, abandons), (DELETE_DATA, live.metadata.annotation(DELETE_DATA) == Some("true"))];
         for (key, _) in wishes.into_iter().filter(|(_, is_wished)| *is_wished) {

@@ -4,6 +4,7 @@ use fleet_rules::annotations::DELETE_DATA;
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::{MEMBERS, PLACEMENTS};
+use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::snapshot::Head;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, Result, log};
@@ -47,7 +48,7 @@ fn delete(works: Works, remaining: Vec<ObjectMeta>) -> Result<()> {
         PLACEMENTS.api::<Value>(binding).live().get_view(works.placement_name())?.map(|Spec(placement)| placement);
     let placement = placement.filter(|placement| placement.metadata.creation_timestamp <= binding.deletion_timestamp);
     let deletes_data = placement.as_ref().map_or(binding, |it| &it.metadata).annotation(DELETE_DATA) == Some("true");
-    let abandons = match placement.filter(|placement| placement.spec.strategy.abandons()) {
+    let abandons = match placement.filter(Placement::abandons) {
         _ if binding.annotation(keys::ABANDON).is_some() => true,
         Some(placement) => placement.is_leaving(Api::all().live())?,
         None => false,
