@@ -67,6 +67,7 @@ var (
 	probes     = sdk.NewAPI[probe]("conformance.test/v1", "Probe")
 	configMaps = sdk.NewAPI[configMap]("v1", "ConfigMap")
 	total      = sdk.Metric{Name: "conformance_total", Type: sdk.Counter, Help: "Reports.", Labels: []string{"name"}}
+	state      = sdk.Metric{Name: "conformance_state", Type: sdk.Gauge, Help: "A state.", Labels: []string{"state"}, OnePerKey: true}
 )
 
 func init() { sdk.Export(config{Greeting: "hello"}, module) }
@@ -101,7 +102,7 @@ func module(c config) (sdk.Module, error) {
 		},
 		CRDs:    []string{crd},
 		Points:  []sdk.Point{{Name: point, Schema: sdk.Object{"type": "string"}}},
-		Metrics: []sdk.Metric{total},
+		Metrics: []sdk.Metric{total, state},
 	}, nil
 }
 

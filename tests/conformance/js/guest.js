@@ -12,6 +12,13 @@ const WORDS = "conformance/words";
 const probes = new Api("conformance.test/v1", "Probe");
 const configMaps = new Api("v1", "ConfigMap");
 const total = new Metric({ name: "conformance_total", type: "counter", help: "Reports made.", labels: ["name"] });
+const state = new Metric({
+  name: "conformance_state",
+  type: "gauge",
+  help: "A state.",
+  labels: ["state"],
+  onePerKey: true,
+});
 
 export default defineModule({ greeting: setting.string({ default: "hello" }) }, ({ greeting }) => ({
   controllers: [
@@ -57,7 +64,7 @@ export default defineModule({ greeting: setting.string({ default: "hello" }) }, 
   ],
   points: [{ name: WORDS, schema: { type: "string" } }],
   crds: [crd],
-  metrics: [total],
+  metrics: [total, state],
 }));
 
 /** @type {Record<string, (probe: Stored, greeting: string, request: Pass) => Next | void>} */

@@ -17,6 +17,7 @@ FINALIZER = "conformance.test/held"
 WORDS = "conformance/words"
 CRD = Path(__file__).with_name("crd.yaml").read_text()
 REPORTS = wf.Counter("conformance_total", "Passes that reported.", labels=["name"])
+STATE = wf.Gauge("conformance_state", "A state.", labels=["state"], one_per_key=True)
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def module(config: Config) -> wf.Module:
         ],
         crds=[CRD],
         points=[wf.Point(WORDS, {"type": "string"})],
-        metrics=[REPORTS],
+        metrics=[REPORTS, STATE],
     )
 
 

@@ -15,6 +15,7 @@ use wasmfleet_sdk::{
 const HELD: &str = "conformance.test/held";
 const WORDS: &str = "conformance/words";
 const TOTAL: Metric = Metric::counter("conformance_total", "Passes that report.", &["name"]);
+const STATE: Metric = Metric::gauge("conformance_state", "A state.", &["state"]).one_per_key();
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,6 +57,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .point(r#"{"name": "conformance/words", "schema": {"type": "string"}}"#)
         .crd(include_str!("../crd.yaml"))
         .metric(TOTAL)
+        .metric(STATE)
         .permit(Permission::to::<Probe>(&["get", "list", "update", "patch"]))
         .permit(Permission::to_replace_status::<Probe>())
         .permit(Permission::to::<ConfigMap>(&["get", "list", "create", "update", "patch", "delete"]))

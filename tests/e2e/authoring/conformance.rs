@@ -1,7 +1,9 @@
 //! The same cases, through each SDK.
 
+use serde_json::{Value, json};
+
 use crate::support::project::Project;
-use crate::support::{assert_contains, guest, repository};
+use crate::support::{assert_contains, assert_has, guest, repository};
 
 async fn conforms(language: &str) {
     let (project, suite) = (Project::named(language).await, repository().join("tests/conformance"));
@@ -26,6 +28,9 @@ async fn conforms(language: &str) {
         assert_contains(project.run(&["inspect", ".", "--config", "config.yaml"]).await.unwrap_err(), place);
     }
     assert_contains(project.succeeds(&["inspect", "."]).await, "conformance_total");
+    let described: Value = serde_json::from_str(&project.succeeds(&["inspect", ".", "-o", "json"]).await).unwrap();
+    let state = json!({"name": "conformance_state", "type": "gauge", "labels": ["state"], "onePerKey": true});
+    assert_has(&described["description"]["metrics"], json!([{"type": "counter", "onePerKey": null}, state]));
 }
 
 #[tokio::test]

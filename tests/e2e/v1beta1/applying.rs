@@ -121,6 +121,15 @@ async fn an_object_too_large_for_its_record_follows_all_the_same() {
         assert!(live["data"] == data);
         assert_eq!(live["metadata"]["annotations"][LAST_APPLIED] != "", is_recorded);
     }
+
+    // The member's own annotations take from the same room.
+    fleet.a.annotate(CONFIG_MAP, "large/c", "theirs", &"x".repeat(200 << 10)).await;
+    work.apply(&[work.config_map("c", json!({"d": "x".repeat(100 << 10)}))]).await;
+    let live = fleet.a.get(CONFIG_MAP, "large/c").await;
+    assert!(live["data"]["c"].is_null() && live["data"]["d"].is_string());
+    assert!(
+        live["metadata"]["annotations"][LAST_APPLIED] == "" && live["metadata"]["annotations"]["theirs"].is_string()
+    );
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ mod removing;
 mod rolling;
 mod scheduling;
 mod selecting;
+mod starving;
 mod steps;
 mod works;
 

@@ -1,7 +1,7 @@
 //! Snapshots, and a placement's status.
 
 use super::prelude::*;
-use crate::support::v1beta1::PLACEMENT_STATUS;
+use crate::support::v1beta1::{PLACEMENT_STATUS, POLICY_SNAPSHOT};
 
 fn names(objects: &[Value]) -> Vec<&str> {
     objects.iter().map(|object| text(&object["metadata"]["name"])).collect()
@@ -135,6 +135,25 @@ async fn only_as_many_snapshots_are_kept_as_the_history_limit_says() {
         }
     })
     .await;
+}
+
+#[tokio::test]
+async fn of_two_snapshots_that_are_labelled_latest_the_older_loses_the_label() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "two-latest").await;
+    placement.create(json!({"policy": fixed(&["a"])})).await;
+    placement.until_complete(0).await;
+    placement.put("c", "1").await;
+    placement.edit(json!({"policy": fixed(&["a", "b"])})).await;
+    placement.until_complete(1).await;
+    let labelled = |value| json!({"metadata": {"labels": {key("is-latest-snapshot"): value}}});
+    for (kind, name) in [(POLICY_SNAPSHOT, "two-latest-0"), (SNAPSHOT, "two-latest-0-snapshot")] {
+        fleet.hub.patch(kind, name, labelled("true")).await;
+        fleet.hub.until(kind, name, labelled("false")).await;
+    }
+    placement.put("c", "2").await;
+    placement.until_complete(2).await;
+    assert_eq!(fleet.b.get(CONFIG_MAP, "two-latest/c").await["data"]["v"], "2");
 }
 
 #[tokio::test]

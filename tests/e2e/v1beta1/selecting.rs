@@ -49,7 +49,7 @@ async fn a_namespace_that_loses_its_label_leaves_an_empty_and_complete_placement
 }
 
 #[tokio::test]
-async fn a_kind_that_comes_later_is_selected() {
+async fn a_kind_that_comes_later_is_selected_and_only_once_when_its_version_changes() {
     let fleet = Fleet::shared().await;
     let placement = fleet.placement(Scope::Cluster, "later").await;
     placement.create(json!({"policy": {"placementType": "PickN", "numberOfClusters": 0}})).await;
@@ -62,6 +62,13 @@ async fn a_kind_that_comes_later_is_selected() {
         |selected| selected == &["Namespace/later", "Widget/w"],
     )
     .await;
+
+    let mut older = widget_crd("later.test", &[])["spec"]["versions"][0].take();
+    let mut newer = older.clone();
+    (newer["name"], newer["storage"], older["served"]) = (json!("v2"), json!(false), json!(false));
+    fleet.hub.patch(CRD, "widgets.later.test", json!({"spec": {"versions": [older, newer]}})).await;
+    let ids = json!([{"kind": "Namespace"}, {"kind": "Widget", "version": "v2"}]);
+    fleet.hub.until(PLACEMENT, "later", json!({"status": {"selectedResources": ids}})).await;
 }
 
 #[tokio::test]

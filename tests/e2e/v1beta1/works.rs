@@ -52,6 +52,28 @@ async fn each_envelope_has_its_own_work_and_an_object_can_be_wrapped_without_bei
 }
 
 #[tokio::test]
+async fn of_two_works_for_one_envelope_neither_is_deleted_and_the_placement_names_both() {
+    let fleet = Fleet::shared().await;
+    let (hub, placement) = (&fleet.hub, fleet.placement(Scope::Cluster, "doubled").await);
+    hub.create(ENVELOPE, "doubled/env", wrapping(&[CONFIG_MAP.object("doubled/x", json!({}))])).await;
+    placement.create(json!({"policy": fixed(&["a"])})).await;
+    placement.until_complete(0).await;
+    let (first, second) = (placement.works("a").await.pop().unwrap(), placement.work("a", "work-envelope-twin"));
+    let uid = fleet.a.uid(CONFIG_MAP, "doubled/x").await;
+    let metadata = json!({"labels": first["metadata"]["labels"], "annotations": first["metadata"]["annotations"]});
+    hub.create(WORK, &second, json!({"metadata": metadata, "spec": first["spec"]})).await;
+    let both = format!("{}, doubled-work-envelope-twin", text(&first["metadata"]["name"]));
+    placement.until("WorkSynchronized=False", &both).await;
+    hub.until_event("default", &key_of(&placement.binding("a").await), "DuplicateEnvelopeWorks").await;
+    assert!(placement.works("a").await.iter().map(|it| it["metadata"]["deletionTimestamp"].is_null()).eq([true; 3]));
+
+    hub.delete(WORK, &second).await;
+    placement.until_complete(0).await;
+    hub.until_gone(WORK, &second).await;
+    assert!(fleet.a.is_intact(CONFIG_MAP, "doubled/x", &uid).await);
+}
+
+#[tokio::test]
 async fn at_most_a_hundred_failures_are_listed_in_order_each_with_its_envelope() {
     let fleet = Fleet::shared().await;
     let placement = fleet.placement(Scope::Cluster, "hundred").await;
