@@ -85,11 +85,13 @@ pub struct Args {
 
 pub async fn run(mut args: Args) -> Result<()> {
     if let Some(side) = args.dry_run {
-        // A dry run also works with no hub at hand.
-        let _or_no_hub = tokio::time::timeout(DRY_RUN_TIMEOUT, args.follow_hub()).await;
-        if args.fleet_api.is_empty() && matches!(side, Side::Hub) {
-            eprintln!("note: no hub says which API it serves, so this is v1alpha1; --fleet-api gives another");
-            args.fleet_api = vec![FleetApi::V1alpha1];
+        if let Side::Hub = side {
+            // A dry run also works with no hub at hand.
+            let _or_no_hub = tokio::time::timeout(DRY_RUN_TIMEOUT, args.follow_hub()).await;
+            if args.fleet_api.is_empty() {
+                eprintln!("note: no hub says which API it serves, so this is v1alpha1; --fleet-api gives another");
+                args.fleet_api = vec![FleetApi::V1alpha1];
+            }
         }
         let list = json!({"apiVersion": "v1", "kind": "List", "items": resources(&args, side).await?});
         return args.output.unwrap_or(Format::Yaml).print(&list);
