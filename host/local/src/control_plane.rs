@@ -26,7 +26,7 @@ pub struct Options {
     pub index: u8,
     /// Ranges to use in the place of that one, such as an IPv6 range, or one of each family.
     pub service_ranges: Option<&'static str>,
-    /// Keeps `audit.log`, with every request that is not the control plane's own, and its controllers' deletions.
+    /// Keeps `audit.log`, with the controllers' deletions, and all that clients ask apart from the admin's reads.
     pub audit: bool,
     /// Runs only the controllers that delete, so that objects hold nothing but what was written to them.
     pub bare: bool,
@@ -247,6 +247,7 @@ impl ControlPlane {
             let rules = json!([
                 {"level": "Metadata", "users": [controllers], "verbs": ["delete"]},
                 {"level": "None", "users": ["system:apiserver", controllers]},
+                {"level": "None", "users": [User::Admin.name()], "verbs": ["get", "list"]},
                 {"level": "Metadata"},
             ]);
             let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted"], "rules": rules});

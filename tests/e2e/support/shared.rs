@@ -16,6 +16,10 @@ thread_local! {
     static IN_USE: RefCell<Vec<Arc<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
 
+pub fn hold_until_the_test_ends(value: Arc<dyn Any>) {
+    IN_USE.with_borrow_mut(|in_use| in_use.push(value));
+}
+
 pub struct Shared<T>(Mutex<Option<Arc<T>>>);
 
 impl<T: Send + Sync> Shared<T> {
@@ -31,7 +35,7 @@ impl<T: Send + Sync> Shared<T> {
             std::thread::spawn(|| self.stop_when_unused());
         }
         let fixture = running.clone().unwrap();
-        IN_USE.with_borrow_mut(|in_use| in_use.push(fixture.clone()));
+        hold_until_the_test_ends(fixture.clone());
         fixture
     }
 

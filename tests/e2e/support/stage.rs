@@ -1,19 +1,48 @@
 //! A test's own namespace, host, proxy and puppet, on a control plane that the engine's tests share.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use wasmfleet_local::ControlPlane;
 
 use super::host::{Host, file, wasmfleet};
-use super::kube::{CONFIG_MAP, Kube, MODULE};
+use super::kube::{CONFIG_MAP, Kube, MODULE, key_of};
 use super::proxy::Proxy;
+use super::shared::hold_until_the_test_ends;
 use super::{control_plane, guest, has, tools, until};
 
 /// The shared plane. It serves Modules, and has the puppet's code stored.
 pub async fn plane() -> Kube {
     static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
-    Kube::of(PLANE.get_or_init(|| start_plane("engine")).await).await
+    let start = async || {
+        let plane = start_plane("engine").await;
+        // No host selects it. Code that no Module names would be collected.
+        let source = json!({"stored": {"digest": digest(&std::fs::read(guest("puppet")).unwrap())}});
+        Kube::of(&plane).await.create(MODULE, "keeps-the-puppet", json!({"spec": {"source": source}})).await;
+        plane
+    };
+    Kube::of(PLANE.get_or_init(start).await).await
+}
+
+/// Deletes the Modules of the stages whose tests have ended, and notes this one. The API server decodes every Module
+/// for each host that starts, whatever its selector.
+async fn sweep(kube: &Kube, stage: &str) {
+    static STAGES: Mutex<Vec<Arc<String>>> = Mutex::new(Vec::new());
+    let stage = Arc::new(stage.to_owned());
+    hold_until_the_test_ends(stage.clone());
+    let ended: Vec<_> = {
+        let mut stages = STAGES.lock();
+        stages.push(stage);
+        stages.extract_if(.., |stage| Arc::strong_count(stage) == 1).collect()
+    };
+    for stage in ended {
+        for module in kube.try_list(MODULE, None, &stage).await.unwrap() {
+            kube.delete_if_present(MODULE, &key_of(&module)).await;
+        }
+    }
 }
 
 pub async fn start_plane(name: &str) -> ControlPlane {
@@ -65,7 +94,9 @@ impl Stage {
 
     /// With no Module yet.
     pub async fn empty(name: &'static str, flags: &[&str]) -> Self {
-        Self::on(plane().await, name, flags).await
+        let kube = plane().await;
+        sweep(&kube, name).await;
+        Self::on(kube, name, flags).await
     }
 
     pub async fn on(kube: Kube, name: &'static str, flags: &[&str]) -> Self {
