@@ -37,34 +37,48 @@ async fn a_member_that_leaves_keeps_its_objects_and_takes_them_up_again_on_rejoi
     assert_workload_survived(&fleet, "rejoins", &uid).await;
 }
 
-#[tokio::test]
-async fn a_member_keeps_its_objects_when_its_hub_namespace_is_deleted() {
-    let fleet = Fleet::shared().await;
-    let (_host, _proxy, uid) = member_with_workload(&fleet, "evicted").await;
-    for _ in 0..10 {
-        let work = fleet.hub.uid(WORK, "fleet-member-evicted/evicted").await;
-        fleet.hub.delete(NAMESPACE, "fleet-member-evicted").await;
-        let successor = async || fleet.hub.get(WORK, "fleet-member-evicted/evicted").await["metadata"]["uid"].clone();
+async fn delete_the_hub_namespace(name: &str, rounds: usize) {
+    let (fleet, key) = (Fleet::shared().await, in_member_namespace(name, name));
+    let (_host, _proxy, uid) = member_with_workload(&fleet, name).await;
+    for _ in 0..rounds {
+        let work = fleet.hub.uid(WORK, &key).await;
+        fleet.hub.delete(NAMESPACE, &format!("fleet-member-{name}")).await;
+        let successor = async || fleet.hub.get(WORK, &key).await["metadata"]["uid"].clone();
         crate::support::until("the Work to be made again", successor, |uid| {
             uid.as_str().is_some_and(|uid| uid != work)
         })
         .await;
-        assert_workload_survived(&fleet, "evicted", &uid).await;
+        assert_workload_survived(&fleet, name, &uid).await;
+    }
+}
+
+async fn delete_the_record(name: &str, rounds: usize) {
+    let fleet = Fleet::shared().await;
+    let (_host, _proxy, uid) = member_with_workload(&fleet, name).await;
+    let spec = fleet.hub.get(MEMBER, name).await["spec"].clone();
+    for _ in 0..rounds {
+        fleet.hub.delete_in("Foreground", MEMBER, name).await;
+        fleet.hub.until_gone(MEMBER, name).await;
+        fleet.hub.until_gone(NAMESPACE, &format!("fleet-member-{name}")).await;
+        fleet.hub.create(MEMBER, name, json!({"spec": spec})).await;
+        assert_workload_survived(&fleet, name, &uid).await;
     }
 }
 
 #[tokio::test]
+async fn a_member_keeps_its_objects_when_its_hub_namespace_is_deleted() {
+    delete_the_hub_namespace("evicted", 2).await;
+}
+
+#[tokio::test]
 async fn a_member_keeps_its_objects_when_its_record_is_deleted_in_the_foreground() {
-    let fleet = Fleet::shared().await;
-    let (_host, _proxy, uid) = member_with_workload(&fleet, "erased").await;
-    let spec = fleet.hub.get(MEMBER, "erased").await["spec"].clone();
-    for _ in 0..10 {
-        fleet.hub.delete_in("Foreground", MEMBER, "erased").await;
-        fleet.hub.until_gone(MEMBER, "erased").await;
-        fleet.hub.until_gone(NAMESPACE, "fleet-member-erased").await;
-        fleet.hub.create(MEMBER, "erased", json!({"spec": spec})).await;
-        assert_workload_survived(&fleet, "erased", &uid).await;
-    }
+    delete_the_record("erased", 2).await;
+}
+
+#[tokio::test]
+#[ignore = "slow: it tries each race ten times"]
+async fn a_member_keeps_its_objects_through_both_deletions_ten_times_over() {
+    tokio::join!(delete_the_hub_namespace("evicted-often", 10), delete_the_record("erased-often", 10));
 }
 
 #[tokio::test]

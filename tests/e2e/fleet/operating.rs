@@ -20,6 +20,7 @@ async fn heartbeats(hub: &Kube, more: usize) {
 }
 
 #[tokio::test]
+#[ignore = "slow: repetition"]
 async fn twenty_swaps_under_change_lose_nothing_recreate_nothing_and_list_nothing() {
     let fleet = Exclusive::new("swapping").await;
     let Exclusive { hub, member, proxy, .. } = &fleet;

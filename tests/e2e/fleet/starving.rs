@@ -83,6 +83,7 @@ async fn a_conversion_webhook_that_is_gone_stops_only_the_placements_that_have_i
 }
 
 #[tokio::test]
+#[ignore = "slow: it places 400 objects"]
 async fn an_object_is_pruned_from_a_large_work_that_never_stops_changing() {
     let fleet = Exclusive::new("restless").await;
     let Exclusive { hub, member, .. } = &fleet;

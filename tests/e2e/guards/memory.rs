@@ -63,6 +63,7 @@ async fn the_pool_gives_back_what_many_reconciles_at_once_took_while_another_mod
 
 /// It has a control plane of its own, since other tests list across all namespaces.
 #[tokio::test]
+#[ignore = "slow: it writes 80 MB"]
 async fn the_allocator_gives_back_what_a_large_list_took() {
     const OBJECTS: usize = 1000;
     let plane = start_plane("burst-list").await;

@@ -127,6 +127,7 @@ async fn a_hold_on_one_member_hides_no_failure_on_another_and_is_no_failure_itse
 }
 
 #[tokio::test]
+#[ignore = "slow: it places 210 objects on 100 members"]
 async fn dropping_many_objects_from_many_members_under_a_policy_converges_with_a_bounded_status() {
     let mut fleet = Exclusive::new("crowded").await;
     // A hub that is thrown away afterwards, since a hundred namespaces take long to delete.

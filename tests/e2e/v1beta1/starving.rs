@@ -31,7 +31,7 @@ async fn a_webhook_that_never_answers_fails_its_own_objects_and_holds_up_nothing
 }
 
 #[tokio::test]
-#[ignore = "slow: it repeats a test of the shared rules under this API"]
+#[ignore = "slow: it places 400 objects"]
 async fn an_object_is_pruned_from_a_large_work_that_never_stops_changing() {
     let fleet = Solo::new("restless").await;
     let placement = fleet.place("restless").await;
