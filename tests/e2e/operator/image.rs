@@ -98,7 +98,6 @@ async fn the_guides_commands_push_the_image_and_its_sbom() {
 }
 
 #[tokio::test]
-#[ignore = "slow: it builds the image a second time"]
 async fn the_same_binary_gives_the_same_image_elsewhere_and_later() {
     let (image, elsewhere) = (Image::shared().await, scratch("image/elsewhere"));
     fs::copy(image.dist.join("wasmfleet"), elsewhere.join("renamed")).unwrap();
