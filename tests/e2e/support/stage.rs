@@ -20,8 +20,7 @@ pub async fn plane() -> Kube {
     let start = async || {
         let plane = start_plane("engine").await;
         // No host selects it. Code that no Module names would be collected.
-        let source = json!({"stored": {"digest": digest(&std::fs::read(guest("puppet")).unwrap())}});
-        Kube::of(&plane).await.create(MODULE, "keeps-the-puppet", json!({"spec": {"source": source}})).await;
+        Kube::of(&plane).await.create(MODULE, "keeps-the-puppet", json!({"spec": {"source": puppet_source()}})).await;
         plane
     };
     Kube::of(PLANE.get_or_init(start).await).await
@@ -68,6 +67,10 @@ pub async fn start_plane(name: &str) -> ControlPlane {
 
 pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{:x}", Sha256::digest(bytes))
+}
+
+fn puppet_source() -> Value {
+    json!({"stored": {"digest": digest(&std::fs::read(guest("puppet")).unwrap())}})
 }
 
 pub struct Stage {
@@ -121,9 +124,7 @@ impl Stage {
     }
 
     pub fn puppet_spec(&self, overrides: Value) -> Value {
-        let source = json!({"stored": {"digest": digest(&std::fs::read(guest("puppet")).unwrap())}});
-        let mut spec =
-            json!({"source": source, "config": {"namespace": self.name}, "permissions": [self.own_config_maps()]});
+        let mut spec = json!({"source": puppet_source(), "config": {"namespace": self.name}, "permissions": [self.own_config_maps()]});
         spec.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
         spec
     }
