@@ -8,7 +8,8 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-const FILES: [&str; 6] = ["common", "members", "policies", "placements", "snapshots", "works"];
+const FILES: [&str; 9] =
+    ["common", "members", "policies", "placements", "snapshots", "works", "overrides", "runs", "evictions"];
 
 fn main() {
     println!("cargo::rerun-if-changed=schemas");
@@ -27,7 +28,11 @@ fn main() {
 /// The last of an entry's `versions` is the stored one.
 fn definition(kind: &str, entry: &Value) -> Value {
     let singular = kind.to_lowercase();
-    let plural = format!("{singular}{}", if singular.ends_with('s') { "es" } else { "s" });
+    let plural = match singular.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if singular.ends_with('s') => format!("{singular}es"),
+        None => format!("{singular}s"),
+    };
     let mut names = json!({"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": singular});
     for field in ["shortNames", "categories"].into_iter().filter(|field| entry[field].is_array()) {
         names[field] = entry[field].clone();

@@ -62,7 +62,7 @@ placements:
       type: array
       minItems: 1
       maxItems: 100
-      items:
+      items: &resourceSelector
         type: object
         required: [group, version, kind]
         properties:
@@ -84,7 +84,7 @@ placements:
       type: object
       properties:
         type:
-          description: Under External, something else moves the bindings to a snapshot.
+          description: Under External, members change only through staged update runs.
           type: string
           default: RollingUpdate
           enum: [RollingUpdate, External]

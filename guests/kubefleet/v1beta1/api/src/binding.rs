@@ -1,7 +1,7 @@
 //! A ClusterResourceBinding or a ResourceBinding.
 
 use serde::{Deserialize, Serialize};
-use wasmfleet_sdk::{Api, Condition, ObjectMeta};
+use wasmfleet_sdk::{Api, Condition, ObjectMeta, conditions};
 
 use crate::kinds::BINDINGS;
 use crate::stage;
@@ -27,10 +27,30 @@ pub struct BindingSpec {
     pub resource_snapshot_name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apply_strategy: Option<ApplyStrategy>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub cluster_resource_override_snapshots: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub resource_override_snapshots: Vec<NamespacedName>,
+    #[serde(flatten)]
+    pub overrides: OverrideNames,
+}
+
+/// The override snapshots for one member, in the order in which they are applied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OverrideNames {
+    #[serde(rename = "clusterResourceOverrideSnapshots", skip_serializing_if = "Vec::is_empty")]
+    pub cluster: Vec<String>,
+    #[serde(rename = "resourceOverrideSnapshots", skip_serializing_if = "Vec::is_empty")]
+    pub namespaced: Vec<NamespacedName>,
+}
+
+impl OverrideNames {
+    pub fn is_empty(&self) -> bool {
+        self.cluster.is_empty() && self.namespaced.is_empty()
+    }
+
+    /// Each with its namespace, if it has one.
+    pub fn iter(&self) -> impl Iterator<Item = (Option<&str>, &str)> {
+        let namespaced = self.namespaced.iter().map(|it| (Some(it.namespace.as_str()), it.name.as_str()));
+        self.cluster.iter().map(|name| (None, name.as_str())).chain(namespaced)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,11 +113,13 @@ impl Binding {
         self.current(stage).map(stage::is_true)
     }
 
-    pub fn was_ever_bound(&self) -> bool {
-        !self.spec.resource_snapshot_name.is_empty()
+    /// Whether the member only compares the present spec's objects, with success or not.
+    pub fn only_reports(&self) -> bool {
+        conditions::find(&self.status.conditions, stage::DIFF_REPORTED)
+            .is_some_and(|reported| reported.observed_generation == self.metadata.generation)
     }
 
-    pub fn has_overrides(&self) -> bool {
-        !self.spec.cluster_resource_override_snapshots.is_empty() || !self.spec.resource_override_snapshots.is_empty()
+    pub fn was_ever_bound(&self) -> bool {
+        !self.spec.resource_snapshot_name.is_empty()
     }
 }

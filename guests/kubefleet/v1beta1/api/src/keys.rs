@@ -27,6 +27,22 @@ pub const NUMBER_OF_ENVELOPES: &str = "kubernetes-fleet.io/number-of-enveloped-o
 pub const SUBINDEX: &str = "kubernetes-fleet.io/subindex-of-resource-snapshot";
 pub const DETECTION_TIME: &str = "kubernetes-fleet.io/next-resource-snapshot-candidate-detection-time";
 
+// On an override, and on its snapshots.
+pub const OVERRIDE_FINALIZER: &str = "kubernetes-fleet.io/override-cleanup";
+pub const OVERRIDE: &str = "kubernetes-fleet.io/parent-resource-override";
+pub const OVERRIDE_INDEX: &str = "kubernetes-fleet.io/override-index";
+
+// On a run, and on its approval requests.
+pub const RUN_FINALIZER: &str = "kubernetes-fleet.io/stagedupdaterun-finalizer";
+pub const RUN: &str = "kubernetes-fleet.io/targetUpdateRun";
+pub const RUN_STAGE: &str = "kubernetes-fleet.io/targetUpdatingStage";
+pub const TASK_TYPE: &str = "kubernetes-fleet.io/taskType";
+pub const IS_LATEST_APPROVAL: &str = "kubernetes-fleet.io/isLatestUpdateRunApproval";
+
+// On an eviction.
+/// Its own uid and that of the binding that it is about to delete, so that it never takes that one's successor.
+pub const EVICTING: &str = "wasmfleet.dev/evicting";
+
 // On a binding.
 pub const BINDING_FINALIZER: &str = "kubernetes-fleet.io/scheduler-crb-cleanup";
 pub const WORK_FINALIZER: &str = "kubernetes-fleet.io/work-cleanup";
@@ -46,3 +62,5 @@ pub const ENVELOPE_NAME: &str = "kubernetes-fleet.io/envelope-name";
 pub const ENVELOPE_NAMESPACE: &str = "kubernetes-fleet.io/envelope-namespace";
 /// A fingerprint of the manifests, while policies are attached at `fleet/manifests`.
 pub const SHAPED: &str = "wasmfleet.dev/shaped";
+/// A fingerprint of what the member's labels have decided about its overrides.
+pub const OVERRIDDEN: &str = "wasmfleet.dev/overridden";

@@ -32,6 +32,41 @@ pub const ENVELOPES: Pair = Pair {
     cluster: kind("ClusterResourceEnvelope", "clusterresourceenvelopes"),
     namespaced: kind("ResourceEnvelope", "resourceenvelopes"),
 };
+pub const OVERRIDES: Pair = Pair {
+    cluster: kind("ClusterResourceOverride", "clusterresourceoverrides"),
+    namespaced: kind("ResourceOverride", "resourceoverrides"),
+};
+pub const OVERRIDE_SNAPSHOTS: Pair = Pair {
+    cluster: kind("ClusterResourceOverrideSnapshot", "clusterresourceoverridesnapshots"),
+    namespaced: kind("ResourceOverrideSnapshot", "resourceoverridesnapshots"),
+};
+pub const RUNS: Pair = Pair {
+    cluster: kind("ClusterStagedUpdateRun", "clusterstagedupdateruns"),
+    namespaced: kind("StagedUpdateRun", "stagedupdateruns"),
+};
+pub const RUN_STRATEGIES: Pair = Pair {
+    cluster: kind("ClusterStagedUpdateStrategy", "clusterstagedupdatestrategies"),
+    namespaced: kind("StagedUpdateStrategy", "stagedupdatestrategies"),
+};
+pub const APPROVAL_REQUESTS: Pair = Pair {
+    cluster: kind("ClusterApprovalRequest", "clusterapprovalrequests"),
+    namespaced: kind("ApprovalRequest", "approvalrequests"),
+};
+pub const EVICTIONS: Kind = kind("ClusterResourcePlacementEviction", "clusterresourceplacementevictions");
+pub const BUDGETS: Kind = kind("ClusterResourcePlacementDisruptionBudget", "clusterresourceplacementdisruptionbudgets");
+
+/// Where a reconcile's reads go. It plans from the cache, and asks the API server before it acts on the plan.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Cache,
+    Server,
+}
+
+impl Source {
+    pub fn of<K>(self, api: Api<K>) -> Api<K> {
+        if self == Self::Server { api.live() } else { api }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Pair {
@@ -55,7 +90,12 @@ impl Pair {
 
     /// That kind, in the namespace of `relative` if it has one.
     pub fn api<K>(self, relative: &ObjectMeta) -> Api<K> {
-        self.beside(relative).api(relative.namespace.as_deref())
+        self.within(relative.namespace.as_deref())
+    }
+
+    /// The namespaced kind in this namespace, or else the cluster-scoped one.
+    pub fn within<K>(self, namespace: Option<&str>) -> Api<K> {
+        if namespace.is_some() { self.namespaced } else { self.cluster }.api(namespace)
     }
 
     pub fn permission(self, verbs: &[&str]) -> Permission {

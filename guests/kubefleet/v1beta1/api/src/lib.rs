@@ -3,17 +3,21 @@
 //! Everything is read and written as `v1beta1`, since KubeFleet's own CRDs give `v1` fewer fields.
 
 pub mod binding;
+pub mod eviction;
 pub mod keys;
 pub mod kinds;
+pub mod labels;
 pub mod member;
+pub mod overrides;
 pub mod placement;
 pub mod policy;
 pub mod races;
+pub mod run;
 pub mod snapshot;
 pub mod stage;
 pub mod strategy;
 pub mod troubles;
-mod validation;
+pub mod validation;
 pub mod work;
 
 /// What an object may encode to, so that etcd still takes it with its `managedFields`.
@@ -40,11 +44,40 @@ pub mod crds {
     pub const RESOURCE_SNAPSHOTS: [&str; 2] = [crd!("ClusterResourceSnapshot"), crd!("ResourceSnapshot")];
     pub const BINDINGS: [&str; 2] = [crd!("ClusterResourceBinding"), crd!("ResourceBinding")];
     pub const ENVELOPES: [&str; 2] = [crd!("ClusterResourceEnvelope"), crd!("ResourceEnvelope")];
+    pub const OVERRIDES: [&str; 2] = [crd!("ClusterResourceOverride"), crd!("ResourceOverride")];
+    pub const OVERRIDE_SNAPSHOTS: [&str; 2] =
+        [crd!("ClusterResourceOverrideSnapshot"), crd!("ResourceOverrideSnapshot")];
+    pub const RUNS: [&str; 2] = [crd!("ClusterStagedUpdateRun"), crd!("StagedUpdateRun")];
+    pub const RUN_STRATEGIES: [&str; 2] = [crd!("ClusterStagedUpdateStrategy"), crd!("StagedUpdateStrategy")];
+    pub const APPROVAL_REQUESTS: [&str; 2] = [crd!("ClusterApprovalRequest"), crd!("ApprovalRequest")];
+    pub const EVICTION: &str = crd!("ClusterResourcePlacementEviction");
+    pub const BUDGET: &str = crd!("ClusterResourcePlacementDisruptionBudget");
     pub const WORK: &str = crd!("Work");
     pub const APPLIED_WORK: &str = crd!("AppliedWork");
 
     pub fn all() -> impl Iterator<Item = &'static str> {
-        let single = [MEMBER_CLUSTER, INTERNAL_MEMBER_CLUSTER, CLUSTER_PROFILE, PLACEMENT_STATUS, WORK, APPLIED_WORK];
-        [PLACEMENTS, POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS, BINDINGS, ENVELOPES].into_iter().flatten().chain(single)
+        let single = [
+            MEMBER_CLUSTER,
+            INTERNAL_MEMBER_CLUSTER,
+            CLUSTER_PROFILE,
+            PLACEMENT_STATUS,
+            EVICTION,
+            BUDGET,
+            WORK,
+            APPLIED_WORK,
+        ];
+        let pairs = [
+            PLACEMENTS,
+            POLICY_SNAPSHOTS,
+            RESOURCE_SNAPSHOTS,
+            BINDINGS,
+            ENVELOPES,
+            OVERRIDES,
+            OVERRIDE_SNAPSHOTS,
+            RUNS,
+            RUN_STRATEGIES,
+            APPROVAL_REQUESTS,
+        ];
+        pairs.into_iter().flatten().chain(single)
     }
 }

@@ -33,7 +33,7 @@ pub struct MemberClusterSpec {
     pub taints: Vec<Taint>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Taint {
     pub key: String,

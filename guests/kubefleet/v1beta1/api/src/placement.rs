@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use wasmfleet_sdk::{Api, Condition, MetaExt, Metadata, ObjectMeta, Result, View};
 
 use crate::binding::NamespacedName;
-use crate::keys;
 use crate::kinds::PLACEMENTS;
 use crate::policy::Policy;
 use crate::strategy::{DeleteStrategy, Strategy};
 use crate::troubles::Troubles;
+use crate::{keys, stage};
 
 /// The name becomes a label value.
 pub const MAX_NAME_LEN: usize = 63;
@@ -80,6 +80,15 @@ impl View for Intent {
     ];
 }
 
+/// A placement without its status, which grows with the fleet.
+#[derive(Deserialize)]
+pub struct Spec(pub Placement);
+
+impl View for Spec {
+    const FIELDS: &[&str] =
+        &["/metadata/generation", "/metadata/creationTimestamp", "/metadata/labels", "/metadata/annotations", "/spec"];
+}
+
 /// What users write on a placement. Policies see all of it.
 pub const INTENT: [&str; 3] = ["/metadata/generation", "/metadata/labels", "/metadata/annotations"];
 
@@ -95,6 +104,11 @@ impl Placement {
     /// The type of a top-level condition.
     pub fn condition_type(&self, stage: &str) -> String {
         format!("{}{stage}", self.kind().name)
+    }
+
+    /// The top-level condition of a stage, if it is True or False for the present spec.
+    pub fn current(&self, stage: &str) -> Option<&Condition> {
+        stage::current(&self.status.conditions, &self.condition_type(stage), &self.metadata)
     }
 
     /// If not, it can have no snapshots or bindings.

@@ -72,34 +72,34 @@ pub struct Preferred {
 #[serde(rename_all = "camelCase", default)]
 pub struct Term {
     #[serde(skip_serializing_if = "Option::is_none")]
-    label_selector: Option<LabelSelector>,
+    pub label_selector: Option<LabelSelector>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    property_selector: Option<PropertySelector>,
+    pub property_selector: Option<PropertySelector>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub property_sorter: Option<PropertySorter>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct LabelSelector {
+pub struct LabelSelector {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    match_labels: BTreeMap<String, String>,
+    pub match_labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    match_expressions: Vec<LabelExpression>,
+    pub match_expressions: Vec<LabelExpression>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct LabelExpression {
-    key: String,
-    operator: String,
+pub struct LabelExpression {
+    pub key: String,
+    pub operator: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    values: Vec<String>,
+    pub values: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct PropertySelector {
+pub struct PropertySelector {
     match_expressions: Vec<PropertyExpression>,
 }
 
@@ -164,6 +164,15 @@ impl Policy {
             .collect()
     }
 
+    /// How many members it asks for. `PickAll` has no number.
+    pub fn count(&self) -> Option<usize> {
+        match self.placement_type {
+            PlacementType::PickAll => None,
+            PlacementType::PickN => Some(self.number_of_clusters.unwrap_or_default()),
+            PlacementType::PickFixed => Some(self.distinct_names().len()),
+        }
+    }
+
     /// The properties that it filters or sorts by.
     pub fn property_names(&self) -> Vec<&str> {
         let filtered = self.required().iter().flat_map(Term::property_expressions).map(|it| it.name.as_str());
@@ -197,13 +206,16 @@ impl Policy {
     }
 }
 
+impl LabelSelector {
+    pub fn checked(&self) -> Result<Selector> {
+        Selector::new(&serde_json::from_value(json!(self))?)
+    }
+}
+
 impl Term {
     /// An absent selector matches every member.
     pub fn labels(&self) -> Result<Selector> {
-        match &self.label_selector {
-            Some(selector) => Selector::new(&serde_json::from_value(json!(selector))?),
-            None => Ok(Selector::default()),
-        }
+        self.label_selector.as_ref().map_or(Ok(Selector::default()), LabelSelector::checked)
     }
 
     pub fn property_expressions(&self) -> &[PropertyExpression] {

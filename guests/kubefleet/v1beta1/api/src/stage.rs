@@ -18,6 +18,8 @@ pub const DIFF_REPORTED: &str = "DiffReported";
 /// Those after `Scheduled`, under any strategy.
 pub const ALL: [&str; 6] = [ROLLOUT_STARTED, OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE, DIFF_REPORTED];
 
+/// A placement's reason for not being `Scheduled` when its objects cannot be selected.
+pub const INVALID_SELECTORS: &str = "InvalidResourceSelectors";
 pub const ROLLOUT_NOT_STARTED: &str = "RolloutNotStartedYet";
 /// A Work's reason for being available although some of its objects cannot say.
 pub const WORK_NOT_TRACKABLE: &str = "WorkNotTrackable";

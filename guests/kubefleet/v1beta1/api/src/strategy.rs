@@ -54,18 +54,20 @@ pub struct Bounds {
     pub unavailable_seconds: i64,
 }
 
+/// A number of members, or a percentage of `all`, in hundredths of a member. The caller decides how to round.
+pub fn hundredths(given: &IntOrString, all: usize) -> Option<u64> {
+    match given {
+        IntOrString::Int(count) => Some(u64::try_from(*count).ok()? * 100),
+        IntOrString::String(text) => Some(all as u64 * u64::from(text.strip_suffix('%')?.parse::<u8>().ok()?)),
+    }
+}
+
 impl RollingUpdate {
     /// A percentage is taken of `target`, and rounded up.
     pub fn bounds(&self, target: usize) -> Result<Bounds> {
         let invalid = |field: &str, what: &str| Error::new(format!("rollingUpdate.{field} must be {what}")).terminal();
         let members = |field: &str, given: &IntOrString| {
-            let count = match given {
-                IntOrString::Int(count) => usize::try_from(*count).ok(),
-                IntOrString::String(text) => {
-                    let percent = text.strip_suffix('%').and_then(|percent| percent.parse::<u8>().ok());
-                    percent.map(|percent| (target as u64 * u64::from(percent)).div_ceil(100) as usize)
-                }
-            };
+            let count = hundredths(given, target).map(|hundredths| hundredths.div_ceil(100) as usize);
             count.ok_or_else(|| invalid(field, "a number from 0, without quotes, or a percentage"))
         };
         if self.unavailable_period_seconds < 0 {
@@ -90,7 +92,7 @@ pub struct ApplyStrategy {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_co_ownership: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    server_side_apply_config: Option<ServerSideApplyConfig>,
+    pub server_side_apply_config: Option<ServerSideApplyConfig>,
 }
 
 impl ApplyStrategy {
@@ -138,7 +140,7 @@ impl PartialEq for ApplyStrategy {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct ServerSideApplyConfig {
+pub struct ServerSideApplyConfig {
     force: bool,
 }
 

@@ -1,54 +1,100 @@
 //! The faults of a policy that its schema cannot catch. Admission may be off, so the controllers look for them.
 
 use std::cmp::Ordering;
+use std::fmt;
 
 use wasmfleet_sdk::{Error, Quantity, Result};
 
 use crate::member::{RESOURCE_PREFIX, resource_property};
 use crate::policy::{
-    ASCENDING, DESCENDING, DO_NOT_SCHEDULE, PlacementType, Policy, PropertyExpression, SCHEDULE_ANYWAY, Term,
+    ASCENDING, DESCENDING, DO_NOT_SCHEDULE, LabelSelector, PlacementType, Policy, PropertyExpression, SCHEDULE_ANYWAY,
+    Term, Toleration,
 };
 
+/// What a policy may not be, with what admission needs to tell it in KubeFleet's words.
+#[derive(Debug)]
+pub enum Fault<'a> {
+    Misplaced(PlacementType, &'static str),
+    NoCount,
+    NoNames,
+    /// Where the term is, its selector, and the cause.
+    Labels(Place, &'a LabelSelector, Error),
+    Term(Place, String),
+    WhenUnsatisfiable(&'a str),
+    TolerationValue(usize),
+    TolerationKey(usize, &'a Toleration),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Required(usize),
+    Preferred(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Required(index) => write!(f, "clusterSelectorTerms[{index}]"),
+            Self::Preferred(index) => write!(f, "preferred term {index}"),
+        }
+    }
+}
+
+impl fmt::Display for Fault<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Misplaced(own, field) => write!(f, "the placementType {own:?} takes no {field}"),
+            Self::NoCount => write!(f, "PickN needs numberOfClusters"),
+            Self::NoNames => write!(f, "PickFixed needs clusterNames"),
+            Self::Labels(place, _, cause) => write!(f, "{place}: {cause}"),
+            Self::Term(place, cause) => write!(f, "{place}: {cause}"),
+            Self::WhenUnsatisfiable(when) => {
+                write!(f, "whenUnsatisfiable is {when:?}, and not {DO_NOT_SCHEDULE} or {SCHEDULE_ANYWAY}")
+            }
+            Self::TolerationValue(index) => write!(f, "tolerations[{index}]: Exists takes no value"),
+            Self::TolerationKey(index, _) => write!(f, "tolerations[{index}]: Equal needs a key"),
+        }
+    }
+}
+
 impl Policy {
-    /// Fails with all its faults. A field that the type would ignore is one, since ignoring it could pick members that
-    /// the user meant to leave out.
+    /// Fails with all its faults.
     pub fn validate(&self) -> Result<()> {
-        let mut faults = self.misplaced_fields();
-        for (index, term) in self.required().iter().enumerate() {
-            let mut found = term_faults(term);
-            found.extend(term.property_sorter.as_ref().map(|_| "a required term takes no propertySorter".into()));
-            faults.extend(found.iter().map(|fault| format!("clusterSelectorTerms[{index}]: {fault}")));
-        }
-        for (index, preferred) in self.preferred().iter().enumerate() {
-            let mut found = term_faults(&preferred.preference);
-            if !preferred.preference.property_expressions().is_empty() {
-                found.push("a preferred term takes no propertySelector".into());
-            }
-            faults.extend(found.iter().map(|fault| format!("preferred term {index}: {fault}")));
-        }
-        for when in self.topology_spread_constraints.iter().map(|constraint| constraint.when_unsatisfiable.as_str()) {
-            if !["", DO_NOT_SCHEDULE, SCHEDULE_ANYWAY].contains(&when) {
-                faults.push(format!("whenUnsatisfiable is {when:?}, and not {DO_NOT_SCHEDULE} or {SCHEDULE_ANYWAY}"));
-            }
-        }
-        for (index, toleration) in self.tolerations.iter().enumerate() {
-            match toleration.operator.as_str() {
-                "Exists" if !toleration.value.is_empty() => {
-                    faults.push(format!("tolerations[{index}]: Exists takes no value"))
-                }
-                "Equal" | "" if toleration.key.is_empty() => {
-                    faults.push(format!("tolerations[{index}]: Equal needs a key"))
-                }
-                _ => {}
-            }
-        }
+        let faults: Vec<_> = self.faults().iter().map(Fault::to_string).collect();
         if faults.is_empty() {
             return Ok(());
         }
         Err(Error::new(format!("the policy is invalid: {}", faults.join("; "))).terminal())
     }
 
-    fn misplaced_fields(&self) -> Vec<String> {
+    /// A field that the type would ignore is one, since ignoring it could pick members that the user meant to leave out.
+    pub fn faults(&self) -> Vec<Fault<'_>> {
+        let mut faults = self.misplaced_fields();
+        let required = self.required().iter().enumerate().map(|(index, term)| (Place::Required(index), term));
+        let preferred =
+            self.preferred().iter().enumerate().map(|(index, it)| (Place::Preferred(index), &it.preference));
+        for (place, term) in required.chain(preferred) {
+            if let (Some(selector), Err(cause)) = (&term.label_selector, term.labels()) {
+                faults.push(Fault::Labels(place, selector, cause));
+            }
+            faults.extend(property_faults(term, place).into_iter().map(|cause| Fault::Term(place, cause)));
+        }
+        for when in self.topology_spread_constraints.iter().map(|constraint| constraint.when_unsatisfiable.as_str()) {
+            if !["", DO_NOT_SCHEDULE, SCHEDULE_ANYWAY].contains(&when) {
+                faults.push(Fault::WhenUnsatisfiable(when));
+            }
+        }
+        for (index, toleration) in self.tolerations.iter().enumerate() {
+            match toleration.operator.as_str() {
+                "Exists" if !toleration.value.is_empty() => faults.push(Fault::TolerationValue(index)),
+                "Equal" | "" if toleration.key.is_empty() => faults.push(Fault::TolerationKey(index, toleration)),
+                _ => {}
+            }
+        }
+        faults
+    }
+
+    fn misplaced_fields(&self) -> Vec<Fault<'_>> {
         use PlacementType::{PickAll, PickFixed, PickN};
         let own = self.placement_type;
         let fields: [(_, _, &[_]); 6] = [
@@ -60,19 +106,27 @@ impl Policy {
             ("tolerations", !self.tolerations.is_empty(), &[PickAll, PickN]),
         ];
         let misplaced = fields.iter().filter(|(_, is_set, takers)| *is_set && !takers.contains(&own));
-        let mut faults: Vec<_> =
-            misplaced.map(|(field, ..)| format!("the placementType {own:?} takes no {field}")).collect();
+        let mut faults: Vec<_> = misplaced.map(|(field, ..)| Fault::Misplaced(own, field)).collect();
         match own {
-            PickN if self.number_of_clusters.is_none() => faults.push("PickN needs numberOfClusters".into()),
-            PickFixed if self.cluster_names.is_empty() => faults.push("PickFixed needs clusterNames".into()),
+            PickN if self.number_of_clusters.is_none() => faults.push(Fault::NoCount),
+            PickFixed if self.cluster_names.is_empty() => faults.push(Fault::NoNames),
             _ => {}
         }
         faults
     }
 }
 
-fn term_faults(term: &Term) -> Vec<String> {
-    let mut faults: Vec<_> = term.labels().err().map(|error| error.to_string()).into_iter().collect();
+fn property_faults(term: &Term, place: Place) -> Vec<String> {
+    let mut faults = Vec::new();
+    match place {
+        Place::Required(_) if term.property_sorter.is_some() => {
+            faults.push("a required term takes no propertySorter".into())
+        }
+        Place::Preferred(_) if !term.property_expressions().is_empty() => {
+            faults.push("a preferred term takes no propertySelector".into())
+        }
+        _ => {}
+    }
     for expression in term.property_expressions() {
         faults.extend(name_fault(&expression.name));
         faults.extend(expression.holds_for(Quantity::default()).err().map(|error| error.to_string()));
