@@ -45,6 +45,7 @@ pub struct Query<'a> {
 pub struct Selecting<'a> {
     query: Query<'a>,
     authors: &'a Authors,
+    source: Source,
     listed: BTreeSet<[&'a str; 4]>,
     /// The live answers so far, since every member's Work asks about the same objects.
     confirmed: RefCell<BTreeMap<ResourceId, Result<bool>>>,
@@ -57,7 +58,17 @@ fn invalid(cause: String) -> Error {
 impl<'a> Selecting<'a> {
     pub fn new(query: Query<'a>, authors: &'a Authors) -> Self {
         let listed = query.listed.iter().map(ResourceId::identity).collect();
-        Self { query, authors, listed, confirmed: RefCell::default() }
+        Self { query, authors, source: Source::Cache, listed, confirmed: RefCell::default() }
+    }
+
+    /// Has [`Self::select`] ask the API server, so that it sees an edit that was made a moment ago.
+    pub fn live(self) -> Self {
+        Self { source: Source::Server, ..self }
+    }
+
+    fn api(&self, api_version: &str, kind: &str) -> Api<Value> {
+        let api = Api::untyped(api_version, kind);
+        if self.source == Source::Server { api.live() } else { api }
     }
 
     /// Selects the objects with tracked reads from the cache.
@@ -88,7 +99,7 @@ impl<'a> Selecting<'a> {
         for object in named.values() {
             let id = ResourceId::of(object);
             let is_placed = |owner: &ResourceId| Ok(named.contains_key(&owner.identity().map(String::from)));
-            if let Some(evaluation) = self.evaluate(&id, object.clone(), Source::Cache, is_placed)? {
+            if let Some(evaluation) = self.evaluate(&id, object.clone(), self.source, is_placed)? {
                 selection.add(id, evaluation);
             }
         }
@@ -150,7 +161,7 @@ impl<'a> Selecting<'a> {
             Err(error) if error.is_unknown_kind() => return Err(error.terminal()),
             served => served?,
         };
-        let api = Api::untyped(&api_version, kind);
+        let api = self.api(&api_version, kind);
         if served.namespaced {
             let other_way = if let Rules::V1alpha1 = self.query.rules { "" } else { ", or use a ResourcePlacement" };
             let home =
@@ -183,7 +194,7 @@ impl<'a> Selecting<'a> {
             }
             let mut is_watched = true;
             for namespace in &namespaces {
-                let api = Api::untyped(api_version, kind).within(Some(namespace));
+                let api = self.api(api_version, kind).within(Some(namespace));
                 // One object that cannot be converted fails its kind's watch in every namespace, but only its own list.
                 let objects = match is_watched.then(|| api.list("")) {
                     None => api.live().list("")?,
@@ -198,7 +209,7 @@ impl<'a> Selecting<'a> {
                     let id = ResourceId::of(&object);
                     // An owner in the same namespace goes by its kind, since the cache may not show it yet.
                     let is_placed = |owner: &ResourceId| Ok(owner.namespace().is_some() || selection.places(owner));
-                    if let Some(evaluation) = self.evaluate(&id, object, Source::Cache, is_placed)? {
+                    if let Some(evaluation) = self.evaluate(&id, object, self.source, is_placed)? {
                         selection.add(id, evaluation);
                     }
                 }

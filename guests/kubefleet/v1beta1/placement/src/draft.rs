@@ -13,7 +13,7 @@ use fleet_v1beta1::snapshot::ResourceSnapshot;
 use fleet_v1beta1::stage::{self, APPLIED, DIFF_REPORTED};
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::Value;
-use wasmfleet_sdk::{Api, Error, MetaExt, Metadata, Result};
+use wasmfleet_sdk::{Api, Error, MetaExt, Metadata, Result, log};
 
 /// The newest resource snapshot that is whole, or what is left of one.
 #[derive(Default)]
@@ -117,6 +117,14 @@ impl Draft {
         Ok(())
     }
 
+    pub fn announce_removals(&self, placement: &Placement, index: &str) {
+        if !self.removed.is_empty() {
+            let message = format!("Snapshot {index} drops {}", messages::some(&self.removed));
+            log::info(&message);
+            placement.api().normal(&placement.metadata, "Removed", &message);
+        }
+    }
+
     /// Each has the reason of its Event.
     pub fn notices(&self) -> Vec<(&'static str, String)> {
         let mut notices = Vec::new();
@@ -138,10 +146,7 @@ fn has_reached_all(placement: &Placement, master: &ResourceSnapshot) -> Result<b
     let cut = master.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
     let latest = placement.api().wake_on(&["/status/conditions"]).get(placement.metadata.name())?;
     let has_passed = |latest: Placement| {
-        let holds = |name| {
-            stage::current(&latest.status.conditions, &latest.condition_type(name), &latest.metadata)
-                .is_some_and(stage::is_true)
-        };
+        let holds = |name| latest.current(name).is_some_and(stage::is_true);
         latest.status.observed_resource_index.as_deref() == master.metadata.label(keys::RESOURCE_INDEX)
             && (holds(APPLIED) || holds(DIFF_REPORTED))
     };

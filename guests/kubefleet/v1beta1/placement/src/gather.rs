@@ -17,7 +17,7 @@ use wasmfleet_sdk::conditions::{self, Stamp};
 use wasmfleet_sdk::{Api, MetaExt, Metric, Next, Request, Result, View};
 
 use crate::fold::{self, Inputs};
-use crate::{namespace_status, publish, select};
+use crate::{namespace_status, publish};
 
 pub const STATUS_TIME: Metric = Metric::gauge(
     "fleet_workload_placement_status_last_timestamp_seconds",
@@ -54,8 +54,8 @@ pub fn reconcile(request: Request<Placement>) -> Result<Next> {
         return Ok(pause);
     }
     let mut status = placement.status.clone();
-    let scheduled = stage::current(&status.conditions, &placement.condition_type(SCHEDULED), &placement.metadata);
-    if scheduled.is_some_and(|scheduled| scheduled.reason != select::INVALID)
+    let scheduled = placement.current(SCHEDULED);
+    if scheduled.is_some_and(|scheduled| scheduled.reason != stage::INVALID_SELECTORS)
         && let Some(policy) = PolicySnapshot::latest(&PolicySnapshot::api(&placement.metadata), &placement.metadata)?
         && policy.verdict(&placement.metadata).is_some()
     {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_v1beta1::binding::{Binding, BindingSpec};
 use fleet_v1beta1::keys;
-use fleet_v1beta1::kinds::{self, BINDINGS, POLICY_SNAPSHOTS, Pair, RESOURCE_SNAPSHOTS};
+use fleet_v1beta1::kinds::{self, BINDINGS, POLICY_SNAPSHOTS, Pair, RESOURCE_SNAPSHOTS, RUNS};
 use fleet_v1beta1::placement::Placement;
+use fleet_v1beta1::run::Run;
 use fleet_v1beta1::snapshot::Head;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, OwnerReference, Result, submit};
@@ -106,9 +107,21 @@ impl<'a> History<'a> {
             return Ok(());
         };
         let own: u64 = self.index_of(latest).parse().unwrap_or_default();
-        let kept: BTreeSet<_> =
-            self.snapshots.range(..own).rev().take(limit.saturating_sub(1)).map(|(index, _)| index).collect();
-        self.delete(self.snapshots.range(..own).filter(|(index, _)| !kept.contains(index)).flat_map(|(_, parts)| parts))
+        let old: Vec<_> = self.snapshots.range(..own).rev().skip(limit.saturating_sub(1)).collect();
+        if old.is_empty() {
+            return Ok(());
+        }
+        let needed = self.needed_by_runs()?;
+        self.delete(old.into_iter().filter(|(index, _)| !needed.contains(index)).flat_map(|(_, parts)| parts))
+    }
+
+    fn needed_by_runs(&self) -> Result<BTreeSet<u64>> {
+        if self.index_label != keys::RESOURCE_INDEX || !self.placement.spec.strategy.is_external() {
+            return Ok(BTreeSet::new());
+        }
+        let mut runs: Vec<Run> = RUNS.api(&self.placement.metadata).live().list("")?;
+        runs.retain(|run| run.spec.placement_name == self.placement.metadata.name() && !run.is_finished());
+        Ok(runs.iter().filter_map(|run| run.resource_index().parse().ok()).collect())
     }
 
     pub fn delete_all(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Freezes each placement's policy and objects in snapshots, and reports how far they have got.
+//! Freezes each placement's policy, objects and overrides in snapshots, and reports how far they have got.
 //!
 //! Selecting and gathering are separate controllers, so that a member's report does not cause all the selected objects
 //! to be read again.
@@ -10,14 +10,19 @@ mod gather;
 mod history;
 mod lossy_v1;
 mod namespace_status;
+mod override_snapshots;
 mod policy_snapshots;
 mod publish;
 mod resource_snapshots;
+mod run_snapshots;
 mod select;
+mod survey;
 mod terms;
 
 use fleet_v1beta1::crds;
-use fleet_v1beta1::kinds::{PLACEMENT_STATUSES, PLACEMENTS, POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS};
+use fleet_v1beta1::kinds::{
+    OVERRIDE_SNAPSHOTS, OVERRIDES, PLACEMENT_STATUSES, PLACEMENTS, POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS, RUNS,
+};
 use fleet_v1beta1::races::rerunning;
 use wasmfleet_sdk::{Module, Permission, Result};
 
@@ -49,7 +54,28 @@ fn module(config: &Config) -> Result<Module<'_>> {
             .also_measured_as("fleet_workload", measured_as);
         module = module.controller(controller);
     }
-    let pairs = [crds::PLACEMENTS, crds::POLICY_SNAPSHOTS, crds::RESOURCE_SNAPSHOTS, crds::BINDINGS, crds::ENVELOPES];
+    for (kind, name) in OVERRIDES.controllers("overrides") {
+        let controller = kind.controller(&name, rerunning(override_snapshots::reconcile));
+        module = module.controller(controller.max_backoff(config.max_backoff.0).event_source(EVENT_SOURCE));
+    }
+    for (kind, name) in RUNS.controllers("run-snapshots") {
+        let controller = kind
+            .controller(&name, rerunning(|request| run_snapshots::reconcile(config, request)))
+            .wake_on(&["/status/conditions"])
+            .max_backoff(config.max_backoff.0)
+            .event_source(EVENT_SOURCE);
+        module = module.controller(controller);
+    }
+    let pairs = [
+        crds::PLACEMENTS,
+        crds::POLICY_SNAPSHOTS,
+        crds::RESOURCE_SNAPSHOTS,
+        crds::BINDINGS,
+        crds::ENVELOPES,
+        crds::OVERRIDES,
+        crds::OVERRIDE_SNAPSHOTS,
+        crds::RUNS,
+    ];
     Ok(pairs
         .into_iter()
         .flatten()
@@ -64,6 +90,10 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .permit(PLACEMENTS.permission(&["update"]).subresource("finalizers"))
         .permit(POLICY_SNAPSHOTS.permission(&["create", "patch", "delete"]))
         .permit(RESOURCE_SNAPSHOTS.permission(&["create", "patch", "delete"]))
+        .permit(OVERRIDES.permission(&["patch"]))
+        .permit(OVERRIDES.permission(&["update"]).subresource("finalizers"))
+        .permit(OVERRIDE_SNAPSHOTS.permission(&["create", "patch", "delete"]))
+        .permit(RUNS.permission(&["update"]).subresource("status"))
         .permit(PLACEMENT_STATUSES.permission(&["create", "update"]))
         .permit(Permission::to_post_events())
         .metric(gather::STATUS_TIME))

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fleet_rules::ResourceId;
 use fleet_rules::annotations::{self, EARLIER_RULES, ORIGINS, Origins};
 use fleet_rules::go_json::{encode, sha256};
+use fleet_rules::hub::departures::confirm_placement;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::ENVELOPES;
 use fleet_v1beta1::placement::Placement;
@@ -107,8 +108,7 @@ impl<'a> ResourceSnapshots<'a> {
         Ok(Self { placement, history, placed: Placed::new(parts) })
     }
 
-    /// `confirm` is called just before a snapshot is cut.
-    pub fn ensure(&self, wanted: &Encoded, pacing: Pacing, confirm: impl FnOnce() -> Result<()>) -> Result<Current> {
+    pub fn ensure(&self, wanted: &Encoded, pacing: Pacing) -> Result<Current> {
         let history = &self.history;
         let current = |index: &str| Current {
             index: index.into(),
@@ -137,7 +137,8 @@ impl<'a> ResourceSnapshots<'a> {
                 });
             }
         }
-        confirm()?;
+        confirm_placement(self.placement.kind(), &self.placement.metadata)?;
+        wanted.draft.confirm_namespaces(self.placement)?;
         let index = history.next_index(|binding| &binding.resource_snapshot_name)?;
         history.label_latest(None)?;
         let master = self.create_missing_parts(wanted, &index)?;

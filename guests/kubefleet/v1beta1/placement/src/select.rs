@@ -3,26 +3,22 @@
 use std::time::Duration;
 
 use fleet_rules::hub::authorship::Authors;
-use fleet_rules::hub::departures::Departures;
-use fleet_rules::hub::selecting::{Query, Rules, Selecting};
 use fleet_rules::hub::{bindings, mistakes};
 use fleet_rules::{ResourceId, messages};
-use fleet_v1beta1::kinds::PLACEMENTS;
+use fleet_v1beta1::kinds::{PLACEMENTS, Source};
 use fleet_v1beta1::placement::{Placement, PlacementStatus};
 use fleet_v1beta1::snapshot::PolicySnapshot;
-use fleet_v1beta1::stage::{self, SCHEDULED};
+use fleet_v1beta1::stage::{self, INVALID_SELECTORS, SCHEDULED};
 use fleet_v1beta1::{MAX_OBJECT_BYTES, encoded_len, keys};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
-use wasmfleet_sdk::{Api, Error, HostError, MetaExt, Next, Request, Result, log};
+use wasmfleet_sdk::{Api, Error, MetaExt, Next, Request, Result, log};
 
 use crate::config::{Config, Pacing};
-use crate::draft::Draft;
 use crate::history::History;
-use crate::policy_snapshots::PolicySnapshots;
-use crate::resource_snapshots::{Encoded, ResourceSnapshots};
-use crate::{fold, gather, lossy_v1, namespace_status, publish, terms};
+use crate::resource_snapshots::Encoded;
+use crate::survey::{self, Survey};
+use crate::{fold, gather, lossy_v1, publish};
 
-pub const INVALID: &str = "InvalidResourceSelectors";
 const PENDING: &str = "SchedulePending";
 /// Only the resync restores a status that someone has wiped.
 const RESYNC: Duration = Duration::from_secs(300);
@@ -66,10 +62,7 @@ pub fn reconcile(config: &Config, request: Request<Placement>) -> Result<Next> {
             report(latest.filter(is_same).as_ref().unwrap_or(&placement), selected)?
         }
         Err(error) if error.is_conflict() => return Err(error),
-        // What a user has to correct is no failure of the module.
-        Err(error) if error.is_terminal() || matches!(error.from_host(), Some(HostError::Invalid(_))) => {
-            report_invalid(&placement, &error).map(|()| RESYNC)?
-        }
+        Err(error) if survey::is_invalid(&error) => report_invalid(&placement, &error).map(|()| RESYNC)?,
         Err(error) => return report_stalled(&placement, &error).and(Err(error)),
     };
     Ok(Next::after(wait).with_memo(authors.to_memo()))
@@ -89,25 +82,8 @@ fn clean_up(placement: &Placement) -> Result<()> {
 }
 
 fn select(config: &Config, placement: &Placement, authors: &Authors) -> Result<Selected> {
-    terms::check(placement, &config.exclusions)?;
-    namespace_status::target(placement)?;
-    let (policies, resources) = (PolicySnapshots::read(placement)?, ResourceSnapshots::read(placement)?);
-    let query = Query {
-        rules: Rules::V1beta1 { runs_workloads: config.runs_workloads },
-        exclusions: &config.exclusions,
-        selectors: &placement.spec.resource_selectors,
-        namespace: placement.metadata.namespace.as_deref(),
-        listed: &resources.placed.ids,
-        has_lost_its_record: resources.placed.parts.is_empty() && placement.status.observed_resource_index.is_some(),
-    };
-    let selecting = Selecting::new(query, authors);
-    let selection = selecting.select()?;
-    let terms =
-        [terms::of_policy(&placement.spec.policy.clone().unwrap_or_default())?, selection.terms.clone()].concat();
-    let accepted = policies.accepted(&terms);
-    let found = mistakes::among(&terms, &accepted);
-    let departures = Departures::new(placement.kind(), &placement.metadata, &selecting, &selection);
-    let draft = Draft::new(placement, &selection, &resources.placed, &departures, !found.is_empty())?;
+    let Survey { policies, resources, selection, terms, accepted, mistakes: found, draft } =
+        Survey::take(config, placement, authors, Source::Cache)?;
     let encoded = Encoded::new(&draft)?;
 
     // A mistake that holds nothing is accepted, so that it cannot block a later edit.
@@ -128,9 +104,7 @@ fn select(config: &Config, placement: &Placement, authors: &Authors) -> Result<S
     notices.extend(draft.notices());
     // An edit's objects are frozen at once and before its policy, or a member that it adds would get what it drops.
     let pacing = if policies.is_edited() { Pacing::default() } else { config.pacing };
-    let confirm = || departures.confirm_placement().and_then(|()| draft.confirm_namespaces(placement));
-    let current =
-        (!placement.spec.strategy.is_external()).then(|| resources.ensure(&encoded, pacing, confirm)).transpose()?;
+    let current = (!placement.spec.strategy.is_external()).then(|| resources.ensure(&encoded, pacing)).transpose()?;
     let mut selected = Selected {
         policy: policies.ensure(&accepted, mistakes)?,
         index: None,
@@ -144,10 +118,8 @@ fn select(config: &Config, placement: &Placement, authors: &Authors) -> Result<S
         selected.notices.push(("", format!("a change waits for the next snapshot, at {due}")));
         let wait = Duration::try_from(due.duration_since(wasmfleet_sdk::now_precisely())).unwrap_or_default();
         selected.next = selected.next.map(|next| next.min(wait)).map_err(|error| error.retry_within(wait));
-    } else if !draft.removed.is_empty() {
-        let message = format!("Snapshot {} drops {}", current.index, messages::some(&draft.removed));
-        log::info(&message);
-        placement.api().normal(&placement.metadata, "Removed", &message);
+    } else {
+        draft.announce_removals(placement, &current.index);
     }
     Ok(Selected { index: Some(current.index), ids: current.ids, ..selected })
 }
@@ -216,7 +188,7 @@ fn set_scheduled(placement: &Placement, next: &mut PlacementStatus, status: Stat
 /// No snapshot is touched, so what is placed stays.
 fn report_invalid(placement: &Placement, cause: &Error) -> Result<()> {
     let mut next = placement.status.clone();
-    set_scheduled(placement, &mut next, Status::False, INVALID, &cause.to_string());
+    set_scheduled(placement, &mut next, Status::False, INVALID_SELECTORS, &cause.to_string());
     fold::take_back_successes(placement, &mut next);
     publish::write(placement, next)
 }
@@ -225,7 +197,7 @@ fn report_invalid(placement: &Placement, cause: &Error) -> Result<()> {
 fn report_stalled(placement: &Placement, cause: &Error) -> Result<()> {
     let mut next = placement.status.clone();
     let warning = format!("{STALLED}: {cause}");
-    match stage::current(&placement.status.conditions, &placement.condition_type(SCHEDULED), &placement.metadata) {
+    match placement.current(SCHEDULED) {
         Some(old) => {
             let message = messages::with_warnings(messages::without_warnings(&old.message), &[warning]);
             set_scheduled(placement, &mut next, Status::of(old), &old.reason, &message);

@@ -138,12 +138,7 @@ fn with_the_same_policy(placement: &Placement, latest: &PolicySnapshot, bindings
 
 /// Whether the placement has all the members that it can want.
 fn is_complete(policy: &Policy, standing: &Standing) -> bool {
-    let wanted = match policy.placement_type {
-        PlacementType::PickAll => return false,
-        PlacementType::PickN => policy.number_of_clusters.unwrap_or_default(),
-        PlacementType::PickFixed => policy.distinct_names().len(),
-    };
-    standing.current.len() >= wanted
+    policy.count().is_some_and(|wanted| standing.current.len() >= wanted)
 }
 
 fn confirm_snapshot(placement: &Placement, cached: &PolicySnapshot) -> Result<()> {

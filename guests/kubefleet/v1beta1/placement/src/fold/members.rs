@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use fleet_v1beta1::binding::{Binding, Decision, State};
 use fleet_v1beta1::placement::{ClusterStatus, PlacementStatus};
-use fleet_v1beta1::policy::PlacementType;
 use fleet_v1beta1::snapshot;
 use fleet_v1beta1::stage::{self, APPLIED, AVAILABLE, DIFF_REPORTED, ROLLOUT_STARTED, SCHEDULED};
 use wasmfleet_sdk::conditions::{Stamp, Status};
@@ -60,12 +59,7 @@ pub fn entries(inputs: &Inputs, before: &PlacementStatus, stamp: &Stamp) -> Vec<
         }
         entries.push(entry.status);
     }
-    let policy = inputs.policy.policy();
-    let wanted = match policy.placement_type {
-        PlacementType::PickAll => 0,
-        PlacementType::PickN => policy.number_of_clusters.unwrap_or_default(),
-        PlacementType::PickFixed => policy.distinct_names().len(),
-    };
+    let wanted = inputs.policy.policy().count().unwrap_or_default();
     for (index, decision) in others.iter().take(wanted.saturating_sub(picked.len())).enumerate() {
         let before = nameless.get(index).map_or(&[][..], |old| &old.conditions);
         let mut entry = Entry { status: ClusterStatus::default(), before, stamp };
@@ -106,9 +100,8 @@ fn walk(binding: &Binding, chain: &[&str], entry: &mut Entry) {
         let (has_passed, troubles) = (stage::is_true(condition), &binding.status.troubles);
         match (*stage, has_passed) {
             (ROLLOUT_STARTED, true) => {
-                entry.status.applicable_cluster_resource_overrides =
-                    binding.spec.cluster_resource_override_snapshots.clone();
-                entry.status.applicable_resource_overrides = binding.spec.resource_override_snapshots.clone();
+                entry.status.applicable_cluster_resource_overrides = binding.spec.overrides.cluster.clone();
+                entry.status.applicable_resource_overrides = binding.spec.overrides.namespaced.clone();
             }
             (APPLIED | AVAILABLE, true) => {
                 entry.status.troubles.drifted_placements = troubles.drifted_placements.clone()
