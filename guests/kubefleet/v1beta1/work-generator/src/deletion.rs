@@ -4,12 +4,11 @@ use fleet_rules::annotations::DELETE_DATA;
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::{MEMBERS, PLACEMENTS};
-use fleet_v1beta1::placement::Placement;
+use fleet_v1beta1::placement::{Placement, Spec};
 use fleet_v1beta1::snapshot::Head;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, Result, log};
 
-use crate::generate::Spec;
 use crate::sync;
 use crate::works::Works;
 

@@ -8,31 +8,22 @@ use fleet_rules::hub::settings;
 use fleet_rules::{ResourceId, messages};
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::keys;
-use fleet_v1beta1::kinds::{MEMBERS, PLACEMENTS};
-use fleet_v1beta1::placement::{INTENT, Intent, Placement};
+use fleet_v1beta1::kinds::{ENVELOPES, MEMBERS, PLACEMENTS};
+use fleet_v1beta1::placement::{INTENT, Intent, Placement, Spec};
 use fleet_v1beta1::snapshot::{self, ResourceSnapshot};
 use fleet_v1beta1::stage::{self, ROLLOUT_STARTED, WORK_SYNCHRONIZED};
 use fleet_v1beta1::work::Work;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::conditions::Stamp;
-use wasmfleet_sdk::{Error, HostError, MetaExt, Metadata, Next, ObjectMeta, Request, Result, View};
+use wasmfleet_sdk::{Error, HostError, MetaExt, Metadata, Next, ObjectMeta, Request, Result};
 
 use crate::layout::{self, DUPLICATE_WORDS};
+use crate::overriding::{self, Overridden};
 use crate::render::Contents;
 use crate::status::{self, Delivery};
 use crate::sync::{self, Rendered, Settings};
 use crate::works::Works;
 use crate::{Config, deletion};
-
-/// A placement without its status, which grows with the fleet.
-#[derive(Deserialize)]
-pub struct Spec(pub Placement);
-
-impl View for Spec {
-    const FIELDS: &[&str] =
-        &["/metadata/generation", "/metadata/creationTimestamp", "/metadata/labels", "/metadata/annotations", "/spec"];
-}
 
 struct Generator<'a> {
     config: &'a Config,
@@ -41,6 +32,11 @@ struct Generator<'a> {
     member: ObjectMeta,
     /// See [`Generator::state`].
     known_complete: Option<Value>,
+}
+
+enum Unrendered {
+    Missing(String),
+    Failed(String),
 }
 
 pub fn reconcile(config: &Config, request: Request<Binding>) -> Result<Next> {
@@ -134,33 +130,40 @@ impl Generator<'_> {
         for work in existing {
             are_up_to_date &= self.works.is_up_to_date(&work.metadata)?;
         }
-        let binding = self.works.0;
-        let name = &binding.spec.resource_snapshot_name;
-        let rendered = match snapshot::read_parts(&binding.metadata, name)?.filter(|_| !binding.has_overrides()) {
-            Some(parts) => policies.and_then(|policies| self.render(parts, &policies, existing)),
-            None if are_up_to_date => return Ok(Delivery::Complete(None)),
-            None if binding.has_overrides() => {
-                return Ok(Delivery::NotRendered(
-                    "It names overrides, which are not supported, so its Works stay as they are".into(),
-                ));
-            }
-            None => {
-                return Ok(Delivery::NotRendered(format!(
-                    "The resource snapshot {name} is missing, or a part of it is"
-                )));
-            }
+        let stay = |cause: &str| Ok(Delivery::Complete(Some(format!("its Works stay as they are, since {cause}"))));
+        let (parts, overridden) = match self.overridden_parts()? {
+            Ok(found) => found,
+            // A snapshot may go while a member waits for the next.
+            Err(Unrendered::Missing(_)) if are_up_to_date => return Ok(Delivery::Complete(None)),
+            Err(Unrendered::Failed(cause)) if are_up_to_date => return stay(&cause.replacen("The", "the", 1)),
+            Err(Unrendered::Missing(cause) | Unrendered::Failed(cause)) => return Ok(Delivery::NotRendered(cause)),
         };
-        let rendered = match rendered {
+        let is_relabelled = are_up_to_date && existing.iter().any(|work| overridden.differs_from(&work.metadata));
+        if is_relabelled && self.placement.spec.strategy.is_external() {
+            return stay(
+                "only a run may change them. The member's labels now give other overrides, for its next snapshot",
+            );
+        }
+        // The rollout is about to give the binding other overrides.
+        if is_relabelled && overridden.has_idle_snapshot {
+            return Ok(Delivery::Complete(None));
+        }
+        let rendered = match policies.and_then(|policies| self.render(parts, overridden, &policies, existing)) {
             // What the member has is still right, so it goes on reporting.
             Err(error)
                 if are_up_to_date
                     && !error.to_string().contains(DUPLICATE_WORDS)
                     && (error.is_terminal() || error.is_from_policy()) =>
             {
-                return Ok(Delivery::Complete(Some(format!("its Works stay as they are, since {error}"))));
+                return stay(&error.to_string());
             }
             rendered => rendered?,
         };
+        // Another override may withhold these under the new labels, and not be on the binding yet.
+        if is_relabelled && let gains @ [_, ..] = &rendered.gains()[..] {
+            let gains = messages::some(gains);
+            return stay(&format!("the member's new labels would deliver {gains}. That waits for its next snapshot"));
+        }
         if rendered.write(self.works, &settings)? {
             return Ok(Delivery::Written);
         }
@@ -168,12 +171,32 @@ impl Generator<'_> {
         Ok(Delivery::Complete(None))
     }
 
+    /// The outer error is one that may pass.
+    fn overridden_parts(&self) -> Result<Result<(Vec<ResourceSnapshot>, Overridden), Unrendered>> {
+        let Binding { metadata, spec, .. } = self.works.0;
+        let name = &spec.resource_snapshot_name;
+        let Some(mut parts) = snapshot::read_parts(metadata, name)? else {
+            return Ok(Err(Unrendered::Missing(format!(
+                "The resource snapshot {name} is missing, or a part of it is"
+            ))));
+        };
+        let mut snapshots = Vec::new();
+        for (snapshot, (_, name)) in overriding::read(&spec.overrides)?.into_iter().zip(spec.overrides.iter()) {
+            match snapshot {
+                Some(snapshot) => snapshots.push(snapshot),
+                None => return Ok(Err(Unrendered::Missing(format!("The override snapshot {name} is missing")))),
+            }
+        }
+        let overridden = overriding::apply(&snapshots, &self.member, &mut parts);
+        Ok(overridden.map(|overridden| (parts, overridden)).map_err(Unrendered::Failed))
+    }
+
     /// Stands for all that decides whether the Works are complete, so that a member's report needs no snapshot.
     fn state(&self, existing: &[Work]) -> Value {
         let versions =
             existing.iter().map(|Work { metadata: it, .. }| (&it.uid, it.generation, &it.labels, &it.annotations));
         let binding = &self.works.0.metadata;
-        json!(fingerprint(&json!([binding.uid, binding.generation, versions.collect::<Vec<_>>()])))
+        json!(fingerprint(&json!([binding.uid, binding.generation, self.member.labels, versions.collect::<Vec<_>>()])))
     }
 
     fn policies(&self) -> Result<Policies> {
@@ -187,7 +210,13 @@ impl Generator<'_> {
         with_members.map_or(Ok(policies), |Intent(placement)| of(&placement))
     }
 
-    fn render(&self, parts: Vec<ResourceSnapshot>, policies: &Policies, listed: &[Work]) -> Result<Rendered> {
+    fn render(
+        &self,
+        parts: Vec<ResourceSnapshot>,
+        mut overridden: Overridden,
+        policies: &Policies,
+        listed: &[Work],
+    ) -> Result<Rendered> {
         let index = parts[0].metadata.label(keys::RESOURCE_INDEX).unwrap_or_default().into();
         let origins =
             parts.iter().flat_map(|part| annotations::read_origins(part.metadata.annotation(ORIGINS))).collect();
@@ -196,18 +225,27 @@ impl Generator<'_> {
             !work.metadata.is_deleting() && listed.iter().any(|it| it.metadata.uid == work.metadata.uid)
         });
         let mut contents = Contents::of(parts)?;
+        contents.check_metadata(&overridden.patched)?;
+        let mut withheld = std::mem::take(&mut overridden.withheld);
         if policies.shape_manifests {
-            let mut withheld = contents.reshape(|manifests| policies.shape(manifests, &self.member))?;
+            withheld.extend(contents.reshape(|manifests| policies.shape(manifests, &self.member))?);
+        }
+        if !withheld.is_empty() {
             let held: Vec<_> =
                 existing.iter().flat_map(|work| &work.spec.workload.manifests).map(ResourceId::of).collect();
-            withheld.retain(|id| held.iter().any(|held| held.identity() == id.identity()));
+            let is_wrapping = |id: &ResourceId| {
+                existing.iter().any(|work| work.metadata.label(keys::ENVELOPE_NAME) == Some(&id.name))
+            };
+            withheld.retain(|id| {
+                held.iter().any(|held| held.identity() == id.identity()) || (ENVELOPES.includes(id) && is_wrapping(id))
+            });
             self.confirm_withholding(&withheld)?;
         }
         let wanted = layout::lay_out(contents, &existing, &self.works.names())?;
-        Ok(Rendered { wanted, existing, index, origins, is_shaped: policies.shape_manifests })
+        Ok(Rendered { wanted, existing, index, origins, overridden, is_shaped: policies.shape_manifests })
     }
 
-    /// The member will delete these, so what the policies went by must not be outdated.
+    /// The member will delete these, so what the overrides and policies went by must not be outdated.
     fn confirm_withholding(&self, objects: &[ResourceId]) -> Result<()> {
         if objects.is_empty() {
             return Ok(());
@@ -217,7 +255,8 @@ impl Generator<'_> {
         if live.is_none_or(|live| live.metadata.labels != self.member.labels) {
             return Err(Error::new("the member's labels have changed, though the cache does not show it"));
         }
-        let message = format!("A policy withholds these from {}: {}", self.member.name(), messages::some(objects));
+        let message =
+            format!("An override or a policy withholds these from {}: {}", self.member.name(), messages::some(objects));
         self.placement.api().normal(&self.placement.metadata, "Removed", &message);
         Ok(())
     }

@@ -4,6 +4,7 @@ mod back_reporting;
 mod deletion;
 mod generate;
 mod layout;
+mod overriding;
 mod render;
 mod status;
 mod sync;
@@ -14,7 +15,7 @@ use std::time::Duration;
 use fleet_rules::hub::policies;
 use fleet_rules::hub::settings::List;
 use fleet_v1beta1::crds;
-use fleet_v1beta1::kinds::{BINDINGS, MEMBERS, PLACEMENTS, RESOURCE_SNAPSHOTS, WORKS};
+use fleet_v1beta1::kinds::{BINDINGS, MEMBERS, OVERRIDE_SNAPSHOTS, PLACEMENTS, RESOURCE_SNAPSHOTS, WORKS};
 use fleet_v1beta1::races::rerunning;
 use k8s_openapi::api::core::v1::Namespace;
 use serde::Deserialize;
@@ -42,7 +43,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
     if config.enable_status_back_reporting {
         module = back_reporting::add(module);
     }
-    let module = [crds::PLACEMENTS, crds::RESOURCE_SNAPSHOTS, crds::BINDINGS]
+    let module = [crds::PLACEMENTS, crds::RESOURCE_SNAPSHOTS, crds::OVERRIDE_SNAPSHOTS, crds::BINDINGS]
         .into_iter()
         .flatten()
         .fold(module, Module::crd)
@@ -50,6 +51,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .crd(crds::WORK)
         .permit(PLACEMENTS.permission(&["get"]))
         .permit(RESOURCE_SNAPSHOTS.permission(&["get"]))
+        .permit(OVERRIDE_SNAPSHOTS.permission(&["get"]))
         .permit(BINDINGS.permission(&["get", "list", "patch"]))
         .permit(BINDINGS.permission(&["update"]).subresource("status"))
         .permit(WORKS.permission(&["get", "list", "create", "patch", "delete"]))

@@ -1,14 +1,16 @@
 //! What a member is to get from a resource snapshot, with the envelopes unpacked.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fleet_rules::ResourceId;
 use fleet_rules::json::members;
 use fleet_v1beta1::kinds::ENVELOPES;
+use fleet_v1beta1::labels;
 use fleet_v1beta1::snapshot::ResourceSnapshot;
 use fleet_v1beta1::troubles::EnvelopeId;
+use serde::Deserialize;
 use serde_json::Value;
-use wasmfleet_sdk::{Error, Result};
+use wasmfleet_sdk::{Error, MetaExt, ObjectMeta, Result};
 
 /// An envelope's name becomes a label value.
 const MAX_ENVELOPE_NAME_LEN: usize = 63;
@@ -47,6 +49,28 @@ impl Contents {
             }
         }
         Ok(contents)
+    }
+
+    /// Fails terminally if an override has left metadata that the hub would refuse, since its refusal quotes the value.
+    pub fn check_metadata(&self, patched: &[ResourceId]) -> Result<()> {
+        let patched: BTreeSet<_> = patched.iter().collect();
+        let is_wrapped_in_one = |source: &Source| {
+            let Source::Envelope(index) = source else { return false };
+            let EnvelopeId { r#type, namespace, name } = &self.envelopes[*index].0;
+            patched.iter().any(|id| [&id.kind, &id.namespace, &id.name] == [r#type, namespace, name])
+        };
+        for (source, manifest) in self.manifests.iter().filter(|_| !patched.is_empty()) {
+            let id = ResourceId::of(manifest);
+            let has_valid_labels =
+                |metadata: ObjectMeta| metadata.labels().iter().all(|(key, value)| labels::is_valid(key, value));
+            if (patched.contains(&id) || is_wrapped_in_one(source))
+                && !ObjectMeta::deserialize(&manifest["metadata"]).is_ok_and(has_valid_labels)
+            {
+                let rule = "labels and annotations must be maps of strings, and each label must be well-formed";
+                return Err(Error::new(format!("an override leaves {id} with invalid metadata: {rule}")).terminal());
+            }
+        }
+        Ok(())
     }
 
     /// Replaces the manifests with what `shape` makes of them. Returns the objects that it has left out.
@@ -117,6 +141,20 @@ mod tests {
             let error = with_envelope(name, wrapped).unwrap_err();
             assert!(error.is_terminal() && error.to_string().contains(fault), "{error}");
         }
+    }
+
+    #[test]
+    fn bad_metadata_in_a_patched_envelope_is_refused_without_its_value() {
+        let mut wrapped = secret("app", "wrapped");
+        wrapped["metadata"]["labels"] = json!({"k": "hush!"});
+        let envelope = ResourceId {
+            kind: "ResourceEnvelope".into(),
+            namespace: "app".into(),
+            name: "env".into(),
+            ..Default::default()
+        };
+        let refusal = with_envelope("env", wrapped).unwrap().check_metadata(&[envelope]).unwrap_err().to_string();
+        assert!(refusal.contains("Secret app/wrapped with invalid metadata") && !refusal.contains("hush"), "{refusal}");
     }
 
     #[test]

@@ -57,7 +57,9 @@ pub fn next(binding: &Binding, delivery: &Delivery, works: &[Work], stamp: &Stam
 fn verdicts(binding: &Binding, delivery: &Delivery, works: &[Work]) -> Vec<Verdict> {
     let overridden = match delivery {
         Delivery::NotRendered(cause) => (OVERRIDDEN, false, "OverriddenFailed", cause.clone()),
-        _ if binding.has_overrides() => (OVERRIDDEN, true, "OverriddenSucceeded", "The overrides are applied".into()),
+        _ if !binding.spec.overrides.is_empty() => {
+            (OVERRIDDEN, true, "OverriddenSucceeded", "The overrides are applied".into())
+        }
         _ => (OVERRIDDEN, true, "NoOverrideSpecified", "No override applies".into()),
     };
     let synced = |warning: &[String]| {

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use wasmfleet_sdk::{Context, Error, MetaExt, Metadata, ObjectMeta, Result, Write, log};
 
 use crate::layout::{self, Wanted};
+use crate::overriding::Overridden;
 use crate::works::Works;
 
 /// What every Work of a binding has alike, whichever snapshot it holds.
@@ -59,6 +60,7 @@ pub struct Rendered {
     pub existing: Vec<Work>,
     pub index: String,
     pub origins: Origins,
+    pub overridden: Overridden,
     /// Policies have had a say, so the stamp alone does not tell what a Work holds.
     pub is_shaped: bool,
 }
@@ -67,6 +69,7 @@ impl Rendered {
     /// Returns whether it has written or deleted any Work. An object reaches its new Work before it leaves its old one,
     /// so that the member can hand it over.
     pub fn write(&self, works: Works, settings: &Settings) -> Result<bool> {
+        let is_frozen = self.is_frozen(works)?;
         let (mut creations, mut gaining, mut others) = (Vec::new(), Vec::new(), Vec::new());
         for wanted in &self.wanted {
             let Some(work) = self.existing.iter().find(|work| work.metadata.name() == wanted.name) else {
@@ -74,10 +77,14 @@ impl Rendered {
                 creations.push((&wanted.name, self.creation(works, wanted, settings)?));
                 continue;
             };
+            if is_frozen {
+                continue;
+            }
             let held: BTreeSet<_> = work.spec.workload.manifests.iter().map(layout::identity).collect();
             if wanted.manifests.iter().any(|manifest| !held.contains(&layout::identity(manifest))) {
                 gaining.push((&wanted.name, self.update(works, wanted, &work.metadata)?));
             } else if !works.is_up_to_date(&work.metadata)?
+                || self.overridden.differs_from(&work.metadata)
                 || work.metadata.annotation(keys::SHAPED) != self.shape(wanted).as_deref()
             {
                 others.push((&wanted.name, self.update(works, wanted, &work.metadata)?));
@@ -88,13 +95,35 @@ impl Rendered {
             write.send().context(about(name))?;
             has_written = true;
         }
-        for work in self.existing.iter().filter(|work| self.wanted.iter().all(|it| it.name != work.metadata.name())) {
+        for work in self
+            .existing
+            .iter()
+            .filter(|work| !is_frozen && self.wanted.iter().all(|it| it.name != work.metadata.name()))
+        {
             works.api().delete(&work.metadata).send().context(about(work.metadata.name()))?;
             let objects = messages::some(work.spec.workload.manifests.iter().map(ResourceId::of));
             log::info(format!("deleted the Work {}, which held: {objects}", work.metadata.name()));
             has_written = true;
         }
         Ok(has_written)
+    }
+
+    /// The objects that no Work holds yet.
+    pub fn gains(&self) -> Vec<ResourceId> {
+        let held: BTreeSet<_> =
+            self.existing.iter().flat_map(|work| &work.spec.workload.manifests).map(layout::identity).collect();
+        let wanted = self.wanted.iter().flat_map(|wanted| &wanted.manifests);
+        wanted.filter(|manifest| !held.contains(&layout::identity(manifest))).map(ResourceId::of).collect()
+    }
+
+    /// Whether KubeFleet has rendered these Works with overrides, perhaps under labels that the member no longer has.
+    /// Only one that is missing is then written.
+    fn is_frozen(&self, works: Works) -> Result<bool> {
+        let mut is_frozen = self.overridden.fingerprint.is_some() && !self.is_shaped;
+        for work in &self.existing {
+            is_frozen &= works.is_up_to_date(&work.metadata)? && work.metadata.annotation(keys::SHAPED).is_none();
+        }
+        Ok(is_frozen && self.existing.iter().any(|work| work.metadata.annotation(keys::OVERRIDDEN).is_none()))
     }
 
     fn shape(&self, wanted: &Wanted) -> Option<String> {
@@ -104,7 +133,11 @@ impl Rendered {
     fn annotations(&self, works: Works, wanted: &Wanted) -> Result<BTreeMap<&'static str, Option<String>>> {
         let objects = wanted.manifests.iter().map(|manifest| ResourceId::of(manifest).fingerprint());
         let origins = objects.filter_map(|object| Some((object.clone(), self.origins.get(&object)?.clone()))).collect();
-        let own = [(ORIGINS, annotations::write_origins(&origins)), (keys::SHAPED, self.shape(wanted))];
+        let own = [
+            (ORIGINS, annotations::write_origins(&origins)),
+            (keys::SHAPED, self.shape(wanted)),
+            (keys::OVERRIDDEN, self.overridden.fingerprint.clone()),
+        ];
         Ok(works.stamp()?.into_iter().map(|(key, value)| (key, Some(value))).chain(own).collect())
     }
 

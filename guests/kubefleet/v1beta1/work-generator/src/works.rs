@@ -95,8 +95,8 @@ impl<'a> Works<'a> {
         let spec = &self.0.spec;
         Ok([
             (keys::SNAPSHOT_NAME, spec.resource_snapshot_name.clone()),
-            (keys::CLUSTER_OVERRIDES_HASH, hash(&spec.cluster_resource_override_snapshots)?),
-            (keys::OVERRIDES_HASH, hash(&spec.resource_override_snapshots)?),
+            (keys::CLUSTER_OVERRIDES_HASH, hash(&spec.overrides.cluster)?),
+            (keys::OVERRIDES_HASH, hash(&spec.overrides.namespaced)?),
         ])
     }
 
