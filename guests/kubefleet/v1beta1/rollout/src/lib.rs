@@ -1,15 +1,28 @@
-//! Moves each placement's bindings to its latest resource snapshot, within `maxUnavailable` and `maxSurge`.
+//! Decides when each member of a placement changes: in a rolling update, in a staged run, or by an eviction.
 
-mod plan;
-mod roll;
-mod writes;
+mod eviction;
+mod overrides;
+mod removals;
+mod rolling;
+mod run;
+mod target;
+
+use std::time::Duration;
 
 use fleet_rules::hub::policies;
 use fleet_v1beta1::crds;
-use fleet_v1beta1::kinds::{BINDINGS, MEMBERS, PLACEMENTS, POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS};
+use fleet_v1beta1::kinds::{
+    APPROVAL_REQUESTS, BINDINGS, BUDGETS, EVICTIONS, MEMBERS, OVERRIDE_SNAPSHOTS, OVERRIDES, PLACEMENTS,
+    POLICY_SNAPSHOTS, RESOURCE_SNAPSHOTS, RUN_STRATEGIES, RUNS,
+};
 use fleet_v1beta1::placement::INTENT;
 use fleet_v1beta1::races::rerunning;
+use k8s_openapi::api::core::v1::Namespace;
 use wasmfleet_sdk::{Module, NoConfig, Permission, Result};
+
+const EVENT_SOURCE: &str = "rollout-controller";
+const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
 
 wasmfleet_sdk::export!(module);
 
@@ -17,20 +30,54 @@ fn module(_: &NoConfig) -> Result<Module<'_>> {
     let mut module = Module::new();
     for (kind, name) in PLACEMENTS.controllers("rollout") {
         module = module.controller(
-            kind.controller(&name, rerunning(roll::reconcile)).wake_on(&INTENT).event_source("rollout-controller"),
+            kind.controller(&name, rerunning(rolling::reconcile)).wake_on(&INTENT).event_source(EVENT_SOURCE),
         );
     }
-    let module = [crds::PLACEMENTS, crds::POLICY_SNAPSHOTS, crds::RESOURCE_SNAPSHOTS, crds::BINDINGS]
+    for (kind, name) in RUNS.controllers("runs") {
+        let controller =
+            kind.controller(&name, rerunning(run::reconcile)).max_backoff(MAX_BACKOFF).event_source(EVENT_SOURCE);
+        module = module.controller(controller).overview_of_kind(kind.api_version, kind.name);
+    }
+    for (kind, name) in PLACEMENTS.controllers("evict") {
+        let controller = kind.controller(&name, rerunning(eviction::decide_queue)).wake_on(&[]);
+        module = module.controller(controller.max_backoff(MAX_BACKOFF).event_source(EVENT_SOURCE));
+    }
+    let evictions = EVICTIONS.controller("evictions", rerunning(eviction::enqueue));
+    let pairs = [
+        crds::PLACEMENTS,
+        crds::POLICY_SNAPSHOTS,
+        crds::RESOURCE_SNAPSHOTS,
+        crds::BINDINGS,
+        crds::OVERRIDES,
+        crds::OVERRIDE_SNAPSHOTS,
+        crds::RUNS,
+        crds::RUN_STRATEGIES,
+        crds::APPROVAL_REQUESTS,
+    ];
+    let module = pairs
         .into_iter()
         .flatten()
+        .chain([crds::MEMBER_CLUSTER, crds::EVICTION, crds::BUDGET])
         .fold(module, Module::crd)
-        .crd(crds::MEMBER_CLUSTER)
+        .controller(evictions.max_backoff(MAX_BACKOFF).event_source(EVENT_SOURCE))
         .permit(PLACEMENTS.permission(&["get", "list"]))
         .permit(POLICY_SNAPSHOTS.permission(&["list"]))
-        .permit(RESOURCE_SNAPSHOTS.permission(&["list"]))
+        .permit(RESOURCE_SNAPSHOTS.permission(&["get", "list"]))
+        .permit(OVERRIDES.permission(&["list"]))
+        .permit(OVERRIDE_SNAPSHOTS.permission(&["get", "list"]))
         .permit(BINDINGS.permission(&["list", "patch", "delete"]))
         .permit(BINDINGS.permission(&["update"]).subresource("status"))
-        .permit(MEMBERS.permission(&["get"]))
-        .permit(Permission::to_post_events());
-    Ok(policies::open(module))
+        .permit(RUNS.permission(&["get", "list", "patch"]))
+        .permit(RUNS.permission(&["update"]).subresource("status"))
+        .permit(RUN_STRATEGIES.permission(&["get"]))
+        .permit(APPROVAL_REQUESTS.permission(&["get", "list", "create", "delete"]))
+        .permit(APPROVAL_REQUESTS.permission(&["update"]).subresource("status"))
+        .permit(EVICTIONS.permission(&["get", "list", "patch"]))
+        .permit(EVICTIONS.permission(&["update"]).subresource("status"))
+        .permit(BUDGETS.permission(&["get"]))
+        .permit(MEMBERS.permission(&["get", "list"]))
+        .permit(Permission::to::<Namespace>(&["get"]))
+        .permit(Permission::to_post_events())
+        .metric(eviction::VERDICT_TIME);
+    Ok(policies::open(run::METRICS.into_iter().fold(module, Module::metric)))
 }

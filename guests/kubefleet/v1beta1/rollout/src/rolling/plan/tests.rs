@@ -72,14 +72,15 @@ impl World {
 
     /// Returns the positions of the bindings that it updated, and of those that it deleted.
     fn roll(&mut self) -> (Vec<usize>, Vec<usize>) {
-        let (snapshot, none) = (self.snapshot.to_string(), BTreeSet::new());
+        let snapshot = self.snapshot.to_string();
+        let target = Target { snapshot: snapshot.clone(), ..Target::default() };
+        let targets = self.bindings.iter().map(|it| (it.spec.target_cluster.clone(), target.clone())).collect();
         let inputs = Inputs {
             bindings: &self.bindings,
             bounds: self.bounds,
-            snapshot: &snapshot,
+            targets: &targets,
             policy: POLICY,
-            departed: &none,
-            protected: &none,
+            removals: &Removals::default(),
             now: self.now,
         };
         let plan = plan(&inputs);

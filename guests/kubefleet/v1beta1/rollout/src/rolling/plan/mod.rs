@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::stage::{
@@ -13,25 +13,25 @@ use fleet_v1beta1::stage::{
 use fleet_v1beta1::strategy::Bounds;
 use wasmfleet_sdk::{MetaExt, conditions};
 
+use crate::removals::Removals;
+use crate::target::Target;
+
 pub struct Inputs<'a> {
     /// Sorted by name.
     pub bindings: &'a [Binding],
     pub bounds: Bounds,
-    /// The name of the latest master resource snapshot.
-    pub snapshot: &'a str,
+    /// By member. The binding of a member that has none is left as it is.
+    pub targets: &'a BTreeMap<String, Target>,
     /// The name of the latest policy snapshot. A binding of another is waiting to be dropped, and is left as it is.
     pub policy: &'a str,
-    /// Of the members with an `Unscheduled` binding, those that have left the fleet.
-    pub departed: &'a BTreeSet<&'a str>,
-    /// And those from which a policy forbids removing the objects.
-    pub protected: &'a BTreeSet<&'a str>,
+    pub removals: &'a Removals,
     /// In seconds since the epoch.
     pub now: i64,
 }
 
 #[derive(Default)]
 pub struct Plan<'a> {
-    /// These become `Bound`, to the latest snapshot.
+    /// These become `Bound`, to their targets.
     pub update: Vec<&'a Binding>,
     pub delete: Vec<&'a Binding>,
     pub waiting: Vec<&'a Binding>,
@@ -77,10 +77,8 @@ fn has_nothing_to_lose(binding: &Binding) -> bool {
 }
 
 fn counts_as_surge(binding: &Binding) -> bool {
-    let only_reports = conditions::find(&binding.status.conditions, DIFF_REPORTED)
-        .is_some_and(|reported| reported.observed_generation == binding.metadata.generation);
     match binding.spec.state {
-        _ if only_reports => false,
+        _ if binding.only_reports() => false,
         State::Bound => !is_broken(binding),
         State::Unscheduled => !has_failed(binding),
         State::Scheduled => false,
@@ -102,7 +100,7 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
     let live = || bindings.iter().filter(|binding| !binding.metadata.is_deleting());
     for binding in live().filter(|binding| binding.spec.state == State::Unscheduled) {
         let member = binding.spec.target_cluster.as_str();
-        let costs_nothing = !binding.was_ever_bound() || inputs.departed.contains(member);
+        let costs_nothing = !binding.was_ever_bound() || inputs.removals.departed.contains(member);
         if costs_nothing {
             // What it last reported must not pay for taking another member down.
             if ready_at(binding, bounds).is_some_and(|time| time <= now) {
@@ -113,15 +111,16 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
     }
     for binding in live().filter(|binding| binding.spec.state == State::Unscheduled && binding.was_ever_bound()) {
         let member = binding.spec.target_cluster.as_str();
-        let is_removable = !inputs.departed.contains(member) && !inputs.protected.contains(member);
+        let is_removable = !inputs.removals.departed.contains(member) && !inputs.removals.refusals.contains_key(member);
         if is_removable && (bounds.target == 0 || take_one(&mut allowance)) {
             plan.delete.push(binding);
         }
     }
     for binding in live().filter(|binding| binding.spec.scheduling_policy_snapshot_name == inputs.policy) {
+        let Some(target) = inputs.targets.get(&binding.spec.target_cluster) else { continue };
         let moves = match binding.spec.state {
             State::Unscheduled => continue,
-            State::Bound if binding.spec.resource_snapshot_name == inputs.snapshot => {
+            State::Bound if target.is_held_by(binding) => {
                 plan.up_to_date.push(binding);
                 continue;
             }

@@ -1,30 +1,36 @@
 //! The controller of a placement's rolling update.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod plan;
+mod writes;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleet_rules::hub::departures::confirm_placement;
-use fleet_rules::hub::policies::{self, Policies};
 use fleet_rules::pacing;
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::keys;
-use fleet_v1beta1::kinds::{self, BINDINGS, MEMBERS, RESOURCE_SNAPSHOTS};
+use fleet_v1beta1::kinds::{self, BINDINGS, MEMBERS, RESOURCE_SNAPSHOTS, Source};
 use fleet_v1beta1::placement::Placement;
-use fleet_v1beta1::policy::{PlacementType, Policy};
 use fleet_v1beta1::snapshot::{self, Head, PolicySnapshot};
-use serde_json::{Value, json};
-use wasmfleet_sdk::{Error, MetaExt, Metadata, Next, Request, Result};
+use serde_json::Value;
+use wasmfleet_sdk::{Api, Error, MetaExt, Metadata, Next, ObjectMeta, Request, Result};
 
-use crate::plan::{self, Inputs};
-use crate::writes;
-
-const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
+use self::plan::Inputs;
+use crate::PAUSE_PER_MEMBER;
+use crate::overrides::{Found, Overrides};
+use crate::removals::Removals;
+use crate::target::Target;
 
 pub fn reconcile(request: Request<Placement>) -> Result<Next> {
     let is_ours = |placement: &Placement| {
         !placement.metadata.is_deleting() && !placement.spec.strategy.is_external() && placement.has_usable_name()
     };
     let Some(placement) = request.object.filter(is_ours) else { return Ok(Next::wait()) };
+    // A namespace's overrides may go before its placement does, and must not be taken off the bindings then.
+    if placement.is_leaving(Api::all())? {
+        return Ok(Next::wait());
+    }
     if let Some(pause) = pacing::pause(request.memo, PAUSE_PER_MEMBER) {
         return Ok(pause);
     }
@@ -37,8 +43,8 @@ pub fn reconcile(request: Request<Placement>) -> Result<Next> {
         return Ok(Next::wait());
     }
     let Some(wanted) = wanted else { return Ok(Next::wait().with_memo(memo)) };
-    let step = match step(&placement, &wanted, &cached, false)? {
-        Step::NeedsLiveBindings => step(&placement, &wanted, &api.live().list(&selector)?, true)?,
+    let step = match step(&placement, &wanted, &cached, Source::Cache)? {
+        Step::NeedsLiveReads => step(&placement, &wanted, &api.live().list(&selector)?, Source::Server)?,
         done => done,
     };
     Ok(match step {
@@ -50,7 +56,7 @@ pub fn reconcile(request: Request<Placement>) -> Result<Next> {
 /// The snapshots that the bindings are to have.
 struct Wanted {
     policy: PolicySnapshot,
-    resources: String,
+    master: ObjectMeta,
 }
 
 /// None until both are complete, and the scheduler has seen the present spec. Before that, new objects could reach a
@@ -61,7 +67,7 @@ fn wanted(placement: &Placement) -> Result<Option<Wanted>> {
     let policy = PolicySnapshot::latest(&PolicySnapshot::api(metadata), metadata)?;
     let parts = RESOURCE_SNAPSHOTS
         .api::<Value>(metadata)
-        .wake_on(&["/metadata/labels"])
+        .wake_on(&["/metadata/labels", "/metadata/annotations"])
         .list_view::<Head>(&kinds::children_of(metadata))?;
     let masters: Vec<_> = parts.iter().filter(|part| part.metadata.label(keys::IS_LATEST) == Some("true")).collect();
     let [Head { metadata: master }] = masters[..] else { return Ok(None) };
@@ -69,38 +75,38 @@ fn wanted(placement: &Placement) -> Result<Option<Wanted>> {
         snapshot::part_names(master).iter().all(|name| parts.iter().any(|part| part.metadata.name() == name));
     let policy =
         policy.filter(|policy| is_whole && policy.verdict(metadata).is_some() && policy.policy().validate().is_ok());
-    Ok(policy.map(|policy| Wanted { policy, resources: master.name().into() }))
+    Ok(policy.map(|policy| Wanted { policy, master: master.clone() }))
 }
 
 enum Step {
-    NeedsLiveBindings,
+    NeedsLiveReads,
     /// With the seconds until the first unavailable period ends.
     Done(Option<i64>),
 }
 
-fn step(placement: &Placement, wanted: &Wanted, bindings: &[Binding], are_live: bool) -> Result<Step> {
+fn step(placement: &Placement, wanted: &Wanted, bindings: &[Binding], source: Source) -> Result<Step> {
     if !has_one_for_each_member(bindings)? {
         return Ok(Step::Done(None));
     }
-    let bounds = match placement.spec.strategy.rolling_update.bounds(target(&wanted.policy.policy(), bindings)) {
-        Ok(bounds) => bounds,
-        Err(invalid) => return writes::refuse_all(bindings, &wanted.resources, &invalid).map(|()| Step::Done(None)),
+    let refuse = |cause: &str| writes::refuse_all(bindings, wanted.master.name(), cause).map(|()| Step::Done(None));
+    let picked = || bindings.iter().filter(|binding| binding.spec.state != State::Unscheduled).count();
+    let bounds =
+        match placement.spec.strategy.rolling_update.bounds(wanted.policy.policy().count().unwrap_or_else(picked)) {
+            Ok(bounds) => bounds,
+            Err(invalid) => return refuse(&invalid.to_string()),
+        };
+    let targets = match Overrides::find(&placement.metadata, &wanted.master, source)? {
+        Found::Settled(overrides) => targets(placement, wanted, &overrides, bindings, source)?,
+        Found::Unsettled(_) => return Ok(Step::Done(None)),
+        Found::Unusable(cause) => return refuse(&cause),
     };
-    let (departed, refusals) = judge_removals(placement, bindings, are_live)?;
+    let removals = Removals::of_dropped(placement, bindings, source)?;
     let now = wasmfleet_sdk::now().0.as_second();
-    let protected = refusals.keys().copied().collect();
-    let plan = plan::plan(&Inputs {
-        bindings,
-        bounds,
-        snapshot: &wanted.resources,
-        policy: wanted.policy.metadata.name(),
-        departed: &departed,
-        protected: &protected,
-        now,
-    });
+    let policy = wanted.policy.metadata.name();
+    let plan = plan::plan(&Inputs { bindings, bounds, targets: &targets, policy, removals: &removals, now });
     if !plan.update.is_empty() || !plan.delete.is_empty() {
-        if !are_live {
-            return Ok(Step::NeedsLiveBindings);
+        if source == Source::Cache {
+            return Ok(Step::NeedsLiveReads);
         }
         match confirm_placement(placement.kind(), &placement.metadata) {
             // The edit that the cache has yet to show triggers another reconcile.
@@ -108,9 +114,42 @@ fn step(placement: &Placement, wanted: &Wanted, bindings: &[Binding], are_live: 
             confirmed => confirmed?,
         }
     }
-    writes::carry_out(placement, &plan, &wanted.resources, bounds)?;
-    writes::report_refusals(bindings, &refusals)?;
+    writes::carry_out(placement, &plan, &targets, bounds)?;
+    writes::report_refusals(bindings, &removals.refusals)?;
     Ok(Step::Done(plan.next_ready.map(|time| time - now)))
+}
+
+/// By member. One that has no target yet keeps what it has.
+fn targets(
+    placement: &Placement,
+    wanted: &Wanted,
+    overrides: &Overrides,
+    bindings: &[Binding],
+    source: Source,
+) -> Result<BTreeMap<String, Target>> {
+    let apply_strategy = placement.spec.strategy.apply_strategy;
+    let plain = Target { snapshot: wanted.master.name().into(), overrides: Default::default(), apply_strategy };
+    let members =
+        if overrides.is_empty() { Vec::new() } else { source.of(MEMBERS.api::<Value>(None)).list_view("")? };
+    let names: BTreeMap<_, _> =
+        members.iter().map(|Metadata { metadata }| (metadata.name(), overrides.names_for(metadata))).collect();
+    let is_outdated = wanted.master.annotation(keys::DETECTION_TIME).is_some();
+    let mut targets = BTreeMap::new();
+    for binding in bindings {
+        let member = &binding.spec.target_cluster;
+        let target = match names.get(member.as_str()) {
+            Some(names) => Target { overrides: names.clone(), ..plain.clone() },
+            None if overrides.is_empty() => plain.clone(),
+            // It has left the fleet.
+            None => continue,
+        };
+        // An override may have gone together with what it withheld, which an outdated snapshot still holds.
+        let loses_one = binding.spec.overrides.iter().any(|had| target.overrides.iter().all(|kept| kept != had));
+        if !(is_outdated && loses_one) {
+            targets.insert(member.clone(), target);
+        }
+    }
+    Ok(targets)
 }
 
 /// False while a member has a binding that is being deleted beside its successor, since they name the same Works.
@@ -132,48 +171,4 @@ fn has_one_for_each_member(bindings: &[Binding]) -> Result<bool> {
         }
     }
     Ok(is_settled)
-}
-
-fn target(policy: &Policy, bindings: &[Binding]) -> usize {
-    match policy.placement_type {
-        PlacementType::PickAll => bindings.iter().filter(|binding| binding.spec.state != State::Unscheduled).count(),
-        PlacementType::PickN => policy.number_of_clusters.unwrap_or_default(),
-        PlacementType::PickFixed => policy.distinct_names().len(),
-    }
-}
-
-/// Of the members that are to lose their objects, returns those that have left the fleet, and those for which a policy
-/// forbids that.
-fn judge_removals<'a>(
-    placement: &Placement,
-    bindings: &'a [Binding],
-    is_live: bool,
-) -> Result<(BTreeSet<&'a str>, BTreeMap<&'a str, Error>)> {
-    let (mut departed, mut refusals) = (BTreeSet::new(), BTreeMap::new());
-    let is_dropped = |binding: &&Binding| {
-        binding.spec.state == State::Unscheduled && binding.was_ever_bound() && !binding.metadata.is_deleting()
-    };
-    let dropped: Vec<_> =
-        bindings.iter().filter(is_dropped).map(|binding| binding.spec.target_cluster.as_str()).collect();
-    if dropped.is_empty() {
-        return Ok((departed, refusals));
-    }
-    let policies = Policies::of(&placement.metadata, json!(placement.spec), &placement.picked_members(), &[]);
-    let members = if is_live { MEMBERS.api::<Value>(None).live() } else { MEMBERS.api(None) };
-    for name in dropped {
-        let Some(Metadata { metadata: member }) = members.get_view(name)? else {
-            departed.insert(name);
-            continue;
-        };
-        let answer = policies.as_ref().map_err(Clone::clone).and_then(|policies| {
-            if policies.shape_manifests { policies.shape(&[], &member).map(drop) } else { Ok(()) }
-        });
-        match answer {
-            Err(refusal) if refusal.is_terminal() || policies::is_denial(&refusal) => {
-                drop(refusals.insert(name, refusal))
-            }
-            answer => answer?,
-        }
-    }
-    Ok((departed, refusals))
 }

@@ -1,0 +1,81 @@
+//! What a binding is to deliver, and the writes that tell it so.
+
+use fleet_rules::messages;
+use fleet_v1beta1::binding::{Binding, OverrideNames, State};
+use fleet_v1beta1::placement::Placement;
+use fleet_v1beta1::stage::{self, ROLLOUT_NOT_STARTED, ROLLOUT_STARTED};
+use fleet_v1beta1::strategy::ApplyStrategy;
+use serde_json::json;
+use wasmfleet_sdk::conditions::Stamp;
+use wasmfleet_sdk::{Error, MetaExt, Result, Write, log, submit, submit_stored};
+
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    /// The name of a master resource snapshot.
+    pub snapshot: String,
+    pub overrides: OverrideNames,
+    pub apply_strategy: ApplyStrategy,
+}
+
+impl Target {
+    pub fn is_held_by(&self, Binding { spec, .. }: &Binding) -> bool {
+        spec.state == State::Bound
+            && spec.resource_snapshot_name == self.snapshot
+            && spec.overrides == self.overrides
+            && spec.apply_strategy.unwrap_or_default() == self.apply_strategy
+    }
+
+    fn patch(&self, binding: &Binding) -> Write<Binding> {
+        // In a merge patch, only null takes a list away.
+        let lists = json!(self.overrides);
+        let spec = json!({
+            "state": State::Bound,
+            "resourceSnapshotName": self.snapshot,
+            "applyStrategy": self.apply_strategy.as_patch(),
+            "clusterResourceOverrideSnapshots": lists["clusterResourceOverrideSnapshots"],
+            "resourceOverrideSnapshots": lists["resourceOverrideSnapshots"],
+        });
+        let patch = json!({"metadata": {"resourceVersion": binding.metadata.resource_version}, "spec": spec});
+        binding.api().merge_patch(binding.metadata.name(), &patch)
+    }
+}
+
+pub fn send<K>(writes: impl IntoIterator<Item = Write<K>>) -> Result<()> {
+    Error::gather(submit(writes).into_iter().filter_map(Result::err))
+}
+
+/// Gives each binding its target, unless it has changed since it was read, and reports that it has started.
+pub fn bind<'a>(bindings: impl Iterator<Item = (&'a Binding, &'a Target)>, message: &str) -> Result<()> {
+    let (holding, lacking): (Vec<_>, Vec<_>) = bindings.partition(|(binding, target)| target.is_held_by(binding));
+    let written = submit_stored(lacking.iter().map(|(binding, target)| target.patch(binding)));
+    let started = written.iter().flatten().chain(holding.iter().map(|(binding, _)| *binding));
+    let reported = send(started.filter_map(|binding| report(binding, true, message)));
+    Error::gather(written.into_iter().filter_map(Result::err).chain(reported.err()))
+}
+
+/// Deletes each binding unless it has changed since it was read.
+pub fn unbind(placement: &Placement, bindings: &[&Binding], why: &str) -> Result<()> {
+    let results = submit(bindings.iter().map(|binding| binding.api().delete_if_unchanged(&binding.metadata)));
+    let deleted = bindings.iter().zip(&results).filter(|(binding, result)| result.is_ok() && binding.was_ever_bound());
+    let members = messages::some(deleted.map(|(binding, _)| &binding.spec.target_cluster));
+    if !members.is_empty() {
+        let message = format!("Removed from {members}, {why}");
+        log::info(&message);
+        placement.api().normal(&placement.metadata, "Removed", &message);
+    }
+    Error::gather(results.into_iter().filter_map(Result::err))
+}
+
+/// Sets `RolloutStarted`. None if the binding says so already.
+pub fn report(binding: &Binding, has_started: bool, message: &str) -> Option<Write<Binding>> {
+    let mut updated = binding.clone();
+    let reason = if has_started { ROLLOUT_STARTED } else { ROLLOUT_NOT_STARTED };
+    Stamp::of(&binding.metadata).set(
+        &mut updated.status.conditions,
+        ROLLOUT_STARTED,
+        has_started.into(),
+        reason,
+        message,
+    );
+    (!stage::say_the_same(&updated.status, &binding.status)).then(|| binding.api().replace_status(&updated))
+}
