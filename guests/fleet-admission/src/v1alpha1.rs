@@ -1,4 +1,4 @@
-//! The faults in a ClusterResourcePlacement that its schema cannot catch.
+//! The faults in a v1alpha1 ClusterResourcePlacement that its schema cannot catch.
 
 use fleet_api::{PlacementSpec, ResourceSelector};
 use serde::Deserialize;
@@ -34,7 +34,7 @@ pub fn review(Review { object, context, .. }: Review<Value, Admission>) -> Resul
             Selector::new(&term.label_selector).err().map(|fault| format!("clusterSelectorTerms[{index}]: {fault}")),
         );
     }
-    Ok(if faults.is_empty() { Verdict::Allow } else { Verdict::Deny(faults.join("; ")) })
+    Ok(crate::verdict(faults))
 }
 
 fn unselectable(ResourceSelector { group, version, kind, .. }: &ResourceSelector) -> Result<Option<String>> {
