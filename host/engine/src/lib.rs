@@ -12,7 +12,7 @@
 //! | `call` | One guest call: a reconcile or a review, real or as a dry run |
 //! | `controller`, `preview`, `admission` | The three callers of guests |
 //! | `lifecycle` | From a Module object to a revision that serves, and back to its status |
-//! | `engine`, `harness` | The two entry points, for `wasmfleet run` and `wasmfleet test` |
+//! | `engine`, `harness` | The two entry points, for `wasmfleet run` and for commands that use the engine by themselves |
 
 mod admission;
 pub mod api;

@@ -27,6 +27,9 @@ pub struct Difference {
     pub object: String,
     /// A unified diff, from the object as the active revision leaves it to the object as the candidate does.
     pub diff: String,
+    /// The top-level fields that differ. They are not stored.
+    #[serde(skip)]
+    pub fields: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

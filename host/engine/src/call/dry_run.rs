@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use parking_lot::Mutex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use wasmfleet_clusters::{Cluster, Error, Kind, Mutation, Object, ObjectKey, Result, Target, Write, Written};
+use wasmfleet_clusters::{Catalog, Cluster, Error, Kind, Mutation, Object, ObjectKey, Result, Target, Write, Written};
 
 use crate::util::clock::Clock;
 use crate::util::random::{Seed, SeededRng};
@@ -73,6 +73,8 @@ pub(crate) struct ReadSnapshot {
     seed: Seed,
     reads: Mutex<HashMap<(Collection, String), Result<Objects>>>,
     probes: Mutex<HashMap<String, ProbeAnswer>>,
+    /// By cluster.
+    catalogs: Mutex<HashMap<String, Result<Arc<Catalog>>>>,
     /// Each object as it was first seen, which is what a write starts from.
     pub(crate) seen: Mutex<States>,
     refusals: HashMap<WriteId, Error>,
@@ -90,6 +92,7 @@ impl ReadSnapshot {
             seed: SeededRng::new_seed(),
             reads: Mutex::default(),
             probes: Mutex::new(probes),
+            catalogs: Mutex::default(),
             seen: Mutex::default(),
         })
     }
@@ -181,6 +184,21 @@ impl DryRun {
         Ok(objects.into_values().flatten().collect())
     }
 
+    /// A group that stops answering between two runs is no error, and would pass for a difference in their code.
+    pub async fn discover(
+        &self,
+        cluster: &str,
+        ask: impl Future<Output = Result<Arc<Catalog>>>,
+    ) -> Result<Arc<Catalog>> {
+        let known = self.snapshot.catalogs.lock().get(cluster).cloned();
+        let answer = match known {
+            Some(answer) => answer,
+            None => ask.await,
+        };
+        self.snapshot.catalogs.lock().insert(cluster.into(), answer.clone());
+        answer
+    }
+
     pub async fn probe(&self, url: String, probe: impl Future<Output = ProbeAnswer>) -> ProbeAnswer {
         self.probed.lock().insert(url.clone());
         let known = self.snapshot.probes.lock().get(&url).cloned();
@@ -237,5 +255,24 @@ impl DryRun {
             "{prefix}new{:02}",
             self.written.lock().keys().filter(|(_, key)| key.name().starts_with(prefix)).count()
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::util::clock::SystemClock;
+
+    #[tokio::test]
+    async fn two_runs_on_one_snapshot_find_the_same_kinds_although_a_group_has_failed_in_between() {
+        let snapshot = ReadSnapshot::new(&SystemClock);
+        let mut failing = Catalog::default();
+        failing.failed_groups.insert("apps".into());
+        for (cluster, served, has_failures) in
+            [("one", Catalog::default(), false), ("one", failing.clone(), false), ("other", failing, true)]
+        {
+            let found = DryRun::new(snapshot.clone()).discover(cluster, async { Ok(Arc::new(served)) }).await.unwrap();
+            assert_eq!(found.failed_groups.contains("apps"), has_failures, "{cluster}");
+        }
     }
 }

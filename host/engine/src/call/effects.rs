@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use wasmfleet_clusters::{Cluster, Object, Paths, Reads, Result, Target, Written};
+use wasmfleet_clusters::{Catalog, Cluster, Object, Paths, Reads, Result, Target, Written};
 use wasmfleet_sandbox::abi;
 
 use super::allowance::Allowance;
@@ -132,6 +132,17 @@ impl Effects {
                 let objects = self.read(read, async { fetch.await?.iter().map(parse).collect() }).await?;
                 Ok(objects.first().map(|object| object.select(fields)))
             }
+        }
+    }
+
+    pub(super) async fn discover(
+        &self,
+        cluster: &Cluster,
+        ask: impl Future<Output = Result<Arc<Catalog>>>,
+    ) -> Result<Arc<Catalog>> {
+        match &self.0 {
+            Mode::Real(_) => ask.await,
+            Mode::DryRun(dry_run) => dry_run.discover(cluster.name(), ask).await,
         }
     }
 

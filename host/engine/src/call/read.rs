@@ -98,7 +98,8 @@ impl GuestCall {
 
     pub(super) async fn read_catalog(&self, cluster: &abi::Cluster) -> Result<abi::Discovery> {
         let (cluster, _) = self.context.cluster(cluster).await?;
-        let catalog = self.over_network(&cluster, cluster.discover(&self.context.reads)).await?;
+        let ask = Box::pin(self.over_network(&cluster, cluster.discover(&self.context.reads)));
+        let catalog = self.context.effects.discover(&cluster, ask).await?;
         Ok(abi::Discovery {
             resources: catalog.resources.values().map(|resource| convert::api_resource(resource)).collect(),
             failed_groups: catalog.failed_groups.iter().cloned().collect(),

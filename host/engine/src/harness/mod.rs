@@ -3,6 +3,7 @@
 
 mod clock;
 mod fault_injector;
+mod presets;
 mod session;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use wasmfleet_sandbox::{Guest, Sandbox};
 
 use self::fault_injector::Asked;
 pub use self::fault_injector::{Disturbance, Sent};
+pub use self::presets::{PresetPreview, preview_presets};
 pub use self::session::Session;
 use crate::admission::{WebhookServer, Webhooks};
 use crate::api::{self, Module, RevisionSpec, Rule, Spec};

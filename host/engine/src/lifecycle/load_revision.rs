@@ -92,6 +92,17 @@ pub(crate) async fn with_code(
     load(host, module, &spec, None, crds, &known).await.map_err(|failure| anyhow::anyhow!(failure.message))
 }
 
+/// As [`load`], and installs no CRD.
+pub(crate) async fn without_writing(
+    host: &HostContext,
+    module: &str,
+    spec: &RevisionSpec,
+) -> anyhow::Result<Arc<Revision>> {
+    let crds = Installing { policy: api::CrdPolicy::Skip, may_be_older: false, dry_run: true };
+    let known = Known { records: Vec::new(), guests: Vec::new() };
+    load(host, module, spec, None, crds, &known).await.map_err(|failure| anyhow::anyhow!(failure.message))
+}
+
 /// Refuses a revision that could never get a key. A kind that cannot be looked up now is checked when it can.
 async fn check_primaries(host: &HostContext, description: &Description, grant: &Grant) -> anyhow::Result<()> {
     for controller in &description.controllers {

@@ -136,7 +136,7 @@ fn hash(revision: &RevisionSpec) -> String {
 }
 
 /// The revision that the preset stands for, with all that its builtin asks for.
-async fn revision(host: &HostContext, preset: &PresetModule) -> Result<RevisionSpec> {
+pub(crate) async fn revision(host: &HostContext, preset: &PresetModule) -> Result<RevisionSpec> {
     let limits = Limits::default();
     let builtin = &preset.builtin;
     let described = async {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use wasmfleet_clusters::Object;
 
 use crate::api::{Difference, DifferenceKind};
@@ -63,7 +63,16 @@ impl Comparison {
                 _ => DifferenceKind::Change,
             };
             let object = format!("{} {object_key} on {}", collection.kind, collection.cluster);
-            differences.push(Difference { key: key.into(), action, object, diff: diff(&mask, active, candidate) });
+            let names: BTreeSet<_> =
+                [&active, &candidate].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
+            let fields = names.into_iter().filter(|name| active[name] != candidate[name]).cloned().collect();
+            differences.push(Difference {
+                key: key.into(),
+                action,
+                object,
+                diff: diff(&mask, active, candidate),
+                fields,
+            });
         }
         differences.extend(self.new_probes(key));
         Finding { covered: true, differences, failure: failure.map(|message| mask.text(&message)) }
@@ -94,6 +103,7 @@ impl Comparison {
                     action: DifferenceKind::Change,
                     object: "the verdict".into(),
                     diff: diff(&mask, active, candidate),
+                    fields: Vec::new(),
                 });
             }
         }
@@ -108,6 +118,7 @@ impl Comparison {
             action: DifferenceKind::Change,
             object: format!("the probe of {probe}"),
             diff: format!("+GET {probe}\n"),
+            fields: Vec::new(),
         };
         self.candidate.probed.lock().difference(&self.active.probed.lock()).map(listed).collect()
     }
