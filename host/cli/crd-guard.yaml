@@ -1,4 +1,4 @@
-# Deleting one of these CRDs deletes its objects, and with them the workloads that they own.
+# Deleting one of these CRDs deletes its objects, and with them the workloads that they own or shape.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -26,6 +26,10 @@ spec:
         'resourcebindings.placement.kubernetes-fleet.io',
         'clusterresourceenvelopes.placement.kubernetes-fleet.io',
         'resourceenvelopes.placement.kubernetes-fleet.io',
+        'clusterresourceoverrides.placement.kubernetes-fleet.io',
+        'resourceoverrides.placement.kubernetes-fleet.io',
+        'clusterresourceoverridesnapshots.placement.kubernetes-fleet.io',
+        'resourceoverridesnapshots.placement.kubernetes-fleet.io',
         'multiclusterservices.networking.karmada.io',
         'works.work.karmada.io',
         'clusters.cluster.karmada.io']

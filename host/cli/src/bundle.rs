@@ -1,10 +1,12 @@
 //! The modules and presets inside the binary. To the host they are only data.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use wasmfleet_engine::{Builtin, PresetModule};
+use wasmfleet_engine::{Builtin, Options, PresetModule, WebhookOptions};
 
+use crate::commands::run::DEFAULT_NAMESPACE;
 use crate::fleet_api::FleetApi;
 
 /// This is a `static`, since the bytes of a `const` would be copied into each codegen unit that uses it.
@@ -51,6 +53,12 @@ pub fn preset(preset: &str, member_name: Option<&str>, apis: &[FleetApi]) -> Res
     Ok(modules)
 }
 
+/// Whether the Module belongs to one of KubeFleet's APIs.
+pub fn is_fleet_module(module: &PresetModule) -> Result<bool> {
+    let presets: BTreeMap<String, Vec<Entry>> = serde_saphyr::from_str(PRESETS)?;
+    Ok(presets.values().flatten().any(|entry| entry.name == module.name && entry.fleet_api.is_some()))
+}
+
 /// What these presets install beside their Modules.
 pub fn objects(presets: &[String]) -> Result<Vec<serde_json::Value>> {
     if presets.iter().any(|preset| preset == "hub" || preset == "member") {
@@ -78,4 +86,31 @@ pub struct Leases {
 pub fn leases(presets: &[String]) -> Result<Option<Leases>> {
     let mut all: BTreeMap<String, Leases> = serde_saphyr::from_str(include_str!("../leases.yaml"))?;
     Ok(presets.iter().find_map(|preset| all.remove(preset)))
+}
+
+/// For an engine that runs inside a command, with the builtins and no presets.
+pub fn embedded_options(name: &str) -> Options {
+    Options {
+        name: name.into(),
+        answers_within: Duration::from_secs(60),
+        election: None,
+        log_levels: Default::default(),
+        tracing: None,
+        namespace: DEFAULT_NAMESPACE.into(),
+        module_selector: Default::default(),
+        builtins: BUILTINS,
+        presets: Vec::new(),
+        preset_objects: Vec::new(),
+        recheck_period: Duration::from_secs(60),
+        sources: Default::default(),
+        keep_unused_code: Duration::MAX,
+        webhook: WebhookOptions {
+            bind_address: "127.0.0.1:0".into(),
+            service: None,
+            url: None,
+            certificate_secret: None,
+            certificate_lifetime: Duration::from_secs(30 * 24 * 3600),
+            match_conditions: Vec::new(),
+        },
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use serde::Deserialize;
-use wasmfleet_clusters::{Cluster, Error, Kind};
+use serde_json::Value;
+use wasmfleet_clusters::{Cluster, Error, Kind, Objects};
 use wasmfleet_engine::KindCondition;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, ValueEnum)]
@@ -54,4 +55,30 @@ impl FleetApi {
         let as_fallback = (self == Self::V1alpha1).then(|| condition(Self::V1beta1, false));
         [condition(self, true)].into_iter().chain(as_fallback).collect()
     }
+}
+
+pub const PLACEMENT_API: &str = "placement.kubernetes-fleet.io/v1beta1";
+
+/// A kind of the current API, for a command that has no meaning in v1alpha1.
+pub async fn current(hub: &Arc<Cluster>, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Objects> {
+    hub.objects(api_version, kind, namespace).await.map_err(|error| match error {
+        Error::UnknownKind(_) => {
+            anyhow!("the cluster has no {kind} of {api_version}; this needs a hub with --fleet-api v1beta1")
+        }
+        other => other.into(),
+    })
+}
+
+/// The condition of this type in an object's status, or null.
+pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -7,6 +7,7 @@ mod config;
 mod document;
 mod editing;
 mod fleet_api;
+mod hub_headers;
 mod input;
 mod inquiry;
 mod logging;
@@ -32,8 +33,8 @@ use tracing::Level;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::commands::{
-    build, deploy, diff, explain, inspect, join, new, promote, push, recordings, replay, rollback, run, status, test,
-    up,
+    approve, build, cordon, deploy, diff, drain, explain, inspect, join, migrate, new, promote, push, recordings,
+    replay, rollback, run, status, test, up,
 };
 use crate::logging::Log;
 
@@ -79,6 +80,14 @@ enum Command {
     Up(up::Args),
     /// Register a member with the hub, and make its credentials
     Join(join::Args),
+    /// Read a KubeFleet hub or member, and show the chart values and the first writes of a takeover
+    Migrate(migrate::Args),
+    /// Keep new placements off a member, and evict those that it has, within their disruption budgets
+    Drain(drain::Args),
+    /// Let placements pick a drained member again
+    Uncordon(cordon::Args),
+    /// Let a staged update run go past an approval
+    Approve(approve::Args),
     /// Write a project for a controller or a policy
     New(new::Args),
     /// Build a project into module.wasm
@@ -138,6 +147,11 @@ pub fn main() -> ExitCode {
         }
         Command::Up(args) => execute(Log::at(Level::ERROR), up::run(args)),
         Command::Join(args) => execute(Log::at(Level::ERROR), join::run(args)),
+        // A dry run's failures are in the report.
+        Command::Migrate(args) => execute(Log::at(LevelFilter::OFF), migrate::run(args)),
+        Command::Drain(args) => execute(Log::at(Level::ERROR), drain::run(args)),
+        Command::Uncordon(args) => execute(Log::at(Level::ERROR), cordon::uncordon(args)),
+        Command::Approve(args) => execute(Log::at(Level::ERROR), approve::run(args)),
         Command::New(args) => execute(Log::at(Level::ERROR), new::run(args)),
         Command::Build(args) => execute(Log::at(Level::ERROR), build::run(args)),
         Command::Explain(args) => execute(Log::at(Level::ERROR), explain::run(args)),

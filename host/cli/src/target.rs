@@ -42,7 +42,7 @@ impl Target {
         // As for kubectl, an empty flag is no flag.
         let path = self.kubeconfig.clone().filter(|path| !path.as_os_str().is_empty());
         let context = self.context.clone().filter(|name| !name.is_empty());
-        self.source.get_or_init(|| KubeconfigSource { path, context }.pinned()).clone()
+        self.source.get_or_init(|| KubeconfigSource { path, context, headers: Vec::new() }.pinned()).clone()
     }
 
     /// Names the context on stderr, which leaves stdout to the command's result.

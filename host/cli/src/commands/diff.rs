@@ -11,7 +11,8 @@ use crate::target::{self, Target};
 use crate::verdict::{self, Goal};
 use crate::{editing, input};
 
-const LIMIT: &str = "A preview sees one reconcile of each key, and not what would follow from that reconcile's writes.";
+pub const LIMIT: &str =
+    "A preview sees one reconcile of each key, and not what would follow from that reconcile's writes.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -69,6 +70,11 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn text(report: &Report) -> String {
+    [findings(report), vec![preview_summary(&report.candidate, &report.counts), LIMIT.into()]].concat().join("\n")
+}
+
+/// One paragraph for each difference and each failure.
+pub fn findings(report: &Report) -> Vec<String> {
     let differences = report.differences.iter().map(|difference| {
         let action = match difference.action {
             DifferenceKind::Create => "create",
@@ -80,10 +86,5 @@ fn text(report: &Report) -> String {
     let failures =
         report.failures.iter().map(|failure| format!("fail {}: {}\n", failure.key, printable(&failure.message)));
     let omitted = (report.omitted > 0).then(|| format!("{} more are counted, and have no room here.", report.omitted));
-    differences
-        .chain(failures)
-        .chain(omitted)
-        .chain([preview_summary(&report.candidate, &report.counts), LIMIT.into()])
-        .collect::<Vec<_>>()
-        .join("\n")
+    differences.chain(failures).chain(omitted).collect()
 }

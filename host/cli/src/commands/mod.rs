@@ -1,9 +1,13 @@
+pub mod approve;
 pub mod build;
+pub mod cordon;
 pub mod deploy;
 pub mod diff;
+pub mod drain;
 pub mod explain;
 pub mod inspect;
 pub mod join;
+pub mod migrate;
 pub mod new;
 pub mod promote;
 pub mod push;

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use serde_json::json;
 use wasmfleet_clusters::{Clusters, Settings, Write};
+use wasmfleet_engine::Options;
 use wasmfleet_engine::api::{ADMISSION, RevisionSpec};
 use wasmfleet_engine::harness::Harness;
-use wasmfleet_engine::{Options, WebhookOptions};
 use wasmfleet_local::{ControlPlane, Port, Tools, User};
 use wasmfleet_sandbox::Guest;
 
@@ -70,32 +70,12 @@ impl Bench {
 }
 
 fn options() -> Options {
-    Options {
-        name: "test".into(),
-        answers_within: MAX_WAIT,
-        election: None,
-        log_levels: Default::default(),
-        tracing: None,
-        namespace: DEFAULT_NAMESPACE.into(),
-        module_selector: Default::default(),
-        builtins: bundle::BUILTINS,
-        presets: Vec::new(),
-        preset_objects: Vec::new(),
-        recheck_period: MAX_WAIT,
-        sources: Default::default(),
-        keep_unused_code: Duration::MAX,
-        webhook: WebhookOptions {
-            bind_address: "127.0.0.1:0".into(),
-            service: None,
-            url: None,
-            certificate_secret: None,
-            certificate_lifetime: Duration::from_secs(30 * 24 * 3600),
-            match_conditions: vec![MatchCondition {
-                name: "not-the-tests-own".into(),
-                expression: format!("request.userInfo.username != {}", json!(KEEPER.name())),
-            }],
-        },
-    }
+    let mut options = bundle::embedded_options("test");
+    options.webhook.match_conditions.push(MatchCondition {
+        name: "not-the-tests-own".into(),
+        expression: format!("request.userInfo.username != {}", json!(KEEPER.name())),
+    });
+    options
 }
 
 /// The API server loads webhooks late, but in order. So once it calls a probe webhook that was registered after the

@@ -17,6 +17,7 @@ use wasmfleet_engine::{Engine, LogLevels, Options};
 use wasmfleet_sandbox::{CacheFolder, DEFAULT_CACHE_BYTES, Machine, cgroup_memory};
 
 use crate::fleet_api::FleetApi;
+use crate::hub_headers::HubHeaders;
 use crate::input::{pair, period};
 use crate::logging::Log;
 use crate::probes::{self, Endpoints};
@@ -47,6 +48,8 @@ pub struct Args {
     /// Another cluster that Modules can be granted by name
     #[arg(long, value_name = "NAME=KUBECONFIG", value_parser = pair)]
     cluster: Vec<(String, String)>,
+    #[command(flatten)]
+    hub_headers: HubHeaders,
     /// Let connections to other clusters and to registries go to this loopback or link-local range
     #[arg(long, value_name = "CIDR", value_parser = range, value_delimiter = ',')]
     allow_egress: Vec<IpNet>,
@@ -175,7 +178,8 @@ async fn clusters(args: &Args) -> Result<Clusters> {
     args.target.source().load().await?;
     let mut named = BTreeMap::new();
     for (name, path) in &args.cluster {
-        let source = wasmfleet_clusters::KubeconfigSource { path: Some(path.into()), context: None };
+        let headers = if name == "hub" { args.hub_headers.parse()? } else { Vec::new() };
+        let source = wasmfleet_clusters::KubeconfigSource { path: Some(path.into()), context: None, headers };
         if let Err(cause) = source.load().await {
             tracing::error!(cluster = name, %cause, "the cluster is unusable until this is fixed");
         }

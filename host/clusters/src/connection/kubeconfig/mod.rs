@@ -21,6 +21,8 @@ use crate::Result;
 pub struct KubeconfigSource {
     pub path: Option<PathBuf>,
     pub context: Option<String>,
+    /// These go with every request, as for a gateway in front of the API server.
+    pub headers: Vec<(http::HeaderName, http::HeaderValue)>,
 }
 
 impl KubeconfigSource {
@@ -72,6 +74,7 @@ impl KubeconfigSource {
         config.tls_server_name = cluster.string("tls-server-name")?.map(Into::into);
         config.accept_invalid_certs = cluster.flag("insecure-skip-tls-verify")?;
         config.auth_info = user::impersonation(user)?;
+        config.headers = self.headers.clone();
         let login = user::login(user, cluster, ca.as_deref())?;
         Ok(Endpoint { config, context: Some(name.clone()), login, proxy_headers: Default::default() })
     }

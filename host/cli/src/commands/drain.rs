@@ -1,0 +1,214 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+use wasmfleet_clusters::{Cluster, Error};
+
+use super::cordon;
+use crate::fleet_api::{self, PLACEMENT_API, condition, items, text};
+use crate::target::Target;
+use crate::{input, output};
+
+const PLACEMENT_LABEL: &str = "kubernetes-fleet.io/parent-CRP";
+const NAMESPACE_LABEL: &str = "kubernetes-fleet.io/parent-placement-namespace";
+const VERDICT_POLL: Duration = Duration::from_millis(50);
+const REMOVAL_POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  wasmfleet drain eu-1 --dry-run
+  wasmfleet drain eu-1 --timeout 10m")]
+pub struct Args {
+    /// The MemberCluster
+    member: String,
+    /// List the placements that it has, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for the member to remove their objects
+    #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "5m")]
+    timeout: Duration,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Placements go by `NAME`, or by `NAMESPACE/NAME`, as in an eviction.
+struct Drain {
+    hub: Arc<Cluster>,
+    member: String,
+    deadline: Instant,
+    /// The placements that stay, each with the cause.
+    kept: BTreeMap<String, String>,
+}
+
+pub async fn run(Args { member, dry_run, timeout, target }: Args) -> Result<()> {
+    let hub = target.announce_and_connect().await?;
+    ensure_staying(&hub, &member).await?;
+    let mut drain = Drain { hub, member: member.clone(), deadline: Instant::now() + timeout, kept: BTreeMap::new() };
+    if dry_run {
+        let lines: Vec<_> =
+            drain.placements().await?.iter().map(|name| format!("It would ask to evict {name}")).collect();
+        return output::print(&if lines.is_empty() { format!("{member} has no placements") } else { lines.join("\n") });
+    }
+    cordon::set(&drain.hub, &member, true).await?;
+    output::print(&format!("{member} is cordoned"))?;
+
+    let placements = drain.placements().await?;
+    for (index, placement) in placements.iter().enumerate() {
+        let refusal = match drain.objection_to(placement).await? {
+            None => drain.evict(placement).await?,
+            objection => objection,
+        };
+        let outcome = refusal.as_ref().map_or("is evicted".into(), |cause| format!("stays: {cause}"));
+        output::print(&format!("[{}/{}] {placement} {outcome}", index + 1, placements.len()))?;
+        drain.kept.extend(refusal.map(|cause| (placement.clone(), cause)));
+    }
+    drain.await_removal().await?;
+    ensure_staying(&drain.hub, &member).await?;
+    let kept: String = drain
+        .kept
+        .iter()
+        .map(|(placement, cause)| {
+            format!(
+                "
+  {placement}: {cause}"
+            )
+        })
+        .collect();
+    ensure!(kept.is_empty(), "{member} is cordoned, but not drained. These stay:{kept}");
+    ensure!(
+        !drain.has_v1alpha1_works().await?,
+        "{member} still has v1alpha1 Works, which no eviction removes. Edit their placements"
+    );
+    output::print(&format!("{member} is drained"))
+}
+
+/// The Works of a member that leaves go without its workloads, which would look like a drain.
+async fn ensure_staying(hub: &Arc<Cluster>, name: &str) -> Result<()> {
+    let (_, member) = cordon::member(hub, name).await?;
+    ensure!(
+        member["metadata"]["deletionTimestamp"].is_null(),
+        "{name} is leaving the fleet, and keeps its workloads. Join it again to drain it"
+    );
+    Ok(())
+}
+
+fn placement_of(metadata: &Value, namespace: &Value) -> Option<String> {
+    let name = metadata["labels"][PLACEMENT_LABEL].as_str()?;
+    Some(namespace.as_str().map_or(name.into(), |namespace| format!("{namespace}/{name}")))
+}
+
+impl Drain {
+    fn namespace(&self) -> String {
+        format!("fleet-member-{}", self.member)
+    }
+
+    /// The namespaced ones come first, since another may place their namespace.
+    async fn placements(&self) -> Result<Vec<String>> {
+        let mut placements = Vec::new();
+        for kind in ["ResourceBinding", "ClusterResourceBinding"] {
+            for binding in fleet_api::current(&self.hub, PLACEMENT_API, kind, None).await?.list::<Value>().await? {
+                let metadata = &binding["metadata"];
+                if binding["spec"]["targetCluster"] == self.member && metadata["deletionTimestamp"].is_null() {
+                    placements.extend(placement_of(metadata, &metadata["namespace"]));
+                }
+            }
+        }
+        placements.dedup();
+        Ok(placements)
+    }
+
+    /// Why no eviction is asked for, although the hub would allow it.
+    async fn objection_to(&self, placement: &str) -> Result<Option<String>> {
+        let (kind, namespace, name) = match placement.split_once('/') {
+            Some((namespace, name)) => ("ResourcePlacement", Some(namespace), name),
+            None => ("ClusterResourcePlacement", None, placement),
+        };
+        let placements = fleet_api::current(&self.hub, PLACEMENT_API, kind, namespace).await?;
+        let found = placements.get::<Value>(name).await?.unwrap_or_default();
+        if items(&found["spec"]["policy"]["tolerations"]).iter().any(cordon::is_tolerated_by) {
+            return Ok(Some("it tolerates the taint, so it would come back at once".into()));
+        }
+        // An External placement lists nothing while its members differ, and a selector of labels could then mean any.
+        let listed = items(&found["status"]["selectedResources"]);
+        let selected = if listed.is_empty() { items(&found["spec"]["resourceSelectors"]) } else { listed };
+        let places = |namespace: &str| {
+            selected.iter().any(|it| it["kind"] == "Namespace" && ["", namespace].contains(&text(&it["name"])))
+        };
+        let dependant =
+            self.kept.keys().find(|kept| kept.split_once('/').is_some_and(|(namespace, _)| places(namespace)));
+        Ok(dependant.map(|dependant| format!("it places the namespace of {dependant}, which stays")))
+    }
+
+    /// Returns why not, if the placement stays.
+    async fn evict(&self, placement: &str) -> Result<Option<String>> {
+        let evictions = fleet_api::current(&self.hub, PLACEMENT_API, "ClusterResourcePlacementEviction", None).await?;
+        let metadata = json!({"generateName": format!("drain-eviction-{}-", self.member)});
+        let spec = json!({"placementName": placement, "clusterName": self.member});
+        let created = match evictions.create(&json!({"metadata": metadata, "spec": spec})).await {
+            Err(denial) if matches!(denial.code(), Some(400 | 403)) => return Ok(Some(denial.to_string())),
+            created => created?,
+        };
+        let name = text(&created["metadata"]["name"]);
+        while let Some(eviction) = evictions.get::<Value>(name).await? {
+            let verdicts = ["Valid", "Executed"].map(|name| condition(&eviction, name));
+            if let Some(refusal) = verdicts.iter().find(|verdict| verdict["status"] == "False") {
+                return Ok(Some(text(&refusal["message"]).into()));
+            }
+            if verdicts[1]["status"] == "True" {
+                return Ok(None);
+            }
+            if Instant::now() >= self.deadline {
+                // Left behind, it would strike at some later time, perhaps after an uncordon.
+                evictions.delete(&created["metadata"]).await?;
+                bail!(
+                    "the hub has not decided on evicting {placement} within --timeout. Check fleet-rollout with `wasmfleet status`"
+                );
+            }
+            sleep(VERDICT_POLL).await;
+        }
+        bail!("someone has deleted the eviction {name}")
+    }
+
+    /// A Work goes only when the member has removed its objects.
+    async fn await_removal(&mut self) -> Result<()> {
+        let works = fleet_api::current(&self.hub, PLACEMENT_API, "Work", Some(&self.namespace())).await?;
+        let mut reported = String::new();
+        loop {
+            let listed: Value = works.list_metadata().await?;
+            let placements = self.placements().await?;
+            self.kept.retain(|kept, _| placements.contains(kept));
+            for placement in placements {
+                self.kept.entry(placement).or_insert("it picked the member before the scheduler saw the taint".into());
+            }
+            let all = items(&listed["items"]).iter().map(|work| &work["metadata"]);
+            let owners = all.filter_map(|metadata| placement_of(metadata, &metadata["labels"][NAMESPACE_LABEL]));
+            let pending: BTreeSet<_> = owners.filter(|placement| !self.kept.contains_key(placement)).collect();
+            let pending = Vec::from_iter(pending).join(", ");
+            if pending.is_empty() {
+                return Ok(());
+            }
+            ensure!(
+                Instant::now() < self.deadline,
+                "{} has not removed the objects of {pending} within --timeout. It still will, if its host runs",
+                self.member
+            );
+            if pending != reported {
+                output::print(&format!("Waiting for {} to remove the objects of {pending}", self.member))?;
+                reported = pending;
+            }
+            sleep(REMOVAL_POLL).await;
+        }
+    }
+
+    async fn has_v1alpha1_works(&self) -> Result<bool> {
+        let listed: Value =
+            match self.hub.objects("multicluster.x-k8s.io/v1alpha1", "Work", Some(&self.namespace())).await {
+                Err(Error::UnknownKind(_)) => return Ok(false),
+                works => works?.list_metadata().await?,
+            };
+        Ok(!items(&listed["items"]).is_empty())
+    }
+}
