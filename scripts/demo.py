@@ -205,6 +205,24 @@ def override(fleet: Fleet) -> None:
     fleet.show(fleet.wasmfleet, "status")
 
 
+def stage(fleet: Fleet) -> None:
+    step("Release in stages: member-1 first, and member-2 only after an approval")
+    external = {"spec": {"strategy": {"type": "External", "rollingUpdate": None}}}
+    fleet.show("kubectl", "patch", "crp", "guestbook", "--type=merge", "-p", json.dumps(external))
+    fleet.show("kubectl", "patch", *SETTINGS, "-p", '{"data":{"greeting":"Release 1"}}')
+    fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "v1beta1" / "staged-run.yaml"))
+    request = "release-1-after-canary"
+    wait_until("the request", lambda: fleet.field("hub", ".metadata.uid", "clusterapprovalrequest", request) != "")
+    greetings = ("get", *SETTINGS, "-o", "custom-columns=GREETING:.data.greeting")
+    fleet.show_on_members(*greetings)
+    if [text == "Release 1" for text in fleet.on_members(".data.greeting", *SETTINGS)] != [True, False]:
+        raise DemoError("the run did not stop after its first stage")
+    fleet.show_matching("release-1", fleet.wasmfleet, "status")
+    fleet.show(fleet.wasmfleet, "approve", request)
+    fleet.show("kubectl", "wait", "clusterstagedupdaterun/release-1", "--for=condition=Succeeded", TIMEOUT)
+    fleet.show_on_members(*greetings)
+
+
 def suggest(fleet: Fleet) -> None:
     step("Things to try, in another terminal")
     folders = (Path(fleet.wasmfleet).parent, Path(shutil.which("kubectl") or "kubectl").parent)
@@ -212,8 +230,8 @@ def suggest(fleet: Fleet) -> None:
 export PATH={os.pathsep.join(map(str, folders))}:$PATH
 export KUBECONFIG={fleet.kubeconfig}
 kubectl get memberclusters,crp,clusters,modules
-kubectl -n guestbook scale deploy/web --replicas 5
 kubectl --context member-1 -n guestbook get deploy/web
+wasmfleet drain member-1
 kubectl delete membercluster member-2
 kubectl delete crp guestbook
 wasmfleet inspect {PLACER}""")
@@ -237,6 +255,7 @@ def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
             promote(fleet)
             roll_back(fleet, guests, folder)
             override(fleet)
+            stage(fleet)
             suggest(fleet)
             if sys.stdin.isatty() and sys.stdout.isatty():
                 print("\nThe fleet is up. Ctrl-C stops it.", flush=True)

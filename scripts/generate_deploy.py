@@ -31,8 +31,11 @@ BASES = {
 }
 # These are for local fleets, so the chart leaves them out.
 LOCAL_PRESETS = ("simulated-node",)
-# By builtin, the settings that make it ask for more permissions when they are true.
-WIDENING_SETTINGS = {"fleet-work-generator": ("enableStatusBackReporting",)}
+# By Module, the settings that change its permissions or its policies, each with the value that does so.
+SHAPING_SETTINGS = {
+    "fleet-work-generator": {"enableStatusBackReporting": True},
+    "fleet-admission": {"enableWorkload": True, "enablePDBs": False, "networkingAgentsEnabled": True},
+}
 PRESET_ENTRY = re.compile(
     r"  - name: (?P<name>\S+)\n"
     r"(?:    fleetAPI: (?P<fleet_api>\S+)\n)?"
@@ -61,12 +64,17 @@ def bundled_module(wasmfleet: str, preset: str, entry: re.Match[str]) -> str:
     if entry["fleet_api"]:
         lines.append(f"  fleetAPI: {entry['fleet_api']}")
     lines.append(f"  crds: {json.dumps([crd['metadata']['name'] for crd in wanted['crds']])}")
-    if builtin in WIDENING_SETTINGS:
-        lines.append("  permissionsBySetting:")
-        for setting in WIDENING_SETTINGS[builtin]:
-            rules = describe(wasmfleet, builtin, json.dumps({setting: True}))["permissions"]
-            lines.append(f"    {setting}:")
-            lines += [f"      - {json.dumps(rule)}" for rule in rules if rule not in wanted["permissions"]]
+    if entry["name"] in SHAPING_SETTINGS:
+        lines.append("  bySetting:")
+        for setting, value in SHAPING_SETTINGS[entry["name"]].items():
+            shaped = describe(wasmfleet, builtin, json.dumps({setting: value}))
+            change = {
+                "value": value,
+                "permissions": [rule for rule in shaped["permissions"] if rule not in wanted["permissions"]],
+                "attached": [policy for policy in shaped["attachments"] if policy not in wanted["attachments"]],
+                "detached": [policy for policy in wanted["attachments"] if policy not in shaped["attachments"]],
+            }
+            lines.append(f"    {setting}: {json.dumps(change)}")
     lines += ["  spec:", f"    source: {{builtin: {builtin}}}"]
     if config != "{}":
         # Quoted, since a member may be called 1 or no.

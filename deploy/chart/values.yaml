@@ -21,6 +21,7 @@ member:
     # In place of that Secret: a server, with a tokenFile or a clientCertificateSecret.
     server: ""
     caBundle: ""
+    insecureSkipTLSVerify: false
     tokenFile: ""
     tokenSidecar: {}
     clientCertificateSecret: ""

@@ -27,6 +27,12 @@ fleet-placement:
       - clusterresourceplacementstatuses
       - clusterresourceenvelopes
       - resourceenvelopes
+      - clusterresourceoverrides
+      - resourceoverrides
+      - clusterresourceoverridesnapshots
+      - resourceoverridesnapshots
+      - clusterstagedupdateruns
+      - stagedupdateruns
   # An entry has to name a version, and the hub's CRDs decide which one is preferred.
   alsoAllowed:
     - placement.kubernetes-fleet.io/v1beta1/ClusterResourceEnvelope,ResourceEnvelope

@@ -13,8 +13,11 @@ clusters:
   - name: hub
     cluster:
       server: {{ quote $hub.server }}
-      {{- with $hub.caBundle }}
-      certificate-authority-data: {{ b64enc . }}
+      {{- if $hub.insecureSkipTLSVerify }}
+      {{- if $hub.caBundle }}{{ fail "member.hub takes a caBundle or insecureSkipTLSVerify, and not both" }}{{ end }}
+      insecure-skip-tls-verify: true
+      {{- else if $hub.caBundle }}
+      certificate-authority-data: {{ b64enc $hub.caBundle }}
       {{- end }}
 users:
   - name: member
@@ -31,7 +34,7 @@ users:
 {{- define "wasmfleet.hubAccess" -}}
 {{- $hub := .Values.member.hub -}}
 {{- if not .Values.member.name }}{{ fail "role=member needs member.name" }}{{ end -}}
-{{- if and (not $hub.server) (or $hub.tokenFile $hub.clientCertificateSecret $hub.caBundle (not $hub.kubeconfigSecret)) -}}
+{{- if and (not $hub.server) (or $hub.tokenFile $hub.clientCertificateSecret $hub.caBundle $hub.insecureSkipTLSVerify (not $hub.kubeconfigSecret)) -}}
   {{- fail "member.hub needs either a server, or a kubeconfigSecret and no other credentials" -}}
 {{- end -}}
 {{- if and $hub.tokenSidecar (not $hub.tokenFile) }}{{ fail "member.hub.tokenSidecar needs member.hub.tokenFile" }}{{ end -}}

@@ -35,9 +35,12 @@
       {{- fail (printf "modules.%s needs role=member" $name) -}}
     {{- end -}}
     {{- $spec := $base.spec | default dict -}}
-    {{- range $setting, $rules := $base.permissionsBySetting -}}
-      {{- if get ($given.config | default dict) $setting -}}
-        {{- $_ := set $spec "permissions" (concat $spec.permissions $rules) -}}
+    {{- range $setting, $change := $base.bySetting -}}
+      {{- if eq (toJson (get ($given.config | default dict) $setting)) (toJson $change.value) -}}
+        {{- $_ := set $spec "permissions" (concat $spec.permissions $change.permissions) -}}
+        {{- $policies := concat ($spec.policies | default list) $change.attached -}}
+        {{- range $change.detached }}{{ $policies = without $policies . }}{{ end -}}
+        {{- if $policies }}{{ $_ := set $spec "policies" $policies }}{{ end -}}
       {{- end -}}
     {{- end -}}
     {{- if hasKey $narrowing $name -}}

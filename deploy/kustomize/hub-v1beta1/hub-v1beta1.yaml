@@ -64,20 +64,32 @@ rules:
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacements/finalizers","resourceplacements/finalizers"],"verbs":["update"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterschedulingpolicysnapshots","schedulingpolicysnapshots"],"verbs":["create","patch","delete"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverrides","resourceoverrides"],"verbs":["patch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverrides/finalizers","resourceoverrides/finalizers"],"verbs":["update"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverridesnapshots","resourceoverridesnapshots"],"verbs":["create","patch","delete"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterstagedupdateruns/status","stagedupdateruns/status"],"verbs":["update"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementstatuses"],"verbs":["create","update"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["patch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacements","resourceplacements"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterschedulingpolicysnapshots","schedulingpolicysnapshots"],"verbs":["list","watch"]}
-  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverrides","resourceoverrides"],"verbs":["list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverridesnapshots","resourceoverridesnapshots"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings","resourcebindings"],"verbs":["list","patch","delete","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings/status","resourcebindings/status"],"verbs":["update"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterstagedupdateruns","stagedupdateruns"],"verbs":["get","list","patch","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterstagedupdatestrategies","stagedupdatestrategies"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterapprovalrequests","approvalrequests"],"verbs":["get","list","create","delete","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterapprovalrequests/status","approvalrequests/status"],"verbs":["update"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementevictions"],"verbs":["get","list","patch","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementevictions/status"],"verbs":["update"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementdisruptionbudgets"],"verbs":["get","list","watch"]}
   - {"apiGroups":["cluster.kubernetes-fleet.io"],"resources":["memberclusters"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacements","resourceplacements"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterschedulingpolicysnapshots/status","schedulingpolicysnapshots/status"],"verbs":["update"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings","resourcebindings"],"verbs":["list","create","patch","delete","watch"]}
-  - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings","resourcebindings"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["works"],"verbs":["get","list","create","patch","delete","watch"]}
   - {"apiGroups":["networking.karmada.io"],"resources":["multiclusterservices"],"verbs":["get","list","patch","watch"]}
@@ -500,6 +512,36 @@ spec:
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
+    - clusterresourceoverrides
+    - resourceoverrides
+    verbs:
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverrides/finalizers
+    - resourceoverrides/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverridesnapshots
+    - resourceoverridesnapshots
+    verbs:
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns/status
+    - stagedupdateruns/status
+    verbs:
+    - update
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
     - clusterresourceplacementstatuses
     verbs:
     - create
@@ -544,6 +586,22 @@ spec:
     - clusterresourcesnapshots
     - resourcesnapshots
     verbs:
+    - get
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverrides
+    - resourceoverrides
+    verbs:
+    - list
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverridesnapshots
+    - resourceoverridesnapshots
+    verbs:
+    - get
     - list
   - apiGroups:
     - placement.kubernetes-fleet.io
@@ -562,9 +620,76 @@ spec:
     verbs:
     - update
   - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns
+    - stagedupdateruns
+    verbs:
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdateruns/status
+    - stagedupdateruns/status
+    verbs:
+    - update
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterstagedupdatestrategies
+    - stagedupdatestrategies
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterapprovalrequests
+    - approvalrequests
+    verbs:
+    - get
+    - list
+    - create
+    - delete
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterapprovalrequests/status
+    - approvalrequests/status
+    verbs:
+    - update
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementevictions
+    verbs:
+    - get
+    - list
+    - patch
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementevictions/status
+    verbs:
+    - update
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceplacementdisruptionbudgets
+    verbs:
+    - get
+  - apiGroups:
     - cluster.kubernetes-fleet.io
     resources:
     - memberclusters
+    verbs:
+    - get
+    - list
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
     verbs:
     - get
   - apiGroups:
@@ -663,6 +788,13 @@ spec:
     resources:
     - clusterresourcesnapshots
     - resourcesnapshots
+    verbs:
+    - get
+  - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - clusterresourceoverridesnapshots
+    - resourceoverridesnapshots
     verbs:
     - get
   - apiGroups:
