@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::api::Api;
 use super::ground::Ground;
-use super::model::{Content, EXPORTS, Export, Model, Name, Names, Placement, Slice, Standing};
+use super::model::{Content, EXPORTS, Export, Model, Name, Names, Placement, STAGED, Slice, Standing};
 use crate::support::fleet::{by_name, deployment};
 use crate::support::kube::*;
 use crate::support::mesh::{service, sides, slice};
+use crate::support::v1beta1::CLUSTER_OVERRIDE;
 
 /// One each of three API groups.
 pub const CONTENT_KINDS: [Kind; 3] = [CONFIG_MAP, DEPLOYMENT, ROLE];
@@ -21,6 +23,10 @@ pub enum Edit {
     ServiceCluster(Name, Option<()>),
     Content(Content, Option<u16>),
     Placement(Name, Option<Placement>),
+    /// It is named after its namespace.
+    Override(Name, Option<u16>),
+    /// Starts a run of the staged placement, or deletes the one that there is.
+    Run,
     Service(Name, Option<u16>),
     Export(Name, Option<Export>),
     Slice(Slice, Option<u16>),
@@ -63,7 +69,8 @@ impl Edit {
             Self::Service(name, value) => set(&mut model.services, name, value),
             Self::Export(name, export) => set(&mut model.exports, name, export),
             Self::Slice(slice, port) => set(&mut model.slices, slice, port),
-            Self::Typo(..) => {}
+            Self::Override(namespace, site) => set(&mut model.overrides, namespace, site),
+            Self::Run | Self::Typo(..) => {}
         }
     }
 
@@ -75,6 +82,7 @@ impl Edit {
         all.extend(model.service_clusters.iter().map(|name| Self::ServiceCluster(name, Some(()))));
         all.extend(model.contents.iter().map(|(content, value)| Self::Content(*content, Some(*value))));
         all.extend(model.services.iter().map(|(name, value)| Self::Service(name, Some(*value))));
+        all.extend(model.overrides.iter().map(|(name, site)| Self::Override(name, Some(*site))));
         all.extend(Self::with_names(model));
         all
     }
@@ -88,6 +96,10 @@ impl Edit {
 
     /// False, with nothing changed, if an object of that name is still being deleted.
     pub async fn make(&self, ground: &Ground) -> bool {
+        if let Self::Run = self {
+            ground.start_or_delete_run().await;
+            return true;
+        }
         let (cluster, kind, key, body) = self.request(ground);
         let Some(body) = body else {
             cluster.delete_if_present(kind, &key).await;
@@ -101,12 +113,13 @@ impl Edit {
     }
 
     fn request<'a>(&self, ground: &'a Ground) -> (&'a Kube, Kind, String, Option<Value>) {
+        let api = ground.model.api;
         let (kind, key, body) = match self.clone() {
             Self::Member(name, standing) => {
                 let identity = json!({"kind": "ServiceAccount", "namespace": "access", "name": name});
                 let state = standing.map(|standing| if standing == Standing::Joined { "Join" } else { "Leave" });
-                let spec = |state| json!({"spec": {"state": state, "identity": identity, "heartbeatPeriodSeconds": 1}});
-                (MEMBER, name.into(), state.map(spec))
+                let spec = |state| json!({"spec": {"state": api.pick(Some(state), None), "identity": identity, "heartbeatPeriodSeconds": 1}});
+                (api.members(), name.into(), state.map(spec))
             }
             Self::Cluster(name, present) => {
                 let (server, secret) = (&ground.link_to(name).url, json!({"namespace": "access", "name": name}));
@@ -136,10 +149,25 @@ impl Edit {
             Self::Placement(name, placement) => {
                 let spec = |Placement { namespaces, members }| {
                     let selectors: Value = namespaces.iter().map(|namespace| by_name(NAMESPACE, namespace)).collect();
-                    json!({"spec": {"resourceSelectors": selectors, "policy": {"clusterNames": members}}})
+                    let mut spec = json!({"resourceSelectors": selectors, "policy": {"clusterNames": members}});
+                    if api == Api::V1beta1 {
+                        spec["policy"]["placementType"] = json!("PickFixed");
+                        spec["strategy"] = json!({"type": if name == STAGED { "External" } else { "RollingUpdate" }});
+                        spec["revisionHistoryLimit"] = json!(3);
+                    }
+                    json!({"spec": spec})
                 };
-                (PLACEMENT, name.into(), placement.map(spec))
+                (api.placements(), name.into(), placement.map(spec))
             }
+            Self::Override(namespace, site) => {
+                let spec = |site: u16| {
+                    let patch = json!({"op": "add", "path": "/metadata/labels/site", "value": site.to_string()});
+                    let rule = json!({"clusterSelector": {"clusterSelectorTerms": []}, "jsonPatchOverrides": [patch]});
+                    json!({"spec": {"clusterResourceSelectors": [by_name(NAMESPACE, namespace)], "policy": {"overrideRules": [rule]}}})
+                };
+                (CLUSTER_OVERRIDE, namespace.into(), site.map(spec))
+            }
+            Self::Run => unreachable!("it is no plain write"),
             Self::Service(name, value) => {
                 (SERVICE, format!("{EXPORTS}/{name}"), value.map(|value| with_value(service(), value)))
             }

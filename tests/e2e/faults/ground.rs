@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use wasmfleet_local::{ControlPlane, Options};
 
+use super::api::Api;
 use super::edit::Edit;
 use super::model::{Content, EXPORTS, HUB, MEMBERS, Model, NAMESPACES, Name};
 use super::observation::Observation;
 use crate::support::credentials::Credentials;
 use crate::support::etcd::Snapshot;
-use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, in_member_namespace};
+use crate::support::fleet::in_member_namespace;
 use crate::support::host::{Host, file, http_get};
 use crate::support::kube::*;
 use crate::support::proxy::{Proxy, Seen};
@@ -22,7 +23,8 @@ use crate::support::{TIMEOUT, condition, control_plane_with, items, tools, until
 
 /// Short, so that a fault's effects are over soon. Resyncs keep their long defaults, and so hide no missed change.
 const PACE: [&str; 4] = ["--discovery-period=1s", "--watch-timeout=12s", "--watch-linger=8s", "--log-level=info"];
-const HEARTBEATS: [&str; 3] = ["internalmemberclusters/status", "memberclusters/status", "serviceclusters/status"];
+const HEARTBEATS: [&str; 4] =
+    ["clusterprofiles/status", "internalmemberclusters/status", "memberclusters/status", "serviceclusters/status"];
 const QUIET_TICKS: usize = 3;
 
 /// A host that can be started again.
@@ -80,7 +82,7 @@ pub struct Ground {
 
 impl Ground {
     /// With nothing registered yet. Several replicas elect a leader.
-    pub async fn new(name: &str, hub_replicas: usize) -> Self {
+    pub async fn new(name: &str, api: Api, hub_replicas: usize) -> Self {
         let start = async |(index, cluster)| (cluster, start_plane(&format!("{name}-{cluster}"), index).await);
         let planes = futures::future::join_all((0..).zip([HUB].into_iter().chain(MEMBERS)).map(start)).await;
         let mut clusters = BTreeMap::new();
@@ -89,7 +91,7 @@ impl Ground {
             clusters[cluster].namespace(EXPORTS).await;
         }
         let mut ground = Self {
-            model: Model::default(),
+            model: Model { api, ..Model::default() },
             latest_edit_began: Timestamp::now(),
             agents: Arc::default(),
             to_members: BTreeMap::new(),
@@ -131,7 +133,7 @@ impl Ground {
         for replica in 0..hub_replicas {
             let links = [link(&hub.host_kubeconfig).await].into_iter().chain(to_members.values().cloned()).collect();
             let elect = format!("--leader-elect={}", hub_replicas > 1);
-            let flags = ["--preset=hub", "--allow-egress=127.0.0.1/32", &elect];
+            let flags = ["--preset=hub", "--fleet-api", self.model.api.name(), "--allow-egress=127.0.0.1/32", &elect];
             agents.push(Agent::start(format!("{name}-{HUB}-{replica}"), HUB, links, &flags));
         }
         for member in MEMBERS {
@@ -152,9 +154,16 @@ impl Ground {
         for (module, config) in [("multi-cluster-service", probing), ("service-cluster", beating)] {
             self.hub().patch(MODULE, module, json!({"spec": {"config": config}})).await;
         }
+        if self.model.api == Api::V1beta1 {
+            // Until it is proven, a swap is compared with the preset's revision, which prunes its snapshots later.
+            let spec = json!({"config": crate::v1beta1::unpaced(), "probation": {"period": "1s"}});
+            self.hub().patch(MODULE, "fleet-placement", json!({"spec": spec})).await;
+            self.hub().until_condition(MODULE, "fleet-placement", "Proven=True").await;
+            self.hub().patch(MODULE, "fleet-placement", json!({"spec": {"probation": null}})).await;
+        }
         // `make planted` names a module and a faulty build of it.
         if let Some((planted, path)) = std::env::var("WASMFLEET_PLANTED").unwrap_or_default().split_once('=') {
-            for (cluster, module) in Self::modules().filter(|(_, module)| *module == planted) {
+            for (cluster, module) in self.modules().filter(|(_, module)| *module == planted) {
                 self.cluster(cluster).wasmfleet(&["deploy", path, "--name", module]).await.unwrap();
             }
         }
@@ -162,15 +171,17 @@ impl Ground {
     }
 
     pub async fn until_modules_serve(&self) {
-        for (cluster, module) in Self::modules() {
+        for (cluster, module) in self.modules() {
             self.cluster(cluster).until_condition(MODULE, module, "Ready=True").await;
         }
     }
 
     /// Each with its cluster.
-    pub fn modules() -> impl Iterator<Item = (Name, Name)> {
-        let on_members = MEMBERS.into_iter().flat_map(|member| MEMBER_MODULES.map(|module| (member, module)));
-        HUB_MODULES.map(|module| (HUB, module)).into_iter().chain(on_members)
+    pub fn modules(&self) -> impl Iterator<Item = (Name, Name)> + use<> {
+        let api = self.model.api;
+        let on_members =
+            MEMBERS.into_iter().flat_map(move |member| api.member_modules().map(|module| (member, module)));
+        api.hub_modules().into_iter().map(|module| (HUB, module)).chain(on_members)
     }
 
     pub fn hub(&self) -> &Kube {
@@ -239,6 +250,7 @@ impl Ground {
 
     /// Returns once the last member's host has looked at its cluster's kinds again, as it does each second.
     async fn tick(&self) {
+        self.let_rollouts_go_on().await;
         let (link, is_discovery) = (&self.agents.last().unwrap().links[0], |seen: &Seen| seen.path == "/apis");
         link.until_seen(link.count(is_discovery) + 1, is_discovery).await;
     }
@@ -266,13 +278,15 @@ impl Ground {
 
     /// Releases what each Work has inherited and does not list, as a user does who has checked that the hub is complete.
     pub async fn prune_inherited(&self) {
+        let api = self.model.api;
         for (name, placement) in &self.model.placements {
             let is_selected = |content: &&Content| placement.namespaces.contains(content.namespace);
             let contents = self.model.contents.keys().filter(is_selected);
             let mut wanted: BTreeSet<_> =
                 contents.map(|it| format!("{} {}/{}", it.kind, it.namespace, it.name)).collect();
             wanted.extend(placement.namespaces.iter().map(|namespace| format!("Namespace {namespace}")));
-            self.hub().until_condition(PLACEMENT, name, "Scheduled=True").await;
+            self.hub().until_condition(api.placements(), name, &api.stage("Scheduled=True")).await;
+            let name = &api.work_of(name);
             for member in &placement.members {
                 let is_taken_up = |(work, applied): &(Value, Value)| {
                     let manifests = items(&work["spec"]["workload"]["manifests"]).iter();
@@ -284,10 +298,13 @@ impl Ground {
                         && applied["metadata"]["annotations"]["wasmfleet.dev/work-uid"] == work["metadata"]["uid"]
                 };
                 let (key, cluster) = (in_member_namespace(member, name), self.cluster(member));
-                let both = async || (self.hub().get(WORK, &key).await, cluster.get(APPLIED_WORK, name).await);
+                let both = async || {
+                    self.let_rollouts_go_on().await;
+                    (self.hub().get(api.works(), &key).await, cluster.get(api.applied_works(), name).await)
+                };
                 let (_, applied) = until(&format!("{key} to be complete"), both, is_taken_up).await;
                 if applied["metadata"]["annotations"]["wasmfleet.dev/inherited"].is_string() {
-                    cluster.annotate(APPLIED_WORK, name, "wasmfleet.dev/prune", "true").await;
+                    cluster.annotate(api.applied_works(), name, "wasmfleet.dev/prune", "true").await;
                 }
             }
         }

@@ -159,7 +159,7 @@ async fn replace_whoever_trips(agents: Arc<Vec<Agent>>, wires: Vec<Arc<Tripwire>
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "slow: it repeats a long story for each kind of interruption"]
 async fn joining_placing_exporting_leaving_and_deleting_end_the_same_when_every_write_is_interrupted() {
-    let mut ground = Ground::new("interrupted", 1).await;
+    let mut ground = Ground::new("interrupted", super::api::Api::V1alpha1, 1).await;
     let undisturbed = tell(&mut ground, &[]).await;
     for (how, is_fatal) in [("with lost replies", false), ("with kills", true)] {
         println!("{how}");

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::api::Api;
 use super::edit::{CONTENT_KINDS, Edit};
 use super::ground::Ground;
-use super::model::{Content, Export, HUB, MEMBERS, Model, NAMESPACES, Name, Names, Placement, Slice, Standing};
+use super::model::{Content, Export, HUB, MEMBERS, Model, NAMESPACES, Name, Names, Placement, STAGED, Slice, Standing};
 use crate::support::proxy::{Fault, Injected, Seen};
 
 /// The first of each is never taken away, so that there is always something to lose.
-pub const PLACEMENTS: [Name; 3] = ["base", "blue", "green"];
+pub const PLACEMENTS: [Name; 3] = ["base", "blue", STAGED];
 pub const SERVICES: [Name; 3] = ["web", "api", "db"];
 pub const CONTENTS: [Name; 2] = ["lasting", "passing"];
 
@@ -30,7 +31,14 @@ pub fn edit(rng: &mut Rng, model: &Model, restless: Option<Name>) -> Edit {
     let (namespace, kind, name) = (pick(rng, &NAMESPACES), pick(rng, &CONTENT_KINDS).1, pick(rng, &CONTENTS));
     let (placement, service, number) = (pick(rng, &PLACEMENTS[1..]), pick(rng, &SERVICES), rng.u8(..2));
     let (namespaces, mut members, others) = (some_of(rng, &NAMESPACES), some_of(rng, &MEMBERS), some_of(rng, &MEMBERS));
+    // An object belongs to one placement of the current API, so there each has a namespace of its own.
+    let own = PLACEMENTS.into_iter().zip(NAMESPACES).filter(|(name, _)| *name == placement).map(|(_, own)| own);
+    let (namespaces, is_current) = (model.api.pick(namespaces, own.collect()), model.api == Api::V1beta1);
     match (rng.u8(..100), restless) {
+        (0..2, Some(member)) if is_current => Edit::Member(member, None),
+        (2..4, _) if is_current => Edit::Run,
+        (42..48, _) if is_current => Edit::Run,
+        (48..54, _) if is_current => Edit::Override(namespace, (!deletes).then_some(value)),
         (0..4, Some(member)) => Edit::Member(member, Some(Standing::Left)),
         (4..9, Some(member)) => Edit::Member(member, Some(Standing::Joined)),
         (9, Some(member)) => Edit::Member(member, None),
@@ -79,8 +87,23 @@ pub fn remade(rng: &mut Rng) -> Content {
 }
 
 /// What passes on a link from one cluster to another.
-fn traffic(from: Name, to: Name) -> (&'static [Name], &'static [Name]) {
+fn traffic(api: Api, from: Name, to: Name, rng: &mut Rng) -> (&'static [Name], &'static [Name]) {
+    const CURRENT_GROUPS: &[Name] = &["placement.kubernetes-fleet.io", "cluster.kubernetes-fleet.io"];
     match (from == HUB, to == HUB) {
+        (true, true) if api == Api::V1beta1 && rng.bool() => (
+            &[
+                "clusterresourcebindings",
+                "clusterresourcebindings",
+                "clusterresourcesnapshots",
+                "clusterschedulingpolicysnapshots",
+                "clusterresourceoverrides",
+                "clusterresourceoverridesnapshots",
+                "clusterstagedupdateruns",
+                "clusterapprovalrequests",
+            ],
+            CURRENT_GROUPS,
+        ),
+        (false, true) if api == Api::V1beta1 => (&["works", "works", "internalmemberclusters"], CURRENT_GROUPS),
         (true, true) => (
             &[
                 "works",
@@ -121,7 +144,7 @@ pub struct Disturbance {
 impl Disturbance {
     pub fn inject(rng: &mut Rng, ground: &Ground) -> Self {
         let (from, to, link) = pick(rng, &ground.links());
-        let (resources, groups) = traffic(from, to);
+        let (resources, groups) = traffic(ground.model.api, from, to, rng);
         let (resource, group, lag) =
             (pick(rng, resources), pick(rng, groups), Duration::from_millis(rng.u64(100..1500)));
         let (name, fault) = match rng.u8(..100) {

@@ -1,5 +1,6 @@
 //! A whole fleet under faults, checked against a model that shares nothing with the modules.
 
+mod api;
 mod audit;
 mod edit;
 mod ground;
@@ -7,4 +8,5 @@ mod interruptions;
 mod mischief;
 mod model;
 mod observation;
+mod rollouts;
 mod soak;

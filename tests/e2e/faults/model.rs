@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::api::Api;
+
 pub const HUB: &str = "hub";
 pub const MEMBERS: [&str; 2] = ["east", "west"];
 pub const NAMESPACES: [&str; 3] = ["shop", "bank", "mail"];
 /// Of the Services that are exported, and of their slices.
 pub const EXPORTS: &str = "exports";
+/// Under the current API, this placement changes only through staged runs.
+pub const STAGED: &str = "green";
 
 pub type Name = &'static str;
 pub type Names = BTreeSet<Name>;
@@ -53,6 +57,7 @@ impl Slice {
 /// The numbers are what a user has last written: a slice's port, or any other object's label `value`.
 #[derive(Clone, Debug, Default)]
 pub struct Model {
+    pub api: Api,
     pub members: BTreeMap<Name, Standing>,
     /// The members that have a Karmada Cluster, and those that have a ServiceCluster.
     pub clusters: Names,
@@ -64,6 +69,8 @@ pub struct Model {
     pub forgotten: BTreeMap<Content, u16>,
     /// As they are meant. A mistyped name in a placement or an export must change nothing.
     pub placements: BTreeMap<Name, Placement>,
+    /// By namespace, the label `site` that an override gives all that is placed from it.
+    pub overrides: BTreeMap<Name, u16>,
     pub services: BTreeMap<Name, u16>,
     pub exports: BTreeMap<Name, Export>,
     pub slices: BTreeMap<Slice, u16>,
@@ -157,20 +164,26 @@ impl Model {
         let targets: Vec<_> =
             placement.members.iter().filter(|member| self.members.get(*member) == Some(&Standing::Joined)).collect();
         let applied = if targets.is_empty() { "Applied=Unknown" } else { "Applied=True" };
-        all.want(format!("{HUB} ClusterResourcePlacement {name}"), format!("{applied} on {targets:?}"));
+        let (work, verdict) = (self.api.work_of(name), self.api.pick(applied, "Available=True"));
+        all.want(format!("{HUB} ClusterResourcePlacement {name}"), format!("{verdict} on {targets:?}"));
         for member in targets {
-            all.want(format!("{HUB} Work fleet-member-{member}/{name}"), format!("Applied=True for {count}"));
+            all.want(format!("{HUB} Work fleet-member-{member}/{work}"), format!("Applied=True for {count}"));
+            if self.api == Api::V1beta1 {
+                all.want(format!("{HUB} ClusterResourceBinding {name}/{member}"), "Bound");
+            }
         }
+        let site = |namespace| self.overrides.get(namespace).map(|site| format!(" at {site}")).unwrap_or_default();
         // A member that is away keeps all that it has.
         for member in &placement.members {
             let warns = !inherited.is_empty() || self.members.get(member) != Some(&Standing::Joined);
             let warning = if warns { " and warns" } else { "" };
-            all.want(format!("{member} AppliedWork {name}"), format!("lists {}{warning}", count + inherited.len()));
+            all.want(format!("{member} AppliedWork {work}"), format!("lists {}{warning}", count + inherited.len()));
             for namespace in &placement.namespaces {
-                all.want_for(name, format!("{member} Namespace {namespace}"), "");
+                all.want_for(name, format!("{member} Namespace {namespace}"), site(namespace));
             }
             for (content, value) in contents.iter().chain(&inherited) {
-                all.want_for(name, format!("{member} {} {}/{}", content.kind, content.namespace, content.name), value);
+                let id = format!("{member} {} {}/{}", content.kind, content.namespace, content.name);
+                all.want_for(name, id, format!("{value}{}", site(&content.namespace)));
             }
         }
     }

@@ -8,11 +8,11 @@ use super::edit::CONTENT_KINDS;
 use super::ground::Ground;
 use super::model::{HUB, MEMBERS, Name, Prediction};
 use crate::support::kube::*;
+use crate::support::v1beta1::BINDING;
 use crate::support::{condition, items};
 
 const EVERYWHERE: [Kind; 4] = [NAMESPACE, ROLE_BINDING, SERVICE, SLICE];
-const ON_THE_HUB: [Kind; 9] =
-    [MEMBER, INTERNAL_MEMBER, PLACEMENT, WORK, CLUSTER, MCS, KARMADA_WORK, SERVICE_CLUSTER, FERRY];
+const ON_THE_HUB: [Kind; 5] = [CLUSTER, MCS, KARMADA_WORK, SERVICE_CLUSTER, FERRY];
 
 pub struct Found {
     pub cluster: Name,
@@ -29,9 +29,13 @@ pub struct Observation {
 impl Observation {
     pub async fn of(ground: &Ground) -> Self {
         let (mut objects, mut unwell_modules) = (BTreeMap::new(), Vec::new());
+        let api = ground.model.api;
+        let mut on_the_hub =
+            [&[api.members(), api.internal_members(), api.placements(), api.works()], &ON_THE_HUB[..]].concat();
+        on_the_hub.extend(api.pick(None, Some(BINDING)));
         for cluster in [HUB].into_iter().chain(MEMBERS) {
             let (kube, special) =
-                (ground.cluster(cluster), if cluster == HUB { &ON_THE_HUB[..] } else { &[APPLIED_WORK] });
+                (ground.cluster(cluster), if cluster == HUB { &on_the_hub[..] } else { &[api.applied_works()] });
             for kind in EVERYWHERE.iter().chain(&CONTENT_KINDS).chain(special).copied() {
                 for object in kube.list(kind, None).await.into_iter().filter(|object| !is_furniture(kind, object)) {
                     let mut id = format!("{cluster} {} {}", kind.1, key(kind, &object));
@@ -70,7 +74,8 @@ impl Observation {
                     Some(format!("{id} is {:?}, not {:?}: {}", found.state(), wanted.state, found.object["status"]))
                 }
                 Some(wanted) => {
-                    let mut placements: Vec<_> = owners.iter().map(|owner| owner["name"].as_str().unwrap()).collect();
+                    let mut placements: Vec<_> =
+                        owners.iter().map(|owner| owner["name"].as_str().unwrap().trim_end_matches("-work")).collect();
                     placements.sort_unstable();
                     (!wanted.reasons.contains("") && !wanted.reasons.iter().eq(&placements))
                         .then(|| format!("{id} is owned by {placements:?}, not {:?}", wanted.reasons))
@@ -92,11 +97,17 @@ impl Found {
         match self.kind.1 {
             "MemberCluster" => says(object, "Joined"),
             "InternalMemberCluster" => spec["state"].as_str().unwrap().into(),
+            "ClusterResourceBinding" => spec["state"].as_str().unwrap().into(),
+            "ClusterResourcePlacement" if self.kind.0 == BINDING.0 => {
+                let targets: Vec<_> =
+                    items(&status["placementStatuses"]).iter().filter_map(|it| it["clusterName"].as_str()).collect();
+                format!("{} on {targets:?}", says(object, "ClusterResourcePlacementAvailable").replace(self.kind.1, ""))
+            }
             "ClusterResourcePlacement" => {
                 let targets: Vec<_> = items(&status["targetClusters"]).iter().filter_map(Value::as_str).collect();
                 format!("{} on {targets:?}", says(object, "Applied"))
             }
-            "Work" if self.kind.0 == WORK.0 => {
+            "Work" if self.kind.0 != KARMADA_WORK.0 => {
                 format!("{} for {}", says(object, "Applied"), items(&spec["workload"]["manifests"]).len())
             }
             "Work" => says(object, "Applied"),
@@ -107,7 +118,14 @@ impl Found {
             "Cluster" | "ServiceCluster" | "Ferry" => says(object, "Ready"),
             "MultiClusterService" => says(object, "ServiceApplied"),
             "EndpointSlice" => object["ports"][0]["port"].to_string(),
-            _ => object["metadata"]["labels"]["value"].as_str().unwrap_or_default().into(),
+            _ => {
+                let label = |key: &str| object["metadata"]["labels"][key].as_str();
+                format!(
+                    "{}{}",
+                    label("value").unwrap_or_default(),
+                    label("site").map(|site| format!(" at {site}")).unwrap_or_default()
+                )
+            }
         }
     }
 }
@@ -120,8 +138,12 @@ fn says(object: &Value, name: &str) -> String {
     found["status"].as_str().map(said).unwrap_or_default()
 }
 
-/// A Karmada Work's name is a hash, so it goes by what it holds.
+/// A Karmada Work's name is a hash, so it goes by what it holds. A binding's is random.
 fn key(kind: Kind, object: &Value) -> String {
+    if kind.1 == BINDING.1 {
+        let names = [&object["metadata"]["labels"]["kubernetes-fleet.io/parent-CRP"], &object["spec"]["targetCluster"]];
+        return names.map(|name| name.as_str().unwrap()).join("/");
+    }
     if kind.0 != KARMADA_WORK.0 {
         return key_of(object);
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use fastrand::Rng;
 use k8s_openapi::jiff::Timestamp;
 
+use super::api::Api;
 use super::audit::Period;
 use super::edit::{CONTENT_KINDS, Edit};
 use super::ground::{Agent, Ground};
@@ -85,6 +86,9 @@ impl Soak {
                 self.edits += 1;
             }
             self.let_writes_pass().await;
+            if self.edits.is_multiple_of(2) {
+                self.ground.let_rollouts_go_on().await;
+            }
             self.lift_all_but(FAULTS_AT_ONCE - FAULTS_IN_A_STEP);
             if let Some(upheaval) = upheaval {
                 self.suffer(upheaval, period).await;
@@ -98,6 +102,7 @@ impl Soak {
         for correction in Edit::with_names(&self.ground.model) {
             self.ground.edit(correction).await;
         }
+        self.ground.finish_a_run().await;
         // A member that was away has inherited whatever was dropped meanwhile.
         self.ground.prune_inherited().await;
     }
@@ -113,7 +118,7 @@ impl Soak {
     async fn rebuild_hub(&mut self, settled: &Observation) {
         say("the hub is rebuilt");
         let mut period = Period::begin(&self.ground, settled);
-        self.ground.rebuild_hub("soak-rebuilt").await;
+        self.ground.rebuild_hub(&format!("soak-{}-rebuilt", self.ground.model.api.name())).await;
         period.forget_the_hub();
         let model = &mut self.ground.model;
         let forgotten =
@@ -129,6 +134,7 @@ impl Soak {
             self.lift_all_but(FAULTS_AT_ONCE - FAULTS_IN_A_STEP);
         }
         self.lift_all_but(0);
+        self.ground.finish_a_run().await;
         let settled = self.ground.settle().await;
         say(format_args!("{} objects kept through the rebuild", period.end(&self.ground, &settled)));
         self.prune_forgotten(settled).await;
@@ -138,7 +144,7 @@ impl Soak {
     async fn restore(&mut self, cluster: Name, then: Observation) -> Observation {
         let (snapshot, model_then) = (self.ground.snapshot(cluster).await, self.ground.model.clone());
         let mut period = Period::begin(&self.ground, &then);
-        for (_, module) in Ground::modules().filter(|(own, _)| *own == cluster) {
+        for (_, module) in self.ground.modules().filter(|(own, _)| *own == cluster) {
             self.ground.swap(cluster, module).await;
         }
         for _ in 0..STEPS_AROUND_A_RESTORE {
@@ -147,6 +153,7 @@ impl Soak {
             self.ground.edit(edit).await;
             period.note(&self.ground);
         }
+        self.ground.finish_a_run().await;
         let settled = self.ground.settle().await;
         period.end(&self.ground, &settled);
 
@@ -195,7 +202,7 @@ impl Soak {
     }
 
     async fn suffer(&mut self, upheaval: Upheaval, period: &mut Period) {
-        let (cluster, module) = pick(&mut self.rng, &Ground::modules().collect::<Vec<_>>());
+        let (cluster, module) = pick(&mut self.rng, &self.ground.modules().collect::<Vec<_>>());
         say(format_args!("{upheaval:?} ({cluster}, {module})"));
         let agents = self.ground.agents.clone();
         match upheaval {
@@ -269,7 +276,7 @@ impl Soak {
 
     async fn run_every_key_again(&self) {
         let before = self.ground.changes();
-        for (cluster, module) in Ground::modules() {
+        for (cluster, module) in self.ground.modules() {
             self.ground.swap(cluster, module).await;
         }
         self.ground.settle().await;
@@ -313,12 +320,10 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number: {text:?}")))
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-#[ignore = "slow: a soak"]
-async fn under_random_edits_and_faults_nothing_wanted_is_lost_and_the_fleet_settles_as_the_model_predicts() {
+async fn soak(api: Api) {
     let (seed, faults) = (setting("WASMFLEET_SOAK_SEED", 1), setting("WASMFLEET_SOAK_FAULTS", 100));
-    let _how = HowToRepeat(format!("make soak SEED={seed} FAULTS={faults}"));
-    let (rng, ground) = (Rng::with_seed(seed), Ground::new("soak", 2).await);
+    let _how = HowToRepeat(format!("make soak API={} SEED={seed} FAULTS={faults}", api.name()));
+    let (rng, ground) = (Rng::with_seed(seed), Ground::new(&format!("soak-{}", api.name()), api, 2).await);
     let mut soak = Soak { rng, ground, disturbances: VecDeque::new(), faults: BTreeMap::new(), edits: 0 };
     soak.furnish().await;
 
@@ -347,4 +352,16 @@ async fn under_random_edits_and_faults_nothing_wanted_is_lost_and_the_fleet_sett
         assert_level(&footprints);
     }
     say(format_args!("seed {seed} has passed, with {} edits and {:?}", soak.edits, soak.faults));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "slow: a soak"]
+async fn v1alpha1_loses_nothing_wanted_and_settles_as_the_model_predicts_under_random_edits_and_faults() {
+    soak(Api::V1alpha1).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "slow: a soak"]
+async fn v1beta1_loses_nothing_wanted_and_settles_as_the_model_predicts_under_random_edits_and_faults() {
+    soak(Api::V1beta1).await;
 }
