@@ -38,6 +38,13 @@ async fn render_modules(values: &Value, served: &[&str]) -> BTreeMap<String, Val
     specs
 }
 
+/// Fails unless the chart takes this file of values.
+pub async fn render(values: &str) {
+    tool("helm", &["template", &chart(), "--values", &crate::support::host::file("printed-values.yaml", values)])
+        .await
+        .unwrap();
+}
+
 async fn assert_enabled(values: &Value, served: &[&str], wanted: &[&str]) {
     let modules = render_modules(values, served).await;
     let found: BTreeSet<&str> = modules.keys().map(String::as_str).collect();
@@ -106,6 +113,21 @@ async fn status_back_reporting_brings_its_permissions_and_the_placed_kinds_narro
     assert!(resources_with("get", generator).contains(&"deployments"));
     let patched = resources_with("patch", generator);
     assert!(patched.contains(&"deployments/status") && !patched.contains(&"deployments"), "{patched:?}");
+}
+
+#[tokio::test]
+async fn the_admission_modules_settings_choose_its_webhooks() {
+    let webhooks = async |config: Value| {
+        let values = json!({"role": "hub", "modules": {"fleet-admission": {"enabled": true, "config": config}}});
+        let policies = render_modules(&values, &[]).await["fleet-admission"]["policies"].to_string();
+        ["fleet.pod.", "fleet.poddisruptionbudget.", "fleet.membercluster.", "delete"]
+            .map(|word| policies.matches(word).count())
+    };
+    assert_eq!(webhooks(json!({"enableWorkload": false})).await, [1, 0, 1, 0]);
+    assert_eq!(
+        webhooks(json!({"enableWorkload": true, "enablePDBs": false, "networkingAgentsEnabled": true})).await,
+        [0, 1, 1, 1]
+    );
 }
 
 #[tokio::test]

@@ -10,3 +10,5 @@ mod release;
 mod resources;
 mod sharing;
 mod telemetry;
+
+pub use self::chart_fleet_api::render;

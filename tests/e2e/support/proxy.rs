@@ -31,6 +31,7 @@ pub struct Seen {
     pub method: Method,
     pub path: String,
     pub query: String,
+    pub headers: http::HeaderMap,
     pub body: Bytes,
     /// Whether it asks for nothing but the objects' metadata.
     pub is_for_metadata: bool,
@@ -255,6 +256,7 @@ async fn forward(
         method: head.method.clone(),
         path: head.uri.path().into(),
         query: head.uri.query().unwrap_or_default().into(),
+        headers: head.headers.clone(),
         body: body.clone(),
         is_for_metadata: head
             .headers

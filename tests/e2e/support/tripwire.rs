@@ -79,6 +79,7 @@ async fn a_write_that_lands_after_its_sender_has_gone_is_counted_and_trips() {
         method: http::Method::POST,
         path: "/api/v1/pods".into(),
         query: String::new(),
+        headers: Default::default(),
         body: "{}".into(),
         is_for_metadata: false,
     };

@@ -23,3 +23,17 @@ pub const NAMESPACED_PLACEMENT: Kind = Kind(PLACEMENTS, "ResourcePlacement", "re
 pub const NAMESPACED_POLICY_SNAPSHOT: Kind = Kind(PLACEMENTS, "SchedulingPolicySnapshot", "schedulingpolicysnapshots");
 pub const NAMESPACED_SNAPSHOT: Kind = Kind(PLACEMENTS, "ResourceSnapshot", "resourcesnapshots");
 pub const WORK: Kind = Kind(PLACEMENTS, "Work", "works");
+pub const EVICTION: Kind = Kind(PLACEMENTS, "ClusterResourcePlacementEviction", "clusterresourceplacementevictions");
+pub const BUDGET: Kind =
+    Kind(PLACEMENTS, "ClusterResourcePlacementDisruptionBudget", "clusterresourceplacementdisruptionbudgets");
+pub const CLUSTER_OVERRIDE: Kind = Kind(PLACEMENTS, "ClusterResourceOverride", "clusterresourceoverrides");
+pub const OVERRIDE: Kind = Kind(PLACEMENTS, "ResourceOverride", "resourceoverrides");
+pub const CLUSTER_OVERRIDE_SNAPSHOT: Kind =
+    Kind(PLACEMENTS, "ClusterResourceOverrideSnapshot", "clusterresourceoverridesnapshots");
+pub const OVERRIDE_SNAPSHOT: Kind = Kind(PLACEMENTS, "ResourceOverrideSnapshot", "resourceoverridesnapshots");
+pub const CLUSTER_RUN: Kind = Kind(PLACEMENTS, "ClusterStagedUpdateRun", "clusterstagedupdateruns");
+pub const RUN: Kind = Kind(PLACEMENTS, "StagedUpdateRun", "stagedupdateruns");
+pub const CLUSTER_STRATEGY: Kind = Kind(PLACEMENTS, "ClusterStagedUpdateStrategy", "clusterstagedupdatestrategies");
+pub const STRATEGY: Kind = Kind(PLACEMENTS, "StagedUpdateStrategy", "stagedupdatestrategies");
+pub const CLUSTER_REQUEST: Kind = Kind(PLACEMENTS, "ClusterApprovalRequest", "clusterapprovalrequests");
+pub const REQUEST: Kind = Kind(PLACEMENTS, "ApprovalRequest", "approvalrequests");

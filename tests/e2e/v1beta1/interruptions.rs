@@ -5,18 +5,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::overriding::adding;
 use super::prelude::*;
+use super::staging::stage;
 use crate::support::host::Host;
 use crate::support::steady::steady;
 use crate::support::tripwire::Tripwire;
-use crate::support::v1beta1::POLICY_SNAPSHOT;
+use crate::support::v1beta1::{
+    CLUSTER_REQUEST, CLUSTER_RUN, CLUSTER_STRATEGY, EVICTION, OVERRIDE_SNAPSHOT, POLICY_SNAPSHOT,
+};
 
 const NAME: &str = "story";
 
 /// All that the controllers have made, without what differs between two runs.
 async fn state(hub: &Kube, member: &Kube) -> Value {
     let mut all = Vec::new();
-    let on_hub = [MEMBER, PLACEMENT, POLICY_SNAPSHOT, SNAPSHOT, BINDING, WORK].map(|kind| (hub, kind));
+    let on_hub =
+        [MEMBER, PLACEMENT, POLICY_SNAPSHOT, SNAPSHOT, OVERRIDE_SNAPSHOT, CLUSTER_RUN, CLUSTER_REQUEST, BINDING, WORK]
+            .map(|kind| (hub, kind));
     for (cluster, kind) in on_hub.into_iter().chain([APPLIED_WORK, CONFIG_MAP].map(|kind| (member, kind))) {
         for mut object in cluster.list(kind, None).await {
             let name = key_of(&object);
@@ -73,6 +79,28 @@ async fn tell(hub: &Kube, member: &Kube, expected: Option<&[Value]>) -> Vec<Valu
     placement.until_complete(2).await;
     end_chapter().await;
 
+    placement.put_override(CONFIG_MAP, "kept", &[adding(&[], "/data/v", json!("3"))]).await;
+    member.until(CONFIG_MAP, &placement.inside("kept"), json!({"data": {"v": "3"}})).await;
+    placement.until_complete(2).await;
+    end_chapter().await;
+
+    placement.edit(json!({"strategy": {"type": "External"}})).await;
+    hub.create(EVICTION, NAME, json!({"spec": {"placementName": NAME, "clusterName": "solo"}})).await;
+    hub.until_condition(EVICTION, NAME, "Executed=True").await;
+    member.until_gone(NAMESPACE, NAME).await;
+    placement.put("kept", "4").await;
+    let run = placement
+        .run("run", json!([stage("one", &["solo"], json!({"beforeStageTasks": [{"type": "Approval"}]}))]), json!({}))
+        .await;
+    run.until("Progressing=False/UpdateRunWaiting", "").await;
+    run.approve("-before-one").await.unwrap();
+    run.until("Succeeded=True", "").await;
+    placement.until_complete(3).await;
+    end_chapter().await;
+
+    run.delete().await;
+    hub.delete(CLUSTER_STRATEGY, "story-run").await;
+    hub.delete(EVICTION, NAME).await;
     placement.delete().await;
     hub.delete(NAMESPACE, NAME).await;
     for (cluster, kind) in [(hub, PLACEMENT), (hub, NAMESPACE), (member, NAMESPACE)] {
@@ -129,6 +157,10 @@ async fn joining_placing_changing_deleting_and_leaving_end_the_same_when_every_w
             "DELETE clusterschedulingpolicysnapshots",
             "POST clusterresourcebindings",
             "PUT clusterresourcebindings/status",
+            "POST resourceoverridesnapshots",
+            "DELETE clusterresourcebindings",
+            "POST clusterapprovalrequests",
+            "PUT clusterstagedupdateruns/status",
             "POST works",
             "PATCH configmaps",
             "DELETE appliedworks",

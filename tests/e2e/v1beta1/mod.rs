@@ -4,19 +4,26 @@ mod adopting;
 mod applying;
 mod deleting;
 mod drift;
+mod evicting;
 mod fixtures;
 mod interruptions;
 mod leaving;
 mod membership;
 mod operating;
+mod overriding;
 mod placing;
 mod removing;
 mod rolling;
 mod scheduling;
 mod selecting;
+mod staging;
 mod starving;
 mod steps;
+mod taking_over;
 mod works;
+
+pub use self::fixtures::{HUB_MODULES, unpaced};
+pub use self::steps::named;
 
 /// What nearly every test here uses.
 mod prelude {

@@ -106,15 +106,15 @@ async fn a_hub_serves_the_apis_that_it_has_and_both_share_a_member() {
 
     // An application moves over with no object being recreated.
     let placement = Placement::new(&hub, Scope::Cluster, "moving").await;
-    placement.put("c", "1").await;
+    hub.fill_application("moving").await;
     hub.place_namespace("moving", &["both"]).await;
-    let uid = member.uid(CONFIG_MAP, "moving/c").await;
+    let uids = member.application_uids("moving").await;
     placement.create(json!({})).await;
     placement.until_complete(0).await;
     hub.delete(old::PLACEMENT, "moving").await;
     member.until_gone(old::APPLIED_WORK, "moving").await;
-    placement.put("c", "2").await;
-    member.until(CONFIG_MAP, "moving/c", json!({"metadata": {"uid": uid}, "data": {"v": "2"}})).await;
+    hub.until_followed(&member, "moving").await;
+    assert_eq!(member.application_uids("moving").await, uids);
 
     // Neither API deletes a Namespace that holds the other's object.
     hub.namespace("of-old").await;
@@ -139,8 +139,8 @@ async fn a_hub_serves_the_apis_that_it_has_and_both_share_a_member() {
 
     hub.delete(old::MEMBER, "both").await;
     hub.until_gone(old::MEMBER, "both").await;
-    placement.put("c", "3").await;
-    member.until(CONFIG_MAP, "moving/c", json!({"metadata": {"uid": uid}, "data": {"v": "3"}})).await;
+    hub.until_followed(&member, "moving").await;
+    assert_eq!(member.application_uids("moving").await, uids);
 }
 
 #[tokio::test]

@@ -6,23 +6,23 @@ const AVAILABLE: &str = "AllWorkAreAvailable";
 const UNAVAILABLE: &str = "NotAllWorkAreAvailable";
 const WAITING: &str = "RolloutNotStartedYet";
 
-async fn set_image(placement: &Placement, image: &str) {
+pub async fn set_image(placement: &Placement, image: &str) {
     placement
         .hub
         .put(DEPLOYMENT, &placement.inside("web"), with_image(deployment(&placement.inside("web")), image))
         .await;
 }
 
-async fn images(fleet: &Fleet, placement: &Placement) -> Vec<Value> {
+pub async fn images(fleet: &Fleet, placement: &Placement) -> Vec<Value> {
     let image = async |member: &Kube| {
-        member.get(DEPLOYMENT, &placement.inside("web")).await["spec"]["template"]["spec"]["containers"][0]["image"]
-            .take()
+        let found = member.get(DEPLOYMENT, &placement.inside("web")).await;
+        found["spec"]["template"]["spec"]["containers"][0]["image"].clone()
     };
     futures::future::join_all(fleet.members().map(image)).await
 }
 
 /// When each binding began its present rollout, and when it became available.
-async fn spans(placement: &Placement) -> Vec<[i64; 2]> {
+pub async fn spans(placement: &Placement) -> Vec<[i64; 2]> {
     let span = |binding: &Value| {
         ["Overridden", "Available"].map(|stage| seconds(&condition(&binding["status"], stage)["lastTransitionTime"]))
     };
@@ -107,16 +107,6 @@ async fn moving_to_other_members_keeps_within_the_surge_and_never_drops_below_th
     }
     in_both_scopes(async |scope| {
         let placement = Placement::new(&hub, scope, "move").await;
-        let become_ready = async |member| {
-            let work = placement.work(member, "work");
-            hub.until(WORK, &work, json!({})).await;
-            hub.patch_status(
-                WORK,
-                &work,
-                json!({"conditions": [reported("Applied", "True", 1), reported("Available", "True", 1)]}),
-            )
-            .await;
-        };
         let delivered = async || {
             let mut bindings = placement.bindings().await;
             bindings
@@ -126,7 +116,7 @@ async fn moving_to_other_members_keeps_within_the_surge_and_never_drops_below_th
         placement
             .create(json!({"policy": fixed(&old), "strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}}))
             .await;
-        futures::future::join_all(old.map(&become_ready)).await;
+        futures::future::join_all(old.map(|member| placement.become_available(member))).await;
         placement.until_complete(0).await;
 
         placement.edit(json!({"policy": fixed(&new)})).await;
@@ -138,7 +128,7 @@ async fn moving_to_other_members_keeps_within_the_surge_and_never_drops_below_th
         ] {
             placement.until_members(&reasons).await;
             assert_eq!(delivered().await, expected);
-            become_ready(member).await;
+            placement.become_available(member).await;
         }
         until("the last old binding to go", delivered, |members| members == "def").await;
     })

@@ -25,6 +25,18 @@ pub fn fixed(members: &[&str]) -> Value {
     json!({"placementType": "PickFixed", "clusterNames": members})
 }
 
+/// A policy that picks the played members whose names start with this word.
+pub fn among_played(word: &str) -> Value {
+    let required = json!({"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {"test": word}}}]});
+    let affinity = json!({"clusterAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}});
+    json!({"affinity": affinity, "tolerations": [{"key": "played", "operator": "Exists"}]})
+}
+
+/// A label selector for these members.
+pub fn named(members: &[&str]) -> Value {
+    json!({"matchExpressions": [{"key": key("member-name"), "operator": "In", "values": members}]})
+}
+
 pub fn all_of(kind: Kind) -> Value {
     let mut selector = by_name(kind, "");
     selector.as_object_mut().unwrap().remove("name");
@@ -96,7 +108,7 @@ impl Placement {
         Self { hub: hub.clone(), scope, name }
     }
 
-    fn pick<T>(&self, cluster: T, namespaced: T) -> T {
+    pub fn pick<T>(&self, cluster: T, namespaced: T) -> T {
         if self.scope == Scope::Cluster { cluster } else { namespaced }
     }
 
@@ -169,6 +181,14 @@ impl Placement {
             spec["resourceSelectors"] = self.pick(json!([by_name(NAMESPACE, &self.name)]), contents);
         }
         self.hub.create(self.kind(), &self.key(), json!({"spec": spec})).await
+    }
+
+    /// Reports, for a played member, that its Work is available.
+    pub async fn become_available(&self, member: &str) {
+        let key = self.work(member, "work");
+        let generation = self.hub.until(WORK, &key, json!({})).await["metadata"]["generation"].as_i64().unwrap();
+        let conditions = ["Applied", "Available"].map(|stage| reported(stage, "True", generation));
+        self.hub.patch_status(WORK, &key, json!({"conditions": conditions})).await;
     }
 
     pub async fn edit(&self, spec: Value) {

@@ -1,5 +1,7 @@
 //! KubeFleet's webhooks. They reach all over a cluster, so the tests share a hub that no others use.
 
+mod v1beta1;
+
 use serde_json::{Value, json};
 use wasmfleet_local::ControlPlane;
 
@@ -41,20 +43,27 @@ async fn hub() -> Kube {
         let host = Host::start(
             "guarded-hub",
             &hub.host_kubeconfig,
-            &["--preset=hub", "--preset=admission", "--preset=guard-rail"],
+            &["--preset=hub", "--fleet-api=v1alpha1,v1beta1", "--preset=admission", "--preset=guard-rail"],
         )
         .ready()
         .await;
         hub.patch(
             MODULE,
             "fleet-guard-rail",
-            json!({"spec": {"config": {"whitelistedUsers": ["wasmfleet", "listed"]}}}),
+            json!({"spec": {"config": {"whitelistedUsers": ["wasmfleet", "listed"], "denyModifyMemberClusterLabels": true}}}),
         )
         .await;
-        for module in ["fleet-admission", "fleet-guard-rail", "member-cluster", "work-propagation"] {
+        for module in [
+            "fleet-admission",
+            "fleet-guard-rail",
+            "member-cluster",
+            "work-propagation",
+            "fleet-placement",
+            "fleet-rollout",
+        ] {
             hub.until_condition(MODULE, module, "Ready=True").await;
         }
-        for ((name, uid), count) in CONFIGURATIONS.iter().zip(uids).zip([3, 6]) {
+        for ((name, uid), count) in CONFIGURATIONS.iter().zip(uids).zip([9, 7]) {
             let replaced =
                 until(name, async || hub.get(WEBHOOKS, name).await, |found| items(&found["webhooks"]).len() == count)
                     .await;
@@ -69,6 +78,21 @@ async fn hub() -> Kube {
         (plane, host)
     };
     Kube::of(&HUB.get(start).await.0).await
+}
+
+/// Tries a kubectl command as each of these users, and stores nothing.
+async fn assert_guarded(hub: &Kube, command: &str, denied: &[&str], allowed: &[&str]) {
+    let command: Vec<_> = command.split(' ').chain(["--dry-run=server"]).collect();
+    let run_as = async |user: &str| hub.try_kubectl(&[&command[..], &["--as", user]].concat()).await;
+    // It waits, since the guard rail lets a request through if it has no answer within a second.
+    for user in denied {
+        let is_denied =
+            |answer: &Result<_, String>| answer.as_ref().is_err_and(|error| error.contains("guard-rail denies this"));
+        until(&format!("{user} to be denied {command:?}"), async || run_as(user).await, is_denied).await.unwrap_err();
+    }
+    for user in allowed {
+        run_as(user).await.unwrap();
+    }
 }
 
 #[tokio::test]
@@ -139,42 +163,34 @@ async fn the_guard_rail_keeps_ordinary_users_from_the_fleets_objects_and_lets_a_
     for (command, denied, allowed) in [
         ("label crd memberclusters.fleet.azure.com a=b", &["alice", robot][..], &["listed"][..]),
         ("label crd ferries.operator.kubecarrier.io a=b", &[], &["alice"]),
-        (r#"patch membercluster eu --type=merge -p {"spec":{"state":"Leave"}}"#, &["alice", "eu"], &[robot]),
         (
-            r#"patch membercluster eu --subresource=status --type=merge -p {"status":{"conditions":[]}}"#,
+            r#"patch memberclusters.fleet.azure.com eu --type=merge -p {"spec":{"state":"Leave"}}"#,
+            &["alice", "eu"],
+            &[robot],
+        ),
+        (
+            r#"patch memberclusters.fleet.azure.com eu --subresource=status --type=merge -p {"status":{"conditions":[]}}"#,
             &["alice"],
             &["listed"],
         ),
-        ("delete membercluster eu", &["alice"], &["aks-support"]),
-        ("label membercluster eu a=b", &[], &["alice"]),
-        ("annotate membercluster eu a=b", &[], &["alice"]),
+        ("delete memberclusters.fleet.azure.com eu", &["alice"], &["aks-support"]),
+        ("label memberclusters.fleet.azure.com eu a=b", &[], &["alice"]),
+        ("annotate memberclusters.fleet.azure.com eu a=b", &[], &["alice"]),
         ("create namespace fleet-mine", &["alice"], &[robot]),
         ("create namespace mine", &[], &["alice"]),
         ("create configmap any -n=kube-system", &["alice"], &["system:kube-scheduler"]),
         ("create configmap any -n=fleet-system", &["alice"], &[robot]),
         ("delete serviceaccount default -n=fleet-system", &["alice"], &[robot]),
         ("create configmap any -n=fleet-member-eu", &["alice", "eu"], &[robot]),
+        ("run any --image=app -n=fleet-system", &["alice"], &[robot]),
         ("create configmap any -n=default", &[], &["alice"]),
         ("delete clusterrole view", &[], &["alice"]),
         (&lease, &[], &["alice"]),
-        ("label internalmembercluster eu a=b -n=fleet-member-eu", &["alice"], &["eu"]),
+        ("label internalmemberclusters.fleet.azure.com eu a=b -n=fleet-member-eu", &["alice"], &["eu"]),
         (&work, &["alice"], &["eu"]),
         (&export, &["alice"], &["eu"]),
     ] {
-        let command: Vec<_> = command.split(' ').chain(["--dry-run=server"]).collect();
-        let run_as = async |user: &str| hub.try_kubectl(&[&command[..], &["--as", user]].concat()).await;
-        // It waits, since the guard rail lets a request through if it has no answer within a second.
-        for user in denied {
-            let is_denied = |answer: &Result<_, String>| {
-                answer.as_ref().is_err_and(|error| error.contains("guard-rail denies this"))
-            };
-            until(&format!("{user} to be denied {command:?}"), async || run_as(user).await, is_denied)
-                .await
-                .unwrap_err();
-        }
-        for user in allowed {
-            run_as(user).await.unwrap();
-        }
-        hub.kubectl(&command).await;
+        assert_guarded(&hub, command, denied, allowed).await;
+        hub.kubectl(&command.split(' ').chain(["--dry-run=server"]).collect::<Vec<_>>()).await;
     }
 }
