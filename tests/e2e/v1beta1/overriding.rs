@@ -43,7 +43,7 @@ async fn values(fleet: &Fleet, key: &str, pointer: &str) -> Vec<Value> {
 #[tokio::test]
 async fn ten_snapshots_are_kept_and_one_in_use_keeps_its_place_and_its_name() {
     let fleet = Fleet::shared().await;
-    let (hub, placement) = (&fleet.hub, fleet.placement(Scope::Cluster, "history").await);
+    let (hub, placement) = (&fleet.hub, fleet.placement(Scope::Cluster, "revisions").await);
     let edit = async |value: usize, index: usize| {
         placement.put_override(CONFIG_MAP, "app", &[adding(&[], "/data/v", json!(value.to_string()))]).await;
         hub.until(OVERRIDE_SNAPSHOT, &placement.inside(&format!("app-{index}")), json!({})).await
