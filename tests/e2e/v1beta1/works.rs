@@ -199,3 +199,15 @@ async fn a_status_is_reported_back_only_when_enabled_and_only_for_what_one_membe
     assert_eq!(hub.get(WIDGET, "back/placed").await["status"]["seen"], "1");
     assert_eq!(hub.get(WIDGET, "back-unplaced/w").await["status"], Value::Null);
 }
+
+#[tokio::test]
+async fn a_member_corrects_conditions_that_someone_else_has_written_on_its_work() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "overwritten").await;
+    placement.create(json!({"policy": fixed(&["a"])})).await;
+    placement.until_complete(0).await;
+    let work = placement.work("a", "work");
+    fleet.hub.patch_status(WORK, &work, json!({"conditions": []})).await;
+    fleet.hub.until_condition(WORK, &work, "Available=True").await;
+    placement.until_complete(0).await;
+}

@@ -50,7 +50,14 @@ fn module(config: &Config) -> Result<Module<'_>> {
     };
     let works = WORKS
         .controller("work", move |request| work::reconcile(applier, request))
-        .wake_on(&["/metadata/generation", "/metadata/finalizers", "/metadata/labels", "/metadata/annotations"])
+        .wake_on(&[
+            "/metadata/generation",
+            "/metadata/finalizers",
+            "/metadata/labels",
+            "/metadata/annotations",
+            // A rollout acts on these, so someone else's must not stand until the next resync.
+            "/status/conditions/*/status",
+        ])
         .max_backoff(applier.max_backoff())
         .event_source("work-applier");
     Ok(applier
