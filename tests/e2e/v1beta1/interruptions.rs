@@ -38,6 +38,9 @@ async fn state(hub: &Kube, member: &Kube) -> Value {
     for binding in hub.list(BINDING, None).await {
         state = state.replace(&key_of(&binding), "(the binding)");
     }
+    for run in hub.list(CLUSTER_RUN, None).await {
+        state = state.replace(text(&run["metadata"]["uid"]), "(the run)");
+    }
     serde_json::from_str(&state).unwrap()
 }
 
