@@ -2,6 +2,7 @@
 //! writes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -65,6 +66,19 @@ impl Answers {
 fn write_id(cluster: &Cluster, write: &Write) -> Option<WriteId> {
     let object = (Collection::new(cluster, &write.resource.kind), write.key()?);
     Some((object, write.subresource.clone(), discriminant(&write.mutation)))
+}
+
+/// Everyone gets the answer that came first, even those who asked at the same time.
+async fn first_answer<K: Eq + Hash, V: Clone>(
+    answers: &Mutex<HashMap<K, V>>,
+    question: K,
+    ask: impl Future<Output = V>,
+) -> V {
+    if let Some(known) = answers.lock().get(&question) {
+        return known.clone();
+    }
+    let answer = ask.await;
+    answers.lock().entry(question).or_insert(answer).clone()
 }
 
 /// What the dry runs of one comparison have read so far.
@@ -163,13 +177,7 @@ impl DryRun {
         target: &Target,
         read: impl Future<Output = Result<Objects>>,
     ) -> Result<Objects> {
-        let query = (collection.clone(), query);
-        let known = self.snapshot.reads.lock().get(&query).cloned();
-        let answer = match known {
-            Some(answer) => answer,
-            None => read.await,
-        };
-        self.snapshot.reads.lock().insert(query, answer.clone());
+        let answer = first_answer(&self.snapshot.reads, (collection.clone(), query), read).await;
         let mut objects: BTreeMap<_, _> =
             answer?.into_iter().map(|object| (object.key.clone(), Some(object))).collect();
         if let Target::One(key) = target {
@@ -190,24 +198,12 @@ impl DryRun {
         cluster: &str,
         ask: impl Future<Output = Result<Arc<Catalog>>>,
     ) -> Result<Arc<Catalog>> {
-        let known = self.snapshot.catalogs.lock().get(cluster).cloned();
-        let answer = match known {
-            Some(answer) => answer,
-            None => ask.await,
-        };
-        self.snapshot.catalogs.lock().insert(cluster.into(), answer.clone());
-        answer
+        first_answer(&self.snapshot.catalogs, cluster.into(), ask).await
     }
 
     pub async fn probe(&self, url: String, probe: impl Future<Output = ProbeAnswer>) -> ProbeAnswer {
         self.probed.lock().insert(url.clone());
-        let known = self.snapshot.probes.lock().get(&url).cloned();
-        let answer = match known {
-            Some(answer) => answer,
-            None => probe.await,
-        };
-        self.snapshot.probes.lock().insert(url, answer.clone());
-        answer
+        first_answer(&self.snapshot.probes, url, probe).await
     }
 
     pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Written> {
@@ -274,5 +270,17 @@ mod tests {
             let found = DryRun::new(snapshot.clone()).discover(cluster, async { Ok(Arc::new(served)) }).await.unwrap();
             assert_eq!(found.failed_groups.contains("apps"), has_failures, "{cluster}");
         }
+    }
+
+    #[tokio::test]
+    async fn two_who_ask_at_once_get_the_same_answer() {
+        let answers = Mutex::default();
+        let slow = async {
+            tokio::task::yield_now().await;
+            "slow"
+        };
+        let both =
+            tokio::join!(biased; first_answer(&answers, (), slow), first_answer(&answers, (), async { "quick" }));
+        assert_eq!(both, ("quick", "quick"));
     }
 }
