@@ -190,3 +190,14 @@ async fn a_finalizer_that_someone_removes_is_put_back() {
     hub.patch(WORK, "fleet-member-a/guarded", json!({"metadata": {"finalizers": []}})).await;
     hub.until(WORK, "fleet-member-a/guarded", json!({"metadata": {"finalizers": finalizers}})).await;
 }
+
+#[tokio::test]
+async fn conditions_that_someone_else_writes_on_a_work_are_corrected() {
+    let Fleet { hub, .. } = Fleet::shared().await;
+    hub.apply("overwritten", json!([config_map("overwritten", json!({}))])).await;
+    // The first round may be owed to a reconcile that was due anyway.
+    for _ in 0..3 {
+        hub.patch_status(WORK, "fleet-member-a/overwritten", json!({"conditions": []})).await;
+        hub.until_condition(WORK, "fleet-member-a/overwritten", "Applied=True").await;
+    }
+}

@@ -52,6 +52,8 @@ fn module(config: &Config) -> Result<Module<'_>> {
             "/metadata/finalizers",
             "/metadata/annotations",
             "/metadata/ownerReferences",
+            // The placement shows these, so someone else's must not stand until the next resync.
+            "/status/conditions/*/status",
         ])
         // Applied objects are not watched, so only a retry notices that a missing namespace or CRD has come.
         .max_backoff(applier.max_backoff())
