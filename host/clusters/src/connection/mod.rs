@@ -190,7 +190,7 @@ impl Connection {
     /// Any answer to a GET, asked for even while the server is known to be down.
     pub async fn probe(self: &Arc<Self>, path: String, timeout: Duration) -> Result<Response<Bytes>> {
         let response = Box::pin(self.watched(self.ask(path, timeout))).await?;
-        Ok(response.map(|body| redaction::text(&String::from_utf8_lossy(&body), self.token()).into()))
+        Ok(response.map(|body| redaction::text(&String::from_utf8_lossy(&body), &self.secrets()).into()))
     }
 
     async fn ask(&self, path: String, timeout: Duration) -> Result<Response<Bytes>> {
@@ -294,7 +294,7 @@ impl Connection {
                 credential.mark_refused();
             }
             for warning in self.warnings.new_in(response.headers()) {
-                let warning = redaction::text(&warning, self.token());
+                let warning = redaction::text(&warning, &self.secrets());
                 let path = request.path.split('?').next().unwrap_or_default();
                 tracing::warn!(cluster = self.name, method = %request.method, path, warning, "the API server warns");
             }
@@ -355,13 +355,14 @@ impl Connection {
         if status == StatusCode::UNAUTHORIZED {
             *self.session.lock() = None;
         }
-        Error::Api(redaction::status(ApiError::parse(status.as_u16(), body), self.token()))
+        Error::Api(redaction::status(ApiError::parse(status.as_u16(), body), &self.secrets()))
     }
 
-    fn token(&self) -> Option<&str> {
+    /// A kubeconfig file's token is not among them, since that is the client's own affair and may rotate.
+    fn secrets(&self) -> Vec<&str> {
         match &self.source {
-            Source::Remote(remote) => remote.token(),
-            Source::File(_) => None,
+            Source::Remote(remote) => Vec::from_iter(remote.token()),
+            Source::File(file) => file.headers.iter().filter_map(|(_, value)| value.to_str().ok()).collect(),
         }
     }
 

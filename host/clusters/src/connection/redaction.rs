@@ -5,14 +5,14 @@ use serde_json::Value;
 
 use crate::ApiError;
 
-/// A shorter token guards nothing, and would be found in ordinary words.
+/// A shorter secret guards nothing, and would be found in ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 const MARK: &str = "[redacted]";
 
-/// `token` is None for a kubeconfig file, whose token is the client's own affair and may rotate.
-pub(super) fn text(text: &str, token: Option<&str>) -> String {
-    let token = token.filter(|token| token.len() >= MIN_SECRET_BYTES);
-    let text = token.map_or_else(|| text.to_owned(), |token| text.replace(token, MARK));
+/// A bearer token is found even if it is not among `secrets`, as long as it follows its scheme.
+pub(super) fn text(text: &str, secrets: &[&str]) -> String {
+    let secrets = secrets.iter().filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+    let text = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, MARK));
     // A backslash counts as a part of the token, since JSON may escape some of its characters.
     let is_in_token = |c: char| c.is_ascii_alphanumeric() || r"-._~+/=\".contains(c);
     let mut pieces = text.split("Bearer ");
@@ -40,19 +40,19 @@ fn without_object(message: &str, lead: &str) -> String {
 }
 
 /// Redacts a parsed `Status`. Parsing comes first, so that no JSON escape can hide the token.
-pub(super) fn status(refusal: ApiError, token: Option<&str>) -> ApiError {
+pub(super) fn status(refusal: ApiError, secrets: &[&str]) -> ApiError {
     let details = refusal.details.and_then(|json| serde_json::from_str::<Value>(&json).ok()).map(|mut details| {
         for cause in details.get_mut("causes").and_then(Value::as_array_mut).into_iter().flatten() {
             if let (Some("patch"), Some(message)) = (cause["field"].as_str(), cause["message"].as_str()) {
                 cause["message"] = without_object(message, "").into();
             }
         }
-        text(&details.to_string(), token)
+        text(&details.to_string(), secrets)
     });
     ApiError {
         code: refusal.code,
-        reason: text(&refusal.reason, token),
-        message: text(&without_object(&refusal.message, "patch: "), token),
+        reason: text(&refusal.reason, secrets),
+        message: text(&without_object(&refusal.message, "patch: "), secrets),
         details,
     }
 }
@@ -68,7 +68,7 @@ mod tests {
             "message": format!(r#" "" is invalid: patch: {cause}"#),
             "details": {"causes": [{"field": "patch", "message": cause}]},
         });
-        let refusal = status(ApiError::parse(422, body.to_string().as_bytes()), None);
+        let refusal = status(ApiError::parse(422, body.to_string().as_bytes()), &[]);
         assert!(refusal.message.ends_with(r#"is invalid: patch: strict decoding error: unknown field "x""#));
         assert!(!refusal.details.unwrap().contains("c2VjcmV0"));
     }
@@ -76,11 +76,11 @@ mod tests {
     #[test]
     fn a_token_is_redacted_however_often_and_however_it_is_spelt() {
         let body = br#"{"message":"no abc\/def\u003dghi","details":{"sent":["Bearer abc\/def\u003dghi"]}}"#;
-        let refusal = status(ApiError::parse(401, body), Some("abc/def=ghi"));
+        let refusal = status(ApiError::parse(401, body), &["abc/def=ghi"]);
         assert_eq!(refusal.message, "no [redacted]");
         assert_eq!(refusal.details.unwrap(), r#"{"sent":["Bearer [redacted]"]}"#);
         assert_eq!(
-            text(r#"Bearer abc\/def, and \"Bearer abc.def\""#, None),
+            text(r#"Bearer abc\/def, and \"Bearer abc.def\""#, &[]),
             r#"Bearer [redacted], and \"Bearer [redacted]\""#
         );
     }
