@@ -67,16 +67,7 @@ pub async fn run(Args { member, dry_run, timeout, target }: Args) -> Result<()> 
     }
     drain.await_removal().await?;
     ensure_staying(&drain.hub, &member).await?;
-    let kept: String = drain
-        .kept
-        .iter()
-        .map(|(placement, cause)| {
-            format!(
-                "
-  {placement}: {cause}"
-            )
-        })
-        .collect();
+    let kept: String = drain.kept.iter().map(|(placement, cause)| format!("\n  {placement}: {cause}")).collect();
     ensure!(kept.is_empty(), "{member} is cordoned, but not drained. These stay:{kept}");
     ensure!(
         !drain.has_v1alpha1_works().await?,
@@ -178,14 +169,15 @@ impl Drain {
         let mut reported = String::new();
         loop {
             let listed: Value = works.list_metadata().await?;
-            let placements = self.placements().await?;
-            self.kept.retain(|kept, _| placements.contains(kept));
-            for placement in placements {
-                self.kept.entry(placement).or_insert("it picked the member before the scheduler saw the taint".into());
+            let owner = |work: &Value| placement_of(&work["metadata"], &work["metadata"]["labels"][NAMESPACE_LABEL]);
+            let listed = items(&listed["items"]);
+            let going = listed.iter().filter(|work| !work["metadata"]["deletionTimestamp"].is_null());
+            // The whole fleet's bindings are costly to list, so that waits until the member has no Work left to remove.
+            if going.filter_map(owner).all(|placement| self.kept.contains_key(&placement)) {
+                self.note_who_stays().await?;
             }
-            let all = items(&listed["items"]).iter().map(|work| &work["metadata"]);
-            let owners = all.filter_map(|metadata| placement_of(metadata, &metadata["labels"][NAMESPACE_LABEL]));
-            let pending: BTreeSet<_> = owners.filter(|placement| !self.kept.contains_key(placement)).collect();
+            let pending: BTreeSet<_> =
+                listed.iter().filter_map(owner).filter(|it| !self.kept.contains_key(it)).collect();
             let pending = Vec::from_iter(pending).join(", ");
             if pending.is_empty() {
                 return Ok(());
@@ -201,6 +193,15 @@ impl Drain {
             }
             sleep(REMOVAL_POLL).await;
         }
+    }
+
+    async fn note_who_stays(&mut self) -> Result<()> {
+        let placements = self.placements().await?;
+        self.kept.retain(|kept, _| placements.contains(kept));
+        for placement in placements {
+            self.kept.entry(placement).or_insert("it picked the member before the scheduler saw the taint".into());
+        }
+        Ok(())
     }
 
     async fn has_v1alpha1_works(&self) -> Result<bool> {

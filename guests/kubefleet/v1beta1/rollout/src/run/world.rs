@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use wasmfleet_sdk::{Condition, MetaExt, Metadata, ObjectMeta, Result, View};
 
+use super::progress::has_succeeded;
 use crate::removals::Removals;
 
 #[derive(Default)]
@@ -22,7 +23,7 @@ pub struct World {
     /// Those that are not leaving, by name.
     pub members: BTreeMap<String, ObjectMeta>,
     pub requests: Vec<ApprovalRequest>,
-    /// The override snapshots that the run names and that have gone, each with its namespace.
+    /// The override snapshots that have gone and that an unfinished member needs, each with its namespace.
     pub missing_overrides: BTreeSet<(Option<String>, String)>,
     pub removals: Removals,
 }
@@ -76,7 +77,12 @@ impl World {
                     .extend(source.of(APPROVAL_REQUESTS.api(&run.metadata)).get(&task.approval_request_name)?);
             }
         }
-        let updates = run.status.stages_status.iter().flat_map(|stage| &stage.clusters);
+        let updates = run
+            .status
+            .stages_status
+            .iter()
+            .flat_map(|stage| &stage.clusters)
+            .filter(|it| !has_succeeded(&it.conditions));
         for (namespace, name) in updates.flat_map(|update| update.overrides.iter()).collect::<BTreeSet<_>>() {
             if source.of(OVERRIDE_SNAPSHOTS.within::<Value>(namespace)).get_view::<Metadata>(name)?.is_none() {
                 world.missing_overrides.insert((namespace.map(Into::into), name.into()));
