@@ -217,7 +217,7 @@ async fn a_placement_still_abandons_when_a_write_through_v1_has_dropped_its_dele
     let mut lossy = whole.clone();
     let v1 = lossy.as_array_mut().unwrap().iter_mut().find(|version| version["name"] == "v1").unwrap();
     let fields = v1.pointer_mut("/schema/openAPIV3Schema/properties/spec/properties/strategy/properties").unwrap();
-    fields.as_object_mut().unwrap().remove("deleteStrategy");
+    fields.as_object_mut().unwrap().retain(|field, _| field != "deleteStrategy" && field != "reportBackStrategy");
     hub.patch(CRD, &crd, json!({"spec": {"versions": lossy}})).await;
 
     let propagation = |policy| json!({"strategy": {"deleteStrategy": {"propagationPolicy": policy}}});
@@ -228,7 +228,9 @@ async fn a_placement_still_abandons_when_a_write_through_v1_has_dropped_its_dele
         hub.patch(stable, &placement.name, labelled("lossy")).await;
         placement.until("Scheduled=True", "it still abandons").await;
     }
+    placed[1].edit(json!({"strategy": {"reportBackStrategy": {"type": "Mirror", "destination": "WorkAPI"}}})).await;
     placed[1].edit(propagation("Delete")).await;
+    placed[1].until("Scheduled=True", "drops strategy.reportBackStrategy").await;
     hub.until(PLACEMENT, "lossy-removed", json!({"metadata": {"annotations": null}})).await;
     let uid = member.uid(CONFIG_MAP, "lossy-kept/app").await;
 
