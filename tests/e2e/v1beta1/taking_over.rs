@@ -5,7 +5,7 @@ use super::prelude::*;
 use super::staging::{external, stage};
 use crate::support::fleet::serving;
 use crate::support::host::{Host, wasmfleet};
-use crate::support::proxy::Seen;
+use crate::support::proxy::{Fault, Seen};
 use crate::support::v1beta1::{OVERRIDE_SNAPSHOT, POLICY_SNAPSHOT};
 
 const LAST_APPLIED: &str = "kubernetes-fleet.io/last-applied-configuration";
@@ -124,6 +124,11 @@ async fn a_takeover_is_foreseen_rewrites_nothing_and_carries_on_what_was_under_w
         put_agent(hub, json!([{"name": "agent", "image": "kubefleet/hub-agent:v0.3.1", "args": flags}])).await;
         wasmfleet(&["migrate", "--check", "--kubeconfig", &fleet.proxy.kubeconfig]).await
     };
+    let dropping = check_hub(json!(["--skipped-propagating-apis=v1/Secret"]));
+    assert_contains(
+        dropping.await.unwrap_err(),
+        "would do more than report and annotate; see the comments on fleet-placement",
+    );
     let report =
         check_hub(json!(["--enable-guard-rail", "--whitelisted-users=a,b", "-force-delete-wait-time", "2m", "--v=5"]))
             .await
@@ -134,16 +139,10 @@ async fn a_takeover_is_foreseen_rewrites_nothing_and_carries_on_what_was_under_w
         "fleet-membership": {"config": {"forceDeleteWaitTime": "2m"}},
     });
     assert_eq!(values_in(&report), json!({"role": "hub", "fleetAPI": ["v1beta1"], "modules": modules}));
-    assert_contains(&report, "no counterpart: v");
-    let dropping = check_hub(json!([
-        "--skipped-propagating-apis=v1/Secret",
-        "--resource-snapshot-creation-minimum-interval=0s",
-        "--resource-changes-collection-duration=0s"
-    ]));
-    assert_contains(
-        dropping.await.unwrap_err(),
-        "would do more than report and annotate; see the comments on fleet-placement",
-    );
+    assert_contains(&report, "not carried over: v");
+
+    let swapped = ["migrate", "--check", "--kubeconfig", &fleet.proxy.kubeconfig, "--hub-context", "member"];
+    assert_contains(wasmfleet(&swapped).await.unwrap_err(), "is a hub's agent");
 
     let variables = [
         ("MEMBER_CLUSTER_NAME", "solo"),
@@ -162,6 +161,11 @@ async fn a_takeover_is_foreseen_rewrites_nothing_and_carries_on_what_was_under_w
         &fleet.to_hub.kubeconfig,
     ];
     assert_contains(wasmfleet(&check_member[..4]).await.unwrap_err(), "add --hub-context");
+    let echo = fleet.to_hub.inject(Fault::Echo, |seen| seen.resource() == "internalmemberclusters");
+    let refusal =
+        wasmfleet(&[&check_member[..], &["--hub-headers", "Key: for-the-gateway"]].concat()).await.unwrap_err();
+    assert_contains(refusal, r#""key": "[redacted]""#);
+    drop(echo);
     let report = wasmfleet(&check_member).await.unwrap();
     let access = json!({"server": "https://127.0.0.1:1", "tokenFile": "/config/token", "tokenSidecar": {"image": "b", "args": ["secret"]}});
     assert_has(

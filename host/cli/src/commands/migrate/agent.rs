@@ -88,7 +88,9 @@ fn parse_flags(words: &[&str]) -> Result<BTreeMap<String, String>> {
         if !word.starts_with('-') && word.contains(" -") {
             bail!("they are inside a shell's command");
         }
-        let Some(flag) = word.strip_prefix("--").or(word.strip_prefix('-')) else { continue };
+        let Some(flag) = word.strip_prefix("--").or(word.strip_prefix('-')).filter(|flag| !flag.is_empty()) else {
+            continue;
+        };
         let (name, value) = flag.split_once('=').unwrap_or_else(|| {
             (flag, words.next_if(|next| !next.starts_with('-') && !next.contains(" -")).unwrap_or(&"true"))
         });
@@ -104,7 +106,9 @@ mod tests {
 
     #[test]
     fn flags_are_read_in_each_of_gos_forms_and_hidden_ones_are_refused() {
-        let flags = parse_flags(&["/hubagent", "--a=x=y", "-b", "--c", "v1/Secret; apps", "-d=false", "--e"]).unwrap();
+        let flags =
+            parse_flags(&["tini", "--", "/hubagent", "--a=x=y", "-b", "--c", "v1/Secret; apps", "-d=false", "--e"])
+                .unwrap();
         let pairs: Vec<_> = flags.iter().map(|(name, value)| format!("{name} {value}")).collect();
         assert_eq!(pairs, ["a x=y", "b true", "c v1/Secret; apps", "d false", "e true"]);
         assert!(parse_flags(&["sh", "-c", "/hubagent --a"]).is_err());

@@ -23,6 +23,7 @@ use crate::{bundle, component, input, output};
 
 /// The names of the properties that KubeFleet gets from Azure's price list start so.
 const COST_PROPERTIES: &str = "kubernetes.azure.com/per-";
+const SNAPSHOT_WAITS: [&str; 2] = ["resourceSnapshotCreationMinimumInterval", "resourceChangesCollectionDuration"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -55,6 +56,10 @@ pub async fn run(args: Args) -> Result<()> {
     let cluster = args.target.announce_and_connect().await?;
     let agent = Agent::find(&cluster, args.deployment.as_deref()).await?;
     let (member, deployment) = (agent.member_name()?.map(String::from), agent.deployment.clone());
+    ensure!(
+        member.is_some() || (args.hub_kubeconfig.is_none() && args.hub_context.is_none()),
+        "{deployment} is a hub's agent, and only a member's has a hub to name; is it the right cluster?"
+    );
     let named = member.as_ref().map(|_| args.hub()).transpose()?.map(|hub| ("hub".into(), hub));
     // The fence never opens, so no write can leave this process.
     let clusters = Clusters::new(
@@ -76,6 +81,10 @@ pub async fn run(args: Args) -> Result<()> {
     let mut values = Values::of(agent, &apis, &presets.iter().map(|module| module.name.as_str()).collect::<Vec<_>>())?;
     for module in &mut presets {
         module.config.extend(values.tree["modules"][&module.name]["config"].as_object().cloned().unwrap_or_default());
+        // Otherwise a snapshot that drops objects would show only as an annotation that starts its wait.
+        if module.name == "fleet-placement" {
+            module.config.extend(SNAPSHOT_WAITS.map(|setting| (setting.into(), "0s".into())));
+        }
     }
     if apis.contains(&FleetApi::V1beta1) {
         values.notes.extend(cost_note(&hub).await);
@@ -136,9 +145,9 @@ fn describe(previews: &[PresetPreview]) -> Vec<String> {
         let Counts { keys, covered, failures, creates, changes, deletes } = report.counts;
         lines.push(format!("{module} would create {creates}, change {changes} and delete {deletes}. It was previewed on {covered} of {keys} keys, and fails on {failures}"));
         lines.extend(obstacle.iter().map(|cause| format!("Not all of it could be previewed: {cause}")));
-        // Messages are worded differently, and those diffs would bury the ones that matter.
+        // Reworded messages would bury the diffs that matter. Beside a new snapshot, a status tells what drops out.
         let (statuses, mut differences): (Vec<_>, Vec<_>) =
-            report.differences.iter().cloned().partition(|it| it.fields == ["status"]);
+            report.differences.iter().cloned().partition(|it| it.fields == ["status"] && creates == 0);
         differences.retain(|difference| !difference.fields.is_empty());
         lines.extend(diff::findings(&Report { differences, ..report.clone() }));
         lines.extend(statuses.iter().map(|it| format!("  only the status of {}", it.object)).collect::<BTreeSet<_>>());

@@ -87,7 +87,10 @@ impl Values {
         values.take("leader-elect");
         let rest: Vec<_> = values.agent.flags.keys().map(String::as_str).collect();
         if !rest.is_empty() {
-            values.notes.push(format!("These flags have no counterpart: {}", rest.join(", ")));
+            values.notes.push(format!(
+                "These flags are not carried over: {}. The migration guide says which have a counterpart",
+                rest.join(", ")
+            ));
         }
         Ok(values)
     }
