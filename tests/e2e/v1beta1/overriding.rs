@@ -285,3 +285,28 @@ async fn a_withheld_secret_that_goes_together_with_its_override_is_not_delivered
     .await;
     assert_eq!(member.audit()[start..].iter().find(|request| request.starts_with("create secrets")), None);
 }
+
+#[tokio::test]
+async fn an_override_that_names_the_wrong_placement_or_has_the_wrong_scope_gets_a_warning() {
+    let hub = Fleet::shared().await.hub;
+    let placement = Placement::new(&hub, Scope::Cluster, "astray").await;
+    placement.put("app", "hub").await;
+    placement.create(json!({"policy": fixed(&["a"])})).await;
+    let (selectors, policy) =
+        (json!([by_name(CONFIG_MAP, "app")]), json!({"overrideRules": [{"overrideType": "Delete"}]}));
+    for (name, named, missing) in [
+        ("mistyped", json!({"name": "astrya"}), "no ClusterResourcePlacement astrya"),
+        ("narrow", json!({"name": "astray", "scope": "Namespaced"}), "no ResourcePlacement astray"),
+    ] {
+        let spec = json!({"placement": named, "resourceSelectors": selectors, "policy": policy});
+        hub.create(OVERRIDE, &placement.inside(name), json!({"spec": spec})).await;
+        hub.until_event_saying("astray", name, "Unmatched", missing).await;
+    }
+    hub.create(
+        CLUSTER_OVERRIDE,
+        "astray-wide",
+        json!({"spec": {"clusterResourceSelectors": selectors, "policy": policy}}),
+    )
+    .await;
+    hub.until_event_saying("default", "astray-wide", "Unmatched", "takes a ResourceOverride").await;
+}

@@ -124,12 +124,15 @@ impl OverrideSpec {
         &self.policy.override_rules
     }
 
-    /// `own` is the metadata of the override or of its snapshot, here and below.
+    /// The only placement that it is for. `own` is the metadata of the override or of its snapshot, here and below.
+    pub fn placement(&self, own: &ObjectMeta) -> Option<ObjectMeta> {
+        let named = self.placement.as_ref()?;
+        let namespace = own.namespace.clone().filter(|_| named.scope == "Namespaced");
+        Some(ObjectMeta { name: Some(named.name.clone()), namespace, ..Default::default() })
+    }
+
     pub fn is_for(&self, own: &ObjectMeta, placement: &ObjectMeta) -> bool {
-        self.placement.as_ref().is_none_or(|named| {
-            let namespace = if named.scope == "Namespaced" { &own.namespace } else { &None };
-            named.name == placement.name() && *namespace == placement.namespace
-        })
+        self.placement(own).is_none_or(|named| named.name == placement.name && named.namespace == placement.namespace)
     }
 
     /// A selector with no name hits every object of its kind, so that [`Self::ambiguity`] is reported.

@@ -11,6 +11,7 @@ mod history;
 mod lossy_v1;
 mod namespace_status;
 mod override_snapshots;
+mod override_warnings;
 mod policy_snapshots;
 mod publish;
 mod resource_snapshots;

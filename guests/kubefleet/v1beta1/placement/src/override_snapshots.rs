@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fleet_rules::json::members;
-use fleet_rules::{ResourceId, api_version, messages};
 use fleet_v1beta1::binding::{Binding, OverrideNames};
 use fleet_v1beta1::keys;
-use fleet_v1beta1::kinds::{BINDINGS, ENVELOPES, OVERRIDE_SNAPSHOTS, OVERRIDES, PLACEMENTS, RUNS};
-use fleet_v1beta1::overrides::{ObjectSelector, Override, OverrideSnapshot, OverrideSnapshotSpec, OverrideType};
+use fleet_v1beta1::kinds::{BINDINGS, OVERRIDE_SNAPSHOTS, OVERRIDES, PLACEMENTS, RUNS};
+use fleet_v1beta1::overrides::{Override, OverrideSnapshot, OverrideSnapshotSpec, OverrideType};
 use fleet_v1beta1::placement::{MAX_NAME_LEN, Placement};
 use fleet_v1beta1::run::Run;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Error, MetaExt, Metadata, Next, ObjectMeta, OwnerReference, Request, Result, View, submit};
+
+use crate::override_warnings;
 
 const HISTORY_LIMIT: usize = 10;
 /// For an object that comes back, which no tracked read would tell of.
@@ -73,8 +73,7 @@ pub fn reconcile(request: Request<Override>) -> Result<Next> {
         older.retain(|snapshot| !used.contains(snapshot.metadata.name()));
         delete(&api, &older)?;
     }
-    warn_of_unmatched_selectors(&source);
-    warn_of_wrapped_objects(&source).map(|()| Next::wait())
+    override_warnings::post(&source).map(|()| Next::wait())
 }
 
 /// Whether the latest snapshot withholds an object that the hub has lost, and that a placement's resource snapshot still
@@ -166,33 +165,4 @@ fn names_in_use(source: &ObjectMeta) -> Result<BTreeSet<String>> {
     }
     let in_scope = lists.iter().flat_map(OverrideNames::iter).filter(|(theirs, _)| *theirs == namespace);
     Ok(in_scope.map(|(_, name)| name.into()).collect())
-}
-
-/// An override has no status, and one with a mistyped name does nothing. Any other failure to read says nothing.
-fn warn_of_unmatched_selectors(Override { metadata, spec }: &Override) {
-    for ObjectSelector { group, version, kind, name, .. } in spec.selectors() {
-        let api = Api::untyped(&api_version(group, version), kind).within(metadata.namespace.as_deref()).live();
-        if api.get_view::<Metadata>(name).map_or_else(|error| error.is_unknown_kind(), |found| found.is_none()) {
-            let message = format!(
-                "The hub has no {kind} {name} of {}, so that selector does nothing yet",
-                api_version(group, version)
-            );
-            OVERRIDES.api::<Value>(metadata).warning(metadata, "Unmatched", &message);
-        }
-    }
-}
-
-/// As in KubeFleet, an override sees an envelope and not what it holds. Anything else would change a takeover's Works.
-fn warn_of_wrapped_objects(source: &Override) -> Result<()> {
-    let own = &source.metadata;
-    for envelope in ENVELOPES.api::<Value>(own).list("")? {
-        let id = ResourceId::of(&envelope);
-        let wrapped = members(&envelope["data"]).map(|(_, manifest)| ResourceId::of(manifest));
-        let missed = messages::some(wrapped.filter(|object| source.spec.hits(own, object)));
-        if !missed.is_empty() && !source.spec.hits(own, &id) {
-            let message = format!("It does not reach {missed} inside {id}. Select the envelope, and patch under /data");
-            OVERRIDES.api::<Value>(own).warning(own, "WrappedObjectSelected", &message);
-        }
-    }
-    Ok(())
 }

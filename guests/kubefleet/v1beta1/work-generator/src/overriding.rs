@@ -80,6 +80,10 @@ pub fn apply(
 fn patch(rules: &[&Rule], member: &ObjectMeta, manifest: &mut Value) -> Result<(), String> {
     let id = ResourceId::of(manifest);
     for Patch { op, path, value } in rules.iter().flat_map(|rule| &rule.json_patch_overrides) {
+        // The hub cannot tell a forgotten value from null, which would wipe the field.
+        if value.is_null() && op != "remove" {
+            return Err(format!("the {op} of {path} has no value. To take a field away, use remove"));
+        }
         let value = fill_in(value, member).map_err(|cause| format!("the value for {path} {cause}"))?;
         let operation = json!({"op": op, "path": count_from_the_start(manifest, path, op == "add"), "value": value});
         let operation =
@@ -201,6 +205,12 @@ mod tests {
             let failure = overridden(everywhere(op, path, json!(value)), "").unwrap_err();
             assert_eq!(failure, format!("The override snapshot o-0 fails on Secret app/key: {cause}"));
         }
+    }
+
+    #[test]
+    fn only_a_removal_needs_no_value() {
+        let succeeds = |op| overridden(everywhere(op, "/list", Value::Null), "").is_ok();
+        assert_eq!(["add", "replace", "remove"].map(succeeds), [false, false, true]);
     }
 
     #[test]
