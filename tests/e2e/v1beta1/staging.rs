@@ -106,6 +106,9 @@ async fn a_run_plans_first_and_then_waits_for_each_approval_and_each_wait() {
         hub.delete(requests, &key).await;
         until("the request to return", async || hub.uid(requests, &key).await, |uid| *uid != deleted).await;
         assert_contains(run.approve("-after-canry").await.unwrap_err(), &format!("{}-after-canary", run.name));
+        let misplaced = ["approve", &format!("{}-after-canary", run.name), "-n", "default"];
+        let hint = placement.pick("without -n".into(), format!("-n {}", placement.name));
+        assert_contains(hub.wasmfleet(&misplaced).await.unwrap_err(), &hint);
         run.approve("-after-canary").await.unwrap();
         let status = run.until(WAITING, "Before the stage prod").await;
         let began = seconds(&condition(&waiting["stagesStatus"][0], "Progressing")["lastTransitionTime"]);
@@ -296,6 +299,7 @@ async fn a_run_fails_when_its_override_is_deleted_and_the_next_delivers_the_new_
     set("/spec/v", "bad").await;
     let run = placement.run("2", all_at_once(), json!({})).await;
     placement.until("Overridden=False", "app-1 fails").await;
+    run.until("Progressing=True", "Warning: on a: The override snapshot app-1 fails").await;
 
     hub.delete(OVERRIDE, &placement.inside("app")).await;
     hub.until_gone(OVERRIDE, &placement.inside("app")).await;
@@ -303,4 +307,26 @@ async fn a_run_fails_when_its_override_is_deleted_and_the_next_delivers_the_new_
     set("/data/v", "second").await;
     placement.run("3", all_at_once(), json!({})).await.until(SUCCEEDED, "").await;
     assert_eq!(fleet.a.get(CONFIG_MAP, &placement.inside("app")).await["data"]["v"], "second");
+}
+
+#[tokio::test]
+async fn a_failing_canary_shows_in_the_status_and_a_run_that_another_has_overtaken_takes_no_member_back() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "hotfix").await;
+    placement.put("app", "faulty").await;
+    placement.create(external(fixed(&["a", "b"]))).await;
+    let approval = json!({"afterStageTasks": [{"type": "Approval"}]});
+    let stages = json!([stage("canary", &["a"], approval), stage("rest", &["b"], json!({}))]);
+    let overtaken = placement.run("1", stages.clone(), json!({})).await;
+    overtaken.until(WAITING, "After the stage canary").await;
+    placement.put("app", "mended").await;
+    placement.run("2", all_at_once(), json!({})).await.until(SUCCEEDED, "").await;
+    overtaken.until(FAILED, "has changed the binding to a").await;
+    assert_eq!(fleet.b.get(CONFIG_MAP, &placement.inside("app")).await["data"]["v"], "mended");
+
+    placement.put("app", "next").await;
+    placement.put_override(CONFIG_MAP, "app", &[adding(&[], "/data/v", Value::Null)]).await;
+    placement.run("3", stages, json!({})).await;
+    placement.until("RolloutStarted=Unknown", "On a: The override snapshot app-0 fails").await;
+    assert_eq!(fleet.a.get(CONFIG_MAP, &placement.inside("app")).await["data"]["v"], "mended");
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -71,17 +72,23 @@ fn is_approved(request: &Value) -> bool {
 
 /// The end of an error message, with the requests that the user may have meant.
 async fn pending(hub: &Arc<Cluster>, namespace: Option<&str>) -> String {
-    let mut names = Vec::new();
-    for (kind, namespace) in [("ClusterApprovalRequest", None), ("ApprovalRequest", namespace)] {
-        let Ok(requests) = hub.objects(PLACEMENT_API, kind, namespace).await else { continue };
+    let mut names = BTreeSet::new();
+    // One who may not list every namespace may still list their own.
+    for (kind, within) in [("ClusterApprovalRequest", None), ("ApprovalRequest", None), ("ApprovalRequest", namespace)]
+    {
+        let Ok(requests) = hub.objects(PLACEMENT_API, kind, within).await else { continue };
         for request in requests.list::<Value>().await.unwrap_or_default().iter().filter(|it| !is_approved(it)) {
-            let flag = request["metadata"]["namespace"].as_str().map(|namespace| format!(" -n {namespace}"));
-            names.push(format!("{}{}", text(&request["metadata"]["name"]), flag.unwrap_or_default()));
+            let flag = match request["metadata"]["namespace"].as_str() {
+                Some(own) => format!(" -n {own}"),
+                None if namespace.is_some() => " (without -n)".into(),
+                None => String::new(),
+            };
+            names.insert(format!("{}{flag}", text(&request["metadata"]["name"])));
         }
     }
     if names.is_empty() {
         "; a run makes one when it reaches its approval".into()
     } else {
-        format!("; these wait: {}", names.join(", "))
+        format!("; these wait: {}", Vec::from_iter(names).join(", "))
     }
 }

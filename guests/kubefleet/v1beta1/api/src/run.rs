@@ -185,7 +185,8 @@ impl RunStatus {
     /// The status of a run that cannot begin.
     pub fn refused(cause: &str, stamp: &Stamp) -> Self {
         let mut status = Self::default();
-        stamp.set(&mut status.conditions, INITIALIZED, Status::False, "UpdateRunInitializedFailed", cause);
+        let message = format!("{}. This is final, so correct that and start a new run", cause.trim_end_matches('.'));
+        stamp.set(&mut status.conditions, INITIALIZED, Status::False, "UpdateRunInitializedFailed", &message);
         status
     }
 }

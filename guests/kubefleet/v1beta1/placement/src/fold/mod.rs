@@ -58,7 +58,10 @@ pub fn fold(inputs: &Inputs, status: &mut PlacementStatus, stamp: &Stamp) {
         status.observed_resource_index =
             index.clone().filter(|_| picked.iter().all(|it| it.observed_resource_index == *index));
         if status.observed_resource_index.is_none() || !having(&picked, ROLLOUT_STARTED, Status::Unknown).is_empty() {
-            let message = "The strategy is External, and not all members are on one snapshot".into();
+            let mut message = "The strategy is External, and not all members are on one snapshot".to_owned();
+            if let Some((entry, cause)) = first_trouble(&picked) {
+                message += &format!(". On {}: {}", name(entry), messages::without_warnings(&cause.message));
+            }
             verdicts.push((ROLLOUT_STARTED, Status::Unknown, "RolloutControlledByExternalController", message));
         }
     }
@@ -92,6 +95,14 @@ fn name(entry: &ClusterStatus) -> &str {
     entry.cluster_name.as_deref().unwrap_or_default()
 }
 
+/// The first member that has started and has then failed a stage.
+fn first_trouble<'a>(picked: &[&'a ClusterStatus]) -> Option<(&'a ClusterStatus, &'a Condition)> {
+    picked.iter().find_map(|entry| {
+        let last = entry.conditions.last()?;
+        (last.type_ != ROLLOUT_STARTED && Status::of(last) == Status::False).then_some((*entry, last))
+    })
+}
+
 fn aggregate(picked: &[&ClusterStatus], stage: &str) -> (Status, &'static str, String) {
     let wording = wording(stage);
     let count =
@@ -101,12 +112,7 @@ fn aggregate(picked: &[&ClusterStatus], stage: &str) -> (Status, &'static str, S
     if let Some((first, condition)) = failed.first() {
         let names = messages::some(failed.iter().map(|(entry, _)| name(entry)));
         // Members wait for a rollout because of another, so that one's trouble is what a user needs to see.
-        let troubled = picked.iter().find_map(|entry| {
-            let last =
-                entry.conditions.last().filter(|last| last.type_ != stage && Status::of(last) == Status::False)?;
-            Some((entry, last))
-        });
-        let (entry, cause) = troubled.filter(|_| stage == ROLLOUT_STARTED).unwrap_or((first, condition));
+        let (entry, cause) = first_trouble(picked).filter(|_| stage == ROLLOUT_STARTED).unwrap_or((first, condition));
         message += &format!(", and not on {names}. On {}: {}", name(entry), messages::without_warnings(&cause.message));
     }
     let has_overrides = |entry: &&ClusterStatus| {

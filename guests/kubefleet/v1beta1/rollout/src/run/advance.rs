@@ -46,6 +46,11 @@ pub fn started_by(run: &Run) -> String {
     format!("The run {} has started the member ({})", run.metadata.name(), run.metadata.uid())
 }
 
+fn changed_by_another(Binding { spec, .. }: &Binding) -> String {
+    let (member, snapshot) = (&spec.target_cluster, &spec.resource_snapshot_name);
+    format!("Something else, such as another run, has changed the binding to {member}. It names {snapshot}")
+}
+
 pub fn advance<'a>(run: &'a Run, world: &'a World, stamp: &'a Stamp) -> (RunStatus, Effects<'a>) {
     let mut pass = Pass { run, world, stamp, effects: Effects::default(), bindings: BTreeMap::new() };
     for binding in &world.bindings {
@@ -73,7 +78,29 @@ impl<'a> Pass<'a> {
         self.bindings.get(member).cloned().unwrap_or_default()
     }
 
+    fn target_of(&self, update: &ClusterUpdate) -> Target {
+        Target {
+            snapshot: snapshot::part_name(&self.run.spec.placement_name, self.run.resource_index(), 0),
+            overrides: update.overrides.clone(),
+            apply_strategy: self.run.status.applied_strategy.unwrap_or_default(),
+        }
+    }
+
+    /// The binding of a member that has finished, if it names something else by now. Going on would undo that release
+    /// on the later members.
+    fn overtaken(&self) -> Option<&'a Binding> {
+        let updates = self.run.status.stages_status.iter().flat_map(|stage| &stage.clusters);
+        updates.filter(|it| has_succeeded(&it.conditions) && !was_skipped(it)).find_map(|update| {
+            let target = self.target_of(update);
+            let mut bindings = self.bindings_of(&update.cluster_name).into_iter();
+            bindings.find(|it| it.spec.state == State::Bound && !it.metadata.is_deleting() && !target.is_held_by(it))
+        })
+    }
+
     fn go_through(&mut self, status: &mut RunStatus) -> Phase {
+        if let Some(binding) = self.overtaken() {
+            return Phase::Failed(changed_by_another(binding));
+        }
         let stages = self.run.status.staged_update_strategy_snapshot.iter().flat_map(|strategy| &strategy.stages);
         for (stage, own) in stages.zip(&mut status.stages_status).filter(|(_, own)| !has_succeeded(&own.conditions)) {
             let phase = self.update_stage(stage, own);
@@ -148,7 +175,14 @@ impl<'a> Pass<'a> {
         if self.is_stopping() {
             return Phase::Stopped(format!("It is stopped in the stage {}", stage.name));
         }
-        self.await_tasks(stage, own, When::After).unwrap_or_else(|| Phase::Succeeded("The stage has finished".into()))
+        let skipped = messages::some(own.clusters.iter().filter(|it| was_skipped(it)).map(|it| &it.cluster_name));
+        match self.await_tasks(stage, own, When::After) {
+            // An approver must not take a stage for proof when its members never had the objects.
+            Some(Phase::Waiting(awaited)) if !skipped.is_empty() => {
+                Phase::Waiting(format!("It has skipped {skipped}. {awaited}"))
+            }
+            phase => phase.unwrap_or_else(|| Phase::Succeeded("The stage has finished".into())),
+        }
     }
 
     /// None if no member is under way afterwards.
@@ -169,7 +203,7 @@ impl<'a> Pass<'a> {
         // Those under way come first, so that the places that they free are filled in the same pass.
         let (started, others): (Vec<_>, Vec<_>) =
             own.clusters.iter_mut().filter(|it| !has_succeeded(&it.conditions)).partition(|it| is_under_way(it));
-        let (mut under_way, mut stuck) = (Vec::new(), Vec::new());
+        let (mut under_way, mut stuck, mut failure) = (Vec::new(), Vec::new(), None);
         for update in started.into_iter().chain(others) {
             if !is_under_way(update) && under_way.len() >= limit {
                 break;
@@ -181,15 +215,16 @@ impl<'a> Pass<'a> {
             if !has_succeeded(&update.conditions) {
                 under_way.push(update.cluster_name.clone());
                 stuck.extend(self.why_stuck(update));
+                failure = failure.or_else(|| self.failure_of(update));
             }
         }
         let message = format!("The stage {} is updating {}", stage.name, messages::some(&under_way));
-        match stuck.first() {
-            Some(cause) => Some(Phase::Stuck(format!("{message}. {cause}"))),
-            None if under_way.is_empty() => None,
-            None if self.is_stopping() => Some(Phase::Stopping(message)),
-            None => Some(Phase::Progressing(message)),
+        if let Some(cause) = stuck.first() {
+            return Some(Phase::Stuck(format!("{message}. {cause}")));
         }
+        let message = messages::with_warnings(&message, failure.as_slice());
+        let phase = if self.is_stopping() { Phase::Stopping(message) } else { Phase::Progressing(message) };
+        (!under_way.is_empty()).then_some(phase)
     }
 
     fn update_member(&mut self, update: &mut ClusterUpdate) -> Result<(), String> {
@@ -205,17 +240,10 @@ impl<'a> Pass<'a> {
             self.skip(update, why);
             return Ok(());
         };
-        let target = Target {
-            snapshot: snapshot::part_name(&self.run.spec.placement_name, self.run.resource_index(), 0),
-            overrides: update.overrides.clone(),
-            apply_strategy: self.run.status.applied_strategy.unwrap_or_default(),
-        };
+        let target = self.target_of(update);
         let has_target = target.is_held_by(binding);
         if is_under_way(update) && binding.was_ever_bound() && !has_target {
-            let other = &binding.spec.resource_snapshot_name;
-            return Err(format!(
-                "Something else, such as another run, has changed the binding to {member}. It names {other}"
-            ));
+            return Err(changed_by_another(binding));
         }
         let is_missing = |(namespace, name): &(Option<&str>, &str)| {
             self.world.missing_overrides.contains(&(namespace.map(Into::into), name.to_string()))
@@ -236,6 +264,14 @@ impl<'a> Pass<'a> {
     fn skip(&mut self, update: &mut ClusterUpdate, why: &str) {
         progress::skip(update, why, self.stamp);
         self.effects.is_final = true;
+    }
+
+    /// What the member reports against this run's own objects.
+    fn failure_of(&self, update: &ClusterUpdate) -> Option<String> {
+        let target = self.target_of(update);
+        let binding = self.bindings_of(&update.cluster_name).into_iter().find(|it| target.is_held_by(it))?;
+        let failed = stage::ALL.into_iter().find(|stage| binding.verdict(stage) == Some(false))?;
+        Some(format!("on {}: {}", update.cluster_name, messages::without_warnings(&binding.current(failed)?.message)))
     }
 
     fn why_stuck(&mut self, update: &ClusterUpdate) -> Option<String> {

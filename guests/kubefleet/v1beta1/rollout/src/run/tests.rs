@@ -251,3 +251,27 @@ fn a_member_whose_start_was_not_recorded_before_a_stop_is_under_way() {
     fleet.run.spec.state = RunState::Stop;
     assert_eq!(fleet.step(), "Stopping");
 }
+
+#[test]
+fn a_run_that_another_has_overtaken_fails_when_its_wait_ends() {
+    let wait = json!({"afterStageTasks": [{"type": "TimedWait", "waitTime": "1h"}]});
+    let mut fleet = Fleet::new(&["a:one", "b:two"], json!([stage("one", wait), stage("two", json!({}))]));
+    fleet.step();
+    fleet.become_available("a");
+    assert_eq!(fleet.step(), "Waiting");
+    for member in ["a", "b"] {
+        fleet.binding(member).spec.resource_snapshot_name = "web-2-snapshot".into();
+    }
+    fleet.now += 3601;
+    assert_eq!(fleet.step(), "Failed");
+    assert!(fleet.verdict().ends_with("binding to a. It names web-2-snapshot"), "{}", fleet.verdict());
+}
+
+#[test]
+fn an_approver_is_told_of_the_members_that_were_skipped() {
+    let mut fleet = Fleet::new(&["a:one"], json!([stage("one", json!({"afterStageTasks": [{"type": "Approval"}]}))]));
+    fleet.world.members.remove("a");
+    assert_eq!(fleet.step(), "Waiting");
+    let message = &conditions::find(&fleet.run.status.conditions, PROGRESSING).unwrap().message;
+    assert!(message.starts_with("It has skipped a. After the stage one"), "{message}");
+}
