@@ -101,7 +101,7 @@ fleet-rollout:
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterapprovalrequests/status", "approvalrequests/status"], "verbs": ["update"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementevictions"], "verbs": ["get", "list", "patch"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementevictions/status"], "verbs": ["update"]}
-      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementdisruptionbudgets"], "verbs": ["get"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementdisruptionbudgets"], "verbs": ["get", "list"]}
       - {"apiGroups": ["cluster.kubernetes-fleet.io"], "resources": ["memberclusters"], "verbs": ["get", "list"]}
       - {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
       - {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}

@@ -679,6 +679,7 @@ spec:
     - clusterresourceplacementdisruptionbudgets
     verbs:
     - get
+    - list
   - apiGroups:
     - cluster.kubernetes-fleet.io
     resources:

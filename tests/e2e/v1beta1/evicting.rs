@@ -136,10 +136,16 @@ async fn an_interrupted_eviction_spares_the_next_binding_and_a_drain_removes_all
     hub.create(BUDGET, "drained", json!({"spec": {"minAvailable": 1}})).await;
 
     assert_contains(hub.wasmfleet(&["drain", "sloo"]).await.unwrap_err(), "no member sloo");
-    assert_contains(hub.wasmfleet(&["drain", "solo", "--dry-run"]).await.unwrap(), "evict inner-rp/inner-rp");
+    hub.create(BUDGET, "draned", json!({"spec": {"minAvailable": 1}})).await;
+    hub.until_event_saying("default", "draned", "Unmatched", "no ClusterResourcePlacement draned").await;
+    let plan = hub.wasmfleet(&["drain", "solo", "--dry-run"]).await.unwrap();
+    assert_contains(&plan, "evict inner-rp/inner-rp");
+    assert_contains(&plan, "protect nothing, since no placement has their name: draned\n");
     assert!(hub.get(MEMBER, "solo").await["spec"]["taints"].is_null());
     let blocked = hub.wasmfleet(&["drain", "solo"]).await.unwrap_err();
-    for cause in ["is PickFixed", "drained: Eviction is blocked by", "namespace of inner-rp/inner-rp"] {
+    for cause in
+        ["is PickFixed", "drained: Eviction is blocked by", "has minAvailable: 1", "namespace of inner-rp/inner-rp"]
+    {
         assert_contains(&blocked, cause);
     }
     assert!(!member.get(CONFIG_MAP, &inner.inside("app")).await.is_null());

@@ -14,6 +14,7 @@ use crate::{input, output};
 
 const PLACEMENT_LABEL: &str = "kubernetes-fleet.io/parent-CRP";
 const NAMESPACE_LABEL: &str = "kubernetes-fleet.io/parent-placement-namespace";
+const BUDGET: &str = "ClusterResourcePlacementDisruptionBudget";
 const VERDICT_POLL: Duration = Duration::from_millis(50);
 const REMOVAL_POLL: Duration = Duration::from_millis(500);
 
@@ -47,6 +48,11 @@ pub async fn run(Args { member, dry_run, timeout, target }: Args) -> Result<()> 
     let hub = target.announce_and_connect().await?;
     ensure_staying(&hub, &member).await?;
     let mut drain = Drain { hub, member: member.clone(), deadline: Instant::now() + timeout, kept: BTreeMap::new() };
+    let budgets = budgets(&drain.hub).await;
+    let idle = drain.without_a_placement(budgets.keys()).await?;
+    if !idle.is_empty() {
+        output::print(&format!("These budgets protect nothing, since no placement has their name: {idle}"))?;
+    }
     if dry_run {
         let lines: Vec<_> =
             drain.placements().await?.iter().map(|name| format!("It would ask to evict {name}")).collect();
@@ -58,7 +64,12 @@ pub async fn run(Args { member, dry_run, timeout, target }: Args) -> Result<()> 
     let placements = drain.placements().await?;
     for (index, placement) in placements.iter().enumerate() {
         let refusal = match drain.objection_to(placement).await? {
-            None => drain.evict(placement).await?,
+            None => drain.evict(placement).await?.map(|cause| match budgets.get(placement) {
+                Some(limit) if cause.contains(BUDGET) => {
+                    format!("{}. The budget has {limit}", cause.trim_end_matches('.'))
+                }
+                _ => cause,
+            }),
             objection => objection,
         };
         let outcome = refusal.as_ref().map_or("is evicted".into(), |cause| format!("stays: {cause}"));
@@ -86,6 +97,16 @@ async fn ensure_staying(hub: &Arc<Cluster>, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Each budget's limit, by its name. They only add to messages, and one who may evict need not be allowed to list them.
+async fn budgets(hub: &Arc<Cluster>) -> BTreeMap<String, String> {
+    let Ok(budgets) = hub.objects(PLACEMENT_API, BUDGET, None).await else { return BTreeMap::new() };
+    let entry = |budget: &Value| {
+        let (field, limit) = budget["spec"].as_object()?.iter().next()?;
+        Some((text(&budget["metadata"]["name"]).to_owned(), format!("{field}: {limit}")))
+    };
+    budgets.list::<Value>().await.unwrap_or_default().iter().filter_map(entry).collect()
+}
+
 fn placement_of(metadata: &Value, namespace: &Value) -> Option<String> {
     let name = metadata["labels"][PLACEMENT_LABEL].as_str()?;
     Some(namespace.as_str().map_or(name.into(), |namespace| format!("{namespace}/{name}")))
@@ -109,6 +130,17 @@ impl Drain {
         }
         placements.dedup();
         Ok(placements)
+    }
+
+    async fn without_a_placement(&self, names: impl Iterator<Item = &String>) -> Result<String> {
+        let placements = fleet_api::current(&self.hub, PLACEMENT_API, "ClusterResourcePlacement", None).await?;
+        let mut idle = Vec::new();
+        for name in names {
+            if placements.get::<Value>(name).await?.is_none() {
+                idle.push(name.as_str());
+            }
+        }
+        Ok(idle.join(", "))
     }
 
     /// Why no eviction is asked for, although the hub would allow it.

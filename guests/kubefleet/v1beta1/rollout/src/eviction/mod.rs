@@ -1,4 +1,4 @@
-//! The controllers of evictions.
+//! The controllers of evictions and of their budgets.
 //!
 //! Two evictions of one placement must not both spend its budget. So each is only labelled with its placement, and the
 //! placement's key decides them one after another.
@@ -50,6 +50,17 @@ pub fn enqueue(request: Request<Eviction>) -> Result<Next> {
             .api::<Value>(None)
             .merge_patch(name, &json!({"metadata": {"labels": BTreeMap::from(labels)}}))
             .send()?;
+    }
+    Ok(Next::wait())
+}
+
+/// A budget has no status, and one with a mistyped name protects nothing.
+pub fn check_budget(request: Request<Metadata>) -> Result<Next> {
+    if let Some(Metadata { metadata }) = request.object.filter(|it| !it.metadata.is_deleting())
+        && !exists(&metadata)?
+    {
+        let message = format!("The hub has no ClusterResourcePlacement {}, so this protects nothing", metadata.name());
+        BUDGETS.api::<Value>(None).warning(&metadata, "Unmatched", &message);
     }
     Ok(Next::wait())
 }

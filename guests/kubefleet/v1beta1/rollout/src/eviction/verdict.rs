@@ -91,6 +91,10 @@ pub fn judge<'a>(
         format!("by specified {BUDGET}, availablePlacements: {available}, totalPlacements: {}", bindings.len());
     if is_allowed {
         Verdict::Allowed(binding, format!("Eviction is allowed {numbers}"))
+    } else if let Some(least) = budget.min_available.as_ref().and_then(members)
+        && least > wanted.max(bindings.len())
+    {
+        Verdict::Blocked(format!("Eviction is blocked {numbers}. It asks for {least} members, which cannot be met"))
     } else {
         Verdict::Blocked(format!("Eviction is blocked {numbers}"))
     }
@@ -129,7 +133,8 @@ mod tests {
         let eviction = read(json!({"metadata": metadata, "spec": {"placementName": "web", "clusterName": "0"}}));
         let placement = read(json!({"metadata": {}, "spec": {"policy": policy}}));
         let verdict = judge(&eviction, Some(&placement), &bindings, read::<Option<_>>(budget).as_ref());
-        format!("{verdict:?}").split('(').next().unwrap().into()
+        let shown = format!("{verdict:?}");
+        if shown.contains("cannot be met") { "Impossible" } else { shown.split('(').next().unwrap() }.into()
     }
 
     #[test]
@@ -138,6 +143,7 @@ mod tests {
         for (letters, budget, expected) in [
             ("aaa", json!({"minAvailable": 2}), "Allowed"),
             ("aad", json!({"minAvailable": 2}), "Blocked"),
+            ("aaa", json!({"minAvailable": 7}), "Impossible"),
             ("aaa", json!({"minAvailable": "67%"}), "Blocked"),
             ("aaa", json!({"maxUnavailable": "1%"}), "Allowed"),
             ("aa", json!({"maxUnavailable": 1}), "Blocked"),
