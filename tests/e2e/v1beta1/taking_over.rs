@@ -129,10 +129,13 @@ async fn a_takeover_is_foreseen_rewrites_nothing_and_carries_on_what_was_under_w
         dropping.await.unwrap_err(),
         "would do more than report and annotate; see the comments on fleet-placement",
     );
-    let report =
-        check_hub(json!(["--enable-guard-rail", "--whitelisted-users=a,b", "-force-delete-wait-time", "2m", "--v=5"]))
-            .await
-            .unwrap();
+    let hidden = check_hub(json!(["--skipped-propagating-apis=$(SKIPPED)"])).await.unwrap_err();
+    assert_contains(hidden, "--skipped-propagating-apis comes from a variable");
+    put_agent(hub, json!([{"name": "web", "image": "shop", "args": ["--port=80"]}])).await;
+    let stranger = ["migrate", "--check", "--kubeconfig", &fleet.proxy.kubeconfig, "--deployment", "default/agent"];
+    assert_contains(wasmfleet(&stranger).await.unwrap_err(), "default/agent is not KubeFleet's agent");
+    let flags = ["--enable-guard-rail", "--whitelisted-users=a,b", "-force-delete-wait-time", "2m", "--v=$(LEVEL)"];
+    let report = check_hub(json!(flags)).await.unwrap();
     let modules = json!({
         "fleet-admission": {"enabled": true},
         "fleet-guard-rail": {"enabled": true, "config": {"whitelistedUsers": ["a", "b"]}},

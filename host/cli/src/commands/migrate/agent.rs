@@ -70,6 +70,10 @@ impl Agent {
         Ok(Some(text(&variable["value"])).filter(|value| !value.is_empty()))
     }
 
+    pub fn is_named_as_one(&self) -> bool {
+        is_agent(&self.container)
+    }
+
     /// None for a hub's agent.
     pub fn member_name(&self) -> Result<Option<&str>> {
         let name = self.value(MEMBER_NAME)?;
@@ -94,7 +98,6 @@ fn parse_flags(words: &[&str]) -> Result<BTreeMap<String, String>> {
         let (name, value) = flag.split_once('=').unwrap_or_else(|| {
             (flag, words.next_if(|next| !next.starts_with('-') && !next.contains(" -")).unwrap_or(&"true"))
         });
-        ensure!(!value.contains("$("), "the value of --{name} comes from a variable");
         flags.insert(name.into(), value.into());
     }
     Ok(flags)
@@ -112,6 +115,5 @@ mod tests {
         let pairs: Vec<_> = flags.iter().map(|(name, value)| format!("{name} {value}")).collect();
         assert_eq!(pairs, ["a x=y", "b true", "c v1/Secret; apps", "d false", "e true"]);
         assert!(parse_flags(&["sh", "-c", "/hubagent --a"]).is_err());
-        assert!(parse_flags(&["--a=$(SKIPPED)"]).is_err());
     }
 }

@@ -1,6 +1,6 @@
 //! The chart values that match an agent's flags and variables.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
@@ -67,7 +67,7 @@ impl Values {
             None => modules.extend(values.add_hub()?),
         }
         for (flag, setting, form, takers) in SETTINGS {
-            let Some(text) = values.take(flag) else { continue };
+            let Some(text) = values.take(flag)? else { continue };
             let value = match form {
                 // KubeFleet takes any other provider for none.
                 Text if flag == "property-provider" && text != "azure" => continue,
@@ -80,11 +80,11 @@ impl Values {
             }
         }
         for (flag, field) in [("leader-election-namespace", "namespace"), ("leader-lease-duration", "leaseDuration")] {
-            if let Some(text) = values.take(flag) {
+            if let Some(text) = values.take(flag)? {
                 values.tree["leaderElection"][field] = json!(text);
             }
         }
-        values.take("leader-elect");
+        values.agent.flags.remove("leader-elect");
         let rest: Vec<_> = values.agent.flags.keys().map(String::as_str).collect();
         if !rest.is_empty() {
             values.notes.push(format!(
@@ -95,16 +95,25 @@ impl Values {
         Ok(values)
     }
 
-    fn take(&mut self, flag: &str) -> Option<String> {
-        self.agent.flags.remove(flag).filter(|text| !text.is_empty())
+    fn take(&mut self, flag: &str) -> Result<Option<String>> {
+        let text = self.agent.flags.remove(flag).unwrap_or_default();
+        ensure!(!text.contains("$("), "the agent's --{flag} comes from a variable, which this does not follow");
+        Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
     fn is_on(&mut self, flag: &str, default: bool) -> Result<bool> {
-        self.take(flag).map_or(Ok(default), |text| switch(flag, &text))
+        self.take(flag)?.map_or(Ok(default), |text| switch(flag, &text))
     }
 
     /// Returns the Modules that it turns on.
     fn add_hub(&mut self) -> Result<Vec<&'static str>> {
+        // Any Deployment can be named, and a stranger would pass for a hub's agent with default settings.
+        let mut known = SETTINGS.iter().map(|(flag, ..)| *flag).chain(["enable-webhook", "enable-guard-rail"]);
+        ensure!(
+            self.agent.is_named_as_one() || known.any(|flag| self.agent.flags.contains_key(flag)),
+            "{} is not KubeFleet's agent, as it has neither its name nor its flags",
+            self.agent.deployment
+        );
         self.tree["role"] = json!("hub");
         let has_webhooks = self.is_on("enable-webhook", true)?;
         let has_guard_rail = self.is_on("enable-guard-rail", false)? && has_webhooks;
