@@ -31,7 +31,12 @@ pub const NODE: Tool = Tool {
 
 impl Tool {
     pub fn command(&self, dir: &Path, arguments: &[&str]) -> Command {
-        let mut command = Command::new(self.program);
+        self.command_at(Path::new(self.program), dir, arguments)
+    }
+
+    /// For a copy of the tool that is not the one on the PATH.
+    pub fn command_at(&self, program: &Path, dir: &Path, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(dir).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
         command
     }
