@@ -11,6 +11,13 @@ It follows `host_rules` in the engine.
   {{- with .secretNames }}{{ $_ := set $secrets "resourceNames" . }}{{ end -}}
   {{- $granted = append $granted $secrets -}}
 {{- end -}}
+{{- range .http -}}
+  {{- $keys := list .caSecretKeyRef -}}
+  {{- range .headers }}{{ $keys = append $keys .secretKeyRef }}{{ end -}}
+  {{- range compact $keys -}}
+    {{- $granted = append $granted (dict "namespaces" (list .namespace) "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list .name) "verbs" (list "get")) -}}
+  {{- end -}}
+{{- end -}}
 {{- $rules := list -}}
 {{- range $rule := $granted -}}
   {{- if not (or .cluster .connection .points) -}}

@@ -73,10 +73,12 @@ pub async fn existing(modules: &Objects, name: &str) -> Result<Module> {
 pub fn additions(before: Option<&RevisionSpec>, after: &RevisionSpec) -> Vec<String> {
     let connections = after.connections.iter().filter(|new| before.is_none_or(|old| !old.connections.contains(new)));
     let rules = after.permissions.iter().filter(|new| before.is_none_or(|old| !new.is_covered_by(&old.permissions)));
+    let http = after.http.iter().filter(|new| before.is_none_or(|old| !new.is_covered_by(&old.http)));
     let policies = after.policies.iter().filter(|new| before.is_none_or(|old| !old.policies.contains(new)));
     connections
         .map(ToString::to_string)
         .chain(rules.map(ToString::to_string))
+        .chain(http.map(ToString::to_string))
         .chain(policies.map(ToString::to_string))
         .collect()
 }

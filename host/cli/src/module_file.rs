@@ -10,7 +10,7 @@ use serde_json::Value;
 use wasmfleet_engine::api::{
     self, Attachment, CrdPolicy, Limits, LogLevel, ProbationSpec, RecordingSpec, RevisionSpec, Source, Spec,
 };
-use wasmfleet_engine::{Connection, Description, Rule};
+use wasmfleet_engine::{Connection, HttpRule, Description, Rule};
 
 use crate::config::Config;
 use crate::document::Document;
@@ -56,6 +56,7 @@ struct FileSpec {
     _config: Option<Value>,
     connections: Option<Vec<Connection>>,
     permissions: Option<Vec<Rule>>,
+    http: Option<Vec<HttpRule>>,
     policies: Option<Vec<Attachment>>,
     limits: Option<Limits>,
     crds: Option<CrdPolicy>,
@@ -152,7 +153,7 @@ impl ModuleFile {
 
     /// A list that the file has is granted exactly. For a list that it lacks, the component gets what it asks for.
     pub fn revision(&self, ungranted: RevisionSpec, wanted: &Description) -> Result<RevisionSpec> {
-        let FileSpec { connections, permissions, policies, .. } = &self.spec;
+        let FileSpec { connections, permissions, http, policies, .. } = &self.spec;
         for (attachment, place) in policies.iter().flatten().zip(self.document.at("spec").at("policies").items()) {
             if !wanted.policies.contains(&attachment.name) {
                 return Err(place
@@ -160,9 +161,13 @@ impl ModuleFile {
                     .error(format_args!("the module has no such policy; it has [{}]", wanted.policies.join(", "))));
             }
         }
+        for (rule, place) in http.iter().flatten().zip(self.document.at("spec").at("http").items()) {
+            rule.validate().map_err(|cause| place.error(format_args!("{cause:#}")))?;
+        }
         let revision = RevisionSpec {
             connections: connections.clone().unwrap_or(wanted.connections.clone()),
             permissions: permissions.clone().unwrap_or(wanted.permissions.clone()),
+            http: http.clone().unwrap_or(wanted.http.clone()),
             policies: policies.clone().unwrap_or(wanted.attachments.clone()),
             ..ungranted
         };
@@ -172,6 +177,9 @@ impl ModuleFile {
                 self.document.at("spec").at("permissions"),
                 printable(&rule.to_string())
             );
+        }
+        for rule in wanted.http.iter().filter(|rule| !rule.is_reached_by(&revision.http)) {
+            eprintln!("warning: {}: the module asks for more: {rule}", self.document.at("spec").at("http"));
         }
         Ok(revision)
     }

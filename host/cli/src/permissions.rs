@@ -17,6 +17,9 @@ pub fn warn_of_withdrawn(before: &RevisionSpec, after: &RevisionSpec) {
             eprintln!("warning: this withdraws a permission: {}", printable(&rule.to_string()));
         }
     }
+    for rule in before.http.iter().filter(|rule| !rule.is_reached_by(&after.http)) {
+        eprintln!("warning: this withdraws all or part of an http rule: {}", printable(&rule.to_string()));
+    }
 }
 
 /// Only the host's own cluster is looked at, since the command has no way to the others.

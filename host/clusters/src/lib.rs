@@ -1,6 +1,6 @@
 //! Everything that talks to an API server: connections, discovery, watches, cache, read tracking, writes and Leases.
 //!
-//! This crate knows neither WebAssembly nor grants. Its one rule is that an unknown answer is an [`Error`], never
+//! Its transport also serves requests to other HTTP services. This crate knows neither WebAssembly nor grants. Its one rule is that an unknown answer is an [`Error`], never
 //! an empty one.
 
 mod backoff;
@@ -34,7 +34,7 @@ pub mod yaml;
 pub use backoff::Backoff;
 pub use cache::{Cache, Change, Interest, Target, Watched};
 pub use cluster::{Cluster, WatchQuota};
-pub use connection::{Egress, Endpoint, KubeconfigSource, Remote, is_loopback, raise_open_file_limit};
+pub use connection::{Egress, Endpoint, KubeconfigSource, Remote, ServiceRequest, Services, check_ca, is_loopback, raise_open_file_limit};
 pub use discovery::Catalog;
 pub use error::{ApiError, Error, Result, with_causes};
 pub use fence::{Fence, Term};

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::{Connection, Source};
-use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Settings, WatchQuota};
+use crate::{Cluster, Egress, Error, KubeconfigSource, Remote, Result, Services, Settings, WatchQuota};
 
 /// How messages name the host's own cluster.
 pub const LOCAL: &str = "the local cluster";
@@ -32,6 +32,7 @@ pub struct Clusters {
     local: Arc<Cluster>,
     named: BTreeMap<String, Arc<Cluster>>,
     remotes: Remotes,
+    services: Services,
     settings: Arc<Settings>,
     _upkeep: AbortOnDropHandle<()>,
 }
@@ -70,12 +71,17 @@ impl Clusters {
             ),
             _upkeep: AbortOnDropHandle::new(tokio::spawn(close_unused(remotes.clone(), settings.clone()))),
             remotes,
+            services: Services::new(settings.clone()),
             settings,
         }
     }
 
     pub fn local(&self) -> &Arc<Cluster> {
         &self.local
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.services
     }
 
     /// The cluster of that name, or with none the host's own.

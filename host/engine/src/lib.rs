@@ -4,7 +4,7 @@
 //!
 //! | Layer | Holds |
 //! |---|---|
-//! | `util` | The clock, randomness, rate limits, text, diffs, masking and the HTTP server |
+//! | `util` | The clock, randomness, rate limits, text, diffs, masking, URLs and the HTTP server |
 //! | `api` | The types of the CRDs |
 //! | `grant`, `queue`, `telemetry` | Permission checks, the work queue, and logs, Events, metrics and spans |
 //! | `revision` | A loaded revision as data, and every decision about its probation |
@@ -29,7 +29,7 @@ mod revision;
 mod telemetry;
 mod util;
 
-pub use api::{Connection, Rule};
+pub use api::{Connection, HttpRule, Rule};
 pub use call::{CONFIG_REFUSED, describe, recording};
 pub use context::{Builtin, Election, KindCondition, Options, PresetModule, SourcePolicy, WebhookOptions};
 pub use engine::Engine;

@@ -8,10 +8,12 @@ use tokio::sync::SemaphorePermit;
 use wasmtime::component::ResourceTable;
 use wasmtime::{Store, Trap};
 use wasmtime_wasi::{WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use crate::abi::{Failure, Request, Review, Success, Verdict};
 use crate::blocking::Blocking;
 use crate::epoch::Ticker;
+use crate::http::{self, Dispatcher, Outbox, Withheld};
 use crate::limits::{Budget, NoRoom, OverLimit, SharedMemory};
 use crate::linked::{Linked, Loaded};
 use crate::output::shorten;
@@ -34,13 +36,15 @@ pub enum Stopped {
     NoRoom(String),
     #[error("the guest was still {doing} at its time limit of {limit:?}")]
     OutOfTime { limit: Duration, doing: String, waited: Duration },
+    #[error(transparent)]
+    Withheld(Withheld),
 }
 
 impl Stopped {
     /// Whether the guest may not be at fault: other guests had the memory, or time ran out in one long call to the
     /// host, which may be a slow server's doing. A loop of quick calls is the guest's fault.
     pub fn may_be_blameless(&self) -> bool {
-        matches!(self, Self::NoRoom(_))
+        matches!(self, Self::NoRoom(_) | Self::Withheld(_))
             || matches!(self, Self::OutOfTime { limit, waited, .. } if *waited > (*limit / 4).min(Duration::from_secs(1)))
     }
 
@@ -50,6 +54,7 @@ impl Stopped {
             Self::Trapped(_) => "trap",
             Self::OverLimit(_) | Self::NoRoom(_) => "memory",
             Self::OutOfTime { .. } => "timeout",
+            Self::Withheld(_) => "withheld",
         }
     }
 }
@@ -59,12 +64,19 @@ pub(crate) struct State {
     pub calls: Calls,
     pub budget: Budget,
     wasi: Wasi,
+    http: Outbox,
     resources: ResourceTable,
 }
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: self.wasi.context(&self.host), table: &mut self.resources }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http.context, hooks: &mut self.http.hooks, table: &mut self.resources }
     }
 }
 
@@ -128,7 +140,7 @@ impl Guest {
         let config = config.to_owned();
         let loaded = self.loaded();
         let (linked, mut call) = Call::begin(self, &loaded, host.clone(), limits).await?;
-        let answer = within(limits.timeout, &*host, call.blocking.clone(), async {
+        let answer = within(limits.timeout, &*host, call.blocking.clone(), &mut call.http, async {
             let instance = linked.code.instantiate_async(&mut call.store).await?;
             linked.module.load(&mut call.store, &instance)?.call_describe(&mut call.store, &config).await
         });
@@ -144,7 +156,7 @@ impl Guest {
     ) -> Result<Result<Success, Failure>, Stopped> {
         let loaded = self.loaded();
         let (linked, mut call) = Call::begin(self, &loaded, host.clone(), limits).await?;
-        let answer = within(limits.timeout, &*host, call.blocking.clone(), async {
+        let answer = within(limits.timeout, &*host, call.blocking.clone(), &mut call.http, async {
             let Some(export) = &linked.reconciler else { wasmtime::bail!("it exports no reconciler") };
             let instance = linked.code.instantiate_async(&mut call.store).await?;
             export.load(&mut call.store, &instance)?.call_reconcile(&mut call.store, request).await
@@ -161,7 +173,7 @@ impl Guest {
     ) -> Result<Result<Verdict, String>, Stopped> {
         let loaded = self.loaded();
         let (linked, mut call) = Call::begin(self, &loaded, host.clone(), limits).await?;
-        let answer = within(limits.timeout, &*host, call.blocking.clone(), async {
+        let answer = within(limits.timeout, &*host, call.blocking.clone(), &mut call.http, async {
             let Some(export) = &linked.reviewer else { wasmtime::bail!("it exports no reviewer") };
             let instance = linked.code.instantiate_async(&mut call.store).await?;
             export.load(&mut call.store, &instance)?.call_review(&mut call.store, request).await
@@ -176,10 +188,17 @@ async fn within<T>(
     limit: Duration,
     host: &dyn Host,
     blocking: Arc<Blocking>,
-    call: impl Future<Output = T>,
-) -> Option<T> {
+    http: &mut Dispatcher,
+    call: impl Future<Output = wasmtime::Result<T>>,
+) -> Option<wasmtime::Result<T>> {
     let began = Instant::now();
-    let mut call = std::pin::pin!(call);
+    let mut call = std::pin::pin!(async {
+        tokio::select! {
+            biased;
+            answer = call => answer,
+            error = http.serve(host) => Err(error),
+        }
+    });
     let time_left = || (limit + host.excused_time()).checked_sub(began.elapsed());
     let mut call = std::future::poll_fn(|context| {
         // A timeout polls once more before it gives up, which would let the guest start another long instruction.
@@ -199,6 +218,7 @@ struct Call<'a> {
     store: Store<State>,
     /// This is declared after the store, so that the store gives its memory back first.
     _slot: Option<SemaphorePermit<'a>>,
+    http: Dispatcher,
     limits: Limits,
     blocking: Arc<Blocking>,
     _ticking: crate::epoch::Ticking,
@@ -218,15 +238,16 @@ impl<'a> Call<'a> {
         let blocking = Arc::new(Blocking::new(linked.code.engine().clone()));
         let wasi = Wasi::new(&*host);
         let budget = Budget::new(limits, guest.memory.clone(), blocking.clone());
+        let (outbox, http) = http::channel(budget.another());
 
-        let mut store =
-            Store::new(linked.code.engine(), State { host, calls: Calls::default(), budget, wasi, resources });
+        let state = State { host, calls: Calls::default(), budget, wasi, http: outbox, resources };
+        let mut store = Store::new(linked.code.engine(), state);
         store.limiter(|state| &mut state.budget);
         store.set_hostcall_fuel(limits.memory.max(MIN_COPIED_IN_A_CALL));
         // Yielding at each tick lets other tasks run, and lets the time limit drop the call.
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
-        Ok((linked, Self { store, _slot: slot, limits, blocking, _ticking: guest.ticker.keep_ticking() }))
+        Ok((linked, Self { store, _slot: slot, http, limits, blocking, _ticking: guest.ticker.keep_ticking() }))
     }
 
     /// `answer` is None if time ran out.
@@ -243,11 +264,15 @@ impl<'a> Call<'a> {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) => error,
             None => {
-                let doing = calls.waiting_in.map_or("running".into(), |(call, _)| format!("waiting in {call}"));
-                let waited = calls.waiting_in.map_or(Duration::ZERO, |(_, since)| since.elapsed());
+                let waiting_in = calls.waiting_in.or(self.http.waiting_since.map(|since| ("an HTTP request", since)));
+                let doing = waiting_in.map_or("running".into(), |(call, _)| format!("waiting in {call}"));
+                let waited = waiting_in.map_or(Duration::ZERO, |(_, since)| since.elapsed());
                 return Err(Stopped::OutOfTime { limit: self.limits.timeout, doing, waited });
             }
         };
+        if let Some(Withheld(request)) = error.downcast_ref() {
+            return Err(Stopped::Withheld(Withheld(request.clone())));
+        }
         if let Some(over) = error.downcast_ref::<OverLimit>() {
             return Err(Stopped::OverLimit(over.to_string()));
         }

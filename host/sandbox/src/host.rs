@@ -5,6 +5,7 @@ pub use wasmtime_wasi::async_trait;
 use crate::abi::{
     ApiResource, Cluster, Discovery, Error, Kind, Level, Operation, Policy, Query, Response, Subject, Written,
 };
+use crate::{HttpRequest, HttpResponse, Withheld};
 
 /// What one call into a guest can reach. The methods are the WIT's imports, and are documented there.
 ///
@@ -24,6 +25,11 @@ pub trait Host: Send + Sync {
     fn measure(&self, metric: &str, labels: &[String], value: f64);
     fn now(&self) -> u64;
     fn random(&self, bytes: &mut [u8]);
+
+    /// A request of `wasi:http`. The guest will wait no longer than `timeout`.
+    async fn send(&self, _: HttpRequest, _timeout: Option<Duration>) -> Result<Result<HttpResponse, Error>, Withheld> {
+        Ok(Err(Error::Denied("only a reconcile or a review can send an HTTP request".into())))
+    }
 
     /// What WASI's monotonic clock shows, given what it really does.
     fn stopwatch(&self, real_ms: u64) -> u64 {

@@ -46,13 +46,14 @@ pub async fn run(args: Args) -> Result<()> {
         let cluster = given("on cluster", controller.cluster.as_deref().unwrap_or_default());
         format!("{}: {}{namespaces}{selector}{cluster}", controller.name, controller.primary)
     });
-    let sections: [(_, Vec<_>); 8] = [
+    let sections: [(_, Vec<_>); 9] = [
         ("Controllers", controllers.collect()),
         ("Points", description.points.iter().map(|point| point.name.clone()).collect()),
         ("Policies", description.policies.clone()),
         ("Attachments wanted", description.attachments.iter().map(ToString::to_string).collect()),
         ("Connections wanted", description.connections.iter().map(ToString::to_string).collect()),
         ("Permissions wanted", description.permissions.iter().map(ToString::to_string).collect()),
+        ("HTTP rules wanted", description.http.iter().map(ToString::to_string).collect()),
         ("CRDs", description.crd_names().map(Into::into).collect()),
         ("Metrics", description.metrics.iter().map(|metric| metric.name.clone()).collect()),
     ];

@@ -97,6 +97,7 @@ async fn subject(name: &str, component: &Component, file: Option<&ModuleFile>) -
         None => RevisionSpec {
             connections: wanted.connections,
             permissions: wanted.permissions,
+            http: wanted.http,
             policies: wanted.attachments,
             ..RevisionSpec::of(source)
         },

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::services::{ExpectedRequest, Stub};
 use crate::config::Config;
 use crate::document::Document;
 use crate::input;
@@ -25,9 +26,11 @@ pub struct Case {
     /// Replaces the Module's config.
     pub config: Option<Config>,
     pub given: Vec<Document>,
+    pub stubs: Vec<Stub>,
     pub changes: Vec<Change>,
     pub expect: Vec<Document>,
     pub absent: Vec<Document>,
+    pub requests: Vec<(ExpectedRequest, Document)>,
     pub logs: Vec<String>,
     pub fails: Option<String>,
     pub review: Option<(Review, Verdict)>,
@@ -38,6 +41,7 @@ pub enum Change {
     Apply(Document),
     Delete(Document),
     Wait(Duration),
+    Http(Vec<Stub>),
 }
 
 #[derive(Deserialize)]
@@ -93,11 +97,15 @@ struct Written {
     config: Option<Object>,
     #[serde(rename = "given")]
     _given: Option<Vec<Object>>,
+    #[serde(rename = "http")]
+    _http: Option<Vec<Object>>,
     changes: Option<Vec<WrittenChange>>,
     #[serde(rename = "expect")]
     _expect: Option<Vec<Object>>,
     #[serde(rename = "absent")]
     _absent: Option<Vec<Object>>,
+    #[serde(rename = "requests")]
+    _requests: Option<Vec<Object>>,
     logs: Option<Vec<String>>,
     fails: Option<String>,
     review: Option<Review>,
@@ -111,6 +119,7 @@ struct WrittenChange {
     apply: Option<Object>,
     delete: Option<Object>,
     wait: Option<String>,
+    http: Option<Vec<Object>>,
 }
 
 impl Suite {
@@ -160,13 +169,14 @@ impl Case {
         let objects = |field, is_named| {
             document.at(field).items().into_iter().map(|item| object(item, is_named)).collect::<Result<Vec<_>>>()
         };
-        let change = |(change, at): (WrittenChange, Document)| match (change.apply, change.delete, change.wait) {
-            (Some(_), None, None) => object(at.at("apply"), true).map(Change::Apply),
-            (None, Some(_), None) => object(at.at("delete"), true).map(Change::Delete),
-            (None, None, Some(time)) => {
+        let change = |(change, at): (WrittenChange, Document)| match (change.apply, change.delete, change.wait, change.http) {
+            (Some(_), None, None, None) => object(at.at("apply"), true).map(Change::Apply),
+            (None, Some(_), None, None) => object(at.at("delete"), true).map(Change::Delete),
+            (None, None, Some(time), None) => {
                 input::period(&time).map(Change::Wait).map_err(|cause| at.at("wait").error(cause))
             }
-            _ => Err(at.error("a change has exactly one of apply, delete and wait")),
+            (None, None, None, Some(_)) => Stub::parse_all(&at.at("http")).map(Change::Http),
+            _ => Err(at.error("a change has exactly one of apply, delete, wait and http")),
         };
         let review = match (review, verdict) {
             (Some(review), Some(_)) => Some((review, parse_verdict(document.at("verdict"))?)),
@@ -177,6 +187,7 @@ impl Case {
             name: name.unwrap_or_else(|| document.to_string()),
             config: config.map(|_| Config::of(&document.at("config"))).transpose()?,
             given: objects("given", true)?,
+            stubs: Stub::parse_all(&document.at("http"))?,
             changes: changes
                 .into_iter()
                 .flatten()
@@ -185,6 +196,7 @@ impl Case {
                 .collect::<Result<_>>()?,
             expect: objects("expect", false)?,
             absent: objects("absent", false)?,
+            requests: document.at("requests").items().into_iter().map(ExpectedRequest::parse).collect::<Result<_>>()?,
             logs: logs.unwrap_or_default(),
             fails,
             review,
@@ -238,6 +250,11 @@ mod tests {
             ("review: {object: 1, contxt: 1}\nverdict: allow", "1: review.contxt: unknown field"),
             ("review: {object: 1}", "1: review and verdict go together"),
             ("skip:\n- lagg", "2: skip[0]: unknown variant"),
+            ("http:\n- {method: get, url: '*'}", "2: http[0].method: it must be a method in capitals"),
+            ("http:\n- {method: GET, url: /v1}", "2: http[0].url: it must be a whole URL"),
+            ("http:\n- {method: GET, url: '*', stauts: 404}", "2: http[0].stauts: unknown field"),
+            ("http:\n- {method: GET, url: '*', status: 404, error: down}", "2: http[0]: a stub has either"),
+            ("requests:\n- {url: '*'}", "2: requests[0]: missing field"),
             ("name: nothing", "1: a case needs at least one"),
         ] {
             let error =

@@ -11,6 +11,7 @@ use wasmfleet_engine::harness::{Disturbance, Sent};
 use super::case::{Case, Change, Check};
 use super::comparison::{Noise, Picture};
 use super::run::{Plan, Run};
+use super::services::Left;
 use super::world::{State, id, kind_of};
 use super::{Bench, expectation, review};
 use crate::commands::explain;
@@ -29,6 +30,13 @@ pub struct Outcome {
 struct Baseline {
     stages: Vec<(State, usize)>,
     sent: Vec<Sent>,
+    left: Left,
+}
+
+/// What a run leaves in the cluster, and in the services that it calls.
+struct Ending {
+    objects: Picture,
+    outside: Left,
 }
 
 struct Checker<'a> {
@@ -64,10 +72,11 @@ impl Checker<'_> {
         if !checks.iter().any(|check| self.wants(*check)) {
             return Ok(());
         }
-        let end = Picture::of(&baseline.stages[baseline.stages.len() - 1].0);
-        let again = self.picture(Plan { later: true, ..Plan::default() }).await?;
-        self.noise = end.noise(&again);
-        if let Some(diff) = end.diff(&again, &self.noise) {
+        let objects = Picture::of(&baseline.stages[baseline.stages.len() - 1].0);
+        let end = Ending { objects, outside: baseline.left.clone() };
+        let again = self.ending(Plan { later: true, ..Plan::default() }).await?;
+        self.noise = end.objects.noise(&again.objects);
+        if let Some(diff) = end.objects.diff(&again.objects, &self.noise) {
             self.faults.push(format!(
                 "two undisturbed runs leave different objects, so no other run can be compared with them:\n{diff}"
             ));
@@ -97,11 +106,11 @@ impl Checker<'_> {
             };
             if !after_deletion.contains_key(&deletion) {
                 let plan = |later| Plan { deletion: Some(deletion.clone()), later, ..Plan::default() };
-                let left = self.picture(plan(false)).await?;
+                let left = self.ending(plan(false)).await?;
                 // What this deletion leaves may be gone by the last stage, so its noise is measured separately.
-                if deletion.0 + 1 < baseline.stages.len() && !left.is_empty() {
-                    let again = self.picture(plan(true)).await?;
-                    self.noise.extend(left.noise(&again));
+                if deletion.0 + 1 < baseline.stages.len() && !left.objects.is_empty() {
+                    let again = self.ending(plan(true)).await?;
+                    self.noise.extend(left.objects.noise(&again.objects));
                 }
                 after_deletion.insert(deletion.clone(), left);
             }
@@ -139,7 +148,7 @@ impl Checker<'_> {
         let Bench { world, harness, spec, .. } = &mut *self.bench;
         self.runs += 1;
         let mut run = Run::play(world, harness, case, Plan::default()).await?;
-        let baseline = Baseline { stages: run.stages.clone(), sent: run.session.sent().await };
+        let baseline = Baseline { stages: run.stages.clone(), sent: run.session.sent().await, left: run.services.left() };
         self.faults.extend(run.unexpected_failures(case));
         let is_missing = |text: &&String| !run.failures().iter().any(|report| report.result.contains(*text));
         self.faults.extend(
@@ -161,6 +170,7 @@ impl Checker<'_> {
                 .filter(|text| !logged(text))
                 .map(|text| format!("{}: nothing that was logged has {text:?} in it", case.document.at("logs"))),
         );
+        self.faults.extend(run.services.faults(&case.requests));
         self.faults.extend(expectation::unmet(run.world, &case.expect, &case.absent).await?);
         if !self.faults.is_empty() {
             self.faults.push(if run.reports.is_empty() {
@@ -192,6 +202,10 @@ impl Checker<'_> {
                 ));
                 return Ok(None);
             }
+            if let Some(excess) = run.services.left().excess(&baseline.left) {
+                self.faults.push(format!("[{}] after a second reconcile, with nothing changed, {excess}", Check::SecondPass));
+                return Ok(None);
+            }
             if let Some(failure) = run.unexpected_failures(case).first() {
                 self.faults.push(format!("[{}] with nothing changed, {failure}", Check::SecondPass));
                 return Ok(None);
@@ -200,23 +214,24 @@ impl Checker<'_> {
         Ok(Some(baseline))
     }
 
-    async fn picture(&mut self, plan: Plan) -> Result<Picture> {
+    async fn ending(&mut self, plan: Plan) -> Result<Ending> {
         self.runs += 1;
         let run = Run::play(&mut self.bench.world, &self.bench.harness, self.case, plan).await?;
         if let Some(failure) = run.unexpected_failures(self.case).into_iter().next() {
             return Err(anyhow::anyhow!(failure));
         }
-        Ok(Picture::of(run.state()))
+        Ok(Ending { objects: Picture::of(run.state()), outside: run.services.left() })
     }
 
-    async fn compare(&mut self, check: Check, circumstance: &str, expected: &Picture, plan: Plan) {
+    async fn compare(&mut self, check: Check, circumstance: &str, expected: &Ending, plan: Plan) {
         if !self.wants(check) {
             return;
         }
-        let fault = match self.picture(plan).await {
-            Ok(found) => expected
-                .diff(&found, &self.noise)
-                .map(|diff| format!("it leaves something else (- undisturbed, + disturbed)\n{diff}")),
+        let fault = match self.ending(plan).await {
+            Ok(found) => match expected.objects.diff(&found.objects, &self.noise) {
+                Some(diff) => Some(format!("it leaves something else (- undisturbed, + disturbed)\n{diff}")),
+                None => found.outside.excess(&expected.outside),
+            },
             Err(error) => Some(format!("{error:#}")),
         };
         if let Some(fault) = fault {
@@ -229,7 +244,7 @@ impl Checker<'_> {
     fn kinds_that_can_lag(&self) -> BTreeSet<Kind> {
         let changed = self.case.changes.iter().filter_map(|change| match change {
             Change::Apply(object) | Change::Delete(object) => Some(object),
-            Change::Wait(_) => None,
+            Change::Wait(_) | Change::Http(_) => None,
         });
         let written: BTreeSet<_> =
             self.case.given.iter().chain(changed).map(|object| kind_of(&object.value).kind).collect();

@@ -1,10 +1,11 @@
 //! Makes a case of a recorded reconcile.
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use wasmfleet_engine::recording::{CallResult, Recording, Replayed, Request};
-use wasmfleet_sandbox::abi::Verdict;
+use wasmfleet_engine::recording::{Ask, CallResult, Recording, Replayed, Request};
+use wasmfleet_sandbox::HttpResponse;
+use wasmfleet_sandbox::abi::{self, Verdict};
 
 use super::SET_BY_THE_SERVER;
 
@@ -15,6 +16,8 @@ pub struct Draft {
     config: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     given: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    http: Vec<Value>,
     #[serde(skip_serializing_if = "Value::is_null")]
     review: Value,
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -34,6 +37,7 @@ pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[
     let draft = Draft {
         name: format!("the reconcile of {} at {}", recording.module, recording.time),
         given,
+        http: stubs(recording),
         ..Draft::default()
     };
     match &recording.request {
@@ -66,6 +70,37 @@ pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[
             Ok(Draft { config: parse(&request.config)?, review, verdict, ..draft })
         }
     }
+}
+
+/// The recorded answers. A request that is repeated after one with effects gets its later answer from then on.
+fn stubs(recording: &Recording) -> Vec<Value> {
+    let mut stubs: Vec<Value> = Vec::new();
+    let mut last_effect = Value::Null;
+    for call in &recording.calls {
+        let Ask::Http { request } = &call.ask else { continue };
+        let address = json!({"method": request.method, "url": request.url});
+        let mut stub = address.clone();
+        match Result::<HttpResponse, abi::Error>::deserialize(&call.answer) {
+            Ok(Ok(response)) => {
+                let is_kept = |(name, _): &(String, String)| !matches!(name.as_str(), "content-length" | "date");
+                stub["status"] = json!(response.status);
+                stub["headers"] = response.headers.into_iter().filter(is_kept).collect();
+                stub["body"] = json!(String::from_utf8_lossy(&response.body.0));
+            }
+            Ok(Err(abi::Error::Unreachable(cause))) => stub["error"] = json!(cause),
+            // It never got as far as the service.
+            _ => continue,
+        }
+        let is_repeat = stubs.iter().any(|earlier| earlier["method"] == stub["method"] && earlier["url"] == stub["url"]);
+        if is_repeat && !last_effect.is_null() {
+            stub["after"] = last_effect.clone();
+        }
+        if request.has_effects() {
+            last_effect = address;
+        }
+        stubs.push(stub);
+    }
+    stubs
 }
 
 fn is_owner(object: &Value, reference: &Value) -> bool {

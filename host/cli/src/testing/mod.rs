@@ -10,6 +10,7 @@ pub mod junit;
 mod pattern;
 mod review;
 mod run;
+mod services;
 mod world;
 
 pub use self::bench::{Bench, Subject};

@@ -10,6 +10,7 @@ use wasmfleet_engine::api::{CallReport, StepKind};
 use wasmfleet_engine::harness::{Disturbance, Harness, Sent, Session};
 
 use super::case::{Case, Change};
+use super::services::Services;
 use super::world::{State, World, blame};
 use crate::commands::explain;
 
@@ -37,6 +38,7 @@ pub struct Plan {
 pub struct Run<'a> {
     pub world: &'a mut World,
     pub session: Session<'a>,
+    pub services: Services,
     harness: &'a Harness,
     plan: Plan,
     /// The kind whose cache is being held back, until it is released.
@@ -104,11 +106,14 @@ impl<'a> Run<'a> {
             world.apply(&world.keeper.clone(), object).await?;
         }
         wait_until_idle(world, harness, plan.lagging.as_ref()).await?;
-        let session = harness.start(case.config.as_ref().map(|config| &config.values), plan.disturbance.take()).await;
+        let services = Services::default();
+        services.add(&case.stubs);
+        let config = case.config.as_ref().map(|config| &config.values);
+        let session = harness.start(config, plan.disturbance.take(), services.stubs()).await;
         let session = session.map_err(|error| case.config.iter().fold(error, |error, config| config.blame(error)))?;
         session.skip(if plan.later { SETTLING } else { Duration::ZERO });
 
-        let mut run = Self { world, session, harness, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
+        let mut run = Self { world, session, services, harness, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
         for change in [None].into_iter().chain(case.changes.iter().map(Some)) {
             if change.is_some() {
                 held = hold(run.plan.lagging.as_ref()).await;
@@ -141,6 +146,10 @@ impl<'a> Run<'a> {
             Some(Change::Apply(object)) => self.world.apply(&user, object).await,
             Some(Change::Delete(object)) => {
                 self.world.delete(&user, &object.value).await.map_err(|error| blame(object, error))
+            }
+            Some(Change::Http(stubs)) => {
+                self.services.add(stubs);
+                Ok(())
             }
             Some(Change::Wait(_)) | None => Ok(()),
         }
@@ -183,7 +192,7 @@ impl<'a> Run<'a> {
             has_run = true;
             self.reports.extend(self.session.reports());
             let sent = self.session.sent().await;
-            self.world.note(sent.iter().map(|sent| sent.kind.clone()));
+            self.world.note(sent.iter().filter_map(|sent| sent.kind.clone()));
             ensure!(
                 !self.session.is_triggering_itself() && !is_endless(&sent[writes_before..]),
                 "it never goes quiet: its own writes keep triggering it. Its last reconciles:\n{}",

@@ -31,7 +31,7 @@ fn sample(root: &Value, name: &str, schema: &Value, choice: usize) -> Value {
         ("revision", Some("object")) => below("", &spec["candidate"]),
         ("probation", _) => below("", &spec["probation"]),
         ("within", _) => {
-            json!({"connections": below("", &spec["connections"]), "permissions": below("", &spec["permissions"])})
+            ["connections", "permissions", "http"].iter().map(|name| (*name, below("", &spec[name]))).collect()
         }
         (_, Some("object")) => json!({"name": "text"}),
         _ => json!("text"),

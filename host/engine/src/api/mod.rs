@@ -6,6 +6,7 @@ mod attachment;
 mod connection;
 #[cfg(test)]
 mod crd_tests;
+mod http_rule;
 mod inquiry;
 mod limits;
 mod namespaces;
@@ -25,6 +26,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::action::{Action, Place};
 pub use self::attachment::*;
 pub use self::connection::Connection;
+pub use self::http_rule::{HttpRule, SecretHeader, SecretKeyRef};
 pub use self::inquiry::*;
 pub use self::limits::{Limits, parse_duration, parse_size};
 pub use self::preview::*;
@@ -157,6 +159,8 @@ pub struct RevisionSpec {
     pub connections: Vec<Connection>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<Rule>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub http: Vec<HttpRule>,
     #[serde(default, skip_serializing_if = "Limits::is_unset")]
     pub limits: Limits,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -171,6 +175,7 @@ impl RevisionSpec {
             config: Map::new(),
             connections: vec![],
             permissions: vec![],
+            http: vec![],
             limits: Limits::default(),
             policies: vec![],
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use wasmfleet_clusters::Kind;
 
-use super::{Connection, ProbationSpec, RevisionSpec, Rule};
+use super::{Connection, HttpRule, ProbationSpec, RevisionSpec, Rule};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -161,6 +161,8 @@ pub struct Pin {
 pub struct Bound {
     pub connections: Vec<Connection>,
     pub permissions: Vec<Rule>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub http: Vec<HttpRule>,
 }
 
 /// A revision that was rolled back. It stays rejected while the spec has this revision and these probation terms.

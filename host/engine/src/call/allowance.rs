@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use wasmfleet_clusters::{Error, Result};
 
 const MAX_CALLS: usize = 20_000;
+const MAX_HTTP_REQUESTS: usize = 1000;
 /// What the host spends on an entry of a map, beside its text.
 const ENTRY_BYTES: usize = 256;
 
@@ -12,34 +13,39 @@ pub(crate) struct Allowance {
     requests: AtomicUsize,
     writes: AtomicUsize,
     consults: AtomicUsize,
+    http_requests: AtomicUsize,
     /// The bytes that the host keeps for the call's tracked reads. A dry run also keeps all that it reads and writes.
     kept: AtomicUsize,
     memory: usize,
 }
 
-fn count(calls: &AtomicUsize, what: &str) -> Result<()> {
-    if calls.fetch_add(1, Ordering::Relaxed) < MAX_CALLS {
+fn count(calls: &AtomicUsize, most: usize, what: &str) -> Result<()> {
+    if calls.fetch_add(1, Ordering::Relaxed) < most {
         Ok(())
     } else {
-        Err(Error::Invalid(format!("a reconcile may make {MAX_CALLS} {what} at most")))
+        Err(Error::Invalid(format!("a reconcile may make {most} {what} at most")))
     }
 }
 
 impl Allowance {
     pub fn new(memory: usize) -> Self {
-        Self { requests: 0.into(), writes: 0.into(), consults: 0.into(), kept: 0.into(), memory }
+        Self { requests: 0.into(), writes: 0.into(), consults: 0.into(), http_requests: 0.into(), kept: 0.into(), memory }
     }
 
     pub fn request(&self) -> Result<()> {
-        count(&self.requests, "live reads and probes")
+        count(&self.requests, MAX_CALLS, "live reads and probes")
     }
 
     pub fn write(&self) -> Result<()> {
-        count(&self.writes, "writes")
+        count(&self.writes, MAX_CALLS, "writes")
     }
 
     pub fn consult(&self) -> Result<()> {
-        count(&self.consults, "consults")
+        count(&self.consults, MAX_CALLS, "consults")
+    }
+
+    pub fn http_request(&self) -> Result<()> {
+        count(&self.http_requests, MAX_HTTP_REQUESTS, "HTTP requests")
     }
 
     /// Notes what the host holds already. [`Self::check_kept`] then refuses the next call.

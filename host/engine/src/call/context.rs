@@ -166,7 +166,7 @@ impl CallContext {
     }
 
     /// A tracked read, so the key runs again when the credential changes or appears.
-    async fn secret(&self, at: &SecretKey) -> Result<Vec<u8>> {
+    pub(super) async fn secret(&self, at: &SecretKey) -> Result<Vec<u8>> {
         let local = self.module.host.clusters.local();
         let SecretKey { namespace, name, key } = at;
         let secrets = local.resolve(&Kind::new("v1", "Secret"), Some(&self.reads)).await?;

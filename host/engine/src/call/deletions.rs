@@ -10,10 +10,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use wasmfleet_clusters::{Cluster, Error, Mutation, Result, Write};
-use wasmfleet_sandbox::Stopped;
+use wasmfleet_sandbox::{HttpRequest, HttpResponse, Stopped};
 
 use super::dry_run::{Answers, Collection, DryRun, ObjectId, ReadSnapshot};
-use super::{CallContext, Origin, Outcome, Rerun};
+use super::{CallContext, Origin, Outcome, Rerun, Sending};
+use crate::api::HttpRule;
 use crate::revision::Revision;
 use crate::revision::probation::{ExtraDeletions, Probation};
 
@@ -70,13 +71,18 @@ impl DeletionGuard {
         self.answers.lock().note_probe(url, answer);
     }
 
+    /// Keeps an HTTP answer for forecasts, which could not otherwise get past a request with effects.
+    pub fn note_exchange(&self, request: &HttpRequest, rule: &HttpRule, answer: &Result<HttpResponse>) {
+        self.answers.lock().exchanges.note(request, rule, answer);
+    }
+
     /// Why a write was held back, if one was.
     pub fn held(&self) -> Option<String> {
         self.held.lock().clone()
     }
 
     /// Decides whether a write may be sent. It is called before each one.
-    pub async fn admit(
+    pub async fn admit_write(
         &self,
         context: &CallContext,
         probation: &Probation,
@@ -84,7 +90,25 @@ impl DeletionGuard {
         cluster: &Cluster,
         write: &Write,
     ) -> Result<()> {
-        let decision = self.decide(context, probation, origin, cluster, write).await;
+        if write.dry_run {
+            return probation.check_not_failed();
+        }
+        let deleted = match write.mutation {
+            Mutation::Delete(_) => write.key().map(|key| (Collection::new(cluster, &write.resource.kind), key)),
+            _ => None,
+        };
+        self.admit(context, probation, origin, deleted).await
+    }
+
+    /// As [`Self::admit_write`], for any effect and what it deletes.
+    pub async fn admit(
+        &self,
+        context: &CallContext,
+        probation: &Probation,
+        origin: &Origin,
+        deleted: Option<ObjectId>,
+    ) -> Result<()> {
+        let decision = self.decide(context, probation, origin, deleted).await;
         if let Err(Error::NotSynced(cause)) = &decision {
             *self.held.lock() = Some(cause.clone());
         }
@@ -96,17 +120,9 @@ impl DeletionGuard {
         context: &CallContext,
         probation: &Probation,
         origin: &Origin,
-        cluster: &Cluster,
-        write: &Write,
+        deleted: Option<ObjectId>,
     ) -> Result<()> {
         probation.check_not_failed()?;
-        if write.dry_run {
-            return Ok(());
-        }
-        let deleted = match write.mutation {
-            Mutation::Delete(_) => write.key().map(|key| (Collection::new(cluster, &write.resource.kind), key)),
-            _ => None,
-        };
         let Some(fallback) = &probation.fallback else {
             let uncertainty = (!probation.is_first).then(|| "that does not load".to_owned());
             let spend = |id| probation.spend(&ExtraDeletions { count: 1, example: describe(&id), uncertainty });
@@ -159,7 +175,7 @@ impl DeletionGuard {
         let object = cluster.peek(&controller.primary, &primary.1).unwrap_or_else(|| origin.object.clone());
         let rerun = Rerun { module, serving: revision, key: &origin.key };
         let run_new = async || {
-            let snapshot = ReadSnapshot::with(&*module.clock, self.answers.lock().clone());
+            let snapshot = ReadSnapshot::with(&*module.clock, self.answers.lock().clone(), Sending::Forecast);
             let [old, new] = [(); 2].map(|()| DryRun::new(snapshot.clone()));
             let ended = Box::pin(rerun.run(revision, &new, object.clone(), self.memo.clone())).await;
             (old, new, ended)
@@ -193,6 +209,10 @@ impl DeletionGuard {
             // A guest may tolerate an outage, and leave the deletion for a later reconcile.
             forecast.uncertainty =
                 ended.facts.met_outage.then(|| ended.outcome.failure().unwrap_or("it meets an outage".into()));
+            if let Outcome::Stopped(withheld @ Stopped::Withheld(_)) = &ended.outcome {
+                forecast.uncertainty = Some(withheld.to_string());
+                break;
+            }
             let earlier_memo = memo.clone();
             if let Outcome::Succeeded(success) = ended.outcome {
                 memo = success.memo;

@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use wasmfleet_clusters::{Catalog, Cluster, Error, Kind, Mutation, Object, ObjectKey, Result, Target, Write, Written};
+use wasmfleet_sandbox::{HttpRequest, HttpResponse, Withheld};
 
+use super::http::dry_run::{Exchanges, Requests, Sending, SharedExchanges, deleted_by};
+use crate::api::HttpRule;
 use crate::util::clock::Clock;
 use crate::util::random::{Seed, SeededRng};
 
@@ -47,6 +50,7 @@ pub(crate) struct Answers {
     /// The writes that were turned down for what they asked.
     refusals: HashMap<WriteId, Error>,
     probes: HashMap<String, ProbeAnswer>,
+    pub(super) exchanges: Exchanges,
 }
 
 impl Answers {
@@ -69,7 +73,7 @@ fn write_id(cluster: &Cluster, write: &Write) -> Option<WriteId> {
 }
 
 /// Everyone gets the answer that came first, even those who asked at the same time.
-async fn first_answer<K: Eq + Hash, V: Clone>(
+pub(super) async fn first_answer<K: Eq + Hash, V: Clone>(
     answers: &Mutex<HashMap<K, V>>,
     question: K,
     ask: impl Future<Output = V>,
@@ -92,16 +96,18 @@ pub(crate) struct ReadSnapshot {
     /// Each object as it was first seen, which is what a write starts from.
     pub(crate) seen: Mutex<States>,
     refusals: HashMap<WriteId, Error>,
+    pub(crate) exchanges: SharedExchanges,
 }
 
 impl ReadSnapshot {
     pub fn new(clock: &dyn Clock) -> Arc<Self> {
-        Self::with(clock, Answers::default())
+        Self::with(clock, Answers::default(), Sending::Reads)
     }
 
-    pub fn with(clock: &dyn Clock, Answers { refusals, probes }: Answers) -> Arc<Self> {
+    pub fn with(clock: &dyn Clock, Answers { refusals, probes, exchanges }: Answers, sending: Sending) -> Arc<Self> {
         Arc::new(Self {
             refusals,
+            exchanges: SharedExchanges::new(sending, exchanges),
             now_ms: clock.unix_millis(),
             seed: SeededRng::new_seed(),
             reads: Mutex::default(),
@@ -125,6 +131,7 @@ pub(crate) struct DryRun {
     deletions: Mutex<BTreeMap<ObjectId, bool>>,
     /// The probes that were sent, each as a path and its cluster.
     pub(crate) probed: Mutex<BTreeSet<String>>,
+    pub(crate) requests: Requests,
     pub rng: SeededRng,
 }
 
@@ -137,6 +144,7 @@ impl DryRun {
             asked: Mutex::default(),
             deletions: Mutex::default(),
             probed: Mutex::default(),
+            requests: Requests::default(),
         })
     }
 
@@ -204,6 +212,20 @@ impl DryRun {
     pub async fn probe(&self, url: String, probe: impl Future<Output = ProbeAnswer>) -> ProbeAnswer {
         self.probed.lock().insert(url.clone());
         first_answer(&self.snapshot.probes, url, probe).await
+    }
+
+    pub async fn send(
+        &self,
+        request: &HttpRequest,
+        rule: &HttpRule,
+        exchange: impl Future<Output = Result<HttpResponse>>,
+    ) -> Result<Result<HttpResponse>, Withheld> {
+        if request.has_effects() {
+            let digest = Sha256::new_with_prefix(request.to_string()).chain_update(&request.body.0);
+            self.asked.lock().insert(digest.finalize().into());
+        }
+        self.deletions.lock().extend(deleted_by(request).map(|id| (id, true)));
+        self.requests.send(&self.snapshot.exchanges, request, rule, exchange).await
     }
 
     pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Written> {

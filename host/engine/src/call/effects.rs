@@ -8,12 +8,13 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
-use wasmfleet_clusters::{Catalog, Cluster, Object, Paths, Reads, Result, Target, Written};
-use wasmfleet_sandbox::abi;
+use wasmfleet_clusters::{Catalog, Cluster, Error, Object, Paths, Reads, Result, Target, Written};
+use wasmfleet_sandbox::{HttpRequest, HttpResponse, Withheld, abi};
 
 use super::allowance::Allowance;
 use super::convert;
 use super::dry_run::{Collection, DryRun, ProbeAnswer};
+use crate::api::HttpRule;
 use crate::context::history::Notes;
 use crate::context::{GuestWrite, ModuleContext};
 use crate::util::clock::Clock;
@@ -34,6 +35,14 @@ pub(super) struct Read<'a> {
     pub cluster: &'a Cluster,
     pub query: &'a abi::Query,
     pub target: &'a Target,
+    pub allowance: &'a Allowance,
+}
+
+/// An HTTP request of a guest's, with the rule that allows it.
+pub(super) struct Outgoing<'a> {
+    pub request: &'a HttpRequest,
+    pub rule: &'a HttpRule,
+    pub tasks: &'a TaskTracker,
     pub allowance: &'a Allowance,
 }
 
@@ -159,6 +168,26 @@ impl Effects {
                 let (status, body) = dry_run.probe(label.into(), send).await?;
                 allowance.keep(1, body.len());
                 Ok((status, body))
+            }
+        }
+    }
+
+    /// A real request with effects is a task of its own, as a write is. A dry run ends in its place.
+    pub(super) async fn send(
+        &self,
+        Outgoing { request, rule, tasks, allowance }: Outgoing<'_>,
+        exchange: impl Future<Output = Result<HttpResponse>> + Send + 'static,
+    ) -> Result<Result<HttpResponse>, Withheld> {
+        match &self.0 {
+            Mode::Real(_) if request.has_effects() => {
+                let sent = tasks.spawn(exchange.in_current_span());
+                Ok(sent.await.unwrap_or_else(|lost| Err(Error::Other(lost.to_string()))))
+            }
+            Mode::Real(_) => Ok(exchange.await),
+            Mode::DryRun(dry_run) => {
+                let answer = dry_run.send(request, rule, exchange).await?;
+                allowance.keep(2, request.url.len() + answer.as_ref().map_or(0, |response| response.body.0.len()));
+                Ok(answer)
             }
         }
     }

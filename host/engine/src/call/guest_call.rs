@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmfleet_clusters::Error;
-use wasmfleet_sandbox::{Host, Limits, Stopped, abi, async_trait};
+use wasmfleet_sandbox::{Host, HttpRequest, HttpResponse, Limits, Stopped, Withheld, abi, async_trait};
 
 use super::consult::Consulted;
 use super::recorder::Recorder;
@@ -183,6 +183,20 @@ impl Host for GuestCall {
             .into_iter()
             .map(|result| result.map_err(|error| self.for_guest(error)))
             .collect()
+    }
+
+    async fn send(
+        &self,
+        request: HttpRequest,
+        timeout: Option<Duration>,
+    ) -> Result<Result<HttpResponse, abi::Error>, Withheld> {
+        let answer = self.send_request(request, timeout).await?;
+        match answer.as_ref().map(|response| response.status) {
+            Ok(401 | 408 | 429 | 500..) => self.met_outage.store(true, Ordering::Relaxed),
+            Ok(400 | 403 | 422) => self.met_refusal.store(true, Ordering::Relaxed),
+            _ => {}
+        }
+        Ok(answer.map_err(|error| self.for_guest(error)))
     }
 
     fn attached(&self, point: &str) -> Result<Vec<abi::Policy>, abi::Error> {

@@ -63,7 +63,8 @@ impl Outcome {
 
     pub(super) fn classified_failure(&self) -> Option<(FailureKind, String)> {
         match self {
-            Self::Succeeded(_) => None,
+            // As with a simulated write, a dry run has no reason to think that the request would fail.
+            Self::Succeeded(_) | Self::Stopped(Stopped::Withheld(_)) => None,
             Self::Failed(failure) => {
                 let kind = if failure.terminal { FailureKind::Terminal } else { FailureKind::Retried };
                 Some((kind, shorten(&failure.message).into()))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::Instant;
-use wasmfleet_sandbox::{Host, Stopped, abi, async_trait};
+use wasmfleet_sandbox::{Host, HttpRequest, HttpResponse, Stopped, Withheld, abi, async_trait};
 
 use super::recording::{Ask, Call, CallResult, Readings, Recording, Request, VERSION, error_text};
 use super::{CallContext, Outcome};
@@ -234,6 +234,20 @@ impl Host for Recorder {
             self.record(|| Ask::Write { operation }, answer);
         }
         answers
+    }
+
+    /// A request notes itself too.
+    async fn send(
+        &self,
+        request: HttpRequest,
+        timeout: Option<Duration>,
+    ) -> Result<Result<HttpResponse, abi::Error>, Withheld> {
+        let recorded = self.capture.is_some().then(|| request.clone());
+        let answer = self.host.send(request, timeout).await?;
+        if let Some(request) = recorded {
+            self.record(|| Ask::Http { request }, &answer);
+        }
+        Ok(answer)
     }
 
     fn attached(&self, point: &str) -> Result<Vec<abi::Policy>, abi::Error> {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::context::EndpointOptions;
 use super::read::QueryOptions;
 use super::write::OperationOptions;
-use crate::api::{Attachment, Connection, Rule};
+use crate::api::{Attachment, Connection, HttpRule, Rule};
 use crate::revision::{Controller, Description, Point};
 use crate::telemetry::Metric;
 
@@ -26,6 +26,7 @@ fn the_published_schemas_have_the_fields_that_the_host_accepts() {
     assert_eq!(published("controller"), accepted_fields::<Controller>());
     assert_eq!(published("permission"), accepted_fields::<Rule>());
     assert_eq!(published("connection"), accepted_fields::<Connection>());
+    assert_eq!(published("httpRule"), accepted_fields::<HttpRule>());
     assert_eq!(published("endpointOptions"), accepted_fields::<EndpointOptions>());
     assert_eq!(published("point"), accepted_fields::<Point>());
     assert_eq!(published("attachment"), accepted_fields::<Attachment>());

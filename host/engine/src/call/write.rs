@@ -60,6 +60,10 @@ impl Writes {
         &self.results.guard
     }
 
+    pub(super) fn tasks(&self) -> &TaskTracker {
+        &self.tasks
+    }
+
     /// Drops the writes that have not been sent, and waits for the others.
     pub async fn settled(&self) -> OwnWrites {
         for places in self.in_flight.lock().values() {
@@ -169,7 +173,7 @@ async fn write(
     }
     let probation = context.ongoing_probation();
     if let Some(probation) = probation {
-        Box::pin(results.guard.admit(context, probation, origin, &cluster, &write)).await?;
+        Box::pin(results.guard.admit_write(context, probation, origin, &cluster, &write)).await?;
     }
     let cached = || cluster.peek(&write.resource.kind, &write.key()?).flatten();
     let old = cached();

@@ -1,10 +1,11 @@
-//! The last step between a guest's request and its grant or a cluster.
+//! The last step between a guest's request and its grant, a cluster or a service.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use wasmfleet_clusters::{Cluster, Kind, Reads, Result, Write, Written};
-use wasmfleet_sandbox::async_trait;
+use wasmfleet_sandbox::{HttpRequest, HttpResponse, async_trait};
 
 use crate::grant::{Grant, Permission};
 use crate::util::key::Key;
@@ -18,6 +19,14 @@ pub(crate) struct GuestWrite<'a> {
     pub primary: &'a Kind,
 }
 
+pub(crate) struct GuestRequest<'a> {
+    pub request: &'a HttpRequest,
+    /// The primary kind and the key of the reconcile that sends it. None in a review.
+    pub sender: Option<(&'a Kind, &'a Key)>,
+    /// Reads its credentials, and sends it to the real service.
+    pub send: BoxFuture<'a, Result<HttpResponse>>,
+}
+
 /// A host uses [`Direct`]. `wasmfleet test` uses one that counts the requests and injects faults.
 #[async_trait]
 pub(crate) trait Interceptor: Send + Sync {
@@ -27,6 +36,8 @@ pub(crate) trait Interceptor: Send + Sync {
     async fn confirm_reads(&self, reads: &Reads, timeout: Duration) -> Result<()>;
 
     async fn write(&self, write: GuestWrite<'_>) -> Result<Written>;
+
+    async fn send(&self, request: GuestRequest<'_>) -> Result<HttpResponse>;
 }
 
 pub(super) struct Direct;
@@ -43,5 +54,9 @@ impl Interceptor for Direct {
 
     async fn write(&self, write: GuestWrite<'_>) -> Result<Written> {
         write.cluster.write(write.write, Some(write.reads)).await
+    }
+
+    async fn send(&self, request: GuestRequest<'_>) -> Result<HttpResponse> {
+        request.send.await
     }
 }

@@ -11,7 +11,7 @@ mod primary_watch;
 mod question;
 
 pub(crate) use self::host::HostContext;
-pub(crate) use self::interceptor::{GuestWrite, Interceptor};
+pub(crate) use self::interceptor::{GuestRequest, GuestWrite, Interceptor};
 pub(crate) use self::key_states::{KeyState, Memo, Problem};
 pub(crate) use self::module::ModuleContext;
 pub use self::options::{Builtin, Election, KindCondition, Options, PresetModule, SourcePolicy, WebhookOptions};

@@ -14,8 +14,8 @@ use wasmfleet_sandbox::abi::Failure;
 
 use super::Serving;
 use super::probation::Reconciled;
-use crate::call::dry_run::{DryRun, ReadSnapshot};
-use crate::call::{CallContext, Ended, GuestCall, Origin, Outcome};
+use crate::call::dry_run::{Answers, DryRun, ReadSnapshot};
+use crate::call::{CallContext, Ended, GuestCall, Origin, Outcome, Sending};
 use crate::context::{KeyState, Memo, ModuleContext, Problem};
 use crate::queue::{Priority, QueueResult, Trigger, WorkResult};
 use crate::revision::probation::FAILURES_WORTH_REPORTING;
@@ -151,7 +151,7 @@ impl WorkItem<'_> {
 
     /// Opens the watches that the key's reconcile would, and keeps them open. It sets no timer.
     async fn warm_up(&mut self, origin: Origin, until: BoxFuture<'static, ()>) -> Done {
-        let dry_run = DryRun::new(ReadSnapshot::new(&*self.module.clock));
+        let dry_run = DryRun::new(ReadSnapshot::with(&*self.module.clock, Answers::default(), Sending::Nothing));
         let revision = self.serving.revision.clone();
         let reads = self.state.reads.clone();
         let context = CallContext::dry_run(self.module.clone(), revision, reads, dry_run);

@@ -1,12 +1,14 @@
 //! What a module may do. Nothing is allowed by default.
 
+pub(crate) mod http;
+
 use std::fmt;
 
 use anyhow::{Context, ensure};
 use wasmfleet_clusters::{Error, Remote, Scope};
 use wasmfleet_sandbox::abi::SecretKey;
 
-use crate::api::{self, Action, Bound, Connection, Place, Rule};
+use crate::api::{self, Action, Bound, Connection, HttpRule, Place, Rule};
 
 const MAX_RULES: usize = 4096;
 const MAX_CONNECTIONS: usize = 256;
@@ -58,6 +60,7 @@ impl From<Permission<'_>> for Rule {
 pub(crate) struct Grant {
     rules: Vec<Rule>,
     connections: Vec<Connection>,
+    http: Vec<HttpRule>,
     host_namespace: String,
     /// Where the host's Leases are, if that is elsewhere.
     lease_namespace: Option<String>,
@@ -71,6 +74,7 @@ impl Grant {
         Ok(Self {
             rules: rules.to_vec(),
             connections: connections.to_vec(),
+            http: Vec::new(),
             host_namespace: host_namespace.into(),
             lease_namespace: None,
             within: None,
@@ -82,10 +86,11 @@ impl Grant {
     }
 
     pub fn within(self, bound: &Bound) -> Self {
-        let Bound { connections, permissions } = bound.clone();
+        let Bound { connections, permissions, http } = bound.clone();
         let within = Self {
             rules: permissions,
             connections,
+            http,
             host_namespace: self.host_namespace.clone(),
             lease_namespace: self.lease_namespace.clone(),
             within: None,

@@ -7,20 +7,24 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use wasmfleet_clusters::{Cluster, Error, Kind, Mutation, ObjectKey, Reads, Result, Write, Written};
-use wasmfleet_sandbox::async_trait;
+use wasmfleet_sandbox::{HttpRequest, HttpResponse, async_trait};
 
 use crate::api::Rule;
-use crate::context::{GuestWrite, Interceptor};
+use crate::context::{GuestRequest, GuestWrite, Interceptor};
 use crate::grant::{Grant, Permission};
 
 const TOUCHED: &str = "wasmfleet.dev/touched";
 
-/// A write that changed something.
+/// Answers a guest's HTTP requests in place of the services, which a test never reaches.
+pub type Stubs = Arc<dyn Fn(&HttpRequest) -> Result<HttpResponse> + Send + Sync>;
+
+/// A write that changed something, or an HTTP request with effects.
 #[derive(Clone)]
 pub struct Sent {
     /// Its place among those of its run.
     pub index: usize,
-    pub kind: Kind,
+    /// None for an HTTP request.
+    pub kind: Option<Kind>,
     pub label: String,
     /// Whether it names a `resourceVersion`, and so can meet a conflict.
     pub is_conditional: bool,
@@ -43,6 +47,19 @@ pub(super) struct State {
     pub is_interrupted: bool,
 }
 
+impl State {
+    fn check_alive(&self) -> Result<()> {
+        if self.is_interrupted { Err(Error::Unreachable("the test has interrupted the reconcile".into())) } else { Ok(()) }
+    }
+
+    /// Notes an effect that has happened, and interrupts the host if this is the place.
+    fn count(&mut self, sent: Sent) {
+        let is_due = |pending: &mut Disturbance| matches!(pending, Disturbance::Interruption(at) if at.index == sent.index);
+        self.is_interrupted = self.pending.take_if(is_due).is_some();
+        self.sent.push(sent);
+    }
+}
+
 /// Each single thing that the guest has asked to do, and whether it was allowed.
 pub(super) type Asked = Arc<parking_lot::Mutex<BTreeSet<(Rule, bool)>>>;
 
@@ -50,6 +67,7 @@ pub(super) struct FaultInjector {
     /// Its lock is held across each write, so that they have one order.
     pub state: Mutex<State>,
     pub asked: Asked,
+    pub stubs: Stubs,
 }
 
 #[async_trait]
@@ -70,12 +88,10 @@ impl Interceptor for FaultInjector {
     async fn write(&self, write: GuestWrite<'_>) -> Result<Written> {
         let GuestWrite { cluster, write, reads, key, primary } = write;
         let mut state = self.state.lock().await;
-        if state.is_interrupted {
-            return Err(Error::Unreachable("the test has interrupted the reconcile".into()));
-        }
+        state.check_alive()?;
         let this = Sent {
             index: state.sent.len(),
-            kind: write.resource.kind.clone(),
+            kind: Some(write.resource.kind.clone()),
             label: label(write),
             is_conditional: is_conditional(write),
             primary: (primary.clone(), key.object.clone()),
@@ -90,12 +106,24 @@ impl Interceptor for FaultInjector {
         }
         let written = cluster.write(write, Some(reads)).await?;
         if written.changed {
-            let is_due =
-                |pending: &mut Disturbance| matches!(pending, Disturbance::Interruption(at) if at.index == this.index);
-            state.is_interrupted = state.pending.take_if(is_due).is_some();
-            state.sent.push(this);
+            state.count(this);
         }
         Ok(written)
+    }
+
+    async fn send(&self, GuestRequest { request, sender, .. }: GuestRequest<'_>) -> Result<HttpResponse> {
+        let mut state = self.state.lock().await;
+        state.check_alive()?;
+        let response = (self.stubs)(request)?;
+        if request.has_effects()
+            && response.status < 400
+            && let Some((kind, key)) = sender
+        {
+            let primary = (kind.clone(), key.object.clone());
+            let index = state.sent.len();
+            state.count(Sent { index, kind: None, label: request.to_string(), is_conditional: false, primary });
+        }
+        Ok(response)
     }
 }
 

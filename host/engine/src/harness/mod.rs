@@ -16,7 +16,7 @@ use wasmfleet_clusters::{Cache, Clusters};
 use wasmfleet_sandbox::{Guest, Sandbox};
 
 use self::fault_injector::Asked;
-pub use self::fault_injector::{Disturbance, Sent};
+pub use self::fault_injector::{Disturbance, Sent, Stubs};
 pub use self::presets::{PresetPreview, preview_presets};
 pub use self::session::Session;
 use crate::admission::{WebhookServer, Webhooks};
@@ -85,6 +85,7 @@ impl Harness {
         &self,
         config: Option<&Map<String, Value>>,
         disturbance: Option<Disturbance>,
+        stubs: Stubs,
     ) -> Result<Session<'_>> {
         let revision = match config {
             None => self.revision.clone(),
@@ -93,7 +94,7 @@ impl Harness {
                 load_revision::with_code(&self.host, &self.name, &spec, &self.revision.guest).await?
             }
         };
-        Session::start(self, revision, disturbance).await
+        Session::start(self, revision, disturbance, stubs).await
     }
 
     /// The point of this name, as the guest itself or a builtin module declares it.

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::clock::ManualClock;
 use super::fault_injector::{FaultInjector, State};
-use super::{Disturbance, Harness, Sent};
+use super::{Disturbance, Harness, Sent, Stubs};
 use crate::api::{ADMISSION, Attachment, CallReport, WRITE};
 use crate::call::Effects;
 use crate::call::recording::CHANGED;
@@ -65,10 +65,11 @@ impl<'a> Session<'a> {
         harness: &'a Harness,
         revision: Arc<Revision>,
         pending: Option<Disturbance>,
+        stubs: Stubs,
     ) -> Result<Self> {
         let clock = Arc::new(ManualClock::new());
         let state = State { pending, ..State::default() };
-        let injector = Arc::new(FaultInjector { state: state.into(), asked: harness.asked.clone() });
+        let injector = Arc::new(FaultInjector { state: state.into(), asked: harness.asked.clone(), stubs });
         let process = Process::start(harness, revision, clock.clone(), injector.clone()).await?;
         Ok(Self { harness, clock, injector, process })
     }

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmfleet_clusters::{Backoff, Cluster, Result};
 
 use crate::api::{ADMISSION, Identity, RevisionSpec};
-use crate::api::{Action, Connection, Place, Rule};
+use crate::api::{Action, Connection, HttpRule, Place, Rule};
 use crate::context::HostContext;
 use crate::revision::Revision;
 
@@ -76,7 +76,8 @@ async fn review(host: &HostContext, revision: &Revision) -> Result<BTreeSet<Stri
 fn needed(spec: &RevisionSpec) -> Vec<Rule> {
     // Behind a connection there is any number of clusters, each with RBAC of its own.
     let direct = spec.permissions.iter().filter(|rule| rule.connection.is_none()).cloned();
-    direct.chain(spec.connections.iter().map(Connection::secret_access)).collect()
+    let for_connections = spec.connections.iter().map(Connection::secret_access);
+    direct.chain(for_connections).chain(spec.http.iter().flat_map(HttpRule::secret_access)).collect()
 }
 
 /// What a host needs in its own cluster to run this revision, as one rule for each action.

@@ -26,6 +26,7 @@ pub(super) async fn load(
 ) -> Result<Arc<Revision>, LoadFailure> {
     let limits = spec.limits.per_call().map_err(permanent("InvalidSpec"))?;
     let grant = Grant::new(&spec.permissions, &spec.connections, &host.options.namespace)
+        .and_then(|grant| grant.with_http(&spec.http))
         .map_err(permanent("InvalidSpec"))?
         .with_leases_in(host.options.election.as_ref().map(|election| election.namespace.clone()));
     Attachment::validate_all(&spec.policies).map_err(permanent("InvalidSpec"))?;

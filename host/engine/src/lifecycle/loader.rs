@@ -178,8 +178,8 @@ impl Loader {
     /// The fallback is loaded in advance, so that a rollback takes no time and cannot fail.
     async fn fallback_for(&self, revision: &Revision) -> Option<Fallback> {
         let record = self.revisions.fallback_for(&revision.spec)?;
-        let bound =
-            Bound { connections: revision.spec.connections.clone(), permissions: revision.spec.permissions.clone() };
+        let RevisionSpec { connections, permissions, http, .. } = revision.spec.clone();
+        let bound = Bound { connections, permissions, http };
         let mut record = record.clone();
         // A builtin's code has changed with the host, and the old permissions may be too few for it.
         if matches!(record.revision.source, Source::Builtin(_))
@@ -219,6 +219,8 @@ fn with_grant_of(mut old: RevisionSpec, new: &RevisionSpec) -> RevisionSpec {
     let permissions: Vec<_> = new.permissions.iter().filter(|rule| !rule.is_covered_by(&old.permissions)).collect();
     let is_new = |name: &String| old.connections.iter().all(|connection| connection.name != *name);
     let connections: Vec<_> = new.connections.iter().filter(|connection| is_new(&connection.name)).collect();
+    let http: Vec<_> = new.http.iter().filter(|rule| !rule.is_reached_by(&old.http)).collect();
+    old.http.extend(http.into_iter().cloned());
     old.permissions.extend(permissions.into_iter().cloned());
     old.connections.extend(connections.into_iter().cloned());
     old

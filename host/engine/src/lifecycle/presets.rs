@@ -148,6 +148,7 @@ pub(crate) async fn revision(host: &HostContext, preset: &PresetModule) -> Resul
         config: preset.config.clone(),
         connections: wanted.connections,
         permissions: wanted.permissions,
+        http: wanted.http,
         policies: wanted.attachments,
         ..RevisionSpec::of(Source::Builtin(builtin.clone()))
     })

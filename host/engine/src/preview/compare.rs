@@ -37,6 +37,7 @@ impl Comparison {
 
     fn mask(&self) -> Mask {
         let mut mask = Mask::default();
+        mask.extend(&self.snapshot.exchanges.mask.lock());
         for states in [&self.snapshot.seen, &self.active.written, &self.candidate.written] {
             for object in states.lock().values().flatten() {
                 mask.learn(&object.to_json());
@@ -48,8 +49,13 @@ impl Comparison {
     pub fn of_writes(&self, key: &str, failure: Option<String>) -> Finding {
         let written = [&self.active, &self.candidate].map(|run| run.written.lock().clone());
         let mask = std::cell::LazyCell::new(|| self.mask());
+        let is_cut_short = self.candidate.requests.withheld.lock().is_some();
         let mut differences = Vec::new();
         for id @ (collection, object_key) in written.iter().flat_map(|states| states.keys()).collect::<BTreeSet<_>>() {
+            // The candidate might have gone on to write it.
+            if is_cut_short && !written[1].contains_key(id) {
+                continue;
+            }
             let [active, candidate] = written.each_ref().map(|states| {
                 comparable(
                     states.get(id).cloned().unwrap_or_else(|| self.snapshot.seen.lock().get(id).cloned().flatten()),
@@ -74,7 +80,7 @@ impl Comparison {
                 fields,
             });
         }
-        differences.extend(self.new_probes(key));
+        differences.extend(self.of_requests(key));
         Finding { covered: true, differences, failure: failure.map(|message| mask.text(&message)) }
     }
 
@@ -107,20 +113,12 @@ impl Comparison {
                 });
             }
         }
-        finding.differences.extend(self.new_probes(key));
+        finding.differences.extend(self.of_requests(key));
         finding
     }
 
-    /// A probe is sent even in a preview, so one that only the candidate makes is an effect of its own.
-    fn new_probes(&self, key: &str) -> Vec<Difference> {
-        let listed = |probe: &String| Difference {
-            key: key.into(),
-            action: DifferenceKind::Change,
-            object: format!("the probe of {probe}"),
-            diff: format!("+GET {probe}\n"),
-            fields: Vec::new(),
-        };
-        self.candidate.probed.lock().difference(&self.active.probed.lock()).map(listed).collect()
+    fn of_requests(&self, key: &str) -> Vec<Difference> {
+        super::requests::differences(key, &self.active, &self.candidate, &|| self.mask())
     }
 }
 
@@ -133,7 +131,7 @@ fn comparable(object: Option<Arc<Object>>) -> Value {
     object
 }
 
-fn diff(mask: &Mask, active: Value, candidate: Value) -> String {
+pub(super) fn diff(mask: &Mask, active: Value, candidate: Value) -> String {
     let lines = crate::util::diff::yaml_diff(&mask.value(active), &mask.value(candidate));
     let cut = |text: &str, longest: usize, mark: &str| {
         if text.len() > longest { format!("{}{mark}", &text[..text.floor_char_boundary(longest)]) } else { text.into() }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod findings;
+mod requests;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use wasmfleet_clusters::{Kind, yaml};
 
 use super::{Filter, Point};
-use crate::api::{Attachment, Connection, Rule};
+use crate::api::{Attachment, Connection, HttpRule, Rule};
 use crate::telemetry::{Metric, MetricsAlias};
 use crate::util::text::is_plain;
 
@@ -27,6 +27,7 @@ pub struct Description {
     /// The permissions that the module asks for. Only the Module's spec grants them.
     pub permissions: Vec<Rule>,
     pub connections: Vec<Connection>,
+    pub http: Vec<HttpRule>,
     #[serde(deserialize_with = "objects_or_yaml")]
     pub crds: Vec<Value>,
     pub metrics: Vec<Metric>,
@@ -152,6 +153,7 @@ impl Description {
             }
         }
         crate::grant::validate(&description.permissions, &description.connections)?;
+        crate::grant::http::validate(&description.http)?;
         for (index, crd) in description.crds.iter().enumerate() {
             let named = crd["kind"] == "CustomResourceDefinition" && crd["metadata"]["name"].is_string();
             ensure!(named, "crds[{index}] is not a CustomResourceDefinition with a name");

@@ -10,3 +10,4 @@ pub mod mask;
 pub mod random;
 pub mod rate;
 pub mod text;
+pub mod url;

@@ -207,7 +207,8 @@ fn manifest(name: &str, maps: [(&str, &BTreeMap<String, String>); 2], spec: &Spe
 }
 
 /// Adds what the component wants and lacks. What it no longer wants is only named, since the user may have granted it
-/// on purpose. A connection or an attachment that is there already stays as it is, since the user may have narrowed it.
+/// on purpose. A connection, an http rule or an attachment that is there already stays as it is, since the user may have
+/// narrowed it or given it credentials.
 fn grant(revision: &mut RevisionSpec, wanted: &Description) {
     for rule in revision.permissions.iter().filter(|rule| !rule.is_covered_by(&wanted.permissions)) {
         eprintln!("note: the Module keeps a permission that is not asked for: {}", printable(&rule.to_string()));
@@ -218,6 +219,7 @@ fn grant(revision: &mut RevisionSpec, wanted: &Description) {
         .extend(wanted.permissions.iter().filter(|rule| !rule.is_covered_by(&before.permissions)).cloned());
     let is_new = |wanted: &&Connection| before.connections.iter().all(|granted| granted.name != wanted.name);
     revision.connections.extend(wanted.connections.iter().filter(is_new).cloned());
+    revision.http.extend(wanted.http.iter().filter(|rule| !rule.is_reached_by(&before.http)).cloned());
     revision
         .policies
         .extend(wanted.attachments.iter().filter(|new| before.policies.iter().all(|old| !old.is_same(new))).cloned());

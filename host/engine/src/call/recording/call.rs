@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use wasmfleet_sandbox::HttpRequest;
 use wasmfleet_sandbox::abi::{self, Change, Cluster, Error, Mode, Query};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +40,9 @@ pub enum Ask {
     /// One operation of a `submit`.
     Write {
         operation: abi::Operation,
+    },
+    Http {
+        request: HttpRequest,
     },
     Attached {
         point: String,
@@ -110,6 +114,7 @@ impl fmt::Display for Ask {
             }
             Self::Probe { cluster, path } => write!(f, "probe {path}{}", place(cluster)),
             Self::Write { operation } => f.write_str(&write_label(operation)),
+            Self::Http { request } => request.fmt(f),
             Self::Attached { point } => write!(f, "look for policies at {point}"),
             Self::Consult { point, .. } => write!(f, "consult {point}"),
             Self::Event { warning, reason, message, .. } => {

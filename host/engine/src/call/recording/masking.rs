@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use wasmfleet_sandbox::{HttpBody, HttpResponse, abi};
 
-use super::{Ask, Recording};
+use super::{Ask, Call, Recording};
 use crate::util::mask::Mask;
 
 /// The names of the WIT's variants that carry no data. They are never masked, even if a Secret has such a value.
@@ -38,6 +39,7 @@ impl Recording {
         masking.part(&mut self.request, false)?;
         masking.part(&mut self.result, false)?;
         for call in &mut self.calls {
+            masking.binary_bodies(call)?;
             let writes_secret = matches!(&call.ask, Ask::Write { operation } if operation.kind.kind == "Secret");
             masking.part(&mut call.ask, writes_secret)?;
             masking.value(&mut call.answer, false);
@@ -48,6 +50,20 @@ impl Recording {
 }
 
 impl Masking<'_> {
+    /// Nothing can be recognised in a body that is not text, so all of it is left out.
+    fn binary_bodies(&mut self, Call { ask, answer }: &mut Call) -> Option<()> {
+        let Ask::Http { request } = ask else { return Some(()) };
+        let mut response: Result<HttpResponse, abi::Error> = serde_json::from_value(answer.take()).ok()?;
+        for body in response.iter_mut().map(|response| &mut response.body).chain([&mut request.body]) {
+            if body.text().is_none() {
+                *body = HttpBody("masked".into());
+                self.has_masked = true;
+            }
+        }
+        *answer = serde_json::to_value(response).ok()?;
+        Some(())
+    }
+
     fn part<T: Serialize + DeserializeOwned>(&mut self, part: &mut T, is_of_secret: bool) -> Option<()> {
         let mut value = serde_json::to_value(&*part).ok()?;
         self.value(&mut value, is_of_secret);

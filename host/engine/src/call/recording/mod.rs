@@ -1,6 +1,6 @@
 //! One reconcile with all that reached it, so that it can be run again offline.
 //!
-//! Users keep these files. The names of the WIT's types are part of the format, and a change to it is a new version.
+//! Users keep these files. The names of the WIT's types are part of the format, and changing one is a new version.
 
 mod call;
 mod masking;

@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
-use wasmfleet_sandbox::{Guest, Host, abi, async_trait};
+use wasmfleet_sandbox::{Guest, Host, HttpRequest, HttpResponse, Withheld, abi, async_trait};
 
 use super::model::Model;
 use super::{Ask, Call, CallResult, Readings, Recording, Request, error_text};
@@ -134,6 +135,14 @@ impl State {
         serde_json::from_value(self.unused.remove(position?)?.1.answer).ok()
     }
 
+    /// The answer to a request for the same address, for one whose headers or body differ from the recorded ones.
+    fn recorded_at_address<T: DeserializeOwned>(&mut self, request: &HttpRequest) -> Option<T> {
+        let address = |request: &HttpRequest| (request.method.clone(), request.url.split('?').next().map(str::to_owned));
+        let is_same = |call: &Call| matches!(&call.ask, Ask::Http { request: other } if address(other) == address(request));
+        let position = self.unused.iter().position(|(_, call)| is_same(call))?;
+        serde_json::from_value(self.unused.remove(position)?.1.answer).ok()
+    }
+
     fn step(&mut self, text: String) {
         if self.steps.len() < MAX_STEPS {
             self.steps.push(text);
@@ -150,6 +159,10 @@ impl State {
     fn is_outdated(&self, query: &abi::Query) -> bool {
         self.divergence.is_some() && self.model.has_written(query)
     }
+}
+
+fn no_answer() -> abi::Error {
+    abi::Error::Other("the recording has no answer to it".into())
 }
 
 struct Player {
@@ -180,7 +193,7 @@ impl Player {
     /// For calls whose answer nothing but the recording can give.
     fn play<T: DeserializeOwned>(&self, ask: Ask) -> Result<T, abi::Error> {
         let mut state = self.state.lock();
-        let answer = state.recorded(&ask).unwrap_or(Err(abi::Error::Other("the recording has no answer to it".into())));
+        let answer = state.recorded(&ask).unwrap_or_else(|| Err(no_answer()));
         state.done(&ask, "", answer)
     }
 
@@ -241,6 +254,19 @@ impl Host for Player {
 
     async fn submit(&self, operations: Vec<abi::Operation>) -> Vec<Result<abi::Written, abi::Error>> {
         operations.into_iter().map(|operation| self.write(operation)).collect()
+    }
+
+    async fn send(
+        &self,
+        request: HttpRequest,
+        _: Option<Duration>,
+    ) -> Result<Result<HttpResponse, abi::Error>, Withheld> {
+        let mut state = self.state.lock();
+        let ask = Ask::Http { request: request.clone() };
+        let answer = state.recorded(&ask).or_else(|| state.recorded_at_address(&request));
+        let answer: Result<HttpResponse, _> = answer.unwrap_or_else(|| Err(no_answer()));
+        let remark = answer.as_ref().map(|response| format!(": HTTP {}", response.status)).unwrap_or_default();
+        Ok(state.done(&ask, &remark, answer))
     }
 
     fn attached(&self, point: &str) -> Result<Vec<abi::Policy>, abi::Error> {

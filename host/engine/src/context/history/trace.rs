@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 use wasmfleet_clusters::{Cause, Change, Error, Object, Paths, Watched};
+use wasmfleet_sandbox::{HttpRequest, HttpResponse};
 
 use crate::api::{CallReport, Step, StepKind};
 use crate::queue::{Priority, Trigger};
@@ -132,6 +133,14 @@ impl Notes {
     /// As [`Self::saw`], for the body of a write, which need not name its kind.
     pub fn saw_body(&self, kind: &str, body: &str) {
         self.0.lock().mask.learn_body(kind, body);
+    }
+
+    pub fn saw_request(&self, request: &HttpRequest) {
+        self.0.lock().mask.learn_request(request);
+    }
+
+    pub fn saw_response(&self, response: &HttpResponse) {
+        self.0.lock().mask.learn_response(response);
     }
 
     pub fn wrote(&self, label: String, changed: Result<bool, &Error>, change: Option<Change>) {

@@ -1,5 +1,7 @@
 //! Keeps the values of Secrets out of previews, explanations and recordings, wherever they have been copied to.
 
+mod http;
+
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Bound;
