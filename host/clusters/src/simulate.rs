@@ -201,9 +201,16 @@ mod tests {
     }
 
     #[test]
+    fn the_resource_version_0_is_no_precondition_of_an_update() {
+        let mut changed = thing();
+        changed["metadata"]["resourceVersion"] = json!("0");
+        changed["spec"] = json!({"n": 2});
+        assert_eq!(after(Mutation::Replace(changed.to_string()), None, &thing()).unwrap()["spec"], changed["spec"]);
+    }
+
+    #[test]
     fn a_deleted_object_goes_with_its_last_finalizer() {
-        let deletion =
-            Mutation::Delete(Deletion { propagation: "Background", uid: None, resource_version: None, at_once: false });
+        let deletion = Mutation::Delete(Deletion::default());
         let held = after(deletion, None, &thing()).unwrap();
         assert_eq!(held["metadata"]["deletionTimestamp"], "now");
         assert_eq!(

@@ -66,7 +66,8 @@ impl Objects {
     pub async fn delete(&self, metadata: &Value) -> Result<()> {
         let [name, uid, resource_version] =
             ["name", "uid", "resourceVersion"].map(|field| metadata[field].as_str().map(String::from));
-        let deletion = Mutation::Delete(Deletion { propagation: "Background", uid, resource_version, at_once: true });
+        let deletion =
+            Mutation::Delete(Deletion { uid, resource_version, grace_period_seconds: Some(0), ..Deletion::default() });
         self.send(self.write(name.as_deref(), deletion))
             .await
             .map(drop)

@@ -29,12 +29,18 @@ pub enum Mutation {
 
 #[derive(Clone, Debug)]
 pub struct Deletion {
-    /// `Background`, `Foreground` or `Orphan`.
-    pub propagation: &'static str,
+    /// `Background`, `Foreground` or `Orphan`. None leaves it to the kind and to the object's finalizers.
+    pub propagation: Option<&'static str>,
     pub uid: Option<String>,
     pub resource_version: Option<String>,
-    /// With no grace period.
-    pub at_once: bool,
+    /// None is the object's own.
+    pub grace_period_seconds: Option<i64>,
+}
+
+impl Default for Deletion {
+    fn default() -> Self {
+        Self { propagation: Some("Background"), uid: None, resource_version: None, grace_period_seconds: None }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -114,7 +120,7 @@ impl Write {
             Mutation::MergePatch(patch) => (Method::PATCH, "application/merge-patch+json", valid(patch)?),
             Mutation::StrategicPatch(patch) => (Method::PATCH, "application/strategic-merge-patch+json", valid(patch)?),
             Mutation::JsonPatch(patch) => (Method::PATCH, "application/json-patch+json", valid(patch)?),
-            Mutation::Delete(Deletion { propagation, uid, resource_version, at_once }) => {
+            Mutation::Delete(Deletion { propagation, uid, resource_version, grace_period_seconds }) => {
                 let mut options = json!({
                     "apiVersion": "v1",
                     "kind": "DeleteOptions",
@@ -123,8 +129,8 @@ impl Write {
                     // When a deletion has a body, the server ignores the query.
                     "dryRun": self.dry_run.then_some(["All"]),
                 });
-                if *at_once {
-                    options["gracePeriodSeconds"] = json!(0);
+                if let Some(seconds) = grace_period_seconds {
+                    options["gracePeriodSeconds"] = json!(seconds);
                 }
                 (Method::DELETE, "application/json", options.to_string())
             }

@@ -1,5 +1,6 @@
 mod checks;
 mod conformance;
+mod controller_runtime;
 mod debugging;
 mod files;
 mod templates;

@@ -1,5 +1,6 @@
 //! A guest's source folder, and building it with its language's own toolchain.
 
+mod controller_gen;
 mod go;
 mod rust;
 pub mod template;
@@ -87,7 +88,10 @@ impl Project {
         let wasm = match self.language {
             Language::Rust => Some(rust::build(&self.dir, target).await?),
             _ if target.is_some() => bail!("--target is for Rust"),
-            Language::Go => Some(go::build(&self.dir).await?),
+            Language::Go => {
+                controller_gen::run(&self.dir).await?;
+                Some(go::build(&self.dir).await?)
+            }
             // These two SDKs carry their own steps, with the versions of the tools that they are made for.
             Language::Python => PYTHON.run_script(&self.dir, "sdk/build.py").await.map(|()| None)?,
             Language::Js => NODE.run_script(&self.dir, "sdk/build.js").await.map(|()| None)?,

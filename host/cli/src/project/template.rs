@@ -12,13 +12,21 @@ const PLACEHOLDER: &str = "my-guest";
 /// The paths and contents of a project of this name.
 pub fn files(language: Language, is_policy: bool, name: &str) -> Vec<(PathBuf, Vec<u8>)> {
     let language = language.to_possible_value().unwrap_or_default();
-    let template = format!("{}-{}", language.get_name(), if is_policy { "policy" } else { "controller" });
+    files_of(&format!("{}-{}", language.get_name(), if is_policy { "policy" } else { "controller" }), name)
+}
+
+/// The same for a Go controller that is written with controller-runtime.
+pub fn controller_runtime_files(name: &str) -> Vec<(PathBuf, Vec<u8>)> {
+    files_of("go-controller-runtime", name)
+}
+
+fn files_of(template: &str, name: &str) -> Vec<(PathBuf, Vec<u8>)> {
     let file = |(path, bytes): &(&str, &[u8])| {
-        let path = Path::new(path).strip_prefix(&template).ok()?;
+        let path = Path::new(path).strip_prefix(template).ok()?;
         let text = if path.starts_with("sdk") { None } else { str::from_utf8(bytes).ok() };
         let text = text.map(|text| match path.to_str() {
             // In this repository it is a member of the workspace, and so has a name of its own.
-            Some("Cargo.toml") => text.replace(&template, name).replace("../../sdks/rust", "sdk") + "\n[workspace]\n",
+            Some("Cargo.toml") => text.replace(template, name).replace("../../sdks/rust", "sdk") + "\n[workspace]\n",
             _ => text.replace(PLACEHOLDER, name),
         });
         Some((path.to_owned(), text.map_or(bytes.to_vec(), String::into_bytes)))

@@ -74,8 +74,7 @@ async fn admit(run: &mut Run<'_>, review: &Review) -> Result<Given> {
     anyhow::ensure!(review.object["metadata"].is_object(), "it needs an apiVersion, a kind and metadata");
     let (objects, mut write) = run.world.prepare(&run.world.user.clone(), &review.object).await?;
     if review.delete {
-        write.mutation =
-            Mutation::Delete(Deletion { propagation: "Background", uid: None, resource_version: None, at_once: false });
+        write.mutation = Mutation::Delete(Deletion::default());
     }
     run.reports.extend(run.session.reports());
     let answer = objects.send(Write { dry_run: true, ..write }).await;

@@ -49,10 +49,10 @@ pub(crate) fn mutation(change: abi::Change) -> (Mutation, &'static [&'static str
             };
             (
                 Mutation::Delete(Deletion {
-                    propagation,
+                    propagation: Some(propagation),
                     uid: deletion.uid,
                     resource_version: deletion.resource_version,
-                    at_once: false,
+                    grace_period_seconds: None,
                 }),
                 &["delete"],
             )

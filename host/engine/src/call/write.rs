@@ -31,6 +31,8 @@ pub(crate) struct OperationOptions {
     dry_run: bool,
     quiet: bool,
     strict: bool,
+    grace_period_seconds: Option<i64>,
+    default_propagation: bool,
 }
 
 /// Each write is a task of its own, so that stopping the guest does not cut one off halfway.
@@ -143,13 +145,22 @@ async fn write(
 ) -> Result<(abi::Written, Option<Change>)> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
-    let OperationOptions { dry_run, quiet, strict } = options(given.as_deref())?;
+    let OperationOptions { dry_run, quiet, strict, grace_period_seconds, default_propagation } =
+        options(given.as_deref())?;
     let fields = Paths::projection(&fields)?;
     let (cluster, place) = context.cluster(&cluster).await?;
     let resource = cluster.resolve(&convert::kind(&kind), Some(&context.reads)).await?;
     resource.check_address(namespace.as_deref(), name.as_deref(), false)?;
 
-    let (mutation, verbs) = convert::mutation(change);
+    let (mut mutation, verbs) = convert::mutation(change);
+    if let Mutation::Delete(deletion) = &mut mutation {
+        deletion.grace_period_seconds = grace_period_seconds;
+        if default_propagation {
+            deletion.propagation = None;
+        }
+    } else if grace_period_seconds.is_some() || default_propagation {
+        return Err(Error::Invalid("only a deletion takes gracePeriodSeconds or defaultPropagation".into()));
+    }
     if quiet && !matches!(mutation, Mutation::Create(_) | Mutation::Replace(_)) {
         let cause = "only a create or a replace can be quiet: any other result may hold someone else's change";
         return Err(Error::Invalid(cause.into()));
