@@ -6,6 +6,7 @@ import (
 
 	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
+	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // Kind is a Kubernetes type.
@@ -25,6 +26,7 @@ type API[T any] struct {
 // NewAPI is for a kind on the host's own cluster, in no one namespace. Its reads are tracked: they come from the
 // cache, and the key runs again when the answer would change.
 func NewAPI[T any](apiVersion, kind string) API[T] {
+	warm.Note[T]()
 	return API[T]{query: host.Query{Kind: host.Kind{APIVersion: apiVersion, Kind: kind}}}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
+	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // Export makes the program a guest. Call it in an init function: main never runs.
@@ -13,6 +14,7 @@ import (
 // A guest with no settings passes struct{}{}. An error from build refuses the config too. build runs before every
 // reconcile and review, and must depend on the config alone.
 func Export[C any](defaults C, build func(config C) (Module, error)) {
+	warm.Note[C]()
 	host.Exported = guest(func(text string) (Module, error) {
 		config := defaults
 		if err := document.Strict(text, &config); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
+	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // Policy reviews objects of type T, in a context of type C. Each point's constant, such as [PointAdmission], tells
@@ -59,6 +60,8 @@ type AnyPolicy interface {
 func (p Policy[T, C]) name() string { return p.Name }
 
 func (p Policy[T, C]) describe() (attachments []attachment, err error) {
+	warm.Note[T]()
+	warm.Note[C]()
 	if p.Review == nil {
 		return nil, fmt.Errorf("the policy %q needs Review", p.Name)
 	}

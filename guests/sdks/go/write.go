@@ -6,6 +6,7 @@ import (
 
 	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
+	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // Create creates the object, and returns it as it was stored. One that exists already is an [ErrConflict].
@@ -77,10 +78,14 @@ type address struct {
 	ResourceVersion string `json:"resourceVersion"`
 }
 
+type addressed struct {
+	Metadata address `json:"metadata"`
+}
+
+func init() { warm.Note[addressed]() }
+
 func addressIn(text string) (address, error) {
-	head, err := document.Decode[struct {
-		Metadata address `json:"metadata"`
-	}](text)
+	head, err := document.Decode[addressed](text)
 	return head.Metadata, err
 }
 

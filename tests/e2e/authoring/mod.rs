@@ -3,4 +3,5 @@ mod conformance;
 mod controller_runtime;
 mod debugging;
 mod files;
+mod snapshots;
 mod templates;

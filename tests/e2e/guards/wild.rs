@@ -124,6 +124,7 @@ async fn a_compile_that_needs_too_much_memory_fails_and_the_old_revision_serves_
     let active = rogue.active().await;
     rogue.edit(json!({"source": rogue.source(&code::with_functions(1, 400_000)).await})).await;
     rogue.until_module("Ready=False/CompilerFailed", "with 128 MiB of memory allowed").await;
+    rogue.until_module("Ready=False/CompilerFailed", "give the host ").await;
     rogue.expect(&[(json!({"do": "get", "name": "steps", "mode": "live"}), "ok", "steps")]).await;
     assert_eq!(rogue.active().await, active);
     assert!(rogue.host.peak_megabytes() < 256, "{} MB", rogue.host.peak_megabytes());

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::project::{Project, RustTarget};
+use crate::project::{BuildOptions, Project};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -12,11 +12,10 @@ pub struct Args {
     /// The project
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// For Rust. The default is the first of these that is installed
-    #[arg(long)]
-    target: Option<RustTarget>,
+    #[command(flatten)]
+    options: BuildOptions,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    Project::open(&args.dir)?.build(args.target).await
+    Project::open(&args.dir)?.build(args.options).await
 }

@@ -1,23 +1,34 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::toolchain::GO;
-use super::{SCRATCH, files, wrap};
+use super::{SCRATCH, files, snapshot, wrap};
 
 /// The SDK's files that join or replace those of the standard library, by their paths there.
 const STANDARD_LIBRARY: &str = "sdk/_std";
+/// The functions of the standard library that the SDK wraps for a snapshot: by file, each declaration and its new form.
+/// The SDK of release 0.1 has no such file, and takes no snapshot.
+const RENAMES: &str = "sdk/internal/snapshot/renames.json";
+/// It selects the SDK's files that need those renames.
+const SNAPSHOT_TAG: &str = "wasmfleet_snapshot";
+/// A line of go.mod, for the builds that other commands start.
+const NO_SNAPSHOT: &str = "// wasmfleet:no-snapshot";
 
-pub async fn build(dir: &Path) -> Result<Vec<u8>> {
+pub async fn build(dir: &Path, no_snapshot: bool) -> Result<Vec<u8>> {
     let dir = &std::path::absolute(dir)?;
     let module = format!("{SCRATCH}/core.wasm");
     eprintln!("Running go build, which fetches what go.mod names from the module proxy");
     let root = link_root(dir).await?;
-    let overlay = format!("-overlay={}", write_overlay(dir, &root)?.display());
+    let renamed = write_renamed(dir, &root);
+    let none = BTreeMap::new();
+    let overlay = format!("-overlay={}", write_overlay(dir, &root, renamed.as_ref().unwrap_or(&none))?.display());
+    let tags = format!("-tags={}", own_tags(dir, renamed.is_ok()).await?);
     let arguments = [
         "build",
+        &tags,
         "-buildmode=c-shared",
         // The SDK finds the author's frames in a panic by their paths.
         "-trimpath",
@@ -32,7 +43,50 @@ pub async fn build(dir: &Path) -> Result<Vec<u8>> {
     let mut command = GO.command_at(&root.join("bin/go"), dir, &arguments);
     command.env("GOROOT", &root).env("GOTOOLCHAIN", "local");
     GO.finish(command.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")])).await?;
-    wrap::reactor(std::fs::read(dir.join(module))?, &dir.join("sdk/wit"))
+    let mut module = std::fs::read(dir.join(module))?;
+    let is_declined = std::fs::read_to_string(dir.join("go.mod"))?.lines().any(|line| line.trim() == NO_SNAPSHOT);
+    if !no_snapshot && !is_declined {
+        module = tokio::task::spawn_blocking(move || {
+            renamed.and_then(|_| snapshot::take(&module)).unwrap_or_else(|cause| {
+                eprintln!("warning: there is no snapshot, so every call will initialise the guest again: {cause:#}");
+                module
+            })
+        })
+        .await?;
+    }
+    wrap::reactor(module, &dir.join("sdk/wit"))
+}
+
+/// A flag overrides the tags in GOFLAGS, so they are repeated.
+async fn own_tags(dir: &Path, has_renames: bool) -> Result<String> {
+    let flags = GO.finish(&mut GO.command(dir, &["env", "GOFLAGS"])).await?;
+    let mut tags = Vec::new();
+    tags.extend(flags.split_whitespace().rev().find_map(|flag| flag.trim_start_matches('-').strip_prefix("tags=")));
+    if has_renames {
+        tags.push(SNAPSHOT_TAG);
+    }
+    Ok(tags.join(","))
+}
+
+/// Copies files of the standard library with the SDK's renames, and returns the copy of each by its path.
+fn write_renamed(dir: &Path, root: &Path) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    ensure!(dir.join(RENAMES).is_file(), "the project's SDK is too old; `wasmfleet update` replaces it");
+    let renames: BTreeMap<String, BTreeMap<String, String>> =
+        serde_json::from_slice(&std::fs::read(dir.join(RENAMES))?).with_context(|| format!("cannot read {RENAMES}"))?;
+    let mut copies = BTreeMap::new();
+    for (file, declarations) in renames {
+        let unknown = || format!("the SDK does not know this version of Go's {file}");
+        let original = root.join("src").join(&file);
+        let mut source = std::fs::read_to_string(&original).with_context(unknown)?;
+        for (old, new) in declarations {
+            ensure!(source.contains(&format!("\n{old}")), unknown());
+            source = source.replace(&format!("\n{old}"), &format!("\n{new}"));
+        }
+        let copy = dir.join(SCRATCH).join(format!("std-{}.txt", file.replace('/', "-")));
+        std::fs::write(&copy, source).with_context(|| format!("cannot write {}", copy.display()))?;
+        copies.insert(original, copy);
+    }
+    Ok(copies)
 }
 
 /// A link to the toolchain that go.mod selects. Go overlays nothing in its module cache, which is where it keeps the
@@ -46,9 +100,9 @@ async fn link_root(dir: &Path) -> Result<PathBuf> {
     Ok(link)
 }
 
-fn write_overlay(dir: &Path, root: &Path) -> Result<PathBuf> {
+fn write_overlay(dir: &Path, root: &Path, renamed: &BTreeMap<PathBuf, PathBuf>) -> Result<PathBuf> {
     let ours = dir.join(STANDARD_LIBRARY);
-    let mut replace = BTreeMap::new();
+    let mut replace = renamed.clone();
     for file in files(&ours).into_keys() {
         replace.insert(root.join("src").join(file.strip_prefix(&ours)?), file);
     }

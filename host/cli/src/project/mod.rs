@@ -3,6 +3,7 @@
 mod controller_gen;
 mod go;
 mod rust;
+mod snapshot;
 pub mod template;
 mod toolchain;
 mod wrap;
@@ -14,7 +15,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 
-pub use self::rust::RustTarget;
+use self::rust::RustTarget;
 use self::toolchain::{NODE, PYTHON};
 
 pub const OUTPUT: &str = "module.wasm";
@@ -44,6 +45,16 @@ impl Language {
     fn of(dir: &Path) -> Option<Self> {
         Self::value_variants().iter().copied().find(|language| dir.join(language.marker()).is_file())
     }
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct BuildOptions {
+    /// For Rust. The default is the first of these that is installed
+    #[arg(long)]
+    target: Option<RustTarget>,
+    /// For Go. Initialise the guest in every call, instead of once in the build
+    #[arg(long)]
+    no_snapshot: bool,
 }
 
 pub struct Project {
@@ -76,21 +87,22 @@ impl Project {
         };
         let edited = files(dir).into_iter().filter(|(path, _)| is_source(path)).map(|(_, edited)| edited).max();
         if built.is_none() || (Language::of(dir).is_some() && edited > built) {
-            Self::open(dir)?.build(None).await?;
+            Self::open(dir)?.build(BuildOptions::default()).await?;
         }
         Ok(output)
     }
 
     /// A build that fails leaves the last component as it was.
-    pub async fn build(&self, target: Option<RustTarget>) -> Result<()> {
+    pub async fn build(&self, BuildOptions { target, no_snapshot }: BuildOptions) -> Result<()> {
         let began = Instant::now();
         let output = self.dir.join(OUTPUT);
         let wasm = match self.language {
+            _ if no_snapshot && self.language != Language::Go => bail!("--no-snapshot is for Go"),
             Language::Rust => Some(rust::build(&self.dir, target).await?),
             _ if target.is_some() => bail!("--target is for Rust"),
             Language::Go => {
                 controller_gen::run(&self.dir).await?;
-                Some(go::build(&self.dir).await?)
+                Some(go::build(&self.dir, no_snapshot).await?)
             }
             // These two SDKs carry their own steps, with the versions of the tools that they are made for.
             Language::Python => PYTHON.run_script(&self.dir, "sdk/build.py").await.map(|()| None)?,

@@ -29,6 +29,33 @@ var hasHeap bool
 
 func init() { hasHeap = true }
 
+// The WASI adapter asks for its stack and its state, of a page each, when it is first called.
+const adapterBytes = 2 * 64 << 10
+
+// reserved is what a snapshot has set aside for the adapter, so that no call has to grow the memory for it.
+var reserved []byte
+
+// ReserveForAdapter is called before a snapshot, which is taken without the adapter.
+func ReserveForAdapter() { reserved = unsafe.Slice((*byte)(sbrk(adapterBytes)), adapterBytes) }
+
+// StartAdapter is the first thing that an instance of a snapshot does. It leaves the adapter as the runtime's start
+// would, with memory outside the heap and a reading of the clock to repeat.
+func StartAdapter() {
+	hasHeap = false
+	nanotime()
+	hasHeap = true
+}
+
+func allocateForAdapter(size uintptr) unsafe.Pointer {
+	if size > uintptr(len(reserved)) {
+		return sbrk(size)
+	}
+	// Taking from the end keeps the slice from pointing past its block.
+	block := reserved[uintptr(len(reserved))-size:]
+	reserved = reserved[:len(reserved)-len(block)]
+	return unsafe.Pointer(unsafe.SliceData(block))
+}
+
 // A guest traps if it calls the host from here, and the collector does: it reads both clocks and may sleep. It neither
 // starts nor asks for help while the goroutine is pinned. Growing the heap still reads the monotonic clock, so the
 // WASI adapter is told to repeat its last answer.
@@ -38,7 +65,7 @@ func init() { hasHeap = true }
 func realloc(old unsafe.Pointer, oldSize, _, size uintptr) unsafe.Pointer {
 	if !hasHeap {
 		// The adapter asks for its stack and its state while the runtime is starting.
-		return sbrk(size)
+		return allocateForAdapter(size)
 	}
 	procPin()
 	pauseClock(true)
@@ -55,6 +82,9 @@ func pauseClock(paused bool)
 
 //go:linkname sbrk runtime.sbrk
 func sbrk(size uintptr) unsafe.Pointer
+
+//go:linkname nanotime runtime.nanotime
+func nanotime() int64
 
 //go:linkname procPin runtime.procPin
 func procPin() int

@@ -7,7 +7,7 @@ use futures::TryFutureExt;
 
 use super::{Args, deploy};
 use crate::output::printable;
-use crate::project::{self, OUTPUT, Project};
+use crate::project::{self, BuildOptions, OUTPUT, Project};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -26,7 +26,7 @@ pub async fn run(args: &Args) -> Result<()> {
         // The files' times are read before the build, so that a save during it is not missed. For the same reason the
         // build runs even if the output looks up to date.
         let seen = look();
-        if let Err(error) = project.build(None).and_then(|()| deploy(args)).await {
+        if let Err(error) = project.build(BuildOptions::default()).and_then(|()| deploy(args)).await {
             eprintln!("error: {}", printable(&format!("{error:#}")));
         }
         eprintln!("Watching for changes. Ctrl-C stops, and leaves the Module as it is.");

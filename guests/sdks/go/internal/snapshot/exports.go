@@ -1,0 +1,158 @@
+//go:build wasip1 && wasmfleet_snapshot
+
+package snapshot
+
+import (
+	"fmt"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"wasmfleet.dev/sdk/internal/abi"
+	"wasmfleet.dev/sdk/internal/host"
+	"wasmfleet.dev/sdk/internal/warm"
+)
+
+const (
+	// The build reads lines from this file descriptor.
+	toBuild = 3
+	// With this much free heap and stack, a usual call has to grow neither.
+	spareHeap  = 2 << 20
+	spareStack = 48 << 10
+)
+
+var (
+	renewals []renewal
+	kept     times
+)
+
+func init() {
+	if isBuilding() {
+		warm.Found = reportType
+	}
+}
+
+func report(format string, values ...any) {
+	_, _ = syscall.Write(toBuild, fmt.Appendf(nil, format+"\n", values...))
+}
+
+// An interface's second word is its value, which for a reflect.Type is the address of the type's descriptor.
+func descriptor(t *reflect.Type) *uintptr { return &(*[2]uintptr)(unsafe.Pointer(t))[1] }
+
+// A type that reflect has made has no address that another instance would know.
+func reportType(t reflect.Type) {
+	if start, _ := data(); *descriptor(&t) < start {
+		report("type %d", *descriptor(&t))
+	}
+}
+
+// scout runs in an instance that is then discarded.
+//
+//lint:ignore U1000 The build calls it.
+//go:wasmexport wasmfleet-scout
+func scout() {
+	if host.Exported != nil {
+		_, _ = host.Exported.Describe("{}")
+	}
+}
+
+//lint:ignore U1000 The build calls it.
+//go:wasmexport wasmfleet-warm
+func warmType(address uint32) {
+	t := reflect.TypeFor[int]()
+	*descriptor(&t) = uintptr(address)
+	for _, codec := range warm.Codecs {
+		codec(t)
+	}
+}
+
+// prepare is the last call before the snapshot.
+//
+//lint:ignore U1000 The build calls it.
+//go:wasmexport wasmfleet-prepare
+func prepare() {
+	warm.Found = nil
+	abi.ReserveForAdapter()
+	// The goroutines that initialisation has started run during a collection, so their uses are recorded too.
+	runtime.GC()
+	var main program
+	if build, ok := debug.ReadBuildInfo(); ok {
+		main = program(build.Main.Path)
+	}
+	var err error
+	if renewals, err = main.plan(recordedUses()); err != nil {
+		report("obstacle %v", err)
+		return
+	}
+	runtime.KeepAlive(make([]byte, spareHeap))
+	// A call then starts as far from the next collection as it can, with nothing left to sweep.
+	runtime.GC()
+	kept = findTimes(memory(), time.Now())
+	growStack(0)
+}
+
+// resume takes the place of _initialize in the snapshot.
+//
+//lint:ignore U1000 The host calls it.
+//go:wasmexport wasmfleet-resume
+func resume() {
+	abi.StartAdapter()
+	resumeRuntime()
+	for _, generator := range renewals {
+		generator.reseed(seedFor(generator.label))
+	}
+	if len(kept.places) > 0 {
+		kept.set(memory(), time.Now())
+	}
+}
+
+func recordedUses() []use {
+	var uses []use
+	for _, recorded := range endBuild() {
+		used := use{kind: recorded.Kind, reseed: recorded.Reseed, hasDrawn: recorded.HasDrawn}
+		frames := runtime.CallersFrames(recorded.Stack)
+		for more := true; more; {
+			var frame runtime.Frame
+			frame, more = frames.Next()
+			used.stack = append(used.stack, frame)
+		}
+		uses = append(uses, used)
+	}
+	return uses
+}
+
+func memory() []uint64 {
+	start, end := data()
+	start &^= 7
+	return unsafe.Slice((*uint64)(unsafe.Add(nil, start)), (end-start)/8)
+}
+
+//go:noinline
+func growStack(at int) byte {
+	var frame [spareStack]byte
+	frame[at] = 1
+	return frame[len(frame)-1-at]
+}
+
+//go:linkname isBuilding runtime.WasmfleetIsBuilding
+func isBuilding() bool
+
+//go:linkname seedFor runtime.WasmfleetSeed
+func seedFor(label uint64) [32]byte
+
+//go:linkname endBuild runtime.wasmfleetEndBuild
+func endBuild() []struct {
+	Kind     string
+	Stack    []uintptr
+	Reseed   func([32]byte)
+	HasDrawn func() bool
+}
+
+//go:linkname resumeRuntime runtime.wasmfleetResume
+func resumeRuntime()
+
+//go:linkname data runtime.wasmfleetData
+func data() (start, end uintptr)
