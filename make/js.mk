@@ -3,7 +3,7 @@ JS_LINTERS := make/js-linters
 JS_TOOLS := $(TOOLS)/js-linters
 JS_SDK := guests/sdks/js
 JS_TEMPLATES := guests/examples/js-controller guests/examples/js-policy
-JS_GUESTS := $(JS_TEMPLATES) tests/conformance/js tests/bench/guests/edit-js
+JS_GUESTS := $(JS_TEMPLATES) tests/conformance/js tests/bench/guests/edit-js tests/snapshot/javascript
 
 # The machine's own Node.js comes first, if it has one.
 export PATH := $(PATH):$(TOOLS)/node/bin

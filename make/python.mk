@@ -1,6 +1,6 @@
 PYTHON_SDK := guests/sdks/python
 PYTHON_TEMPLATES := guests/examples/python-controller guests/examples/python-policy
-PYTHON_GUESTS := $(PYTHON_TEMPLATES) tests/conformance/python tests/bench/guests/edit-python
+PYTHON_GUESTS := $(PYTHON_TEMPLATES) tests/conformance/python tests/bench/guests/edit-python tests/snapshot/python
 
 .PHONY: lint-python unit-python
 

@@ -76,6 +76,20 @@ Reach loopback, link-local or known metadata addresses:
   - loopback_is_refused_in_every_spelling_until_the_host_allows_it
   - loopback_and_link_local_are_refused_in_every_spelling
   - metadata_services_that_are_not_link_local_are_refused_and_their_neighbours_are_not
+Send a request that no rule allows:
+  - nothing_is_sent_until_the_rule_that_the_refusal_names_is_added
+  - a_policy_calls_under_its_own_rules_and_not_under_those_of_who_asks
+Leave a rule through a redirect, a user in the URL, a path's spelling or a header:
+  - no_spelling_of_a_url_and_no_header_leads_outside_a_rule
+Reach the host's own machine through a name that a rule allows:
+  - a_granted_name_that_resolves_to_the_hosts_own_machine_is_refused
+See a credential that the host adds to its request:
+  - the_host_adds_a_credential_that_the_guest_never_sees
+Send a request with effects from a preview or a standby:
+  - a_preview_sends_a_read_once_for_both_and_ends_at_any_other_request
+  - a_standby_sends_nothing_until_it_leads
+Hold up other modules with a slow service:
+  - a_silent_service_holds_up_no_other_module_and_the_reconciles_timeout_ends_the_wait
 Control a terminal or forge a log line:
   - a_guest_cannot_steer_a_terminal_or_forge_a_line_through_the_log_a_status_or_a_command
 Forge a series, or put control characters in metrics or Events:

@@ -10,6 +10,8 @@ spec:
     - {apiGroups: [""], resources: [events], verbs: [create]}
     - {nonResourceURLs: [/version], verbs: [get]}
     - {points: [conformance/words]}
+  http:
+    - {urls: ["https://service.test/v1/"], methods: [GET, PUT, DELETE]}
   policies:
     - {name: words, point: conformance/words}
     - name: judge

@@ -3,6 +3,7 @@
 //! They are one test binary, so that they share control planes and link once. `make e2e ONLY=name` runs a part.
 
 mod authoring;
+mod calling;
 mod commands;
 mod compat;
 mod engine;

@@ -50,7 +50,7 @@ func module(config Config) (sdk.Module, error) {
 	if !strings.HasSuffix(config.DNS, "/") {
 		return sdk.Module{}, errors.New("dns: must be a URL that ends in a slash")
 	}
-	return mgr.Module(controllerruntime.Controller{
+	module, err := mgr.Module(controllerruntime.Controller{
 		For: &webv1.Website{},
 		Reconciler: &controller.WebsiteReconciler{
 			Client:   mgr.GetClient(),
@@ -59,4 +59,6 @@ func module(config Config) (sdk.Module, error) {
 			DNS:      dns.Client{URL: config.DNS},
 		},
 	})
+	module.HTTP = []sdk.HTTPRule{{URLs: []string{config.DNS + "records/"}, Methods: []string{"PUT", "DELETE"}}}
+	return module, err
 }

@@ -7,3 +7,9 @@ metadata:
 spec:
   config:
     dns: https://dns.example.com/v1/
+  # Without this, it also gets the HTTP rule that main.go asks for. With it, the host adds a token to each request.
+  # http:
+  #   - urls: [https://dns.example.com/v1/records/]
+  #     methods: [PUT, DELETE]
+  #     headers:
+  #       - {name: Authorization, prefix: "Bearer ", secretKeyRef: {namespace: default, name: dns, key: token}}

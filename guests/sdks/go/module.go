@@ -6,9 +6,10 @@ import "wasmfleet.dev/sdk/internal/document"
 type Module struct {
 	Controllers []AnyController
 	Policies    []AnyPolicy
-	// Permissions and Connections grant nothing: `wasmfleet deploy` shows them, and copies them into the Module.
+	// Permissions, Connections and HTTP grant nothing: `wasmfleet deploy` shows them, and copies them into the Module.
 	Permissions []Permission
 	Connections []Connection
+	HTTP        []HTTPRule
 	// CRDs are CustomResourceDefinitions for the host to install, as YAML or JSON. Use go:embed.
 	CRDs []string
 	// Points are those that its controllers [Consult].
@@ -50,6 +51,13 @@ type Connection struct {
 	AllowInsecure bool `json:"allowInsecure,omitempty"`
 }
 
+// HTTPRule allows requests with net/http, which the host sends. Only the Module can add credentials to it.
+type HTTPRule struct {
+	// URLs are prefixes, such as https://dns.example.com/v1/.
+	URLs    []string `json:"urls"`
+	Methods []string `json:"methods"`
+}
+
 func (m Module) describe() (string, error) {
 	description := struct {
 		Controllers []any        `json:"controllers,omitempty"`
@@ -57,11 +65,12 @@ func (m Module) describe() (string, error) {
 		Attachments []attachment `json:"attachments,omitempty"`
 		Permissions []Permission `json:"permissions,omitempty"`
 		Connections []Connection `json:"connections,omitempty"`
+		HTTP        []HTTPRule   `json:"http,omitempty"`
 		CRDs        []string     `json:"crds,omitempty"`
 		Points      []Point      `json:"points,omitempty"`
 		Metrics     []Metric     `json:"metrics,omitempty"`
 		Overview    []Kind       `json:"overview,omitempty"`
-	}{nil, nil, nil, m.Permissions, m.Connections, m.CRDs, m.Points, m.Metrics, m.Overview}
+	}{nil, nil, nil, m.Permissions, m.Connections, m.HTTP, m.CRDs, m.Points, m.Metrics, m.Overview}
 	for _, controller := range m.Controllers {
 		described, err := controller.describe()
 		if err != nil {

@@ -3,7 +3,7 @@
 
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import process from "node:process";
@@ -45,6 +45,17 @@ function installTools() {
   return tools;
 }
 
+/** jco takes one world, so this joins the SDK's two. It returns the folder. */
+function writeWorld() {
+  const folder = join(".wasmfleet", "wit");
+  mkdirSync(join(folder, "deps"), { recursive: true });
+  copyFileSync(join(sdk, "wit", "wasmfleet.wit"), join(folder, "deps", "wasmfleet.wit"));
+  copyFileSync(join(sdk, "wit", "http", "client.wit"), join(folder, "deps", "client.wit"));
+  const parts = "include wasmfleet:guest/controller-and-policy@0.1.0; include wasmfleet:http/client@0.1.0;";
+  writeFileSync(join(folder, "world.wit"), `package wasmfleet:js;\nworld guest { ${parts} }\n`);
+  return folder;
+}
+
 /** @param {string} tools */
 function build(tools) {
   process.stderr.write("Running npm install, which fetches what package.json names, and then jco\n");
@@ -53,15 +64,7 @@ function build(tools) {
   run(process.execPath, join(sdk, "component", "bundle.js"), tools);
   // The first flag keeps jco's own stack out of an exception at the top level of the guest.
   const jco = ["--stack-trace-limit=0", join(tools, "node_modules/@bytecodealliance/jco/dist/jco.js")];
-  const world = [
-    "--wit",
-    join(sdk, "wit"),
-    "--world-name",
-    "controller-and-policy",
-    "--disable",
-    "http",
-    "fetch-event",
-  ];
+  const world = ["--wit", writeWorld(), "--disable", "fetch-event"];
   run(process.execPath, ...jco, "componentize", ".wasmfleet/bundle.js", ...world, "--out", ".wasmfleet/module.wasm");
   renameSync(".wasmfleet/module.wasm", "module.wasm");
 }

@@ -86,7 +86,8 @@ def componentize(venv: Path, *arguments: str | Path) -> None:
     # Without VIRTUAL_ENV, it would let the guest import whatever happens to be installed on this machine.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment |= {"VIRTUAL_ENV": str(venv), "RUST_BACKTRACE": "0", "RUST_LIB_BACKTRACE": "0"}
-    world: list[str | Path] = ["--quiet", "--wit-path", SDK / "wit", "--world", "controller-and-policy"]
+    world: list[str | Path] = ["--quiet", "--wit-path", SDK / "wit", "--wit-path", SDK / "wit" / "http"]
+    world += ["--world", "wasmfleet:guest/controller-and-policy@0.1.0", "--world", "wasmfleet:http/client@0.1.0"]
     command = [venv / "bin" / "componentize-py", *world, *arguments]
     done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
     if done.returncode != 0:

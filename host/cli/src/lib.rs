@@ -34,7 +34,7 @@ use tracing_subscriber::filter::LevelFilter;
 
 use crate::commands::{
     approve, build, cordon, deploy, diff, drain, explain, inspect, join, migrate, new, promote, push, recordings,
-    replay, rollback, run, status, test, up,
+    replay, rollback, run, status, test, up, update,
 };
 use crate::logging::Log;
 
@@ -92,6 +92,8 @@ enum Command {
     New(new::Args),
     /// Build a project into module.wasm
     Build(build::Args),
+    /// Replace a project's copy of the SDK with this release's
+    Update(update::Args),
     /// Run a project's cases on a real local control plane, with and without injected faults
     Test(test::Args),
     /// Install a component as a Module, or swap a Module's code, and wait until it serves
@@ -154,6 +156,7 @@ pub fn main() -> ExitCode {
         Command::Approve(args) => execute(Log::at(Level::ERROR), approve::run(args)),
         Command::New(args) => execute(Log::at(Level::ERROR), new::run(args)),
         Command::Build(args) => execute(Log::at(Level::ERROR), build::run(args)),
+        Command::Update(args) => execute(Log::at(Level::ERROR), update::run(args)),
         Command::Explain(args) => execute(Log::at(Level::ERROR), explain::run(args)),
         Command::Recordings(args) => execute(Log::at(Level::ERROR), recordings::run(args)),
         Command::Replay(args) => execute(Log::at(Level::ERROR), replay::run(args)),

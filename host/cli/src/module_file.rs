@@ -10,7 +10,7 @@ use serde_json::Value;
 use wasmfleet_engine::api::{
     self, Attachment, CrdPolicy, Limits, LogLevel, ProbationSpec, RecordingSpec, RevisionSpec, Source, Spec,
 };
-use wasmfleet_engine::{Connection, HttpRule, Description, Rule};
+use wasmfleet_engine::{Connection, Description, HttpRule, Rule};
 
 use crate::config::Config;
 use crate::document::Document;

@@ -34,7 +34,9 @@ pub mod yaml;
 pub use backoff::Backoff;
 pub use cache::{Cache, Change, Interest, Target, Watched};
 pub use cluster::{Cluster, WatchQuota};
-pub use connection::{Egress, Endpoint, KubeconfigSource, Remote, ServiceRequest, Services, check_ca, is_loopback, raise_open_file_limit};
+pub use connection::{
+    Egress, Endpoint, KubeconfigSource, Remote, ServiceRequest, Services, check_ca, is_loopback, raise_open_file_limit,
+};
 pub use discovery::Catalog;
 pub use error::{ApiError, Error, Result, with_causes};
 pub use fence::{Fence, Term};

@@ -1,15 +1,18 @@
 //! Compilation, in a child process: its memory goes back to the system, and it can be killed.
 
+use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+use crate::machine::MAX_COMPILER_MEMORY;
 use crate::output::shorten;
 use crate::{LoadError, Machine};
 
@@ -21,6 +24,12 @@ const MEMORY_VARIABLE: &str = "WASMFLEET_COMPILER_MEMORY";
 /// The compiler's threads are limited because each takes memory of its own.
 const MAX_THREADS: usize = 4;
 const EXIT_INVALID: u8 = 65;
+/// What Rust, Wasmtime and the system say when the limit refuses an allocation, or a thread's stack.
+const OUT_OF_MEMORY: [&str; 4] = ["memory allocation of", "out of memory", "Cannot allocate memory", "(os error 11)"];
+/// A generous fit of what the templates take: so much, and so many times the component's size.
+const BASE_MEMORY: u64 = 256 << 20;
+const MEMORY_PER_BYTE: u64 = 16;
+const ADVICE_STEP: u64 = 256 << 20;
 
 /// The compiler's own output. Nothing else can be made into one.
 pub(crate) struct NativeCode(Vec<u8>);
@@ -34,23 +43,45 @@ impl NativeCode {
 pub(crate) struct Compiler {
     program: PathBuf,
     slots: Semaphore,
-    memory: u64,
+    machine: Machine,
+    /// The digests of the code that this process's memory does not suffice for.
+    too_large: Mutex<HashSet<String>>,
     longest: Duration,
 }
 
 impl Compiler {
     pub fn new(program: PathBuf, machine: &Machine) -> Self {
-        let (at_once, memory) = machine.compilers();
-        Self { program, slots: Semaphore::new(at_once), memory, longest: MAX_COMPILE_TIME }
+        let slots = Semaphore::new(machine.compilers() as usize);
+        Self { program, slots, machine: machine.clone(), too_large: Mutex::default(), longest: MAX_COMPILE_TIME }
     }
 
-    pub async fn compile(&self, wasm: &[u8]) -> Result<NativeCode, LoadError> {
-        let _slot = self.slots.acquire().await;
+    /// Fails for code that has run out of memory before.
+    pub fn admit(&self, digest: &str, wasm: &[u8]) -> Result<(), LoadError> {
+        let is_too_large = self.too_large.lock().contains(digest);
+        if is_too_large { Err(shortage(self.machine.memory_for_compiler(1), wasm.len())) } else { Ok(()) }
+    }
+
+    /// Code that its share of the memory does not suffice for is tried once more, alone.
+    pub async fn compile(&self, digest: &str, wasm: &[u8]) -> Result<NativeCode, LoadError> {
+        let compilers = self.machine.compilers();
+        let [share, whole] = [compilers, 1].map(|sharing| self.machine.memory_for_compiler(sharing));
+        let mut compiled = self.run(wasm, 1, share).await;
+        if matches!(compiled, Err(LoadError::OutOfMemory(_))) && whole > share {
+            compiled = self.run(wasm, compilers, whole).await;
+        }
+        if matches!(compiled, Err(LoadError::OutOfMemory(_))) {
+            self.too_large.lock().insert(digest.into());
+        }
+        compiled
+    }
+
+    async fn run(&self, wasm: &[u8], slots: u32, memory: u64) -> Result<NativeCode, LoadError> {
+        let _slots = self.slots.acquire_many(slots).await;
         let failed = |error: std::io::Error| LoadError::Compiler(format!("{}: {error}", self.program.display()));
         let mut command = Command::new(&self.program);
         command
             .arg(COMPILE_COMMAND)
-            .env(MEMORY_VARIABLE, self.memory.to_string())
+            .env(MEMORY_VARIABLE, memory.to_string())
             .env("RAYON_NUM_THREADS", threads().to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -69,14 +100,27 @@ impl Compiler {
         let complaint = shorten(String::from_utf8_lossy(&output.stderr).trim()).to_owned();
         match output.status.code() {
             Some(0) => Ok(NativeCode(output.stdout)),
+            _ if OUT_OF_MEMORY.iter().any(|sign| complaint.contains(sign)) => Err(shortage(memory, wasm.len())),
             Some(code) if code == i32::from(EXIT_INVALID) => Err(LoadError::Invalid(complaint)),
             _ => Err(LoadError::Compiler(format!(
                 "{}, with {} MiB of memory allowed: {complaint}",
                 output.status,
-                self.memory >> 20
+                memory >> 20
             ))),
         }
     }
+}
+
+/// A compile that was cut short does not tell what it would have taken, so the advice is an estimate.
+fn shortage(allowed: u64, component_bytes: usize) -> LoadError {
+    let estimate = (BASE_MEMORY + MEMORY_PER_BYTE * component_bytes as u64).max(2 * allowed);
+    let host = (2 * estimate.min(MAX_COMPILER_MEMORY)).next_multiple_of(ADVICE_STEP) >> 20;
+    let advice = if allowed < MAX_COMPILER_MEMORY {
+        format!("give the host {host}Mi, as its memory limit or with --memory. It is not tried again until then")
+    } else {
+        "no compiler gets more, so make the code smaller".into()
+    };
+    LoadError::OutOfMemory(format!("with {} MiB of memory allowed; {advice}", allowed >> 20))
 }
 
 /// The child's side: reads a component from stdin and writes its native code to stdout.
@@ -118,13 +162,29 @@ mod tests {
     use super::*;
 
     #[tokio::test]
+    async fn a_compile_that_lacks_memory_is_tried_alone_and_then_no_more() {
+        let dir = tempfile::tempdir().unwrap();
+        let program = dir.path().join("hungry");
+        let script =
+            "echo $WASMFLEET_COMPILER_MEMORY >> \"$0.log\"; echo memory allocation of 8 bytes failed >&2; exit 134";
+        std::fs::write(&program, format!("#!/bin/sh\n{script}\n")).unwrap();
+        std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
+        let compiler = Compiler::new(program, &Machine { memory: Some(4 << 30), ..Machine::default() });
+        let refusal = compiler.compile("large", b"any").await.err().unwrap().to_string();
+        assert!(refusal.contains("with 2048 MiB of memory allowed; give the host 8192Mi"), "{refusal}");
+        assert_eq!(std::fs::read_to_string(dir.path().join("hungry.log")).unwrap(), "1073741824\n2147483648\n");
+        assert_eq!(compiler.admit("large", b"any").unwrap_err().to_string(), refusal);
+        compiler.admit("other", b"any").unwrap();
+    }
+
+    #[tokio::test]
     async fn a_compile_that_runs_out_of_time_is_refused_and_its_process_ends() {
         let dir = tempfile::tempdir().unwrap();
         let program = dir.path().join("endless");
         std::fs::write(&program, "#!/bin/sh\necho $$ > \"$0.pid\"\nexec sleep 100\n").unwrap();
         std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o700)).unwrap();
         let compiler = Compiler { longest: Duration::from_secs(3), ..Compiler::new(program, &Machine::default()) };
-        let refusal = compiler.compile(b"any").await.err().unwrap();
+        let refusal = compiler.compile("any", b"any").await.err().unwrap();
         assert_eq!(refusal.to_string(), "it does not compile: compiling takes more than 3s");
 
         let id = std::fs::read_to_string(dir.path().join("endless.pid")).unwrap();

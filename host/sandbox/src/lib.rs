@@ -57,6 +57,8 @@ pub enum LoadError {
     Invalid(String),
     #[error("it is not built for a world of wasmfleet:guest@0.1.0: {0}")]
     OtherWorld(String),
+    #[error("compiling it has run out of memory, {0}")]
+    OutOfMemory(String),
     /// The only case that says nothing about the file, so that another try may work.
     #[error("the compiler failed: {0}")]
     Compiler(String),
@@ -123,8 +125,9 @@ impl Sandbox {
             None => {
                 // Compiling can take minutes, and must not keep a pool alive that is replaced meanwhile.
                 drop(engines);
+                self.compiler.admit(&digest, wasm)?;
                 self.compilations.fetch_add(1, Ordering::Relaxed);
-                let code = self.compiler.compile(wasm).await?;
+                let code = self.compiler.compile(&digest, wasm).await?;
                 engines = self.renewal.engines();
                 self.cache.admit(&digest, code, engines.all()).await?
             }

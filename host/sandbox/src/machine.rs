@@ -8,7 +8,7 @@ use wasmtime::Config;
 /// Each instance reserves over 4 GiB unless it is told otherwise, and there may be thousands.
 const AMPLE_ADDRESS_SPACE: u64 = 16 << 40;
 const SMALL_RESERVATION: u64 = 32 << 20;
-const MAX_COMPILER_MEMORY: u64 = 4 << 30;
+pub(crate) const MAX_COMPILER_MEMORY: u64 = 4 << 30;
 /// A busy module has 16 reconciles that execute, and 64 that wait for a cluster.
 const MAX_SLOTS: u64 = 120;
 /// Ten times what an idle slot can keep resident.
@@ -35,12 +35,14 @@ impl Machine {
         self.memory.map_or(most, |memory| most.min(memory / MEMORY_PER_SLOT)) as u32
     }
 
-    /// How many compilers may run at once, and the memory of each. With two, a slow module does not hold up the others.
-    pub(crate) fn compilers(&self) -> (usize, u64) {
-        match self.memory {
-            Some(memory) if memory < MAX_COMPILER_MEMORY => (1, memory / 2),
-            memory => (2, memory.map_or(u64::MAX, |memory| memory / 4).min(MAX_COMPILER_MEMORY)),
-        }
+    /// How many compilers may run at once. With two, a slow module does not hold up the others.
+    pub(crate) fn compilers(&self) -> u32 {
+        if self.memory.is_some_and(|memory| memory < MAX_COMPILER_MEMORY) { 1 } else { 2 }
+    }
+
+    /// The memory of each compiler, when so many share it.
+    pub(crate) fn memory_for_compiler(&self, sharing: u32) -> u64 {
+        self.memory.map_or(u64::MAX, |memory| memory / 2 / u64::from(sharing)).min(MAX_COMPILER_MEMORY)
     }
 }
 

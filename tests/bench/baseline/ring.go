@@ -10,6 +10,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"wasmfleet.dev/baseline/reconcilers"
 )
 
 // ring passes a ConfigMap's data on to the one of the same name in the next namespace.
@@ -26,5 +28,5 @@ func ring(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).
 		Named("ring").
 		For(&core.ConfigMap{}).
-		Complete(reconcile.AsReconciler(cached, objectFunc[*core.ConfigMap](passOn)))
+		Complete(reconcile.AsReconciler(cached, reconcilers.ObjectFunc[*core.ConfigMap](passOn)))
 }

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use wasmfleet_local::{ControlPlane, Options, Tools, User};
+use wasmfleet_sandbox::{CacheFolder, Machine, Sandbox};
 
 use crate::api::{Api, until};
 use crate::operator::Operator;
@@ -112,6 +113,23 @@ impl Lab {
 
     pub fn compile_cache(&self) -> PathBuf {
         self.dir.join("compiled")
+    }
+
+    pub fn sandbox(&self) -> Result<Sandbox> {
+        Sandbox::new(self.host.clone(), CacheFolder::at(self.compile_cache()), Machine::default())
+            .map_err(|error| anyhow!("{error:#}"))
+    }
+
+    /// Builds a copy of this folder of the repository, since a build writes into its project.
+    pub async fn build(&self, folder: &str, flags: &[&str]) -> Result<Vec<u8>> {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder).join(".");
+        let (project, mut copy, mut build) =
+            (self.empty_folder("project")?, Command::new("cp"), Command::new(&self.host));
+        copy.arg("-RL").args([&source, &project]);
+        build.arg("build").arg(&project).args(flags);
+        succeed(copy).await?;
+        succeed(build).await?;
+        Ok(fs::read(project.join("module.wasm"))?)
     }
 
     fn command(&self, program: &Path, plane: &Plane) -> Command {

@@ -7,6 +7,7 @@ mod lab;
 mod members;
 mod operator;
 mod samples;
+mod store;
 mod workloads;
 
 use std::fs;

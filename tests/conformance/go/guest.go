@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +28,11 @@ type probe struct {
 		Data     map[string]string `json:"data,omitempty"`
 		Selector string            `json:"selector,omitempty"`
 		Get      string            `json:"get,omitempty"`
+		Method   string            `json:"method,omitempty"`
+		URL      string            `json:"url,omitempty"`
+		Header   string            `json:"header,omitempty"`
+		Send     string            `json:"send,omitempty"`
+		Times    int               `json:"times,omitempty"`
 	} `json:"spec"`
 	Status status `json:"status"`
 }
@@ -48,6 +55,9 @@ type status struct {
 	Version    int               `json:"version,omitempty"`
 	Attached   []string          `json:"attached,omitzero"`
 	Words      string            `json:"words,omitempty"`
+	Code       int               `json:"code,omitempty"`
+	Echo       string            `json:"echo,omitempty"`
+	Text       *string           `json:"text,omitempty"`
 }
 
 type configMap struct {
@@ -58,6 +68,7 @@ type configMap struct {
 const (
 	finalizer = "conformance.test/held"
 	point     = "conformance/words"
+	service   = "https://service.test/v1/"
 )
 
 var (
@@ -100,6 +111,7 @@ func module(c config) (sdk.Module, error) {
 			{NonResourceURLs: []string{"/version"}, Verbs: []string{"get"}},
 			{Points: []string{point}},
 		},
+		HTTP:    []sdk.HTTPRule{{URLs: []string{service}, Methods: []string{"GET", "PUT", "DELETE"}}},
 		CRDs:    []string{crd},
 		Points:  []sdk.Point{{Name: point, Schema: sdk.Object{"type": "string"}}},
 		Metrics: []sdk.Metric{total, state},
@@ -138,6 +150,12 @@ func (c config) reconcile(request sdk.Request[probe]) (next sdk.Next, err error)
 		err = cluster(&p.Status)
 	case "consult":
 		err = consult(&p.Status)
+	case "call":
+		if err = call(p); err != nil {
+			p.Status.Errors = []string{class(nil, err)}
+			_, unsaved := probes.ReplaceStatus(p)
+			return next, errors.Join(err, unsaved)
+		}
 	case "fail":
 		err = sdk.Terminal(errors.New("as asked"))
 	case "crash":
@@ -233,18 +251,23 @@ func patch(p *probe, maps sdk.API[configMap]) error {
 	return err
 }
 
-func classify(p *probe, maps sdk.API[configMap]) {
-	class := func(_ any, err error) string {
-		switch {
-		case errors.Is(err, sdk.ErrDenied):
-			return "denied"
-		case errors.Is(err, sdk.ErrUnknownKind):
-			return "unknown-kind"
-		case errors.Is(err, sdk.ErrConflict):
-			return "conflict"
-		}
-		return "other"
+func class(_ any, err error) string {
+	switch {
+	case errors.Is(err, sdk.ErrDenied):
+		return "denied"
+	case errors.Is(err, sdk.ErrUnknownKind):
+		return "unknown-kind"
+	case errors.Is(err, sdk.ErrConflict):
+		return "conflict"
+	case errors.Is(err, sdk.ErrInvalid):
+		return "invalid"
+	case errors.Is(err, sdk.ErrUnreachable):
+		return "unreachable"
 	}
+	return "other"
+}
+
+func classify(p *probe, maps sdk.API[configMap]) {
 	p.Status.Errors = []string{
 		class(sdk.NewAPI[sdk.Object]("v1", "Secret").In(p.Metadata.Namespace).Get("s")),
 		class(sdk.NewAPI[sdk.Object]("nowhere.test/v1", "Nothing").In(p.Metadata.Namespace).Get("n")),
@@ -306,6 +329,25 @@ func consult(s *status) error {
 	return err
 }
 
+func call(p *probe) error {
+	if p.Status.Code != 0 {
+		return nil
+	}
+	request, err := http.NewRequest(p.Spec.Method, p.Spec.URL, strings.NewReader(strings.Repeat(p.Spec.Send, p.Spec.Times)))
+	if err != nil {
+		return err
+	}
+	request.Header.Set(p.Spec.Header, p.Metadata.Name)
+	// Libraries make clients and transports of their own.
+	answer, err := (&http.Client{Transport: &http.Transport{}, Timeout: time.Minute}).Do(request)
+	if err != nil {
+		return err
+	}
+	text, err := io.ReadAll(answer.Body)
+	p.Status.Code, p.Status.Echo, p.Status.Text = answer.StatusCode, answer.Header.Get("X-Echo"), new(string(text))
+	return err
+}
+
 func (c config) words(review sdk.Review[string, sdk.Object]) (sdk.Verdict, error) {
 	return sdk.Change(review.Object + " " + c.Greeting), nil
 }
@@ -324,6 +366,13 @@ func (c config) evaluate(review sdk.Review[configMap, sdk.Admission]) (sdk.Verdi
 			return sdk.Verdict{}, errors.Join(errors.New("cannot read the reasons"), err)
 		}
 		return sdk.Deny(reasons.Data["reason"]), nil
+	case "call":
+		answer, err := http.Get(service + "reason")
+		if err != nil {
+			return sdk.Verdict{}, err
+		}
+		reason, err := io.ReadAll(answer.Body)
+		return sdk.Deny(string(reason)), err
 	case "error":
 		return sdk.Verdict{}, errors.New("as asked")
 	case "crash":

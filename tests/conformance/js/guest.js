@@ -8,6 +8,7 @@ import crd from "./crd.yaml";
 
 const FINALIZER = "conformance.test/held";
 const WORDS = "conformance/words";
+const SERVICE = "https://service.test/v1/";
 
 const probes = new Api("conformance.test/v1", "Probe");
 const configMaps = new Api("v1", "ConfigMap");
@@ -62,12 +63,13 @@ export default defineModule({ greeting: setting.string({ default: "hello" }) }, 
     { nonResourceURLs: ["/version"], verbs: ["get"] },
     { points: [WORDS] },
   ],
+  http: [{ urls: [SERVICE], methods: ["GET", "PUT", "DELETE"] }],
   points: [{ name: WORDS, schema: { type: "string" } }],
   crds: [crd],
   metrics: [total, state],
 }));
 
-/** @type {Record<string, (probe: Stored, greeting: string, request: Pass) => Next | void>} */
+/** @type {Record<string, (probe: Stored, greeting: string, request: Pass) => Next | void | Promise<void>>} */
 const actions = {
   children(probe, greeting) {
     const { name, namespace, deletionTimestamp } = probe.metadata;
@@ -163,6 +165,17 @@ const actions = {
     set(probe, { attached: points.attached(WORDS).map(({ name }) => name), words: points.consult(WORDS, "well,") });
   },
 
+  async call(probe) {
+    if (probe.status?.code) return;
+    const { method, url, header, send, times } = probe.spec;
+    const init = { method, headers: { [header]: probe.metadata.name }, body: send?.repeat(times) };
+    const answer = await fetch(url, init).catch((error) => {
+      set(probe, { errors: [error.type] });
+      throw error;
+    });
+    set(probe, { code: answer.status, echo: answer.headers.get("X-Echo"), text: await answer.text() });
+  },
+
   fail() {
     throw new Failure("as asked", { terminal: true });
   },
@@ -197,7 +210,7 @@ function errorOf(attempt) {
  * @param {Review} review
  * @param {string} greeting
  */
-function evaluate(object, { context }, greeting) {
+async function evaluate(object, { context }, greeting) {
   const metadata = (object.metadata ??= {});
   switch (object.data?.verdict) {
     case "deny":
@@ -207,6 +220,8 @@ function evaluate(object, { context }, greeting) {
       return change(object);
     case "read":
       return deny(configMaps.in(metadata.namespace).get("reasons")?.data.reason);
+    case "call":
+      return deny(await (await fetch(`${SERVICE}reason`)).text());
     case "error":
       throw new Failure("as asked");
     case "crash":

@@ -9,15 +9,23 @@ from functools import partial
 from pathlib import Path
 
 import wasmfleet as wf
-from wasmfleet import conditions, finalizers, owners, points
+from wasmfleet import conditions, finalizers, http, owners, points
 
 PROBE = wf.Kind("conformance.test/v1", "Probe")
 CONFIG_MAP = wf.Kind("v1", "ConfigMap")
 FINALIZER = "conformance.test/held"
 WORDS = "conformance/words"
+SERVICE = "https://service.test/v1/"
 CRD = Path(__file__).with_name("crd.yaml").read_text()
 REPORTS = wf.Counter("conformance_total", "Passes that reported.", labels=["name"])
 STATE = wf.Gauge("conformance_state", "A state.", labels=["state"], one_per_key=True)
+CLASSES = {
+    wf.DeniedError: "denied",
+    wf.UnknownKindError: "unknown-kind",
+    wf.ConflictError: "conflict",
+    wf.InvalidError: "invalid",
+    wf.UnreachableError: "unreachable",
+}
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +58,7 @@ def module(config: Config) -> wf.Module:
             wf.Permission(non_resource_urls=["/version"], verbs=["get"]),
             wf.Permission(points=[WORDS]),
         ],
+        http=[http.Rule(urls=[SERVICE], methods=["GET", "PUT", "DELETE"])],
         crds=[CRD],
         points=[wf.Point(WORDS, {"type": "string"})],
         metrics=[REPORTS, STATE],
@@ -161,6 +170,19 @@ class Reconcile:
     def do_consult(self) -> None:
         self.set(attached=[each.name for each in points.attached(WORDS)], words=points.consult(WORDS, "well,"))
 
+    def do_call(self) -> None:
+        if "code" in self.probe.get("status", {}):
+            return
+        body = self.spec.get("send", "") * self.spec.get("times", 0)
+        try:
+            answer = http.request(
+                self.spec["method"], self.spec["url"], headers={self.spec["header"]: self.name}, body=body
+            )
+        except wf.HostError as error:
+            self.set(errors=[CLASSES.get(type(error), "other")])
+            raise
+        self.set(code=answer.status, echo=answer.headers.get("x-echo"), text=answer.text)
+
     def do_fail(self) -> None:
         raise wf.Error("as asked", terminal=True)
 
@@ -179,14 +201,8 @@ def outcome(answer: wf.Written | wf.HostError) -> str:
 def error_of(call: Callable[[], object]) -> str:
     try:
         call()
-    except wf.DeniedError:
-        return "denied"
-    except wf.UnknownKindError:
-        return "unknown-kind"
-    except wf.ConflictError:
-        return "conflict"
-    except wf.HostError:
-        pass
+    except wf.HostError as error:
+        return CLASSES.get(type(error), "other")
     return "other"
 
 
@@ -206,6 +222,8 @@ def evaluate(config: Config, review: wf.Review) -> wf.Verdict:
             if reasons is None:
                 raise wf.Error("the ConfigMap reasons does not exist")
             return wf.Deny(reasons["data"]["reason"])
+        case "call":
+            return wf.Deny(http.get(f"{SERVICE}reason").raise_for_status().text)
         case "error":
             raise wf.Error("as asked")
         case "crash":

@@ -9,11 +9,12 @@ use wasmfleet_sdk::conditions::{Stamp, Status};
 use wasmfleet_sdk::points::{self, Admission};
 use wasmfleet_sdk::{
     Api, Attachment, Cluster, Controller, Error, HostError, MetaExt, Metric, Module, Next, ObjectMeta, Permission,
-    Policy, Request, Result, Review, Verdict, View, log, owners, submit,
+    Policy, Request, Result, Review, Verdict, View, http, log, owners, submit,
 };
 
 const HELD: &str = "conformance.test/held";
 const WORDS: &str = "conformance/words";
+const SERVICE: &str = "https://service.test/v1/";
 const TOTAL: Metric = Metric::counter("conformance_total", "Passes that report.", &["name"]);
 const STATE: Metric = Metric::gauge("conformance_state", "A state.", &["state"]).one_per_key();
 
@@ -63,6 +64,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .permit(Permission::to::<ConfigMap>(&["get", "list", "create", "update", "patch", "delete"]))
         .permit(Permission::to_post_events())
         .permit(Permission::to_probe(&["/version"]))
+        .http(http::Rule::new(&["GET", "PUT", "DELETE"], &[SERVICE]))
         .permit(Permission::to_consult(&[WORDS])))
 }
 
@@ -126,6 +128,18 @@ fn reconcile(greeting: &str, request: Request<Probe>) -> Result<Next> {
             "attached": points::attached(WORDS)?.into_iter().map(|policy| policy.name).collect::<Vec<_>>(),
             "words": points::consult(WORDS, &"well,".to_owned(), &json!({}))?,
         }),
+        "call" if probe.status.contains_key("code") => return Ok(Next::wait()),
+        "call" => {
+            let body = text("send").repeat(probe.spec["times"].as_u64().unwrap_or(0) as usize);
+            let call = http::Request::new(&text("method"), text("url")).header(&text("header"), &request.name);
+            match call.body(body).send() {
+                Ok(answer) => json!({"code": answer.status, "echo": answer.header("X-Echo"), "text": answer.text()}),
+                Err(error) => {
+                    probe.status.insert("errors".into(), json!([word_for(Err(error.clone()))]));
+                    return probes.replace_status(&probe).send().and(Err(error));
+                }
+            }
+        }
         "fail" => return Err(Error::new("as asked").terminal()),
         "crash" => panic!("on purpose"),
         other => return Err(Error::new(format!("cannot do {other:?}")).terminal()),
@@ -174,6 +188,8 @@ fn word_for(result: Result<()>) -> &'static str {
         Err(error) if error.is_conflict() => "conflict",
         Err(error) if error.is_unknown_kind() => "unknown-kind",
         Err(error) if matches!(error.from_host(), Some(HostError::Denied(_))) => "denied",
+        Err(error) if matches!(error.from_host(), Some(HostError::Invalid(_))) => "invalid",
+        Err(error) if matches!(error.from_host(), Some(HostError::Unreachable(_))) => "unreachable",
         Err(_) => "other",
     }
 }
@@ -195,6 +211,7 @@ fn evaluate(
         "read" => {
             Verdict::Deny(entry(&Api::namespaced(&context.namespace).get("reasons")?.unwrap_or_default(), "reason"))
         }
+        "call" => Verdict::Deny(http::Request::get(format!("{SERVICE}reason")).send()?.error_for_status()?.text()),
         "error" => return Err(Error::new("as asked")),
         "crash" => panic!("on purpose"),
         _ => Verdict::Allow,

@@ -11,13 +11,13 @@ use crate::support::project::Project;
 use crate::support::stage::Stage;
 use crate::support::{assert_contains, control_plane, items, scratch, until};
 
-async fn until_explained(stage: &Stage, key: &str, part: &str) -> String {
+pub async fn until_explained(stage: &Stage, key: &str, part: &str) -> String {
     let explain = async || stage.kube.wasmfleet(&["explain", stage.name, key]).await.unwrap_or_else(|error| error);
     until(part, explain, |text| text.contains(part)).await.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The path of the latest.
-async fn saved_recording(stage: &Stage, key: &str) -> String {
+pub async fn saved_recording(stage: &Stage, key: &str) -> String {
     let dir = scratch(&format!("recordings-{}", stage.name));
     let save = async || {
         stage

@@ -1,7 +1,9 @@
 mod checks;
 mod conformance;
 mod controller_runtime;
-mod debugging;
+pub mod debugging;
 mod files;
 mod snapshots;
-mod templates;
+pub mod templates;
+mod tutorials;
+mod updating;

@@ -140,7 +140,8 @@ async fn a_go_snapshot_shares_no_random_value_keeps_time_and_shows_no_warm_up() 
         assert_eq!(memo[same], without[same]);
     }
     assert_has(&memo["clocks"], json!({"now": NOW_MS, "started": NOW_MS, "startedUTC": NOW_MS}));
-    let [start, timer, sleep] = ["sinceStart", "afterTimer", "afterSleep"].map(|at| memo["clocks"][at].as_i64().unwrap());
+    let [start, timer, sleep] =
+        ["sinceStart", "afterTimer", "afterSleep"].map(|at| memo["clocks"][at].as_i64().unwrap());
     assert!(0 <= start && 30 <= timer && timer + 20 <= sleep && sleep < 60_000, "{}", memo["clocks"]);
 
     assert_eq!(built(&project, &[]).await.digest, guest.digest, "the same source gives another component");
@@ -193,5 +194,5 @@ async fn a_python_snapshot_shares_no_random_value() {
 #[tokio::test]
 #[ignore = "slow: a full build in JavaScript"]
 async fn a_js_snapshot_shares_no_random_value() {
-    assert_eq!(shared(&built(&project("js").await, &[]).await, "random").await, [""; 0]);
+    assert_eq!(shared(&built(&project("javascript").await, &[]).await, "random").await, [""; 0]);
 }

@@ -201,6 +201,9 @@ fn the_code_in_the_tutorials_is_the_templates() {
             .map(|file| std::fs::read_to_string(file).unwrap())
             .collect();
         let tutorial = std::fs::read_to_string(repository().join(format!("docs/tutorials/{language}.md"))).unwrap();
+        // The tutorials' own tests run this section.
+        let (before, rest) = tutorial.split_once("## A custom resource").unwrap();
+        let tutorial = format!("{before}{}", rest.split_once("\n## ").unwrap().1);
         let blocks: Vec<_> =
             tutorial.split(&format!("```{fence}\n")).skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
         assert!(blocks.len() >= 2, "{language}");

@@ -120,12 +120,19 @@ async fn a_guest_has_no_files_sockets_or_environment() {
 #[tokio::test]
 async fn a_compile_that_needs_too_much_memory_fails_and_the_old_revision_serves_on() {
     // The rogue is compiled already, which this little memory might not do for.
-    let rogue = Rogue::new("guard-compile", &["--memory=256Mi"], json!({})).await;
+    let mut rogue = Rogue::new("guard-compile", &["--memory=256Mi"], json!({})).await;
     let active = rogue.active().await;
+    let compilations = rogue.host.metric("wasmfleet_compilations_total", "").await.unwrap();
     rogue.edit(json!({"source": rogue.source(&code::with_functions(1, 400_000)).await})).await;
-    rogue.until_module("Ready=False/CompilerFailed", "with 128 MiB of memory allowed").await;
-    rogue.until_module("Ready=False/CompilerFailed", "give the host ").await;
+    rogue.until_module("Ready=False/CompilerFailed", "with 128 MiB of memory allowed; give the host 768Mi").await;
+    rogue.edit(json!({"limits": {"timeout": "77s"}})).await;
+    rogue.until_module("Ready=False/CompilerFailed", "give the host 768Mi").await;
+    assert_eq!(rogue.host.metric("wasmfleet_compilations_total", "").await, Some(compilations + 1.0));
     rogue.expect(&[(json!({"do": "get", "name": "steps", "mode": "live"}), "ok", "steps")]).await;
     assert_eq!(rogue.active().await, active);
     assert!(rogue.host.peak_megabytes() < 256, "{} MB", rogue.host.peak_megabytes());
+
+    rogue.stage.flags[0] = "--memory=300Mi".into();
+    rogue.stage.restart(&[]).await;
+    rogue.until_module("Ready=False/CompilerFailed", "with 150 MiB of memory allowed").await;
 }

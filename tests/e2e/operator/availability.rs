@@ -42,7 +42,7 @@ async fn led(name: &'static str, flags: &[&str]) -> Stage {
     stage
 }
 
-async fn standby(stage: &Stage, flags: &[&str]) -> (Host, Proxy) {
+pub async fn standby(stage: &Stage, flags: &[&str]) -> (Host, Proxy) {
     let proxy = Proxy::to(&stage.kube.host_kubeconfig).await;
     let own = stage.flags.iter().map(String::as_str).filter(|flag| !flag.starts_with("--webhook-bind"));
     let host = Host::start(

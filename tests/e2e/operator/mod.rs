@@ -1,6 +1,6 @@
 //! The host as people run it in a cluster.
 
-mod availability;
+pub mod availability;
 mod chart;
 mod chart_files;
 mod chart_fleet_api;

@@ -11,6 +11,7 @@ pub mod mesh;
 pub mod project;
 pub mod proxy;
 pub mod registry;
+pub mod service;
 pub mod shared;
 pub mod stage;
 pub mod steady;

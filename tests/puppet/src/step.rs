@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
@@ -6,7 +7,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::bindings::wasmfleet::guest::system;
-use wasmfleet_sdk::{Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, SecretKey, Write, log};
+use wasmfleet_sdk::{
+    Api, Cluster, Error, HostError, MetaExt, Metadata, ObjectMeta, Result, SecretKey, Write, http, log,
+};
 
 /// By default, ConfigMaps in the namespace of the script.
 #[derive(Default, Deserialize)]
@@ -25,6 +28,35 @@ pub struct At {
     quiet: bool,
     wake_on: Option<Vec<String>>,
     body: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Call {
+    method: String,
+    url: String,
+    headers: BTreeMap<String, String>,
+    body: String,
+    timeout_ms: Option<u64>,
+    /// It is sent so many times before the one whose answer counts.
+    before: usize,
+}
+
+impl Call {
+    fn send(&self) -> Result<Value> {
+        let mut request = http::Request::new(&self.method, &self.url).body(&*self.body);
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        if let Some(ms) = self.timeout_ms {
+            request = request.timeout(Duration::from_millis(ms));
+        }
+        for _ in 0..self.before {
+            request.clone().send()?;
+        }
+        let answer = request.send()?;
+        Ok(json!({"status": answer.status, "headers": answer.headers, "text": answer.text()}))
+    }
 }
 
 #[derive(Deserialize)]
@@ -48,6 +80,7 @@ pub enum Step {
     /// Puts the time in the script's own ConfigMap.
     Stamp,
     Probe(String),
+    Http(Call),
     Consult(String),
     Event(String),
     Measure(String, f64),
@@ -128,6 +161,7 @@ impl Step {
                 own_api().merge_patch(own.metadata.name(), &json!({"data": {"stamp": stamp}})).send().map(done)
             }
             Self::Probe(path) => Ok(json!(Cluster::Local.probe(path, Duration::from_secs(3600))?.0)),
+            Self::Http(call) => call.send(),
             Self::Consult(point) => wasmfleet_sdk::points::consult(point, &json!("as it was"), &json!({})),
             Self::Event(reason) => {
                 own_api().warning(&own.metadata, reason, "as scripted");

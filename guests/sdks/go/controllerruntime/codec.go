@@ -95,22 +95,22 @@ func headOf(text string) (head, error) {
 // warmCodecs has the JSON packages analyse the types that the module may use. That takes milliseconds for a type such
 // as Deployment, and would otherwise be repeated in every reconcile.
 func warmCodecs(scheme *runtime.Scheme, found manifests) {
-	warm := func(value any) {
+	analyse := func(value any) {
 		// Only the analysis matters, and it is done before any error.
 		_, _ = json.Marshal(value)
 		_ = json.Unmarshal([]byte("{}"), value)
 	}
-	warm(&head{})
+	analyse(&head{})
 	for gvk, goType := range scheme.AllKnownTypes() {
 		if slices.Contains(found.kinds, gvk.GroupKind()) {
-			warm(reflect.New(goType).Interface())
+			analyse(reflect.New(goType).Interface())
 			continue
 		}
 		// A wrong guess costs only time.
 		guess, _ := meta.UnsafeGuessKindToResource(gvk)
 		for _, permission := range found.permissions {
 			if slices.Contains(permission.APIGroups, gvk.Group) && slices.Contains(permission.Resources, guess.Resource) {
-				warm(reflect.New(goType).Interface())
+				analyse(reflect.New(goType).Interface())
 			}
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"wasmfleet.dev/sdk"
+	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // Manager provides what Reconcilers depend on, and makes a module of them. Its getters have the names of those of
@@ -52,6 +53,8 @@ func NewManager(scheme *runtime.Scheme, files fs.FS) *Manager {
 		warmCodecs(scheme, found)
 		return found, nil
 	})
+	// Module reports any error.
+	warm.Steps = append(warm.Steps, func() { _, _ = m.prepare() })
 	return m
 }
 

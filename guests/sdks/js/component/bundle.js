@@ -48,7 +48,7 @@ async function bundle(tools, main) {
     input: join(sdk, "component", "entry.js"),
     // The engine has a browser's globals, and none of Node's.
     platform: "browser",
-    external: /^wasmfleet:guest\//,
+    external: /^(wasmfleet:guest|wasi:http)\//,
     moduleTypes: { ".yaml": "text" },
     plugins: [{ name: "wasmfleet", resolveId: (id) => (id === "wasmfleet:main" ? main : null) }],
     checks: { pluginTimings: false },

@@ -11,9 +11,11 @@ import { submit } from "wasmfleet:guest/write@0.1.0";
 
 import { Failure } from "../src/errors.js";
 import { connect } from "../src/host.js";
+import { routeFetch } from "./fetch.js";
 import { guardCallbacks, routeConsole, routeRandom } from "./globals.js";
 import * as handlers from "./handlers.js";
 import { explain } from "./trace.js";
+import { exchange } from "./wasi-http.js";
 
 const table = wasmfleetLineTable();
 /** @type {(error: unknown) => void} */
@@ -21,6 +23,7 @@ let abort = console.error;
 
 routeConsole((error) => explain(error, table).stack);
 routeRandom();
+routeFetch(exchange);
 guardCallbacks((error) => abort(error));
 
 const guest = await load();

@@ -22,3 +22,6 @@ declare module "wasmfleet:guest/*" {
   export const resolve: Imports["resolve"];
   export const submit: Imports["submit"];
 }
+
+// wit/http/client.wit has the types of these, and only wasi-http.js uses them.
+declare module "wasi:http/*";

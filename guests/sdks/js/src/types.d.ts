@@ -258,6 +258,13 @@ export interface Connection {
   allowInsecure?: boolean;
 }
 
+/** An entry of a Module's `spec.http`, which allows requests with `fetch`. */
+export interface HttpRule {
+  /** Prefixes, such as `https://dns.example.com/v1/`. */
+  urls: string[];
+  methods: string[];
+}
+
 /** A place where the module's controllers let policies have a say. */
 export interface Point {
   name: string;
@@ -274,6 +281,7 @@ export interface Description {
   policies?: Policy<any, any>[];
   permissions?: Permission[];
   connections?: Connection[];
+  http?: HttpRule[];
   points?: Point[];
   /** CustomResourceDefinitions for the host to install, as objects or as YAML text. */
   crds?: (object | string)[];

@@ -7,7 +7,7 @@ answers `Allow`, `Deny` or `Change`. Objects are plain dicts.
 Calls to the host only work inside it. Keep each decision in a pure function, and test that natively.
 """
 
-from . import conditions, finalizers, owners, points
+from . import conditions, finalizers, http, owners, points
 from ._api import Api
 from ._calls import ApiResource, Discovery, Response, SecretKey, Written
 from ._cluster import Cluster
@@ -80,6 +80,7 @@ __all__ = [
     "conditions",
     "export",
     "finalizers",
+    "http",
     "owners",
     "points",
     "submit",

@@ -1,6 +1,6 @@
 """What calls to the host take and return, as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -115,3 +115,16 @@ class Attached:
     module: str
     name: str
     binding: bool
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+    timeout_ms: int | None
+
+
+HttpAnswer: TypeAlias = tuple[int, Sequence[tuple[str, str]], bytes]
+"""The status, the headers and the body."""

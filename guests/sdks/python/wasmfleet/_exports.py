@@ -9,7 +9,7 @@ from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import reconciler, reviewer
 
-from . import _host, _log, _module
+from . import _generators, _host, _log, _module
 from ._controller import Deleted, Next, Request
 from ._errors import Error
 from ._imports import Host, text
@@ -26,6 +26,7 @@ _LAZY = """
 
 # The host has the level that decides what is shown.
 logging.basicConfig(level=logging.DEBUG, handlers=[_log.Handler()])
+_generators.record()
 for _name in [*_LAZY.split(), "guest"]:
     importlib.import_module(_name)
 if _module.exported is None:
@@ -35,6 +36,7 @@ _build = _module.exported
 
 def _begin(config: str) -> _module.Module:
     _host.current = Host()
+    _generators.renew()
     return _build(config)
 
 

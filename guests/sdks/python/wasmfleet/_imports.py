@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
 from componentize_py_types import Err
-from wit_world.imports import points, read, report, types, write
+from wit_world.imports import points, read, report, write
+from wit_world.imports import wasmfleet_guest_types as types
 
-from . import _errors
+from . import _errors, _wasi_http
 from ._calls import (
     Address,
     ApiResource,
@@ -17,6 +18,8 @@ from ._calls import (
     Deletion,
     Discovery,
     Endpoint,
+    HttpAnswer,
+    HttpRequest,
     Operation,
     Query,
     Response,
@@ -159,6 +162,9 @@ def _resource(found: read.ApiResource) -> ApiResource:
 
 
 class Host:
+    def send(self, request: HttpRequest) -> HttpAnswer:
+        return _wasi_http.send(request)
+
     def get(self, query: Query, name: str) -> str | None:
         return _call(read.get, _query(query), text(name))
 

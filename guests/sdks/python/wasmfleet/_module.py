@@ -12,6 +12,7 @@ from ._grants import Connection, Permission
 from ._metrics import Counter, Gauge, Histogram
 from ._policy import Policy
 from ._values import Kind, Object, declared
+from .http import Rule
 from .points import Point
 
 
@@ -26,6 +27,7 @@ class Module:
     policies: Sequence[Policy] = ()
     permissions: Sequence[Permission] = ()
     connections: Sequence[Connection] = ()
+    http: Sequence[Rule] = ()
     crds: Sequence[Object | str] = ()
     points: Sequence[Point] = ()
     metrics: Sequence[Counter | Gauge | Histogram] = ()
@@ -33,7 +35,9 @@ class Module:
 
 
 def describe(module: Module) -> Object:
-    lists = ("controllers", "permissions", "connections", "crds", "points", "overview")
+    lists: tuple[str, ...] = ("controllers", "permissions", "connections", "crds", "points", "overview")
+    # A host of release 0.1 refuses the key.
+    lists += ("http",) if module.http else ()
     return {name: [declared(each) for each in getattr(module, name)] for name in lists} | {
         "policies": [policy.name for policy in module.policies],
         "attachments": [{"name": each.name} | declared(at) for each in module.policies for at in each.attachments],

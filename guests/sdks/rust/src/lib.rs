@@ -31,6 +31,7 @@ mod decode;
 mod error;
 mod export;
 mod finalizers;
+pub mod http;
 mod module;
 pub mod owners;
 mod permission;
@@ -72,6 +73,11 @@ pub mod bindings {
         export_macro_name: "export_guest",
         additional_derives: [PartialEq],
     });
+}
+
+#[allow(unsafe_code, reason = "generated")]
+mod http_bindings {
+    wit_bindgen::generate!({ path: "wit/http", world: "client", generate_all });
 }
 
 use bindings::wasmfleet::guest as host;

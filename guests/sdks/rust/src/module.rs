@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Attachment, Connection, Controller, Metric, Permission, Policy, Resource};
+use crate::{Attachment, Connection, Controller, Metric, Permission, Policy, Resource, http};
 
 /// The config of a module that has no settings. It refuses any.
 #[derive(Debug, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Module<'a> {
     points: Vec<&'a str>,
     permissions: Vec<Permission>,
     connections: Vec<Connection>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    http: Vec<http::Rule>,
     crds: Vec<&'a str>,
     metrics: Vec<Metric>,
     overview: Vec<serde_json::Value>,
@@ -64,6 +66,12 @@ impl<'a> Module<'a> {
     /// Asks for a connection grant.
     pub fn connection(mut self, connection: Connection) -> Self {
         self.connections.push(connection);
+        self
+    }
+
+    /// Asks to send HTTP requests.
+    pub fn http(mut self, rule: http::Rule) -> Self {
+        self.http.push(rule);
         self
     }
 

@@ -18,3 +18,4 @@ pub mod run;
 pub mod status;
 pub mod test;
 pub mod up;
+pub mod update;

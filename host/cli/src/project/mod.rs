@@ -3,6 +3,7 @@
 mod controller_gen;
 mod go;
 mod rust;
+mod sdk_copy;
 mod snapshot;
 pub mod template;
 mod toolchain;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 
 use self::rust::RustTarget;
+pub use self::sdk_copy::SdkCopy;
 use self::toolchain::{NODE, PYTHON};
 
 pub const OUTPUT: &str = "module.wasm";

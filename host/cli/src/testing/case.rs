@@ -169,15 +169,16 @@ impl Case {
         let objects = |field, is_named| {
             document.at(field).items().into_iter().map(|item| object(item, is_named)).collect::<Result<Vec<_>>>()
         };
-        let change = |(change, at): (WrittenChange, Document)| match (change.apply, change.delete, change.wait, change.http) {
-            (Some(_), None, None, None) => object(at.at("apply"), true).map(Change::Apply),
-            (None, Some(_), None, None) => object(at.at("delete"), true).map(Change::Delete),
-            (None, None, Some(time), None) => {
-                input::period(&time).map(Change::Wait).map_err(|cause| at.at("wait").error(cause))
-            }
-            (None, None, None, Some(_)) => Stub::parse_all(&at.at("http")).map(Change::Http),
-            _ => Err(at.error("a change has exactly one of apply, delete, wait and http")),
-        };
+        let change =
+            |(change, at): (WrittenChange, Document)| match (change.apply, change.delete, change.wait, change.http) {
+                (Some(_), None, None, None) => object(at.at("apply"), true).map(Change::Apply),
+                (None, Some(_), None, None) => object(at.at("delete"), true).map(Change::Delete),
+                (None, None, Some(time), None) => {
+                    input::period(&time).map(Change::Wait).map_err(|cause| at.at("wait").error(cause))
+                }
+                (None, None, None, Some(_)) => Stub::parse_all(&at.at("http")).map(Change::Http),
+                _ => Err(at.error("a change has exactly one of apply, delete, wait and http")),
+            };
         let review = match (review, verdict) {
             (Some(review), Some(_)) => Some((review, parse_verdict(document.at("verdict"))?)),
             (None, None) => None,

@@ -148,7 +148,8 @@ impl Checker<'_> {
         let Bench { world, harness, spec, .. } = &mut *self.bench;
         self.runs += 1;
         let mut run = Run::play(world, harness, case, Plan::default()).await?;
-        let baseline = Baseline { stages: run.stages.clone(), sent: run.session.sent().await, left: run.services.left() };
+        let baseline =
+            Baseline { stages: run.stages.clone(), sent: run.session.sent().await, left: run.services.left() };
         self.faults.extend(run.unexpected_failures(case));
         let is_missing = |text: &&String| !run.failures().iter().any(|report| report.result.contains(*text));
         self.faults.extend(
@@ -203,7 +204,8 @@ impl Checker<'_> {
                 return Ok(None);
             }
             if let Some(excess) = run.services.left().excess(&baseline.left) {
-                self.faults.push(format!("[{}] after a second reconcile, with nothing changed, {excess}", Check::SecondPass));
+                self.faults
+                    .push(format!("[{}] after a second reconcile, with nothing changed, {excess}", Check::SecondPass));
                 return Ok(None);
             }
             if let Some(failure) = run.unexpected_failures(case).first() {

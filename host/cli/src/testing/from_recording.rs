@@ -91,7 +91,8 @@ fn stubs(recording: &Recording) -> Vec<Value> {
             // It never got as far as the service.
             _ => continue,
         }
-        let is_repeat = stubs.iter().any(|earlier| earlier["method"] == stub["method"] && earlier["url"] == stub["url"]);
+        let is_repeat =
+            stubs.iter().any(|earlier| earlier["method"] == stub["method"] && earlier["url"] == stub["url"]);
         if is_repeat && !last_effect.is_null() {
             stub["after"] = last_effect.clone();
         }

@@ -113,7 +113,8 @@ impl<'a> Run<'a> {
         let session = session.map_err(|error| case.config.iter().fold(error, |error, config| config.blame(error)))?;
         session.skip(if plan.later { SETTLING } else { Duration::ZERO });
 
-        let mut run = Self { world, session, services, harness, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
+        let mut run =
+            Self { world, session, services, harness, plan, lagging: None, reports: Vec::new(), stages: Vec::new() };
         for change in [None].into_iter().chain(case.changes.iter().map(Some)) {
             if change.is_some() {
                 held = hold(run.plan.lagging.as_ref()).await;

@@ -99,7 +99,8 @@ impl Stub {
         if !(200..600).contains(&status) {
             return Err(place.at("status").error("it must be from 200 to 599"));
         }
-        let mut headers: BTreeMap<_, _> = headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+        let mut headers: BTreeMap<_, _> =
+            headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         let body = match body {
             Value::Null => String::new(),
             Value::String(text) => text,
@@ -249,7 +250,8 @@ impl State {
     /// A PUT makes the thing at its URL, a POST makes one more below its URL, and a DELETE removes either.
     fn take_effect(&mut self, stub: &Stub, request: &HttpRequest) {
         let url = without_query(&request.url);
-        let is_below = |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{}/", outer.trim_end_matches('/')));
+        let is_below =
+            |inner: &str, outer: &str| format!("{inner}/").starts_with(&format!("{}/", outer.trim_end_matches('/')));
         let key = request.header("idempotency-key");
         let is_repeat = |Made { request: earlier, .. }: &Made| {
             let is_same_thing = request.method == "PUT" || (key.is_some() && earlier.header("idempotency-key") == key);
@@ -262,7 +264,8 @@ impl State {
             }
             "DELETE" => {
                 self.made.retain(|made| !is_below(without_query(&made.request.url), url));
-                let made_it = |made: &Made| made.request.method == "POST" && is_below(url, without_query(&made.request.url));
+                let made_it =
+                    |made: &Made| made.request.method == "POST" && is_below(url, without_query(&made.request.url));
                 if let Some(position) = self.made.iter().rposition(made_it) {
                     self.made.remove(position);
                 }
@@ -304,7 +307,10 @@ mod tests {
               {method: PUT, url: '*', status: 201}, {method: DELETE, url: '*', status: 204}]",
         );
         let methods = ["GET", "PUT", "GET", "DELETE", "GET", "PUT", "GET"];
-        assert_eq!(methods.map(|method| send(&services, method, "/x?y", &[]).unwrap()), [404, 201, 200, 204, 410, 201, 200]);
+        assert_eq!(
+            methods.map(|method| send(&services, method, "/x?y", &[]).unwrap()),
+            [404, 201, 200, 204, 410, 201, 200]
+        );
         services.add(&Stub::parse_all(&list("[{method: GET, url: '*', status: 503}]")).unwrap());
         assert_eq!([send(&services, "GET", "/x", &[]), send(&services, "POST", "/x", &[])], [Some(503), None]);
         assert_eq!(services.faults(&[]), [no_stub("POST https://a.test/x")]);

@@ -29,7 +29,14 @@ fn count(calls: &AtomicUsize, most: usize, what: &str) -> Result<()> {
 
 impl Allowance {
     pub fn new(memory: usize) -> Self {
-        Self { requests: 0.into(), writes: 0.into(), consults: 0.into(), http_requests: 0.into(), kept: 0.into(), memory }
+        Self {
+            requests: 0.into(),
+            writes: 0.into(),
+            consults: 0.into(),
+            http_requests: 0.into(),
+            kept: 0.into(),
+            memory,
+        }
     }
 
     pub fn request(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use wasmfleet_clusters::Error;
 use wasmfleet_sandbox::HttpRequest;
 
 use super::Grant;
-use crate::api::HttpRule;
+use crate::api::{HttpRule, SecretKeyRef};
 use crate::util::url::Url;
 
 const MAX_RULES: usize = 64;
@@ -53,9 +53,11 @@ impl Grant {
         let rule = self.http.iter().find(|rule| rule.covers(method, &url)).ok_or_else(missing)?;
         if let Some(outer) = &self.within {
             let granted = &outer.http_rule(request)?.headers;
-            let is_granted = |secret| granted.iter().any(|header| header.secret_key_ref == *secret);
-            if let Some(secret) = rule.headers.iter().map(|header| &header.secret_key_ref).find(|it| !is_granted(*it)) {
-                return Err(Error::Denied(format!("the Module's http rules no longer allow it to send {secret} there")));
+            let is_granted = |secret: &SecretKeyRef| granted.iter().any(|header| header.secret_key_ref == *secret);
+            if let Some(secret) = rule.headers.iter().map(|header| &header.secret_key_ref).find(|it| !is_granted(it)) {
+                return Err(Error::Denied(format!(
+                    "the Module's http rules no longer allow it to send {secret} there"
+                )));
             }
         }
         Ok(rule)

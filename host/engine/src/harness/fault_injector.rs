@@ -49,12 +49,17 @@ pub(super) struct State {
 
 impl State {
     fn check_alive(&self) -> Result<()> {
-        if self.is_interrupted { Err(Error::Unreachable("the test has interrupted the reconcile".into())) } else { Ok(()) }
+        if self.is_interrupted {
+            Err(Error::Unreachable("the test has interrupted the reconcile".into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Notes an effect that has happened, and interrupts the host if this is the place.
     fn count(&mut self, sent: Sent) {
-        let is_due = |pending: &mut Disturbance| matches!(pending, Disturbance::Interruption(at) if at.index == sent.index);
+        let is_due =
+            |pending: &mut Disturbance| matches!(pending, Disturbance::Interruption(at) if at.index == sent.index);
         self.is_interrupted = self.pending.take_if(is_due).is_some();
         self.sent.push(sent);
     }

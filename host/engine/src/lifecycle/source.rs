@@ -177,6 +177,7 @@ async fn credentials(host: &HostContext, name: &str, reference: &Reference) -> R
 async fn compile(host: &HostContext, wasm: &[u8]) -> Result<Guest, LoadFailure> {
     host.sandbox.load(wasm).await.map_err(|error| match error {
         LoadError::Compiler(_) => transient("CompilerFailed")(error.into()),
+        LoadError::OutOfMemory(_) => permanent("CompilerFailed")(error.into()),
         _ => permanent("InvalidComponent")(anyhow!("the code cannot run: {error}")),
     })
 }

@@ -6,6 +6,7 @@ mod reconcile;
 mod ring;
 mod services;
 mod settings;
+mod snapshot;
 mod swap;
 mod tracking;
 
@@ -21,8 +22,10 @@ pub const GO: &str = "Go";
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Workload {
     Settings,
+    Ported,
     Ring,
     Reconcile,
+    Snapshot,
     Swap,
     Placements,
     Heartbeats,
@@ -36,8 +39,10 @@ impl Workload {
     pub async fn run(self, lab: &Lab) -> Result<Vec<Figure>> {
         match self {
             Self::Settings => settings::run(lab).await,
+            Self::Ported => settings::run_ported(lab).await,
             Self::Ring => ring::run(lab).await,
             Self::Reconcile => reconcile::run(lab).await,
+            Self::Snapshot => snapshot::run(lab).await,
             Self::Swap => swap::run(lab).await,
             Self::Placements => placements::run(lab).await,
             Self::Heartbeats => heartbeats::run(lab, &heartbeats::NAMED).await,

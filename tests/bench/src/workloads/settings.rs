@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::deployments::{self, CONFIG_MAPS};
 use super::{Each, GO, Side, a_tenth, growth, in_turn};
-use crate::api::{each, until};
+use crate::api::{Watch, each, until};
 use crate::figure::{Comparison, Figure, Target};
 use crate::lab::{Lab, Plane};
 use crate::operator::Operator;
@@ -61,6 +61,29 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
+/// The same Deployments, with the baseline's own Reconciler as the guest.
+pub async fn run_ported(lab: &Lab) -> Result<Vec<Figure>> {
+    let (wasm, count) = (lab.build("tests/bench/guests/settings-go", &[]).await?, lab.sizes.deployments);
+    let one_run = async |side| {
+        let plane = lab.plane("ported").await?;
+        if side == Side::Host {
+            let host = lab.start_host(&plane, &[])?;
+            lab.deploy(&plane, "settings", &wasm, &json!({})).await?;
+            host.stop().await?;
+        }
+        let (run, _watch) = fill(lab, &plane, side, count).await?;
+        deployments::check(&plane.api, count).await.map(|()| run)
+    };
+    let [ours, go] = in_turn(lab, [Side::Host, Side::Go], one_run).await?;
+    let workload = &format!("{count} Deployments, with Go's Reconciler as a guest");
+    let runs = Comparison { workload, ours: &ours, other: (GO, &go) };
+    Ok(vec![
+        runs.both("CPU", "s", Target::Times(2.5), |run| run.cpu),
+        runs.both("time", "s", Target::None, |run| run.seconds),
+        runs.both("peak memory", "MB", Target::None, |run| run.megabytes),
+    ])
+}
+
 fn start(lab: &Lab, plane: &Plane, side: Side) -> Result<Operator> {
     match side {
         Side::Host => lab.start_host(plane, &[]),
@@ -68,23 +91,27 @@ fn start(lab: &Lab, plane: &Plane, side: Side) -> Result<Operator> {
     }
 }
 
-async fn one_run(lab: &Lab, side: Side, count: usize) -> Result<Run> {
-    let (plane, mut run, mut empty) = (lab.plane("settings").await?, Run::default(), [0.0; 2]);
-    let api = &plane.api;
-    if side == Side::Host {
-        (run.starts, empty) = install(lab, &plane).await?;
-    }
+/// Creates the Deployments, starts the operator, scales them all, and stops it. The watch is that of the ConfigMaps.
+async fn fill(lab: &Lab, plane: &Plane, side: Side, count: usize) -> Result<(Run, Watch)> {
+    let (api, mut run) = (&plane.api, Run::default());
     deployments::create(api, count).await?;
-
     let mut watch = api.brief().watch(CONFIG_MAPS).await?;
-    let operator = start(lab, &plane, side)?;
+    let operator = start(lab, plane, side)?;
     watch.count(count, |event| event.is_new).await?;
     each(count, async |number| deployments::scale(api, number, 2).await).await?;
     run.seconds = (watch.count(count, |event| !event.is_new).await? - operator.started).as_secs_f64();
     operator.until_still().await?;
     (run.cpu, run.megabytes) = (operator.cpu_seconds()?, operator.peak_megabytes()?);
+    operator.stop().await.map(|()| (run, watch))
+}
+
+async fn one_run(lab: &Lab, side: Side, count: usize) -> Result<Run> {
+    let plane = lab.plane("settings").await?;
+    let api = &plane.api;
+    let (starts, empty) = if side == Side::Host { install(lab, &plane).await? } else { Default::default() };
+    let (mut run, mut watch) = fill(lab, &plane, side, count).await?;
+    run.starts = starts;
     run.each = Each::of(count, run.cpu - empty[0], run.megabytes - empty[1]);
-    operator.stop().await?;
 
     if count == lab.sizes.deployments {
         let operator;

@@ -75,6 +75,9 @@ func warmType(address uint32) {
 //go:wasmexport wasmfleet-prepare
 func prepare() {
 	warm.Found = nil
+	for _, step := range warm.Steps {
+		step()
+	}
 	abi.ReserveForAdapter()
 	// The goroutines that initialisation has started run during a collection, so their uses are recorded too.
 	runtime.GC()

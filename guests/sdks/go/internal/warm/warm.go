@@ -15,6 +15,10 @@ var Found func(reflect.Type)
 // Codecs each fill a library's caches for a type. They must call none of the type's methods.
 var Codecs = []func(reflect.Type){standardJSON}
 
+// Steps are the SDK's own set-up that has to follow the guest's init functions. The build takes them before the
+// snapshot. Each must also run by itself when it is first needed, since there may be no snapshot.
+var Steps []func()
+
 // Note says that reconciles or reviews are likely to decode or encode a T.
 func Note[T any]() {
 	if Found != nil {

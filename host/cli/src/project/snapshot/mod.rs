@@ -53,7 +53,8 @@ pub fn take(module: &[u8]) -> Result<Vec<u8>> {
 
     // Nothing in it waits, since the instance is at hand.
     let snapshot = futures::FutureExt::now_or_never(wizer.snapshot(&context, &mut instance));
-    let snapshot = segments::merge(&snapshot.context("Wizer has not finished")?.map_err(|error| anyhow!("{error:#}"))?)?;
+    let snapshot =
+        segments::merge(&snapshot.context("Wizer has not finished")?.map_err(|error| anyhow!("{error:#}"))?)?;
     ensure!(
         snapshot.len() + WRAPPING_BYTES <= LARGEST_COMPONENT,
         "with its initialised memory the component would have more than {} MiB",

@@ -39,7 +39,9 @@ fn merged(segments: DataSectionReader) -> Result<DataSection> {
         };
         let offset = value.cast_unsigned() as usize;
         match runs.last_mut() {
-            Some((start, bytes)) if offset.checked_sub(*start + bytes.len()).is_some_and(|gap| gap <= MAX_GAP_BYTES) => {
+            Some((start, bytes))
+                if offset.checked_sub(*start + bytes.len()).is_some_and(|gap| gap <= MAX_GAP_BYTES) =>
+            {
                 bytes.resize(offset - *start, 0);
                 bytes.extend(segment.data);
             }

@@ -43,7 +43,8 @@ pub(super) fn link(linker: &mut Linker<System>, module: &Module) -> Result<()> {
                 return Err(Error::new(format!("initialisation calls the host, with {name} of {interface}")));
             }
             let memory = caller.get_export("memory").and_then(Extern::into_memory);
-            let (memory, system) = memory.ok_or_else(|| Error::new("it has no memory"))?.data_and_store_mut(&mut caller);
+            let (memory, system) =
+                memory.ok_or_else(|| Error::new("it has no memory"))?.data_and_store_mut(&mut caller);
             let number = |value: &Val| value.i32().unwrap_or_default().cast_unsigned() as usize;
             let errno = system.call(&name, &arguments.iter().map(number).collect::<Vec<_>>(), &mut Memory(memory))?;
             results.fill(Val::I32(errno));
@@ -96,7 +97,11 @@ impl System {
     /// The runtime itself sleeps for microseconds at times.
     fn sleep(&mut self, nanoseconds: u64) -> Result<(), Error> {
         self.slept_ns = self.slept_ns.saturating_add(nanoseconds);
-        if self.slept_ns < FIRST_TICK_NS { Ok(()) } else { Err(Error::new("initialisation sleeps, or waits for a timer")) }
+        if self.slept_ns < FIRST_TICK_NS {
+            Ok(())
+        } else {
+            Err(Error::new("initialisation sleeps, or waits for a timer"))
+        }
     }
 
     /// These bytes only seed hash tables. The SDK refuses a snapshot that would keep any other use of them.

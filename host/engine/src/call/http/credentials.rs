@@ -30,7 +30,8 @@ impl Credentials {
             return Err(unusable("it is empty"));
         }
         let whole = format!("{}{secret}", header.prefix);
-        let mut value = HeaderValue::try_from(&whole).map_err(|_| unusable("it has a line break or a control character"))?;
+        let mut value =
+            HeaderValue::try_from(&whole).map_err(|_| unusable("it has a line break or a control character"))?;
         value.set_sensitive(true);
         self.headers.insert(HeaderName::try_from(&header.name).map_err(|_| unusable("its header has no name"))?, value);
 
@@ -112,7 +113,9 @@ mod tests {
 
     #[test]
     fn a_value_that_cannot_be_a_header_is_refused_and_not_quoted() {
-        for (value, cause) in [(&b" \n"[..], "empty"), (b"hunter2\nHost: a", "line break"), (b"hunter2\xff", "not text")] {
+        for (value, cause) in
+            [(&b" \n"[..], "empty"), (b"hunter2\nHost: a", "line break"), (b"hunter2\xff", "not text")]
+        {
             let error = credentials(value).err().unwrap().to_string();
             assert!(error.contains(cause) && error.contains("a/b") && !error.contains("hunter2"), "{error}");
         }

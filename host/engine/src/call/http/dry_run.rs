@@ -132,7 +132,11 @@ mod tests {
         let mut statuses = Vec::new();
         for method in methods {
             let exchange = async {
-                Ok(HttpResponse { status: service.fetch_add(1, Ordering::Relaxed), headers: vec![], body: HttpBody::default() })
+                Ok(HttpResponse {
+                    status: service.fetch_add(1, Ordering::Relaxed),
+                    headers: vec![],
+                    body: HttpBody::default(),
+                })
             };
             let answer = requests.send(shared, &request(method), &HttpRule::default(), exchange).await;
             statuses.push(answer.ok().map(|answer| answer.unwrap().status));
@@ -160,7 +164,11 @@ mod tests {
     async fn a_forecast_gets_past_what_the_real_reconcile_has_sent_and_past_a_delete() {
         let mut known = Exchanges::default();
         let created = HttpResponse { status: 201, headers: vec![], body: HttpBody::default() };
-        known.note(&HttpRequest { body: HttpBody("random".into()), ..request("POST") }, &HttpRule::default(), &Ok(created));
+        known.note(
+            &HttpRequest { body: HttpBody("random".into()), ..request("POST") },
+            &HttpRule::default(),
+            &Ok(created),
+        );
         let (shared, service) = (SharedExchanges::new(Sending::Forecast, known), AtomicU16::new(500));
         assert_eq!(run(&shared, &service, &["POST", "DELETE", "POST"]).await, [Some(201), Some(204), None]);
         assert_eq!(service.into_inner(), 500);

@@ -137,8 +137,10 @@ impl State {
 
     /// The answer to a request for the same address, for one whose headers or body differ from the recorded ones.
     fn recorded_at_address<T: DeserializeOwned>(&mut self, request: &HttpRequest) -> Option<T> {
-        let address = |request: &HttpRequest| (request.method.clone(), request.url.split('?').next().map(str::to_owned));
-        let is_same = |call: &Call| matches!(&call.ask, Ask::Http { request: other } if address(other) == address(request));
+        let address =
+            |request: &HttpRequest| (request.method.clone(), request.url.split('?').next().map(str::to_owned));
+        let is_same =
+            |call: &Call| matches!(&call.ask, Ask::Http { request: other } if address(other) == address(request));
         let position = self.unused.iter().position(|(_, call)| is_same(call))?;
         serde_json::from_value(self.unused.remove(position)?.1.answer).ok()
     }

@@ -123,7 +123,11 @@ mod tests {
             json!({"items": [{"dbPassword": "hunter6", "key": "colour"}], "token_type": "Bearer"}),
             json!({"lease_duration": 0, "data": {"data": {"dsn": "hunter7"}}}),
         ] {
-            mask.learn_response(&HttpResponse { status: 200, headers: vec![], body: HttpBody(body.to_string().into()) });
+            mask.learn_response(&HttpResponse {
+                status: 200,
+                headers: vec![],
+                body: HttpBody(body.to_string().into()),
+            });
         }
         let masked = mask.text("hunter1 hunter2 me:hunter3 hunter%2B4 hunter+4 hunter5 hunter6 hunter7");
         assert!(!masked.contains("hunter"), "{masked}");
