@@ -15,9 +15,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
-const sdkModule = "wasmfleet.dev/sdk/controllerruntime"
+const (
+	sdkModule = "wasmfleet.dev/sdk/controllerruntime"
+	// headerFile is where a Kubebuilder project keeps the licence that heads its generated code.
+	headerFile = "hack/boilerplate.go.txt"
+)
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -65,7 +70,11 @@ func withDefaults(arguments []string) []string {
 		name, _, _ := strings.Cut(argument, ":")
 		return name
 	}
-	for _, generator := range []string{"object", "crd", "rbac:roleName=manager-role"} {
+	object := "object"
+	if _, err := os.Stat(headerFile); err == nil {
+		object += fmt.Sprintf(`:headerFile=%q,year="%d"`, headerFile, time.Now().Year())
+	}
+	for _, generator := range []string{object, "crd", "rbac:roleName=manager-role"} {
 		if !slices.ContainsFunc(arguments, func(given string) bool { return nameOf(given) == nameOf(generator) }) {
 			arguments = append(arguments, generator)
 		}
