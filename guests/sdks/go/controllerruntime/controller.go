@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"time"
 
@@ -88,7 +87,7 @@ func (m *Manager) reconcile(c Controller, gvk schema.GroupVersionKind, request s
 	key := client.ObjectKey{Namespace: request.Namespace, Name: request.Name}
 	m.cluster.begin(objectID{gvk.GroupKind(), key})
 
-	goroutines := runtime.NumGoroutine()
+	goroutines := countGoroutines()
 	ctx := log.IntoContext(context.Background(), m.logger)
 	result, err := c.Reconciler.Reconcile(ctx, reconcile.Request{NamespacedName: key})
 	if errors.Is(err, reconcile.TerminalError(nil)) {

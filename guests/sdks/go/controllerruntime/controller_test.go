@@ -79,10 +79,12 @@ func TestAGoroutineMustEndWithItsReconcile(t *testing.T) {
 		"joined":                  {start: join},
 		"about to end":            {start: func() { go func() {}() }},
 		"discarded":               {start: leak, discard: true},
-		"blocked":                 {start: leak, want: "controller_test.go:"},
+		"blocked":                 {start: leak, want: "outlives the reconcile"},
 		"beside a terminal error": {start: leak, given: reconcile.TerminalError(errors.New("own")), want: "own\na goroutine"},
 	} {
 		m, _ := newFake(t, "get")
+		// The end of an earlier goroutine must not hide a new one.
+		go func() {}()
 		_, err := run(t, m, Controller{DiscardGoroutines: c.discard}, "", func(context.Context) (reconcile.Result, error) {
 			c.start()
 			return reconcile.Result{}, c.given
@@ -90,6 +92,15 @@ func TestAGoroutineMustEndWithItsReconcile(t *testing.T) {
 		if !fails(err, c.want) || sdk.IsTerminal(err) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestTheNewestGoroutineIsBlamed(t *testing.T) {
+	const stacks = "goroutine 1 [running]:\nmain.main()\n\tmain.go:1 +0x1\n\n" +
+		"goroutine 10 [sleep]:\nmain.b()\n\tb.go:1\ncreated by main.late in goroutine 1\n\tlate.go:7 +0x1\n\n" +
+		"goroutine 9 [sleep]:\nmain.a()\n\ta.go:1\ncreated by main.early in goroutine 1\n\tearly.go:3 +0x1\n"
+	if got := originOfNewest(stacks); got != " that main.late started at late.go:7" {
+		t.Errorf("got %q", got)
 	}
 }
 

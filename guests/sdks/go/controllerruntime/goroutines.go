@@ -11,6 +11,14 @@ import (
 // maxYields lets goroutines end that have nothing left to wait for, such as those of a WaitGroup that is done.
 const maxYields = 100
 
+// countGoroutines first lets those end that are about to, since each would hide one that the reconcile leaves.
+func countGoroutines() int {
+	// Now and then the scheduler resumes the goroutine that has just yielded, but never twice in a row.
+	runtime.Gosched()
+	runtime.Gosched()
+	return runtime.NumGoroutine()
+}
+
 // checkGoroutines fails if there are more goroutines than before. The instance ends with the reconcile, so their work
 // would otherwise be lost without a word.
 func checkGoroutines(before int) error {
