@@ -36,7 +36,7 @@ spec:
               properties:
                 name: {type: string, maxLength: 63}
             spec:
-              description: Source, config, connections, permissions, limits and policies are one revision, and swap together.
+              description: Source, config, connections, permissions, http, limits and policies are one revision, and swap together.
               type: object
               required: [source]
               properties:
@@ -139,6 +139,42 @@ spec:
                         items:
                           type: string
                           enum: [get, list, watch, create, update, patch, delete, bind, escalate, '*']
+                http: &http
+                  description: The HTTP requests that the module may send. The first rule that covers a request is used.
+                  type: array
+                  maxItems: 64
+                  items:
+                    type: object
+                    required: [urls, methods]
+                    properties:
+                      urls:
+                        description: >-
+                          Prefixes such as https://api.example.com/v1/, which match whole path segments. A host may
+                          begin with *. for any name below it.
+                        type: array
+                        minItems: 1
+                        maxItems: 64
+                        items: {type: string, maxLength: 1024}
+                      methods: {description: 'In capitals, such as GET.', type: array, minItems: 1, maxItems: 16, items: {type: string}}
+                      headers:
+                        description: Headers that the host fills from Secrets, and that the module never sees.
+                        type: array
+                        maxItems: 16
+                        items:
+                          type: object
+                          required: [name, secretKeyRef]
+                          properties:
+                            name: {type: string}
+                            prefix: {description: 'Text before the value, such as "Bearer ".', type: string}
+                            secretKeyRef: &secretKey
+                              type: object
+                              required: [namespace, name, key]
+                              properties:
+                                namespace: {type: string}
+                                name: {type: string}
+                                key: {type: string}
+                      ca: {description: 'Certificates in PEM form, to trust in place of the system''s.', type: string}
+                      caSecretKeyRef: *secretKey
                 limits: &limits
                   type: object
                   properties:
@@ -228,6 +264,7 @@ spec:
                     config: *config
                     connections: *connections
                     permissions: *permissions
+                    http: *http
                     limits: *limits
                     policies: *policies
                 probation:

@@ -50,7 +50,9 @@ function writeWorld() {
   const folder = join(".wasmfleet", "wit");
   mkdirSync(join(folder, "deps"), { recursive: true });
   copyFileSync(join(sdk, "wit", "wasmfleet.wit"), join(folder, "deps", "wasmfleet.wit"));
-  copyFileSync(join(sdk, "wit", "http", "client.wit"), join(folder, "deps", "client.wit"));
+  // For an earlier version of WASI, jco would take an earlier engine.
+  const client = readFileSync(join(sdk, "wit", "http", "client.wit"), "utf8").replaceAll("@0.2.0", "@0.2.10");
+  writeFileSync(join(folder, "deps", "client.wit"), client);
   const parts = "include wasmfleet:guest/controller-and-policy@0.1.0; include wasmfleet:http/client@0.1.0;";
   writeFileSync(join(folder, "world.wit"), `package wasmfleet:js;\nworld guest { ${parts} }\n`);
   return folder;

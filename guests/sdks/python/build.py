@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
@@ -82,14 +83,23 @@ def readable(complaint: str) -> str:
     return complaint.strip()
 
 
+def write_world(folder: Path) -> None:
+    """Joins the SDK's two worlds, since componentize-py crashes when it is given both."""
+    (folder / "deps").mkdir()
+    for part in ("wasmfleet.wit", "http/client.wit"):
+        shutil.copy(SDK / "wit" / part, folder / "deps")
+    parts = "include wasmfleet:guest/controller-and-policy@0.1.0; include wasmfleet:http/client@0.1.0;"
+    (folder / "world.wit").write_text(f"package wasmfleet:python;\nworld guest {{ {parts} }}\n")
+
+
 def componentize(venv: Path, *arguments: str | Path) -> None:
     # Without VIRTUAL_ENV, it would let the guest import whatever happens to be installed on this machine.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment |= {"VIRTUAL_ENV": str(venv), "RUST_BACKTRACE": "0", "RUST_LIB_BACKTRACE": "0"}
-    world: list[str | Path] = ["--quiet", "--wit-path", SDK / "wit", "--wit-path", SDK / "wit" / "http"]
-    world += ["--world", "wasmfleet:guest/controller-and-policy@0.1.0", "--world", "wasmfleet:http/client@0.1.0"]
-    command = [venv / "bin" / "componentize-py", *world, *arguments]
-    done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
+    with tempfile.TemporaryDirectory() as wit:
+        write_world(Path(wit))
+        command: list[str | Path] = [venv / "bin" / "componentize-py", "--quiet", "--wit-path", wit, *arguments]
+        done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
     if done.returncode != 0:
         sys.exit(readable(done.stderr) or f"error: componentize-py ended with status {done.returncode}")
 

@@ -87,6 +87,10 @@ impl Write {
         if !next["metadata"].is_object() {
             return Err(refusal(422, "Invalid", format!("{subject} would have no metadata")));
         }
+        // To the server, an update with the version 0 is one with none.
+        if matches!(self.mutation, Mutation::Replace(_)) && next["metadata"]["resourceVersion"] == "0" {
+            next["metadata"]["resourceVersion"] = Value::Null;
+        }
         check_preconditions(&next["metadata"], &current, subject)?;
         fold_string_data(&mut next);
 

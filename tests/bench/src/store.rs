@@ -92,7 +92,14 @@ impl Host for Store {
 
     async fn resolve(&self, _: abi::Cluster, kind: abi::Kind) -> Result<abi::ApiResource, Error> {
         let plural = format!("{}s", kind.kind.to_lowercase());
-        Ok(abi::ApiResource { kind, plural, namespaced: true, preferred: true, verbs: vec!["watch".into()], options: None })
+        Ok(abi::ApiResource {
+            kind,
+            plural,
+            namespaced: true,
+            preferred: true,
+            verbs: vec!["watch".into()],
+            options: None,
+        })
     }
 
     async fn probe(&self, _: abi::Cluster, _: String, _: u32) -> Result<abi::Response, Error> {

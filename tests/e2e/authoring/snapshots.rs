@@ -168,6 +168,7 @@ async fn go_code_that_a_snapshot_would_change_is_named_and_built_without_one() {
         ("func init() { go func() { rand.Int() }() }", draws),
         ("var suffix = names.String(5)", "draws from the random generator that k8s.io/apimachinery@"),
         ("func init() { time.Sleep(time.Second) }", "initialisation sleeps"),
+        ("func init() { time.Sleep(5 * time.Millisecond) }", "initialisation sleeps"),
         (r#"func init() { slog.Info("hello") }"#, "calls the host, with log of wasmfleet:guest/report"),
         (r#"func init() { panic("on purpose") }"#, "panic: on purpose"),
     ] {

@@ -31,7 +31,7 @@ async fn the_host_adds_a_credential_that_the_guest_never_sees() {
     assert_eq!(service.lines(), [""; 0]);
 
     set_token(&stage, "first-hunter2\n").await;
-    let answers = stage.until_answers("key", json!([{"status": 200}])).await;
+    let answers = stage.until_answers("key-0", json!([{"status": 200}])).await;
     assert_has(&service.received()[0], json!({"headers": {"authorization": "Bearer first-hunter2"}}));
     assert_contains(&answers[0]["text"], "Bearer redacted");
     assert_contains(&answers[0]["headers"], "Bearer redacted");

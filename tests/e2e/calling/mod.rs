@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::service::Service;
 use crate::support::stage::Stage;
-use crate::support::{assert_contains, items, until};
+use crate::support::{assert_contains, until};
 
 const LOOPBACK: &str = "--allow-egress=127.0.0.1/32";
 
@@ -42,8 +42,9 @@ async fn run(stage: &Stage, key: &str, steps: Value) -> Value {
 
 /// Each step fails with this case, and with a message that has this part.
 async fn refuses(stage: &Stage, key: &str, steps: &[(Value, &str, &str)]) {
-    let answers = run(stage, key, steps.iter().map(|(step, ..)| step.clone()).collect()).await;
-    for ((step, case, part), answer) in steps.iter().zip(items(&answers)) {
+    // Each has a key of its own, since all answers together would not fit a line of the log.
+    for (number, (step, case, part)) in steps.iter().enumerate() {
+        let answer = run(stage, &format!("{key}-{number}"), json!([step])).await[0].take();
         assert_eq!(answer["case"], *case, "{step} gave {answer}");
         assert_contains(answer["error"].as_str().unwrap(), part);
     }

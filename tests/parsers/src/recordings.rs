@@ -35,12 +35,17 @@ fn call(rng: &mut Rng) -> Value {
         "cluster": cluster, "kind": kind, "namespace": "n", "name": name, "change": change, "fields": fields,
         "subresource": pick(rng, &[None, None, Some("status"), Some("scale")]),
     });
-    let (ask, answer) = match rng.u8(..9) {
+    let (ask, answer) = match rng.u8(..10) {
         0 | 1 => (json!({"get": {"query": query, "name": name}}), json!(rng.bool().then_some(text))),
         2 => (json!({"list": {"query": query, "selector": selectors::text(rng)}}), json!([text])),
         3 => (json!({"consult": {"point": "p", "object": text, "context": "{}"}}), json!(text)),
         4 => (json!({"probe": {"cluster": cluster, "path": "/"}}), json!({"status": 200, "body": "ok"})),
         5 => return json!({"ask": {"log": {"level": "Info", "message": name, "fields": [["a", "b"]]}}}),
+        6 => {
+            let request =
+                json!({"method": pick(rng, &["GET", "PUT"]), "url": "https://a.test/", "headers": [], "body": text});
+            (json!({"http": {"request": request}}), json!({"status": 200, "headers": [], "body": {"base64": "/w=="}}))
+        }
         _ => (json!({"write": {"operation": operation}}), json!({"object": text, "changed": true})),
     };
     json!({"ask": ask, "answer": if one_in(rng, 6) { json!({"Err": {"NotSynced": "no"}}) } else { json!({"Ok": answer}) }})
@@ -74,6 +79,7 @@ async fn ask(host: &dyn Host, ask: Ask, recorded: &Value) -> (Value, Option<Valu
         Ask::Resolve { cluster, kind } => both(host.resolve(cluster, kind).await, recorded),
         Ask::Probe { cluster, path } => both(host.probe(cluster, path, 1).await, recorded),
         Ask::Write { operation } => both(host.submit(vec![operation]).await.remove(0), recorded),
+        Ask::Http { request } => both(host.send(request, None).await.unwrap(), recorded),
         Ask::Attached { point } => both(host.attached(&point), recorded),
         Ask::Consult { point, object, context } => both(host.consult(point, object, context).await, recorded),
         Ask::Event { subject, warning, reason, message } => {

@@ -2,8 +2,8 @@
 
 /// <reference path="./imports.d.ts" />
 /** @import * as wit from "../src/wit.js" */
-import { handle } from "wasi:http/outgoing-handler@0.2.0";
-import { Fields, OutgoingBody, OutgoingRequest, RequestOptions } from "wasi:http/types@0.2.0";
+import { handle } from "wasi:http/outgoing-handler@0.2.10";
+import { Fields, OutgoingBody, OutgoingRequest, RequestOptions } from "wasi:http/types@0.2.10";
 
 import { HostError } from "../src/errors.js";
 

@@ -27,6 +27,8 @@ var wasmfleet struct {
 	key        [32]byte
 	hasStream  bool
 	stream     chacha8rand.State
+	// The runtime may not let a local variable escape to the heap.
+	scratch chacha8rand.State
 }
 
 // Only the build sets a variable. The guest sees none, as on a host.
@@ -69,7 +71,7 @@ func WasmfleetSeed(label uint64) (seed [32]byte) {
 	}
 	key := wasmfleet.key
 	byteorder.LEPutUint64(key[:], byteorder.LEUint64(key[:])^label)
-	var state chacha8rand.State
+	state := &wasmfleet.scratch
 	state.Init(key)
 	for at := 0; at < len(seed); at += 8 {
 		// A new state has more than four values ready.

@@ -46,7 +46,7 @@ pub fn take(module: &[u8]) -> Result<Vec<u8>> {
         instance.call(WARM, address)?;
     }
     instance.call(PREPARE, ())?;
-    if let Some(obstacle) = instance.store.data().reported("obstacle").next() {
+    if let Some(obstacle) = instance.store.data().obstacle() {
         bail!("{obstacle}");
     }
     eprint!("{}", instance.store.data().output());

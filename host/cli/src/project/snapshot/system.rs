@@ -13,6 +13,8 @@ const VARIABLE: &[u8] = b"WASMFLEET_SNAPSHOT=1\0";
 const WALL_CLOCK_NS: u64 = 1_767_225_600_918_273_645;
 /// A host's monotonic clock starts here in each call. The build's must stay below, or time would run backwards.
 const FIRST_TICK_NS: u64 = 1_000_000;
+const MAX_SLEEP_NS: u64 = 100_000_000;
+const SLEEPS: &str = "initialisation sleeps, or waits for a timer";
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 const REPORT_FD: usize = 3;
@@ -60,6 +62,11 @@ impl System {
         String::from_utf8_lossy(&self.output).into()
     }
 
+    /// Why no snapshot can be taken of an instance that has run to its end.
+    pub fn obstacle(&self) -> Option<&str> {
+        self.reported("obstacle").next().or((self.slept_ns >= FIRST_TICK_NS).then_some(SLEEPS))
+    }
+
     pub fn reported(&self, topic: &str) -> impl Iterator<Item = &str> {
         self.report.lines().filter_map(move |line| line.strip_prefix(topic)?.strip_prefix(' '))
     }
@@ -94,14 +101,10 @@ impl System {
         Ok(SUCCESS)
     }
 
-    /// The runtime itself sleeps for microseconds at times.
+    /// The runtime itself sleeps for microseconds at times, and for milliseconds before it reports a panic.
     fn sleep(&mut self, nanoseconds: u64) -> Result<(), Error> {
         self.slept_ns = self.slept_ns.saturating_add(nanoseconds);
-        if self.slept_ns < FIRST_TICK_NS {
-            Ok(())
-        } else {
-            Err(Error::new("initialisation sleeps, or waits for a timer"))
-        }
+        if self.slept_ns < MAX_SLEEP_NS { Ok(()) } else { Err(Error::new(SLEEPS)) }
     }
 
     /// These bytes only seed hash tables. The SDK refuses a snapshot that would keep any other use of them.
