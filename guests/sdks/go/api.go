@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"fmt"
+	"reflect"
 	"weak"
 
 	"wasmfleet.dev/sdk/internal/document"
@@ -149,11 +150,14 @@ func (a API[T]) queryWith(option, value string) host.Query {
 
 // load decodes an object, and keeps its text for a later replace.
 func (a API[T]) load(text string) (*T, error) {
-	object, err := a.decode(text)
-	if object == nil {
-		return nil, err
-	}
 	originals, isPartial := a.originals(), len(a.query.Fields) > 0
+	object, _ := originals.takeSpare(text).(*T)
+	if object == nil {
+		var err error
+		if object, err = a.decode(text); object == nil {
+			return nil, err
+		}
+	}
 	originals.add(original{text, isPartial})
 	if isPartial {
 		originals.markPartial(weak.Make(object))
@@ -164,6 +168,9 @@ func (a API[T]) load(text string) (*T, error) {
 func (a API[T]) decode(text string) (*T, error) {
 	if text == "" {
 		return nil, nil
+	}
+	if reflect.TypeFor[T]().Size() == 0 {
+		return new(T), nil
 	}
 	object, err := document.Decode[*T](text)
 	if err != nil {

@@ -40,11 +40,11 @@ func (a API[T]) wholeMeta(object *T) (ObjectMeta, error) {
 	if err != nil {
 		return ObjectMeta{}, err
 	}
-	head, err := document.Decode[withMeta](text)
-	if err == nil && head.Metadata.ResourceVersion == "" {
+	meta, err := document.Decode[ObjectMeta](metadataIn(text))
+	if err == nil && meta.ResourceVersion == "" {
 		err = &callError{"finalizers can only be changed on an object that was read, with its resourceVersion", ErrInvalid}
 	}
-	return head.Metadata, err
+	return meta, err
 }
 
 func (a API[T]) setFinalizers(object *T, meta ObjectMeta, finalizers []string) error {

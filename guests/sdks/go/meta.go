@@ -1,8 +1,10 @@
 package sdk
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"wasmfleet.dev/sdk/internal/document"
@@ -37,17 +39,32 @@ type OwnerReference struct {
 	BlockOwnerDeletion bool   `json:"blockOwnerDeletion,omitempty"`
 }
 
-type withMeta struct {
-	Metadata ObjectMeta `json:"metadata"`
+func metadataIn(object string) string {
+	for key, value := range document.Members(object) {
+		if strings.EqualFold(key, "metadata") {
+			return value
+		}
+	}
+	return "{}"
 }
 
 // MetaOf returns a copy of the metadata of an object of any type. It panics for a value that is not an object.
 func MetaOf(object any) ObjectMeta {
-	head, err := document.Convert[withMeta](object)
+	return readHead(object, func(text string) (ObjectMeta, error) { return document.Decode[ObjectMeta](metadataIn(text)) })
+}
+
+func readHead[H any](object any, read func(text string) (H, error)) (head H) {
+	text, err := document.Encode(object)
+	if err == nil && text[0] != '{' && text != "null" {
+		err = errors.New("its JSON is no object")
+	}
+	if err == nil {
+		head, err = read(text)
+	}
 	if err != nil {
 		panic(fmt.Errorf("a %T is not a Kubernetes object: %w", object, err))
 	}
-	return head.Metadata
+	return head
 }
 
 // IsDeleting reports whether the object is terminating.
@@ -74,7 +91,7 @@ func (m ObjectMeta) IsControlledBy(owner ObjectMeta) bool {
 
 // OwnerRef returns a plain reference to owner.
 func (a API[T]) OwnerRef(owner *T) OwnerReference {
-	meta := MetaOf(owner)
+	meta := readHead(owner, addressIn)
 	return OwnerReference{APIVersion: a.query.Kind.APIVersion, Kind: a.query.Kind.Kind, Name: meta.Name, UID: meta.UID}
 }
 

@@ -17,6 +17,9 @@ type originals struct {
 	unindexed []original        // Most are never replaced, and are not worth parsing again.
 	byVersion map[version]original
 	partial   map[any]bool // By weak pointer, for when the same version was also read whole.
+	// A replace decodes its original again. If it changes nothing, the answer is that text, and this saves a third time.
+	spareText string
+	spare     any
 }
 
 type original struct {
@@ -60,6 +63,21 @@ func (o *originals) markPartial(object any) {
 	o.partial[object] = true
 }
 
+func (o *originals) keepSpare(text string, decoded any) {
+	o.Lock()
+	defer o.Unlock()
+	o.spareText, o.spare = text, decoded
+}
+
+func (o *originals) takeSpare(text string) (decoded any) {
+	o.Lock()
+	defer o.Unlock()
+	if o.spareText == text {
+		decoded, o.spare = o.spare, nil
+	}
+	return decoded
+}
+
 func (o *originals) find(object any, at address) original {
 	o.Lock()
 	defer o.Unlock()
@@ -83,12 +101,15 @@ func (a API[T]) whole(object *T) (string, address, error) {
 	if err != nil {
 		return "", at, err
 	}
-	switch read := a.originals().find(weak.Make(object), at); {
+	originals := a.originals()
+	switch read := originals.find(weak.Make(object), at); {
 	case read.isPartial:
 		message := fmt.Sprintf("only some fields of the %s %s were read, and this write would erase the others", a.query.Kind.Kind, at.Name)
 		return "", at, &callError{message, ErrInvalid}
 	case read.text != "":
-		text, err = document.Replace[T](read.text, object)
+		var decoded *T
+		text, decoded, err = document.Replace[T](read.text, text)
+		originals.keepSpare(read.text, decoded)
 	}
 	return text, at, err
 }

@@ -6,7 +6,6 @@ import (
 
 	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
-	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // Create creates the object, and returns it as it was stored. One that exists already is an [ErrConflict].
@@ -71,22 +70,29 @@ func (a API[T]) send(write Write) (*T, error) {
 }
 
 // address is the part of an object's metadata that writes go by.
-type address struct {
-	Namespace       string `json:"namespace"`
-	Name            string `json:"name"`
-	UID             string `json:"uid"`
-	ResourceVersion string `json:"resourceVersion"`
-}
+type address struct{ Namespace, Name, UID, ResourceVersion string }
 
-type addressed struct {
-	Metadata address `json:"metadata"`
-}
-
-func init() { warm.Note[addressed]() }
-
-func addressIn(text string) (address, error) {
-	head, err := document.Decode[addressed](text)
-	return head.Metadata, err
+// addressIn also takes the keys that fields with no tag get.
+func addressIn(object string) (at address, err error) {
+	for key, value := range document.Members(metadataIn(object)) {
+		var field *string
+		switch key {
+		case "namespace", "Namespace":
+			field = &at.Namespace
+		case "name", "Name":
+			field = &at.Name
+		case "uid", "UID":
+			field = &at.UID
+		case "resourceVersion", "ResourceVersion":
+			field = &at.ResourceVersion
+		default:
+			continue
+		}
+		if *field, err = document.String(value); err != nil {
+			return at, fmt.Errorf("metadata.%s: %w", key, err)
+		}
+	}
+	return at, nil
 }
 
 func (a API[T]) encode(object *T) (text string, at address, err error) {

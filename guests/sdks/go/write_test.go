@@ -16,6 +16,18 @@ func TestAReplaceKeepsWhatTheStructLacks(t *testing.T) {
 		`{"big":9007199254740993,"metadata":{"name":"a","namespace":"n","resourceVersion":"1","uid":"kept"},"none":null,"size":2}`)
 }
 
+func TestNoTwoReadsShareAnObject(t *testing.T) {
+	const text = `{"metadata":{"name":"a","resourceVersion":"1","uid":"shared"},"size":1}`
+	read, _ := widgets.load(text)
+	read.Size = 2
+	equal(t, widgets.Batch().Replace(read).err, nil)
+	first, _ := widgets.load(text)
+	equal(t, first.Size, 1)
+	first.Size = 3
+	second, _ := widgets.load(text)
+	equal(t, second.Size, 1)
+}
+
 func TestAPartOfAnObjectCannotReplaceIt(t *testing.T) {
 	const text = `{"metadata":{"name":"a","resourceVersion":"1","uid":"partial"}}`
 	part, _ := widgets.Fields("/size").load(text)

@@ -118,3 +118,6 @@ func wasmfleetResume() {
 
 // wasmfleetData returns the bounds of all that the program can have written. Its static types lie below.
 func wasmfleetData() (start, end uintptr) { return firstmoduledata.noptrdata, bloc }
+
+// wasmfleetSpare grows the memory now for what the runtime may allocate outside the heap in a call.
+func wasmfleetSpare(bytes uintptr) { sysFreeOS(sbrk(bytes), bytes) }

@@ -2,105 +2,119 @@ package document
 
 import (
 	"maps"
-	"reflect"
 	"slices"
+	"strings"
 )
+
+const null = "null"
 
 // Change returns original with the difference between its reading as a T and edited. What T does not know stays.
 func Change[T any](original string, edited any) (string, error) {
-	return edit[T](original, edited, false)
+	after, err := Encode(edited)
+	if err != nil {
+		return "", err
+	}
+	changed, _, err := edit[T](original, after, false)
+	return changed, err
 }
 
-// Replace is Change, and also adds the zero values that edited has and original lacks: a status may have to say `false`.
-func Replace[T any](original string, edited any) (string, error) {
+// Replace is Change for an edited value that is encoded already. It also adds the zero values that edited has and
+// original lacks: a status may have to say `false`. It returns its reading of original too, which nothing else holds.
+func Replace[T any](original, edited string) (string, *T, error) {
 	return edit[T](original, edited, true)
 }
 
-func edit[T any](original string, edited any, withZeros bool) (string, error) {
-	whole, err := Decode[any](original)
-	if err != nil {
-		return "", err
-	}
+func edit[T any](original, after string, withZeros bool) (string, *T, error) {
 	known, err := Decode[T](original)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	before, err := Convert[any](&known)
+	before, err := Encode(&known)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	after, err := Convert[any](edited)
-	if err != nil {
-		return "", err
-	}
-	return Encode(carry(whole, before, after, withZeros))
+	return carry(strings.TrimSpace(original), before, after, withZeros), &known, nil
 }
 
-// carry makes the change from before to after in whole, of which before is all that a type knows.
-func carry(whole, before, after any, withZeros bool) any {
-	switch after := after.(type) {
-	case map[string]any:
-		members, isObject := whole.(map[string]any)
-		// A struct that is omitted when zero is nil before, however much else whole has in it.
-		if known, isKnown := before.(map[string]any); isObject && (isKnown || before == nil) {
-			return carryMembers(members, known, after, withZeros)
-		}
-	case []any:
-		items, isArray := whole.([]any)
-		if known, isKnown := before.([]any); isArray && isKnown && len(items) == len(known) {
-			return carryItems(items, known, after, withZeros)
+// carry makes the change from before to after in whole, of which before is all that a type knows. One encoder has
+// written those two, so equal values have equal texts.
+func carry(whole, before, after string, withZeros bool) string {
+	switch {
+	case whole == after:
+		return whole
+	// A struct that is omitted when zero is null before, however much else whole has in it.
+	case after[0] == '{' && whole[0] == '{' && (before[0] == '{' || before == null):
+		return carryMembers(whole, before, after, withZeros)
+	case after[0] == '[' && whole[0] == '[' && before[0] == '[':
+		if all, known := items(whole), items(before); len(all) == len(known) {
+			return "[" + strings.Join(carryItems(all, known, items(after), withZeros), ",") + "]"
 		}
 	}
-	if reflect.DeepEqual(before, after) {
+	if before == after {
 		return whole
 	}
 	return after
 }
 
-func carryMembers(whole, before, after map[string]any, withZeros bool) map[string]any {
-	members := maps.Clone(whole)
-	for key := range before {
-		if _, stays := after[key]; !stays {
-			delete(members, key)
+func carryMembers(whole, before, after string, withZeros bool) string {
+	members, known := maps.Collect(Members(whole)), maps.Collect(Members(before))
+	isChanged := false
+	for key, value := range Members(after) {
+		there, wasThere := members[key]
+		old, wasKnown := known[key]
+		delete(known, key)
+		if !wasKnown {
+			old = null
+		}
+		if wasThere && (wasKnown || value != null) {
+			value = carry(there, old, value, withZeros)
+		} else if wasKnown && old == value && (!withZeros || isHollow(value)) {
+			continue
+		}
+		if value != there {
+			members[key], isChanged = value, true
 		}
 	}
-	for key, value := range after {
-		old, wasKnown := before[key]
-		if _, wasThere := whole[key]; wasThere && (wasKnown || value != nil) {
-			members[key] = carry(whole[key], old, value, withZeros)
-		} else if !wasKnown || !reflect.DeepEqual(old, value) || withZeros && !isHollow(value) {
-			members[key] = value
-		}
+	for removed := range known {
+		delete(members, removed)
+		isChanged = true
 	}
-	return members
+	if !isChanged {
+		return whole
+	}
+	var texts []string
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		// A string can always be encoded.
+		quoted, _ := Encode(key)
+		texts = append(texts, quoted+":"+members[key])
+	}
+	return "{" + strings.Join(texts, ",") + "}"
 }
 
 // An item is matched by its value, or by its place if the list has kept its length.
-func carryItems(whole, before, after []any, withZeros bool) []any {
-	items := slices.Clone(after)
+func carryItems(whole, before, after []string, withZeros bool) []string {
 	isAligned := len(after) == len(before)
 	for i, item := range after {
 		source := i
-		if !isAligned || !reflect.DeepEqual(before[i], item) {
-			source = slices.IndexFunc(before, func(old any) bool { return reflect.DeepEqual(old, item) })
+		if !isAligned || before[i] != item {
+			source = slices.Index(before, item)
 		}
 		if source < 0 && isAligned {
 			source = i
 		}
 		if source >= 0 {
-			items[i] = carry(whole[source], before[source], item, withZeros)
+			after[i] = carry(whole[source], before[source], item, withZeros)
 		}
 	}
-	return items
+	return after
 }
 
 // isHollow is true of what Go writes for a struct or a slice that was never filled in.
-func isHollow(value any) bool {
-	members, isObject := value.(map[string]any)
-	for _, member := range members {
+func isHollow(value string) bool {
+	for _, member := range Members(value) {
 		if !isHollow(member) {
 			return false
 		}
 	}
-	return isObject || value == nil
+	return value[0] == '{' || value == null
 }

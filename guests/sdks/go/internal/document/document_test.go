@@ -1,6 +1,7 @@
 package document
 
 import (
+	"maps"
 	"net/netip"
 	"reflect"
 	"strings"
@@ -18,6 +19,21 @@ type known struct {
 	Edited   []item `json:"edited"`
 	Narrowed []item `json:"narrowed"`
 	Status   item   `json:"status,omitzero"`
+}
+
+func replace(original string, edited any) (string, error) {
+	text, _ := Encode(edited)
+	replaced, _, err := Replace[known](original, text)
+	return replaced, err
+}
+
+func TestMembersAreFoundAmongSpacesEscapesAndNesting(t *testing.T) {
+	got := maps.Collect(Members(`{ "a\u0062" : "}\\\"," ,"c":[{"d":"]"}, 1],
+"e":-1.5e3, "":{}}`))
+	want := map[string]string{"ab": `"}\\\","`, "c": `[{"d":"]"}, 1]`, "e": "-1.5e3", "": "{}"}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestEditsKeepWhatTheTypeDoesNotKnow(t *testing.T) {
@@ -50,7 +66,7 @@ func TestEditsKeepWhatTheTypeDoesNotKnow(t *testing.T) {
 			func(k *known) { k.Status.A = 1 },
 		},
 		{"a change adds no zeros", Change[known], `{}`, `{}`, func(*known) {}},
-		{"a replace adds zeros, but no nulls", Replace[known], `{}`, `{"ready":false}`, func(*known) {}},
+		{"a replace adds zeros, but no nulls", replace, `{}`, `{"ready":false}`, func(*known) {}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			object, err := Decode[known](c.original)
@@ -70,7 +86,7 @@ func TestUntypedObjectsRoundTrip(t *testing.T) {
 	object, _ := Decode[map[string]any](original)
 	object["set"] = nil
 	want := strings.TrimSuffix(original, "}") + `,"set":null}`
-	if got, err := Replace[map[string]any](original, object); got != want || err != nil {
+	if got, err := Change[map[string]any](original, object); got != want || err != nil {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

@@ -15,6 +15,11 @@ import (
 // Strict reads text over the values in target, and names the key that is unknown or has the wrong type.
 // DisallowUnknownFields would not do: it ignores case, and does not say where a key is.
 func Strict[T any](text string, target *T) error {
+	if text == "{}" && reflect.TypeFor[T]().Kind() == reflect.Struct {
+		if _, readsJSON := any(target).(json.Unmarshaler); !readsJSON {
+			return nil
+		}
+	}
 	if err := check(json.RawMessage(text), reflect.TypeFor[T](), ""); err != nil {
 		return err
 	}

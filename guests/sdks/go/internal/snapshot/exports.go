@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"wasmfleet.dev/sdk/internal/abi"
+	"wasmfleet.dev/sdk/internal/document"
 	"wasmfleet.dev/sdk/internal/host"
 	"wasmfleet.dev/sdk/internal/warm"
 )
@@ -19,9 +20,11 @@ import (
 const (
 	// The build reads lines from this file descriptor.
 	toBuild = 3
-	// With this much free heap and stack, a usual call has to grow neither.
-	spareHeap  = 2 << 20
-	spareStack = 48 << 10
+	// With this much to spare, a usual call has to grow neither the stack nor the memory.
+	spareHeap    = 2 << 20
+	spareStack   = 48 << 10
+	spareOffHeap = 512 << 10
+	smallWords   = 256
 )
 
 var (
@@ -40,12 +43,13 @@ func report(format string, values ...any) {
 }
 
 // An interface's second word is its value, which for a reflect.Type is the address of the type's descriptor.
-func descriptor(t *reflect.Type) *uintptr { return &(*[2]uintptr)(unsafe.Pointer(t))[1] }
+// It is reached as a pointer, since the compiler takes a write of an integer to leave every pointer as it was.
+func descriptor(t *reflect.Type) *unsafe.Pointer { return &(*[2]unsafe.Pointer)(unsafe.Pointer(t))[1] }
 
 // A type that reflect has made has no address that another instance would know.
 func reportType(t reflect.Type) {
-	if start, _ := data(); *descriptor(&t) < start {
-		report("type %d", *descriptor(&t))
+	if start, _ := data(); uintptr(*descriptor(&t)) < start {
+		report("type %d", uintptr(*descriptor(&t)))
 	}
 }
 
@@ -63,10 +67,8 @@ func scout() {
 //go:wasmexport wasmfleet-warm
 func warmType(address uint32) {
 	t := reflect.TypeFor[int]()
-	*descriptor(&t) = uintptr(address)
-	for _, codec := range warm.Codecs {
-		codec(t)
-	}
+	*descriptor(&t) = unsafe.Add(nil, address)
+	warm.Type(t)
 }
 
 // prepare is the last call before the snapshot.
@@ -94,7 +96,9 @@ func prepare() {
 	// A call then starts as far from the next collection as it can, with nothing left to sweep.
 	runtime.GC()
 	kept = findTimes(memory(), time.Now())
+	refill()
 	growStack(0)
+	spare(spareOffHeap)
 }
 
 // resume takes the place of _initialize in the snapshot.
@@ -127,6 +131,15 @@ func recordedUses() []use {
 	return uses
 }
 
+// refill undoes what a collection has emptied: the pools, and the allocator's cached span of each size.
+func refill() {
+	_, _ = document.Convert[any](map[string]any{"a": []any{"b", 1, true}})
+	for size := 1; size <= smallWords; size++ {
+		runtime.KeepAlive(make([]uint64, size))
+		runtime.KeepAlive(make([]*int, size))
+	}
+}
+
 func memory() []uint64 {
 	start, end := data()
 	start &^= 7
@@ -156,6 +169,9 @@ func endBuild() []struct {
 
 //go:linkname resumeRuntime runtime.wasmfleetResume
 func resumeRuntime()
+
+//go:linkname spare runtime.wasmfleetSpare
+func spare(bytes uintptr)
 
 //go:linkname data runtime.wasmfleetData
 func data() (start, end uintptr)

@@ -34,10 +34,9 @@ func (t *times) isUTC(s *stamp) bool { return inverted(*s) == t.notUTC }
 
 func findTimes(memory []uint64, built time.Time) times {
 	found := times{notLocal: inverted(stampOf(built)), notUTC: inverted(stampOf(built.UTC()))}
-	for i := range len(memory) - 2 {
-		if word := ^memory[i]; word == found.notLocal.wall || word == found.notUTC.wall {
-			found.places = append(found.places, i)
-		}
+	words := memory[:len(memory)-2]
+	for i := found.next(words, 0); i < len(words); i = found.next(words, i+1) {
+		found.places = append(found.places, i)
 	}
 	return found
 }
@@ -52,4 +51,14 @@ func (t *times) set(memory []uint64, now time.Time) {
 			*place = stampOf(now.UTC())
 		}
 	}
+}
+
+// next is small and apart, since the build's interpreter charges each jump for the whole of its function.
+//
+//go:noinline
+func (t *times) next(words []uint64, i int) int {
+	for i < len(words) && ^words[i] != t.notLocal.wall && ^words[i] != t.notUTC.wall {
+		i++
+	}
+	return i
 }

@@ -5,15 +5,13 @@
 package warm
 
 import (
+	"encoding"
 	"encoding/json"
 	"reflect"
 )
 
 // Found is told of each type during the build. It is nil on a host.
 var Found func(reflect.Type)
-
-// Codecs each fill a library's caches for a type. They must call none of the type's methods.
-var Codecs = []func(reflect.Type){standardJSON}
 
 // Steps are the SDK's own set-up that has to follow the guest's init functions. The build takes them before the
 // snapshot. Each must also run by itself when it is first needed, since there may be no snapshot.
@@ -26,7 +24,32 @@ func Note[T any]() {
 	}
 }
 
-// Encoding a nil pointer builds the codec of all that it could point to, and runs none.
-func standardJSON(t reflect.Type) {
+// Type fills the caches that coding a value of this type needs, and calls none of its methods.
+func Type(t reflect.Type) {
+	// Encoding a nil pointer builds the codec of all that it could point to, and runs none.
 	_, _ = json.Marshal(reflect.Zero(reflect.PointerTo(t)).Interface())
+	assertAll(t)
+}
+
+var asserted = map[reflect.Type]bool{}
+
+// assertAll asks what a decoder asks of each type. The runtime remembers the answers, which take a search of the type's
+// methods, and Kubernetes' types have many.
+func assertAll(t reflect.Type) {
+	if asserted[t] {
+		return
+	}
+	asserted[t] = true
+	switch reflect.Zero(reflect.PointerTo(t)).Interface().(type) {
+	case json.Unmarshaler, encoding.TextUnmarshaler:
+		return
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		assertAll(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			assertAll(field.Type)
+		}
+	}
 }
