@@ -35,6 +35,7 @@ type cluster struct {
 	indexes map[indexID]client.IndexerFunc
 	// The rest belongs to the current reconcile.
 	primary   objectID
+	isQuiet   bool
 	resources map[schema.GroupVersionKind]resource
 	tracked   map[objectID]bool
 }
@@ -47,15 +48,15 @@ type objectID struct {
 
 func newCluster(scheme *runtime.Scheme, calls hostCalls) *cluster {
 	c := &cluster{host: calls, scheme: scheme, indexes: map[indexID]client.IndexerFunc{}}
-	c.begin(objectID{})
+	c.begin(objectID{}, false)
 	return c
 }
 
 // begin starts a reconcile of this object.
-func (c *cluster) begin(primary objectID) {
+func (c *cluster) begin(primary objectID, isQuiet bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.primary = primary
+	c.primary, c.isQuiet = primary, isQuiet
 	c.resources = map[schema.GroupVersionKind]resource{}
 	c.tracked = map[objectID]bool{}
 }

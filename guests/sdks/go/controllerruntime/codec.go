@@ -5,11 +5,16 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"wasmfleet.dev/sdk/internal/warm"
 )
 
 // form is how an object or a list is represented in Go.
@@ -54,7 +59,7 @@ func decode(text string, obj runtime.Object) error {
 	}
 	target := reflect.ValueOf(obj).Elem()
 	fresh := reflect.New(target.Type())
-	if err := json.Unmarshal([]byte(text), fresh.Interface()); err != nil {
+	if err := unmarshal(text, fresh.Interface()); err != nil {
 		return fmt.Errorf("cannot decode the %s: %w", target.Type().Name(), err)
 	}
 	target.Set(fresh.Elem())
@@ -86,7 +91,7 @@ type head struct {
 
 func headOf(text string) (head, error) {
 	var found head
-	if err := json.Unmarshal([]byte(text), &found); err != nil {
+	if err := unmarshal(text, &found); err != nil {
 		return head{}, fmt.Errorf("cannot decode the object's metadata: %w", err)
 	}
 	return found, nil
@@ -97,10 +102,13 @@ func headOf(text string) (head, error) {
 func warmCodecs(scheme *runtime.Scheme, found manifests) {
 	analyse := func(value any) {
 		// Only the analysis matters, and it is done before any error.
-		_, _ = json.Marshal(value)
-		_ = json.Unmarshal([]byte("{}"), value)
+		warm.Type(reflect.TypeOf(value))
+		_ = unmarshal("{}", value)
+		assertInterfaces(value)
 	}
 	analyse(&head{})
+	// CreateOrUpdate compares through reflection, which has to lay out a call for each of these.
+	_ = equality.Semantic.DeepEqual([]any{metav1.Time{}, apiresource.Quantity{}}, []any{metav1.Time{}, apiresource.Quantity{}})
 	for gvk, goType := range scheme.AllKnownTypes() {
 		if slices.Contains(found.kinds, gvk.GroupKind()) {
 			analyse(reflect.New(goType).Interface())
@@ -114,4 +122,13 @@ func warmCodecs(scheme *runtime.Scheme, found manifests) {
 			}
 		}
 	}
+}
+
+// assertInterfaces asks what a client asks of an object. The runtime remembers the answers.
+func assertInterfaces(value any) {
+	_, _ = value.(client.Object)
+	_, _ = value.(client.ObjectList)
+	_, _ = value.(metav1.Object)
+	_, _ = value.(runtime.Object)
+	_, _ = value.(runtime.Unstructured)
 }

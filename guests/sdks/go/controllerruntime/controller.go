@@ -41,6 +41,9 @@ type Controller struct {
 	// WakeOn takes the place of an update predicate: only changes at these JSON pointers of the primary object trigger
 	// a reconcile. GenerationChangedPredicate is /metadata/generation. Creation and deletion always trigger one.
 	WakeOn []string
+	// QuietWrites keeps the Reconciler's own creates and updates from triggering it, if it succeeds. Leave it off for
+	// one that returns after a write and counts on the event to go on.
+	QuietWrites bool
 	// MaxBackoff is the longest wait before a retry. The default is five minutes.
 	MaxBackoff time.Duration
 	// EventSource is the component that its Events name. The default is the name that the Manager's recorders were
@@ -85,7 +88,7 @@ func (m *Manager) adapt(c Controller) (sdk.AnyController, error) {
 
 func (m *Manager) reconcile(c Controller, gvk schema.GroupVersionKind, request sdk.Request[unread]) (sdk.Next, error) {
 	key := client.ObjectKey{Namespace: request.Namespace, Name: request.Name}
-	m.cluster.begin(objectID{gvk.GroupKind(), key})
+	m.cluster.begin(objectID{gvk.GroupKind(), key}, c.QuietWrites)
 
 	goroutines := countGoroutines()
 	ctx := log.IntoContext(context.Background(), m.logger)

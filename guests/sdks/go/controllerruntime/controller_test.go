@@ -30,7 +30,6 @@ func run(t *testing.T, m *Manager, c Controller, memo string, body func(context.
 }
 
 func TestAResultSetsTheNextReconcile(t *testing.T) {
-	//lint:ignore SA1019 Reconcilers still return it.
 	requeue, both := reconcile.Result{Requeue: true}, reconcile.Result{Requeue: true, RequeueAfter: time.Hour}
 	backoff := func(wait time.Duration) sdk.Next { return sdk.Next{After: wait, Memo: wait} }
 	failure := errors.New("failure")

@@ -20,6 +20,7 @@ type write struct {
 // operationOptions is the WIT's operation.options.
 type operationOptions struct {
 	DryRun             bool   `json:"dryRun,omitempty"`
+	Quiet              bool   `json:"quiet,omitempty"`
 	Strict             bool   `json:"strict,omitempty"`
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
 	DefaultPropagation bool   `json:"defaultPropagation,omitempty"`
@@ -79,6 +80,7 @@ func (c *cluster) send(ctx context.Context, w *write) (string, error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
+	w.options.Quiet = c.hasQuietWrites() && !w.options.DryRun && (w.Change == host.Create || w.Change == host.Replace)
 	written := c.host.submit([]host.Operation{w.operation()})[0]
 	return written.Object, fromHost(written.Err, w.resource.gvk)
 }

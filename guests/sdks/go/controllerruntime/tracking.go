@@ -29,6 +29,12 @@ func (c *cluster) isPrimary(id objectID) bool {
 	return id == c.primary
 }
 
+func (c *cluster) hasQuietWrites() bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.isQuiet
+}
+
 // noteTracked reports whether this is the first tracked read of the object.
 func (c *cluster) noteTracked(id objectID) bool {
 	c.mutex.Lock()

@@ -154,3 +154,24 @@ func TestWritingAnOwnedObjectTracksIt(t *testing.T) {
 		}
 	}
 }
+
+func TestQuietWritesAreTheCreatesAndUpdates(t *testing.T) {
+	update := func(ctx context.Context, c client.Client) error { return c.Update(ctx, configMap("a")) }
+	for _, isQuiet := range []bool{false, true} {
+		m, f := newFake(t, "", stored("a", "red"))
+		_, err := run(t, m, Controller{QuietWrites: isQuiet}, "", func(ctx context.Context) (reconcile.Result, error) {
+			var errs []error
+			for _, write := range []call{creating(), update, creating(client.DryRunAll), patching(types.MergePatchType, "{}")} {
+				errs = append(errs, write(ctx, m.GetClient()))
+			}
+			return reconcile.Result{}, errors.Join(errs...)
+		})
+		var got []bool
+		for _, write := range f.writes {
+			got = append(got, strings.Contains(write.Options, `"quiet":true`))
+		}
+		if want := []bool{isQuiet, isQuiet, false, false}; err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v and %v, want %v", got, err, want)
+		}
+	}
+}

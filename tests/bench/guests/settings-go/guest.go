@@ -32,9 +32,10 @@ func main() {}
 
 func module(struct{}) (sdk.Module, error) {
 	return mgr.Module(controllerruntime.Controller{
-		Name:       "settings",
-		For:        &apps.Deployment{},
-		WakeOn:     []string{"/metadata/generation"},
-		Reconciler: reconcilers.Settings(mgr.GetClient()),
+		Name:        "settings",
+		For:         &apps.Deployment{},
+		WakeOn:      []string{"/metadata/generation"},
+		QuietWrites: true,
+		Reconciler:  reconcilers.Settings(mgr.GetClient()),
 	})
 }
