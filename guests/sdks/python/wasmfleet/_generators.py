@@ -2,7 +2,6 @@
 
 import random
 import weakref
-from typing import Any
 
 _unseeded: "weakref.WeakSet[random.Random]" = weakref.WeakSet()
 _plain_seed = random.Random.seed
@@ -11,7 +10,7 @@ _plain_seed = random.Random.seed
 def record() -> None:
     """From here on, it is noted which generators are given no seed of their own."""
 
-    def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
+    def seed(self: random.Random, a: int | float | str | bytes | bytearray | None = None, version: int = 2) -> None:
         (_unseeded.add if a is None else _unseeded.discard)(self)
         _plain_seed(self, a, version)
 
