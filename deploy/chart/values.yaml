@@ -72,7 +72,7 @@ webhook:
 
 resources:
   requests: {cpu: 100m, memory: 256Mi}
-  limits: {memory: 1536Mi}
+  limits: {memory: 3Gi}
 cache:
   sizeLimit: 2Gi
 

@@ -264,7 +264,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             limits:
-              memory: 1536Mi
+              memory: 3Gi
             requests:
               cpu: 100m
               memory: 256Mi

@@ -30,10 +30,14 @@ async fn new_takes_controller_runtime_only_for_a_go_controller() {
     assert_contains(project.read("sdk/controllerruntime/generate/tool.mod"), "controller-gen");
 }
 
-/// Without the controllers, whose changes the two clients would meet at different times.
+/// Without the controllers, whose changes the two clients would meet at different times. The host has as much memory as
+/// the chart gives it.
 async fn own_stage(name: &'static str) -> (wasmfleet_local::ControlPlane, Stage) {
     let plane = control_plane(name, 0).await;
-    let stage = Stage::on(Kube::of(&plane).await, name, &[]).await;
+    let values = std::fs::read_to_string(repository().join("deploy/chart/values.yaml")).unwrap();
+    let values: Value = serde_saphyr::from_str(&values).unwrap();
+    let memory = format!("--memory={}", values["resources"]["limits"]["memory"].as_str().unwrap());
+    let stage = Stage::on(Kube::of(&plane).await, name, &[&memory]).await;
     (plane, stage)
 }
 

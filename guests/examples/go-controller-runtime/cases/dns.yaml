@@ -3,6 +3,7 @@ given:
   - {apiVersion: web.example.com/v1, kind: Website, metadata: {name: shop}, spec: {image: "shop:1", hostname: shop.test}}
 http:
   - {method: PUT, url: "https://dns.example.com/v1/records/*", status: 204}
+  - {method: DELETE, url: "https://dns.example.com/v1/records/*", status: 204}
 requests:
   - {method: PUT, url: "*/records/shop.default", body: {hostname: shop.test, target: shop.default.svc}}
 expect:

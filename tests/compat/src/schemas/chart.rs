@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use super::planted;
 use super::schema::{Author, changes, resolved};
-use crate::releases::{assert_caught, assert_kept, document, releases, repository};
+use crate::releases::{assert_caught, assert_kept, document, releases, repository, text};
+
+/// The changes that users gain by. The changelog must have the step for each, which names the value.
+const ANNOUNCED: [(&str, &str); 1] = [("resources.limits.memory", r#"was "1536Mi" by default, and is "3Gi""#)];
 
 fn chart(folder: &Path) -> Value {
     let schema = document(&folder.join("values.schema.json"));
@@ -31,7 +34,12 @@ fn breaks(old: &Value, new: &Value) -> Vec<String> {
 #[test]
 fn the_chart_takes_the_values_of_each_release_and_has_their_defaults() {
     for release in releases() {
-        assert_kept(&release, &breaks(&chart(&release.join("chart")), &chart(&repository().join("deploy/chart"))));
+        let mut found = breaks(&chart(&release.join("chart")), &chart(&repository().join("deploy/chart")));
+        for (value, change) in ANNOUNCED {
+            assert!(text(&repository().join("CHANGELOG.md")).contains(&format!("`{value}`")), "{value} has no step");
+            found.retain(|other| *other != format!("values.{value} {change}"));
+        }
+        assert_kept(&release, &found);
     }
 }
 
