@@ -39,6 +39,15 @@ async fn a_finalizer_added_too_late_is_caught() {
 }
 
 #[tokio::test]
+async fn a_clean_up_that_fails_names_the_check_that_deleted_the_object() {
+    is_caught(
+        faulty("cannot-clean-up").await,
+        &["[deletion] when the ConfigMap default/colours is deleted", "is locked"],
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn a_controller_that_fails_on_every_reconcile_but_its_first_is_caught() {
     let project = faulty("creates-blindly").await;
     let source = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {example.wasmfleet.dev/copy: ''}}}";

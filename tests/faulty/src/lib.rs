@@ -27,6 +27,8 @@ enum Fault {
     TrustsTheCache,
     /// It creates the copy without looking whether that is there.
     CreatesBlindly,
+    /// It keeps a finalizer, and its clean-up always fails.
+    CannotCleanUp,
 }
 
 #[derive(Deserialize)]
@@ -51,6 +53,9 @@ fn reconcile(fault: Fault, mut source: ConfigMap) -> Result<Next> {
     let note =
         |key: &str, value: String| api.merge_patch(&name, &json!({"metadata": {"annotations": {key: value}}})).send();
     let named = |suffix: &str| ObjectMeta { name: Some(format!("{name}-{suffix}")), ..Default::default() };
+    if source.metadata.is_deleting() && fault == Fault::CannotCleanUp {
+        return Err(Error::new("the archive is locked").terminal());
+    }
     if source.metadata.is_deleting() {
         api.delete(&named("archive")).send()?;
         return api.remove_finalizer(&source.metadata, FINALIZER).map(|()| Next::wait());
@@ -102,6 +107,7 @@ fn reconcile(fault: Fault, mut source: ConfigMap) -> Result<Next> {
             api.apply(&ConfigMap { metadata: named("archive"), ..Default::default() }).send()?;
             api.add_finalizer(&mut source.metadata, FINALIZER)?;
         }
+        Fault::CannotCleanUp => api.add_finalizer(&mut source.metadata, FINALIZER)?,
         _ => {}
     }
     Ok(Next::wait())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use wasmfleet_clusters::{Kind, ObjectKey};
 use wasmfleet_engine::api::StepKind;
 use wasmfleet_engine::harness::{Disturbance, Sent};
@@ -106,10 +106,12 @@ impl Checker<'_> {
             };
             if !after_deletion.contains_key(&deletion) {
                 let plan = |later| Plan { deletion: Some(deletion.clone()), later, ..Plan::default() };
-                let left = self.ending(plan(false)).await?;
+                let (kind, key) = &deletion.1;
+                let circumstance = || format!("[{}] when the {} {key} is deleted", Check::Deletion, kind.kind);
+                let left = self.ending(plan(false)).await.with_context(circumstance)?;
                 // What this deletion leaves may be gone by the last stage, so its noise is measured separately.
                 if deletion.0 + 1 < baseline.stages.len() && !left.objects.is_empty() {
-                    let again = self.ending(plan(true)).await?;
+                    let again = self.ending(plan(true)).await.with_context(circumstance)?;
                     self.noise.extend(left.objects.noise(&again.objects));
                 }
                 after_deletion.insert(deletion.clone(), left);
