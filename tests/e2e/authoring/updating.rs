@@ -25,6 +25,9 @@ async fn update_replaces_only_the_sdk_and_keeps_the_old_one() {
         project.write("sdk/retired.txt", "");
         assert_contains(project.succeeds(&["update"]).await, ".wasmfleet/old-sdk-2");
         assert_eq!(project.read(".wasmfleet/old-sdk-1/wit/wasmfleet.wit"), "edited");
+        fs::remove_dir_all(project.dir.join("sdk")).unwrap();
+        assert_contains(project.succeeds(&["update"]).await, "Added the SDK");
+        assert_contains(project.succeeds(&["update", "--check"]).await, "up to date");
     }
 }
 

@@ -28,11 +28,12 @@ pub async fn run(Args { dir, check }: Args) -> Result<()> {
         let names: String = differing.iter().map(|name| format!("\n  sdk/{}", name.display())).collect();
         bail!("these files differ from this release's SDK, and `wasmfleet update` replaces them:{names}");
     }
-    let old = sdk.replace()?;
+    let done = match sdk.replace()? {
+        Some(old) => format!("Updated the SDK. The old one is in {}", old.display()),
+        None => "Added the SDK".into(),
+    };
     output::print(&format!(
-        "Updated the SDK, of which {} files differed. The old one is in {}. Next:\n  {}wasmfleet test",
-        differing.len(),
-        old.display(),
+        "{done}. Next:\n  {}wasmfleet test",
         if sdk.needs_tidying() { "go mod tidy\n  " } else { "" },
     ))
 }

@@ -19,7 +19,7 @@ impl SdkCopy {
         let sdk = dir.join("sdk");
         ensure!(!sdk.is_symlink(), "{} is a link, so update what it points to", sdk.display());
         ensure!(
-            sdk.join("wit/wasmfleet.wit").is_file() && Language::of(&sdk) == Some(*language),
+            !sdk.exists() || sdk.join("wit/wasmfleet.wit").is_file() && Language::of(&sdk) == Some(*language),
             "{} is no copy of the SDK for a project with a {}, so nothing was changed",
             sdk.display(),
             language.marker()
@@ -37,8 +37,8 @@ impl SdkCopy {
         present.chain(self.current.keys().cloned()).filter(differs).collect()
     }
 
-    /// Returns where the old copy is kept, since it may have edits.
-    pub fn replace(&self) -> Result<PathBuf> {
+    /// Returns where the old copy is kept, since it may have edits. None if there was none.
+    pub fn replace(&self) -> Result<Option<PathBuf>> {
         let (sdk, scratch) = (self.project.join("sdk"), self.project.join(SCRATCH));
         let swap = || {
             fs::create_dir_all(&scratch)?;
@@ -49,10 +49,13 @@ impl SdkCopy {
                 path.parent().map(fs::create_dir_all).transpose()?;
                 fs::write(path, bytes)?;
             }
+            if !sdk.exists() {
+                return fs::rename(new, &sdk).map(|()| None);
+            }
             let mut places = (1..).map(|number| scratch.join(format!("old-sdk-{number}")));
             let old = places.find(|place| !place.exists()).unwrap_or_default();
             fs::rename(&sdk, &old)?;
-            fs::rename(new, &sdk).or_else(|error| fs::rename(&old, &sdk).and(Err(error))).map(|()| old)
+            fs::rename(new, &sdk).or_else(|error| fs::rename(&old, &sdk).and(Err(error))).map(|()| Some(old))
         };
         swap().with_context(|| format!("cannot replace {}", sdk.display()))
     }
