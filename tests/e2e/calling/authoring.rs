@@ -64,4 +64,10 @@ async fn a_case_stubs_answers_expects_requests_and_finds_a_post_that_is_repeated
     ] {
         assert_contains(&report, part);
     }
+
+    project.write(
+        "cases/all.yaml",
+        case("misspelt", json!([]), json!({"requests": [{"method": "DELTE", "url": "*", "times": 0}]})),
+    );
+    assert_contains(project.run(&["test"]).await.unwrap_err(), "it must be one of GET,");
 }

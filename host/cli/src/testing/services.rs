@@ -15,6 +15,8 @@ use wildmatch::WildMatch;
 use super::expectation::mismatch;
 use crate::document::Document;
 
+const USUAL_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
 /// A method, and a URL in which `*` stands for any text.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -123,6 +125,12 @@ impl ExpectedRequest {
     pub fn parse(place: Document) -> Result<(Self, Document)> {
         let expected: Self = place.decode()?;
         Address::new(&expected.method, &expected.url, &place)?;
+        // A misspelt method is never sent either.
+        if expected.times == Some(0) && !USUAL_METHODS.contains(&&*expected.method) {
+            return Err(place
+                .at("method")
+                .error(format!("with `times: 0` it must be one of {}", USUAL_METHODS.join(", "))));
+        }
         Ok((expected, place))
     }
 
