@@ -131,8 +131,11 @@ async fn a_go_snapshot_shares_no_random_value_keeps_time_and_shows_no_warm_up() 
     assert_ne!(guest.digest, plain.digest);
     assert_eq!(shared(&guest, "random").await, [""; 0]);
     assert_eq!(shared(&guest, "hashed").await, [""; 0]);
-    // Without a snapshot, a seed of whole seconds is shared within its second, as it is between native processes.
-    assert_eq!(shared(&plain, "random").await, ["a library's, by time"]);
+    // Without a snapshot, a seed that is coarser than a nanosecond is shared, as it is between native processes.
+    assert_eq!(
+        shared(&plain, "random").await,
+        ["a library's, by time", "by time, the second", "by time, via a helper"]
+    );
 
     let [memo, without] = [draw(&guest, 1).await, draw(&plain, 1).await];
     assert_eq!(memo["calls"], json!({"module": 1, "UnmarshalJSON": 1}));
@@ -177,6 +180,11 @@ async fn go_code_that_a_snapshot_would_change_is_named_and_built_without_one() {
         assert_contains(&said, NO_SNAPSHOT);
         assert_contains(&said, cause);
     }
+    let library = project.read("library/library.go");
+    let keeping = "var Key, Later = crypto.Text(),\n\tv1.NewSource(time.Now().UnixNano())\n";
+    project.write("library/library.go", format!("{library}{keeping}"));
+    project.write("extra.go", "package main");
+    assert_contains(project.succeeds(&["build"]).await, "draws a random value during initialisation");
     let fallback = component(&project);
     project.succeeds(&["build", "--no-snapshot"]).await;
     assert!(component(&project) == fallback);

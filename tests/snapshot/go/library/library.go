@@ -16,8 +16,15 @@ var (
 	ChaCha8    *rand.Rand
 )
 
-// Fixed has to give the same values in every call.
-var Fixed = v1.New(v1.NewSource(42))
+// Fixed has to give the same values in every call, whatever came before it.
+var _, Fixed = time.Now(), v1.New(v1.NewSource(42))
+
+var (
+	early          = time.Now().UnixMicro()
+	Helped, Second = newRand(early), newRand(early + 1)
+)
+
+func newRand(seed int64) *v1.Rand { return v1.New(v1.NewSource(seed)) }
 
 func init() {
 	seed := time.Now().Unix()

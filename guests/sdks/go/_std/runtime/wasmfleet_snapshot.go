@@ -14,7 +14,8 @@ import (
 type wasmfleetUse = struct {
 	Kind  string
 	Stack []uintptr
-	// These two are set if a generator was seeded.
+	// The rest is set if a generator was seeded.
+	First    uint64
 	Reseed   func([32]byte)
 	HasDrawn func() bool
 }
@@ -43,18 +44,25 @@ func init() {
 func WasmfleetIsBuilding() bool { return wasmfleet.isBuilding }
 
 // WasmfleetNote records a use, if a snapshot is about to be taken.
-func WasmfleetNote(kind string, reseed func([32]byte), hasDrawn func() bool) {
+func WasmfleetNote(kind string) { wasmfleetNote(wasmfleetUse{Kind: kind}) }
+
+// WasmfleetNoteGenerator records a generator that has been seeded, and the first value that it will give.
+func WasmfleetNoteGenerator(first uint64, reseed func([32]byte), hasDrawn func() bool) {
+	wasmfleetNote(wasmfleetUse{Kind: "generator", First: first, Reseed: reseed, HasDrawn: hasDrawn})
+}
+
+func wasmfleetNote(use wasmfleetUse) {
 	if wasmfleet.isBuilding {
 		var stack [48]uintptr
-		used := append([]uintptr(nil), stack[:callers(1, stack[:])]...)
-		wasmfleet.uses = append(wasmfleet.uses, wasmfleetUse{kind, used, reseed, hasDrawn})
+		use.Stack = append([]uintptr(nil), stack[:callers(1, stack[:])]...)
+		wasmfleet.uses = append(wasmfleet.uses, use)
 	}
 }
 
 // WasmfleetNoteNow is told each time that the wall clock is read.
 func WasmfleetNoteNow(unixNano int64) {
 	wasmfleet.lastNow = uint64(unixNano)
-	WasmfleetNote("clock", nil, nil)
+	WasmfleetNote("clock")
 }
 
 // WasmfleetIsNow reports whether a seed is the time in nanoseconds. The host's clock counts milliseconds, so calls
@@ -84,7 +92,7 @@ func WasmfleetSeed(label uint64) (seed [32]byte) {
 // WasmfleetRand is the source of the top-level functions of math/rand. Every new map draws from the runtime's own
 // generator, so with that one, two revisions would get different values in a dry run.
 func WasmfleetRand() uint64 {
-	WasmfleetNote("random", nil, nil)
+	WasmfleetNote("random")
 	if !wasmfleet.hasStream {
 		wasmfleet.stream.Init(WasmfleetSeed(0))
 		wasmfleet.hasStream = true

@@ -6,6 +6,6 @@ import "runtime"
 
 // RandomGet is the library's own, and tells the runtime of the use. It is the source of crypto/rand.
 func RandomGet(b []byte) error {
-	runtime.WasmfleetNote("random", nil, nil)
+	runtime.WasmfleetNote("random")
 	return plainRandomGet(b)
 }

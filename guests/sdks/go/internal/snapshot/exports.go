@@ -30,6 +30,8 @@ const (
 var (
 	renewals []renewal
 	kept     times
+	// scouted has the first value of each generator in the scout's instance.
+	scouted = map[uint64]bool{}
 )
 
 func init() {
@@ -53,11 +55,16 @@ func reportType(t reflect.Type) {
 	}
 }
 
-// scout runs in an instance that is then discarded.
+// scout runs in an instance that is then discarded, and has another time and other random bytes.
 //
 //lint:ignore U1000 The build calls it.
 //go:wasmexport wasmfleet-scout
 func scout() {
+	for _, recorded := range endBuild() {
+		if recorded.Kind == generator {
+			report("generator %d", recorded.First)
+		}
+	}
 	if host.Exported != nil {
 		_, _ = host.Exported.Describe("{}")
 	}
@@ -70,6 +77,10 @@ func warmType(address uint32) {
 	*descriptor(&t) = unsafe.Add(nil, address)
 	warm.Type(t)
 }
+
+//lint:ignore U1000 The build calls it.
+//go:wasmexport wasmfleet-scouted
+func noteScouted(first uint64) { scouted[first] = true }
 
 // prepare is the last call before the snapshot.
 //
@@ -97,6 +108,10 @@ func prepare() {
 	runtime.GC()
 	kept = findTimes(memory(), time.Now())
 	refill()
+	// The collector's helpers would otherwise finish in every call that yields.
+	for range 10 {
+		runtime.Gosched()
+	}
 	growStack(0)
 	spare(spareOffHeap)
 }
@@ -119,7 +134,7 @@ func resume() {
 func recordedUses() []use {
 	var uses []use
 	for _, recorded := range endBuild() {
-		used := use{kind: recorded.Kind, reseed: recorded.Reseed, hasDrawn: recorded.HasDrawn}
+		used := use{kind: recorded.Kind, isFixed: scouted[recorded.First], reseed: recorded.Reseed, hasDrawn: recorded.HasDrawn}
 		frames := runtime.CallersFrames(recorded.Stack)
 		for more := true; more; {
 			var frame runtime.Frame
@@ -163,6 +178,7 @@ func seedFor(label uint64) [32]byte
 func endBuild() []struct {
 	Kind     string
 	Stack    []uintptr
+	First    uint64
 	Reseed   func([32]byte)
 	HasDrawn func() bool
 }

@@ -26,7 +26,9 @@ type use struct {
 	kind string
 	// stack has the innermost frame first.
 	stack []runtime.Frame
-	// These two are set for a generator.
+	// The rest is set for a generator. A fixed one had the same seed in an instance with another time and other
+	// random bytes.
+	isFixed  bool
 	reseed   func([32]byte)
 	hasDrawn func() bool
 }
@@ -49,17 +51,12 @@ func (p program) plan(uses []use) ([]renewal, error) {
 	isSeed := make([]bool, len(uses))
 	made := map[string]int{}
 	for i, seeded := range uses {
-		if seeded.kind != generator {
+		if seeded.kind != generator || seeded.isFixed {
 			continue
 		}
 		maker := p.caller(seeded)
-		isFresh := false
-		for j := i - 1; j >= 0 && uses[j].kind != generator && p.isUnder(uses[j], maker); j-- {
+		for _, j := range p.seeds(uses[:i], maker) {
 			isSeed[j] = true
-			isFresh = true
-		}
-		if !isFresh {
-			continue
 		}
 		if seeded.hasDrawn() {
 			return nil, fmt.Errorf("initialisation draws from the random generator that %s makes", p.place(maker))
@@ -85,12 +82,23 @@ func (p program) plan(uses []use) ([]renewal, error) {
 	return renewals, nil
 }
 
-// isUnder reports whether a value was taken for the generator that maker then made. In the author's code that must be
-// on the same line, since a mistake there would hide a time that is kept.
-func (p program) isUnder(used use, maker runtime.Frame) bool {
-	return slices.ContainsFunc(used.stack, func(frame runtime.Frame) bool {
-		return frame.Function == maker.Function && (frame.Line == maker.Line || !p.owns(maker))
-	})
+// seeds returns those of the earlier uses that maker took for the generator which it then made: the ones on its line.
+// In a library, the one just before it in the same function will do too. In the author's code, a mistake there would
+// hide a time that is kept.
+func (p program) seeds(earlier []use, maker runtime.Frame) (found []int) {
+	isUnder := func(i int, isOnLine bool) bool {
+		return i >= 0 && earlier[i].kind != generator && slices.ContainsFunc(earlier[i].stack, func(frame runtime.Frame) bool {
+			return frame.Function == maker.Function && (frame.Line == maker.Line || !isOnLine)
+		})
+	}
+	last := len(earlier) - 1
+	for i := last; isUnder(i, true); i-- {
+		found = append(found, i)
+	}
+	if found == nil && !p.owns(maker) && isUnder(last, false) {
+		return []int{last}
+	}
+	return found
 }
 
 // caller is the frame that wanted the value. The standard library and the likes of metav1.Now only pass it on.

@@ -18,11 +18,12 @@ use self::system::System;
 const INITIALIZE: &str = "_initialize";
 const SCOUT: &str = "wasmfleet-scout";
 const WARM: &str = "wasmfleet-warm";
+const SCOUTED: &str = "wasmfleet-scouted";
 const PREPARE: &str = "wasmfleet-prepare";
 const RESUME: &str = "wasmfleet-resume";
 
-/// About one for each instruction. A guest with all of client-go takes a twentieth of this.
-const FUEL: u64 = 10_000_000_000;
+/// At least one for each instruction: a jump is charged for the whole block that it enters.
+const FUEL: u64 = 40_000_000_000;
 const MAX_CALL_DEPTH: usize = 20_000;
 const MAX_STACK_BYTES: usize = 64 << 20;
 /// What a component has beside its module.
@@ -40,10 +41,13 @@ pub fn take(module: &[u8]) -> Result<Vec<u8>> {
     let module = Module::new(&engine, instrumented)?;
     ensure!(module.get_export(PREPARE).is_some(), "the program does not import the SDK");
 
-    let types = scout(&module)?;
-    let mut instance = Instance::initialized(&module)?;
-    for address in types {
+    let scout = scout(&module)?;
+    let mut instance = Instance::initialized(&module, System::default())?;
+    for address in scout.reported("type").map(str::parse).collect::<Result<BTreeSet<u32>, _>>()? {
         instance.call(WARM, address)?;
+    }
+    for first_value in scout.reported("generator") {
+        instance.call(SCOUTED, first_value.parse::<u64>()?)?;
     }
     instance.call(PREPARE, ())?;
     if let Some(obstacle) = instance.store.data().obstacle() {
@@ -63,13 +67,13 @@ pub fn take(module: &[u8]) -> Result<Vec<u8>> {
     Ok(snapshot)
 }
 
-/// The addresses of the types that the guest works with. Finding them runs the guest's own code, so it has an instance
-/// of its own, which no call will see.
-fn scout(module: &Module) -> Result<BTreeSet<u32>> {
-    let mut instance = Instance::initialized(module)?;
+/// Reports the types that the guest works with, and what its random generators would give in another build. That runs
+/// the guest's own code, so it has an instance of its own, which no call will see.
+fn scout(module: &Module) -> Result<System> {
+    let mut instance = Instance::initialized(module, System::at_another_time())?;
     // A guest may refuse an empty config in any way. The types that it has named until then still count.
     let _refused = instance.call(SCOUT, ());
-    Ok(instance.store.data().reported("type").filter_map(|address| address.parse().ok()).collect())
+    Ok(instance.store.into_data())
 }
 
 struct Instance {
@@ -78,8 +82,8 @@ struct Instance {
 }
 
 impl Instance {
-    fn initialized(module: &Module) -> Result<Self> {
-        let mut store = Store::new(module.engine(), System::default());
+    fn initialized(module: &Module, system: System) -> Result<Self> {
+        let mut store = Store::new(module.engine(), system);
         store.set_fuel(FUEL)?;
         let mut linker = Linker::new(module.engine());
         system::link(&mut linker, module)?;

@@ -26,6 +26,7 @@ const FDSTAT_BYTES: usize = 24;
 
 #[derive(Default)]
 pub(super) struct System {
+    later_ns: u64,
     slept_ns: u64,
     random_bytes: usize,
     /// Both stdout and stderr.
@@ -58,6 +59,11 @@ pub(super) fn link(linker: &mut Linker<System>, module: &Module) -> Result<()> {
 }
 
 impl System {
+    /// Each unit of its time differs from the usual one's, and so do its random bytes.
+    pub fn at_another_time() -> Self {
+        Self { later_ns: 90_061_001_001_002, random_bytes: 1 << 20, ..Self::default() }
+    }
+
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&self.output).into()
     }
@@ -77,7 +83,7 @@ impl System {
             ("args_get", &[list, text]) => memory.write_list(list, text, ARGUMENT)?,
             ("environ_sizes_get", &[count, size]) => memory.write_sizes(count, size, VARIABLE)?,
             ("environ_get", &[list, text]) => memory.write_list(list, text, VARIABLE)?,
-            ("clock_time_get", &[0, _, time]) => memory.write(time, &WALL_CLOCK_NS.to_le_bytes())?,
+            ("clock_time_get", &[0, _, time]) => memory.write(time, &(WALL_CLOCK_NS + self.later_ns).to_le_bytes())?,
             // Go's runtime takes zero for a broken clock.
             ("clock_time_get", &[_, _, time]) => memory.write(time, &(self.slept_ns + 1).to_le_bytes())?,
             ("poll_oneoff", &[subscription, event, 1, count]) => {

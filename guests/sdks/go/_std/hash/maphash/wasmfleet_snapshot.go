@@ -6,6 +6,6 @@ import "runtime"
 
 // MakeSeed is the library's own, and tells the runtime of the use.
 func MakeSeed() Seed {
-	runtime.WasmfleetNote("hash seed", nil, nil)
+	runtime.WasmfleetNote("hash seed")
 	return plainMakeSeed()
 }

@@ -19,8 +19,8 @@ func (rng *rngSource) Seed(seed int64) {
 		rng.plainSeed(seed)
 	}
 	if runtime.WasmfleetIsBuilding() {
-		seeded := *rng
-		runtime.WasmfleetNote("generator", rng.fill, func() bool { return *rng != seeded })
+		seeded, trial := *rng, *rng
+		runtime.WasmfleetNoteGenerator(trial.Uint64(), rng.fill, func() bool { return *rng != seeded })
 	}
 }
 

@@ -23,8 +23,8 @@ func (p *PCG) Seed(seed1, seed2 uint64) {
 		p.plainSeed(seed1, seed2)
 	}
 	if runtime.WasmfleetIsBuilding() {
-		seeded := *p
-		runtime.WasmfleetNote("generator", p.fill, func() bool { return *p != seeded })
+		seeded, trial := *p, *p
+		runtime.WasmfleetNoteGenerator(trial.Uint64(), p.fill, func() bool { return *p != seeded })
 	}
 }
 
@@ -42,7 +42,7 @@ func NewChaCha8(seed [32]byte) *ChaCha8 {
 func (c *ChaCha8) Seed(seed [32]byte) {
 	c.plainSeed(seed)
 	if runtime.WasmfleetIsBuilding() {
-		seeded := *c
-		runtime.WasmfleetNote("generator", c.plainSeed, func() bool { return *c != seeded })
+		seeded, trial := *c, *c
+		runtime.WasmfleetNoteGenerator(trial.Uint64(), c.plainSeed, func() bool { return *c != seeded })
 	}
 }
