@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"weak"
@@ -169,7 +170,7 @@ func (a API[T]) decode(text string) (*T, error) {
 	if text == "" {
 		return nil, nil
 	}
-	if reflect.TypeFor[T]().Size() == 0 {
+	if _, readsJSON := any((*T)(nil)).(json.Unmarshaler); !readsJSON && reflect.TypeFor[T]().Size() == 0 {
 		return new(T), nil
 	}
 	object, err := document.Decode[*T](text)

@@ -3,6 +3,7 @@ package sdk
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -91,8 +92,22 @@ func (m ObjectMeta) IsControlledBy(owner ObjectMeta) bool {
 
 // OwnerRef returns a plain reference to owner.
 func (a API[T]) OwnerRef(owner *T) OwnerReference {
-	meta := readHead(owner, addressIn)
+	meta, isPlain := plainAddress(owner)
+	if !isPlain {
+		meta = readHead(owner, addressIn)
+	}
 	return OwnerReference{APIVersion: a.query.Kind.APIVersion, Kind: a.query.Kind.Kind, Name: meta.Name, UID: meta.UID}
+}
+
+// plainAddress spares encoding the whole of a struct that has an ObjectMeta in the usual place.
+func plainAddress[T any](object *T) (address, bool) {
+	if value := reflect.ValueOf(object).Elem(); value.Kind() == reflect.Struct {
+		if field := value.FieldByName("Metadata"); field.IsValid() && field.Type() == reflect.TypeFor[ObjectMeta]() {
+			meta := field.Addr().Interface().(*ObjectMeta)
+			return address{Name: meta.Name, UID: meta.UID}, true
+		}
+	}
+	return address{}, false
 }
 
 // ControllerRef returns a reference that makes owner the controller, and that a foreground deletion of it waits for.

@@ -107,6 +107,7 @@ func warmCodecs(scheme *runtime.Scheme, found manifests) {
 		assertInterfaces(value)
 	}
 	analyse(&head{})
+	analyse(&operationOptions{})
 	// CreateOrUpdate compares through reflection, which has to lay out a call for each of these.
 	_ = equality.Semantic.DeepEqual([]any{metav1.Time{}, apiresource.Quantity{}}, []any{metav1.Time{}, apiresource.Quantity{}})
 	for gvk, goType := range scheme.AllKnownTypes() {

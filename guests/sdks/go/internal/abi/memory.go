@@ -2,13 +2,28 @@
 
 package abi
 
-import (
-	"runtime"
-	"unsafe"
-)
+import "unsafe"
+
+// Pinner stands in for runtime.Pinner, which is slow. Nothing on the heap moves, so it is enough to keep it alive.
+type Pinner struct{ held []any }
+
+// Pin is not inlined, so that what it is given cannot stay on the stack, which does move.
+//
+//go:noinline
+func (p *Pinner) Pin(pointer any) {
+	if p.held == nil {
+		p.held = make([]any, 0, 8)
+	}
+	p.held = append(p.held, pointer)
+}
+
+// Unpin lets go of everything.
+//
+//go:noinline
+func (p *Pinner) Unpin() { p.held = nil }
 
 // Allocate returns memory for the guest's side of a call, which lives as long as the pinner holds it.
-func Allocate(pinner *runtime.Pinner, size, _ uintptr) unsafe.Pointer {
+func Allocate(pinner *Pinner, size, _ uintptr) unsafe.Pointer {
 	block := allocate(size)
 	pinner.Pin(block)
 	return block

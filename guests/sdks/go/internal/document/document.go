@@ -6,17 +6,12 @@ import (
 	"strings"
 )
 
-// Decode keeps an untyped number as a json.Number, since a float64 would round it.
+// Decode takes valid JSON, as the host and Encode write it. It keeps an untyped number as a json.Number,
+// since a float64 would round it.
 func Decode[T any](text string) (T, error) {
 	var value T
 	err := decodeInto(text, &value)
 	return value, err
-}
-
-func decodeInto(text string, target any) error {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	return decoder.Decode(target)
 }
 
 func Encode(value any) (string, error) {

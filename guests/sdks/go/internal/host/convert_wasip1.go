@@ -2,6 +2,7 @@ package host
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"wasmfleet.dev/sdk/internal/abi"
 	read "wasmfleet.dev/sdk/internal/bindings/wasmfleet_guest_read"
@@ -10,7 +11,13 @@ import (
 )
 
 // A Go string may hold any bytes, but one that is not UTF-8 traps at the boundary.
-func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+func text(s string) string {
+	// This is much the quicker check.
+	if utf8.ValidString(s) {
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
 
 func optional(s string) abi.Option[string] {
 	if s == "" {

@@ -10,8 +10,8 @@
 package wasmfleet_guest_points
 
 import (
-	"runtime"
 	"unsafe"
+	runtime "wasmfleet.dev/sdk/internal/abi"
 	witRuntime "wasmfleet.dev/sdk/internal/abi"
 	witTypes "wasmfleet.dev/sdk/internal/abi"
 	"wasmfleet.dev/sdk/internal/bindings/wasmfleet_guest_types"

@@ -10,8 +10,8 @@
 package wasmfleet_guest_system
 
 import (
-	"runtime"
 	"unsafe"
+	runtime "wasmfleet.dev/sdk/internal/abi"
 	witRuntime "wasmfleet.dev/sdk/internal/abi"
 )
 
