@@ -14,7 +14,7 @@ use crate::abi::{Failure, Request, Review, Success, Verdict};
 use crate::blocking::Blocking;
 use crate::epoch::Ticker;
 use crate::http::{self, Dispatcher, Outbox, Withheld};
-use crate::limits::{Budget, NoRoom, OverLimit, SharedMemory};
+use crate::limits::{Budget, NoRoom, OverLimit, Share};
 use crate::linked::{Linked, Loaded};
 use crate::output::shorten;
 use crate::renewal::Current;
@@ -101,7 +101,7 @@ impl Calls {
 pub struct Guest {
     pub(crate) current: Arc<Current>,
     pub(crate) ticker: Arc<Ticker>,
-    pub(crate) memory: Arc<SharedMemory>,
+    pub(crate) memory: Arc<Share>,
     pub digest: String,
 }
 
@@ -109,6 +109,11 @@ impl Guest {
     /// A call keeps this to its end, even if the component moves to a new pool meanwhile.
     fn loaded(&self) -> Arc<Loaded> {
         self.current.lock().clone()
+    }
+
+    /// Whether memory is so short that a module with so many calls under way should start no more.
+    pub fn is_crowded(&self, calls: usize) -> bool {
+        self.memory.is_used_up(calls)
     }
 
     pub fn reconciles(&self) -> bool {

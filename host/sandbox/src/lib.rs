@@ -36,7 +36,7 @@ pub use crate::guest::{Guest, Stopped};
 pub use crate::host::{Host, async_trait};
 pub use crate::http::{Headers, HttpBody, HttpRequest, HttpResponse, Withheld, headers_of};
 pub use crate::limits::Limits;
-use crate::limits::SharedMemory;
+use crate::limits::{Share, SharedMemory};
 pub use crate::machine::{Machine, cgroup_memory};
 use crate::native::allocator;
 use crate::native::code_cache::{self, CodeCache};
@@ -134,7 +134,7 @@ impl Sandbox {
         };
         let current =
             self.renewal.keep(&component, engines).map_err(|error| LoadError::OtherWorld(format!("{error:#}")))?;
-        Ok(Guest { current, ticker: self.ticker.clone(), memory: self.memory.clone(), digest })
+        Ok(Guest { current, ticker: self.ticker.clone(), memory: Arc::new(Share::of(self.memory.clone())), digest })
     }
 
     /// Gives the system back what the process's allocator holds free, and the pool's memory once three calls of this in
@@ -144,11 +144,6 @@ impl Sandbox {
             tracing::warn!(cause = format!("{cause:#}"), "cannot free the pool of instances");
         }
         allocator::trim();
-    }
-
-    /// Whether so many calls are under way that new ones should wait.
-    pub fn is_crowded(&self) -> bool {
-        self.memory.is_crowded()
     }
 
     pub fn compilations(&self) -> u64 {

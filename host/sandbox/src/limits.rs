@@ -47,41 +47,55 @@ impl SharedMemory {
     pub fn new(size: usize) -> Self {
         Self { size, taken: AtomicUsize::new(0), assured: AtomicUsize::new(0) }
     }
+}
 
-    /// Whether the assured parts have come to half its size.
-    pub fn is_crowded(&self) -> bool {
-        self.assured.load(Ordering::Relaxed) > self.size / 2
+/// One guest's use of the shared memory.
+pub(crate) struct Share {
+    memory: Arc<SharedMemory>,
+    largest_call: AtomicUsize,
+}
+
+impl Share {
+    pub fn of(memory: Arc<SharedMemory>) -> Self {
+        Self { memory, largest_call: AtomicUsize::new(0) }
+    }
+
+    /// Once the assured parts have come to half the shared memory, a module's calls together get what one is assured
+    /// of. So none is starved, and one with small instances is not held up by another's large ones.
+    pub fn is_used_up(&self, calls: usize) -> bool {
+        self.memory.assured.load(Ordering::Relaxed) > self.memory.size / 2
+            && calls > 0
+            && (calls + 1).saturating_mul(self.largest_call.load(Ordering::Relaxed)) > ASSURED
     }
 }
 
 pub(crate) struct Budget {
     limit: usize,
     pub used: usize,
-    shared: Arc<SharedMemory>,
+    share: Arc<Share>,
     blocking: Arc<Blocking>,
 }
 
 impl Budget {
-    pub fn new(limits: Limits, shared: Arc<SharedMemory>, blocking: Arc<Blocking>) -> Self {
-        Self { limit: limits.memory, used: 0, shared, blocking }
+    pub fn new(limits: Limits, share: Arc<Share>, blocking: Arc<Blocking>) -> Self {
+        Self { limit: limits.memory, used: 0, share, blocking }
     }
 
     /// A new budget with the same limit and shared memory, and nothing spent.
     pub fn another(&self) -> Self {
-        Self { limit: self.limit, used: 0, shared: self.shared.clone(), blocking: self.blocking.clone() }
+        Self { limit: self.limit, used: 0, share: self.share.clone(), blocking: self.blocking.clone() }
     }
 
     /// An error traps. A mere refusal would leave the guest to abort with no word of the cause.
     pub fn spend(&mut self, bytes: usize) -> Result<bool> {
         let used =
             self.used.checked_add(bytes).filter(|used| *used <= self.limit).ok_or(OverLimit::Memory(self.limit))?;
+        let shared = &self.share.memory;
         let more = used.saturating_sub(ASSURED) - self.used.saturating_sub(ASSURED);
-        let take = |taken: usize| taken.checked_add(more).filter(|taken| *taken <= self.shared.size);
-        self.shared
-            .taken
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
-            .map_err(|_| NoRoom(self.shared.size))?;
-        self.shared.assured.fetch_add(used.min(ASSURED) - self.used.min(ASSURED), Ordering::Relaxed);
+        let take = |taken: usize| taken.checked_add(more).filter(|taken| *taken <= shared.size);
+        shared.taken.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).map_err(|_| NoRoom(shared.size))?;
+        shared.assured.fetch_add(used.min(ASSURED) - self.used.min(ASSURED), Ordering::Relaxed);
+        self.share.largest_call.fetch_max(used, Ordering::Relaxed);
         self.used = used;
         Ok(true)
     }
@@ -89,8 +103,8 @@ impl Budget {
 
 impl Drop for Budget {
     fn drop(&mut self) {
-        self.shared.taken.fetch_sub(self.used.saturating_sub(ASSURED), Ordering::Relaxed);
-        self.shared.assured.fetch_sub(self.used.min(ASSURED), Ordering::Relaxed);
+        self.share.memory.taken.fetch_sub(self.used.saturating_sub(ASSURED), Ordering::Relaxed);
+        self.share.memory.assured.fetch_sub(self.used.min(ASSURED), Ordering::Relaxed);
     }
 }
 
@@ -116,5 +130,26 @@ impl ResourceLimiter for Budget {
 
     fn tables(&self) -> usize {
         MAX_INSTANCES_OR_TABLES
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn in_crowded_memory_only_a_guest_with_large_instances_waits() {
+        let memory = Arc::new(SharedMemory::new(4 * ASSURED));
+        let [large, small] = [(); 2].map(|()| Arc::new(Share::of(memory.clone())));
+        let call = |share: &Arc<Share>, bytes| {
+            let limits = Limits { memory: usize::MAX, timeout: Duration::MAX };
+            let mut budget = Budget::new(limits, share.clone(), Arc::new(Blocking::new(wasmtime::Engine::default())));
+            budget.spend(bytes).map(|_| budget).unwrap()
+        };
+        let _waiting = [call(&large, ASSURED), call(&large, ASSURED)];
+        assert!(!large.is_used_up(2));
+        let _running = call(&small, ASSURED / 16);
+        assert_eq!([0, 1].map(|calls| large.is_used_up(calls)), [false, true]);
+        assert_eq!([15, 16].map(|calls| small.is_used_up(calls)), [false, true]);
     }
 }

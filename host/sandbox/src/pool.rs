@@ -16,7 +16,7 @@ use crate::{Machine, adapter};
 const TABLES_PER_SLOT: u32 = 4;
 /// Of the pages that a call has written, so many bytes are restored by copying. The rest go back to the kernel.
 const KEPT_BYTES: usize = 1 << 20;
-const KEPT_TABLE_BYTES: usize = 64 << 10;
+const KEPT_TABLE_BYTES: usize = 256 << 10;
 /// So much of a stack is wiped by writing zeros. The rest goes back to the kernel.
 const KEPT_STACK_BYTES: usize = 128 << 10;
 /// Less than this is not worth copying every component to a new pool.

@@ -122,8 +122,7 @@ async fn dispatch(module: Arc<ModuleContext>, mut settings: watch::Receiver<Sett
             let Some(serving) = serving else { return std::future::pending().await };
             // No slot is held while there is no key, since a reconcile that comes back from the network needs one.
             module.queue.due().await;
-            // While memory is short, only a Module with no reconcile under way goes ahead, so that none is starved.
-            while module.host.sandbox.is_crowded() && !work_items.is_empty() {
+            while serving.revision.guest.is_crowded(work_items.len()) {
                 tokio::time::sleep(CROWDED_PAUSE).await;
             }
             serving.slots.clone().acquire_owned().await
