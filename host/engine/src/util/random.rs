@@ -1,4 +1,4 @@
-//! Random bytes: the system's, and a seeded sequence that a dry run or a replay can repeat.
+//! Random bytes: secure ones, and a seeded sequence that a dry run or a replay can repeat.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -6,8 +6,9 @@ use sha2::{Digest, Sha256};
 
 pub(crate) type Seed = [u8; 32];
 
+/// WASI asks for each byte apart, so a system call for each request would be slow.
 pub(crate) fn random_bytes(bytes: &mut [u8]) {
-    getrandom::fill(bytes).expect("the kernel has randomness");
+    rand::fill(bytes);
 }
 
 /// Recordings hold the seed alone, so what follows from one must never change.
