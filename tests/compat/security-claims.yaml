@@ -88,6 +88,8 @@ See a credential that the host adds to its request:
 Send a request with effects from a preview or a standby:
   - a_preview_sends_a_read_once_for_both_and_ends_at_any_other_request
   - a_standby_sends_nothing_until_it_leads
+Send a request under a rule that was withdrawn:
+  - the_last_good_revision_sends_nothing_under_a_withdrawn_rule
 Hold up other modules with a slow service:
   - a_silent_service_holds_up_no_other_module_and_the_reconciles_timeout_ends_the_wait
 Control a terminal or forge a log line:

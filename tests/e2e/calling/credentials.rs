@@ -10,7 +10,7 @@ use crate::support::service::Service;
 use crate::support::stage::Stage;
 use crate::support::{assert_contains, assert_has, until};
 
-fn with_token(service: &Service, namespace: &str) -> Value {
+pub fn with_token(service: &Service, namespace: &str) -> Value {
     let mut rule = rule(service);
     let secret = json!({"namespace": namespace, "name": "login", "key": "token"});
     rule["headers"] = json!([{"name": "Authorization", "prefix": "Bearer ", "secretKeyRef": secret}]);

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::credentials::with_token;
 use super::{LOOPBACK, call, caller, rule, run, with};
 use crate::operator::availability::{electing, standby};
 use crate::support::kube::*;
@@ -71,4 +72,44 @@ async fn a_standby_sends_nothing_until_it_leads() {
     until("the new leader's request", async || service.count("PUT /v1/a"), |count| *count > before).await;
     next.until_logged(": puppet ").await;
     stage.kube.until_condition(MODULE, name, "Ready=True").await;
+}
+
+/// A puppet that takes these steps in each reconcile, and has proven itself on one key.
+async fn proven(name: &'static str, service: &Service, steps: Value) -> Stage {
+    let stage = Stage::empty(name, &[LOOPBACK]).await;
+    stage.script("key", json!([])).await;
+    stage.add_puppet(name, json!({"config": {"namespace": name, "onPass": steps}, "http": [rule(service)]})).await;
+    until("a reconcile", async || stage.answers("key").pop(), Option::is_some).await;
+    stage.until_module("Proven=True", "").await;
+    stage
+}
+
+#[tokio::test]
+async fn a_revision_that_fails_after_a_login_is_rolled_back() {
+    let service = Service::plain().await;
+    let login = call("POST", service.at("/v1/login"));
+    let stage = proven("http-blame", &service, json!([login])).await;
+    stage.edit(json!({"config": {"onPass": [login, {"get": {"kind": "Secret", "name": "denied"}}]}})).await;
+    stage.until_module("Ready=False/RolledBack", "secrets").await;
+}
+
+#[tokio::test]
+async fn the_last_good_revision_sends_nothing_under_a_withdrawn_rule() {
+    let service = Service::plain().await;
+    let stage = proven("http-withdrawn", &service, json!([call("GET", service.at("/v1/old"))])).await;
+    let sent = service.lines();
+    stage.edit(json!({"http": [], "config": {"onPass": [{"panic": "on purpose"}]}})).await;
+    stage.until_module("Ready=False/RolledBack", "on purpose").await;
+    assert_eq!(service.lines(), sent);
+}
+
+#[tokio::test]
+async fn a_preview_fails_a_candidate_whose_credential_is_missing() {
+    let (service, name) = (Service::plain().await, "http-login");
+    let steps = json!([call("GET", service.at("/v1/a"))]);
+    let stage = proven(name, &service, steps.clone()).await;
+    let candidate = json!({"config": {"namespace": name, "onPass": steps}, "http": [with_token(&service, name)]});
+    stage.edit(json!({"candidate": stage.puppet_spec(candidate)})).await;
+    let report = stage.kube.wasmfleet(&["diff", name, "-o=json"]).await.unwrap_or_else(|report| report);
+    assert_contains(report, "the Secret http-login/login does not exist");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{call, caller, refuses, rule, run, with};
+use super::{LOOPBACK, call, caller, refuses, rule, run, with};
 use crate::support::assert_has;
 use crate::support::kube::*;
 use crate::support::service::Service;
@@ -117,4 +117,20 @@ async fn a_policy_calls_under_its_own_rules_and_not_under_those_of_who_asks() {
     stage.kube.patch(MODULE, "http-judge", json!({"spec": {"http": [rule(&service)]}})).await;
     let answers = stage.until_answers("key", json!([{"case": "refused"}])).await;
     crate::support::assert_contains(&answers[0]["error"], "fine");
+}
+
+#[tokio::test]
+async fn the_review_of_a_dry_run_may_ask_a_service_but_not_change_it() {
+    let (service, name) = (Service::plain().await, "http-review");
+    let stage = Stage::empty(name, &[LOOPBACK]).await;
+    let steps = [call("POST", service.at("/v1/question")), call("PUT", service.at("/v1/a"))];
+    let secrets =
+        json!({"namespaces": [name], "rules": [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["create"]}]});
+    let policies = json!([{"name": "puppet", "point": "admission", "match": secrets}]);
+    let config = json!({"namespace": name, "policy": {"steps": steps}});
+    stage.add_puppet(name, json!({"config": config, "http": [rule(&service)], "policies": policies})).await;
+    stage.kube.until_refused(SECRET, &stage.key("a"), json!({}), "the review is of a dry run").await;
+    assert_eq!((service.count("POST /v1/question"), service.count("PUT /v1/a")), (1, 0));
+    stage.kube.create(SECRET, &stage.key("a"), json!({})).await;
+    assert_eq!(service.count("PUT /v1/a"), 1);
 }

@@ -13,7 +13,7 @@ use wasmfleet_clusters::{Cluster, Error, Mutation, Result, Write};
 use wasmfleet_sandbox::{HttpRequest, HttpResponse, Stopped};
 
 use super::dry_run::{Answers, Collection, DryRun, ObjectId, ReadSnapshot};
-use super::{CallContext, Origin, Outcome, Rerun, Sending};
+use super::{CallContext, Exchanges, Origin, Outcome, Rerun, Sending};
 use crate::api::HttpRule;
 use crate::revision::Revision;
 use crate::revision::probation::{ExtraDeletions, Probation};
@@ -74,6 +74,10 @@ impl DeletionGuard {
     /// Keeps an HTTP answer for forecasts, which could not otherwise get past a request with effects.
     pub fn note_exchange(&self, request: &HttpRequest, rule: &HttpRule, answer: &Result<HttpResponse>) {
         self.answers.lock().exchanges.note(request, rule, answer);
+    }
+
+    pub fn take_exchanges(&self) -> Exchanges {
+        std::mem::take(&mut self.answers.lock().exchanges)
     }
 
     /// Why a write was held back, if one was.

@@ -53,6 +53,12 @@ pub(crate) struct Answers {
     pub(super) exchanges: Exchanges,
 }
 
+impl From<Exchanges> for Answers {
+    fn from(exchanges: Exchanges) -> Self {
+        Self { exchanges, ..Self::default() }
+    }
+}
+
 impl Answers {
     pub fn note_refusal(&mut self, cluster: &Cluster, write: &Write, error: &Error) {
         if matches!(error.code(), Some(400 | 403 | 422)) {
@@ -152,6 +158,11 @@ impl DryRun {
         self.snapshot.now_ms
     }
 
+    /// Whether it has ended at an HTTP request that it may not send.
+    pub fn is_cut_short(&self) -> bool {
+        self.requests.withheld.lock().is_some()
+    }
+
     /// Whether the other has asked for every write that this one has.
     pub fn writes_nothing_beyond(&self, other: &Self) -> bool {
         self.asked.lock().is_subset(&other.asked.lock())
@@ -218,7 +229,7 @@ impl DryRun {
         &self,
         request: &HttpRequest,
         rule: &HttpRule,
-        exchange: impl Future<Output = Result<HttpResponse>>,
+        exchange: Option<impl Future<Output = Result<HttpResponse>>>,
     ) -> Result<Result<HttpResponse>, Withheld> {
         if request.has_effects() {
             let digest = Sha256::new_with_prefix(request.to_string()).chain_update(&request.body.0);

@@ -42,6 +42,8 @@ pub(super) struct Read<'a> {
 pub(super) struct Outgoing<'a> {
     pub request: &'a HttpRequest,
     pub rule: &'a HttpRule,
+    /// The Module's spec no longer allows it, so only the last good revision's dry run can have come to it.
+    pub is_withdrawn: bool,
     pub tasks: &'a TaskTracker,
     pub allowance: &'a Allowance,
 }
@@ -175,7 +177,7 @@ impl Effects {
     /// A real request with effects is a task of its own, as a write is. A dry run ends in its place.
     pub(super) async fn send(
         &self,
-        Outgoing { request, rule, tasks, allowance }: Outgoing<'_>,
+        Outgoing { request, rule, is_withdrawn, tasks, allowance }: Outgoing<'_>,
         exchange: impl Future<Output = Result<HttpResponse>> + Send + 'static,
     ) -> Result<Result<HttpResponse>, Withheld> {
         match &self.0 {
@@ -185,7 +187,7 @@ impl Effects {
             }
             Mode::Real(_) => Ok(exchange.await),
             Mode::DryRun(dry_run) => {
-                let answer = dry_run.send(request, rule, exchange).await?;
+                let answer = dry_run.send(request, rule, (!is_withdrawn).then_some(exchange)).await?;
                 allowance.keep(2, request.url.len() + answer.as_ref().map_or(0, |response| response.body.0.len()));
                 Ok(answer)
             }

@@ -25,12 +25,14 @@ pub(crate) struct GuestCall {
     /// None in a review, which can therefore neither write nor consult.
     origin: Option<Arc<Origin>>,
     posts_events: bool,
+    pub(super) reviews_dry_run: bool,
     pub(super) slot: Slot,
     pub(super) writes: Writes,
     pub(super) consulted: Consulted,
     met_outage: AtomicBool,
     met_refusal: AtomicBool,
     met_denial: AtomicBool,
+    met_bad_login: AtomicBool,
 }
 
 impl GuestCall {
@@ -39,12 +41,14 @@ impl GuestCall {
             context,
             origin: None,
             posts_events: true,
+            reviews_dry_run: false,
             slot: Slot::new(slot),
             writes: Writes::default(),
             consulted: Consulted::default(),
             met_outage: AtomicBool::new(false),
             met_refusal: AtomicBool::new(false),
             met_denial: AtomicBool::new(false),
+            met_bad_login: AtomicBool::new(false),
         }
     }
 
@@ -80,12 +84,13 @@ impl GuestCall {
                 || matches!(&outcome, Outcome::Stopped(stopped) if stopped.may_be_blameless()),
             met_refusal: call.met_refusal.load(Ordering::Relaxed),
             met_denial: call.met_denial.load(Ordering::Relaxed),
+            met_bad_login: call.met_bad_login.load(Ordering::Relaxed),
             held_deletion: call.writes.guard().held(),
         };
         if let Some(recorder) = recorder {
             recorder.reconciled(request, &outcome);
         }
-        Ended { outcome, own_writes, facts }
+        Ended { outcome, own_writes, facts, exchanges: call.writes.guard().take_exchanges() }
     }
 
     /// A reconcile for a context from [`CallContext::dry_run`]. It takes none of the Module's slots.
@@ -103,7 +108,11 @@ impl GuestCall {
         key: String,
     ) -> (Result<abi::Verdict, String>, bool) {
         // A webhook is registered as having no side effects, since a request may be a dry run.
-        let call = Arc::new(Self { posts_events: request.point != ADMISSION, ..Self::new(context, slot) });
+        let posts_events = request.point != ADMISSION;
+        let is_dry_run = |context: serde_json::Value| context["dryRun"] == true;
+        let reviews_dry_run =
+            !context.revision.spec.http.is_empty() && serde_json::from_str(&request.context).is_ok_and(is_dry_run);
+        let call = Arc::new(Self { posts_events, reviews_dry_run, ..Self::new(context, slot) });
         let CallContext { module, revision, .. } = &call.context;
         let (host, recorder) = Recorder::around(&call.context, call.clone());
         let answer = sharing_cpu(&module.review_threads, revision.guest.review(host, limits, &request)).await;
@@ -191,7 +200,9 @@ impl Host for GuestCall {
         timeout: Option<Duration>,
     ) -> Result<Result<HttpResponse, abi::Error>, Withheld> {
         let answer = self.send_request(request, timeout).await?;
-        match answer.as_ref().map(|response| response.status) {
+        let status = answer.as_ref().map(|response| response.status);
+        self.met_bad_login.fetch_or(matches!(status, Ok(401) | Err(Error::BadConnection(_))), Ordering::Relaxed);
+        match status {
             Ok(401 | 408 | 429 | 500..) => self.met_outage.store(true, Ordering::Relaxed),
             Ok(400 | 403 | 422) => self.met_refusal.store(true, Ordering::Relaxed),
             _ => {}

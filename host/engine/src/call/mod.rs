@@ -25,6 +25,6 @@ pub(crate) use self::context::{CallContext, Origin};
 pub use self::describe::{CONFIG_REFUSED, describe};
 pub(crate) use self::effects::Effects;
 pub(crate) use self::guest_call::GuestCall;
-pub(crate) use self::http::dry_run::Sending;
+pub(crate) use self::http::dry_run::{Exchanges, Sending};
 pub(crate) use self::outcome::{Ended, Outcome};
 pub(crate) use self::rerun::Rerun;

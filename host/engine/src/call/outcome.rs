@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use wasmfleet_sandbox::{Stopped, abi};
 
-use super::convert;
+use super::{Exchanges, convert};
 use crate::queue::OwnWrites;
 use crate::revision::probation::{CallFacts, FailureKind};
 use crate::telemetry::ReconcileResult;
@@ -21,6 +21,8 @@ pub(crate) struct Ended {
     pub outcome: Outcome,
     pub own_writes: OwnWrites,
     pub facts: CallFacts,
+    /// These are kept only on probation.
+    pub exchanges: Exchanges,
 }
 
 /// No result takes an option yet, and one that is ignored could hide a mistake.

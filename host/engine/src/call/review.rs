@@ -177,12 +177,15 @@ fn report_to_probation(
     // This runs in the background, since the asker may have no time left.
     tokio::spawn(async move {
         let snapshot = ReadSnapshot::new(&*new.module.clock);
-        let dry_run = || Asking::once(Effects::dry_run(DryRun::new(snapshot.clone())), None);
-        if let Verdict::Failed { .. } = review(&old, &attachment, &question, &object, &dry_run()).await {
+        let [old_run, new_run] = [(); 2].map(|()| DryRun::new(snapshot.clone()));
+        let asking = |run: &Arc<DryRun>| Asking::once(Effects::dry_run(run.clone()), None);
+        let verdict = review(&old, &attachment, &question, &object, &asking(&old_run)).await;
+        // One that gets as far as a request which is not sent has not failed.
+        if matches!(verdict, Verdict::Failed { .. }) && !old_run.is_cut_short() {
             return;
         }
         if let Verdict::Failed { by_outage: false, .. } =
-            review(&new, &attachment, &question, &object, &dry_run()).await
+            review(&new, &attachment, &question, &object, &asking(&new_run)).await
         {
             probation.record_failed_review(subject, &cause);
         }

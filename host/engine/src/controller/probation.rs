@@ -5,8 +5,8 @@ use std::sync::Arc;
 use wasmfleet_clusters::Object;
 
 use super::Serving;
-use crate::call::Rerun;
 use crate::call::dry_run::{DryRun, ReadSnapshot};
+use crate::call::{Exchanges, Rerun, Sending};
 use crate::context::{KeyState, ModuleContext, PrimaryWatch};
 use crate::revision::Revision;
 use crate::revision::probation::{
@@ -21,6 +21,7 @@ pub(super) struct Reconciled<'a> {
     pub key: &'a Key,
     pub object: Option<Arc<Object>>,
     pub facts: &'a CallFacts,
+    pub exchanges: Exchanges,
 }
 
 impl Reconciled<'_> {
@@ -54,14 +55,17 @@ impl Reconciled<'_> {
     }
 
     async fn compare(&self, comparison: &Comparison, last_good: &Arc<Revision>) -> Blame {
-        let snapshot = ReadSnapshot::new(&*self.module.clock);
+        let snapshot = ReadSnapshot::with(&*self.module.clock, self.exchanges.clone().into(), Sending::Reads);
         let (old_run, new_run) = (DryRun::new(snapshot.clone()), DryRun::new(snapshot));
         let rerun = Rerun { module: self.module, serving: &self.serving.revision, key: self.key };
+        let run_new = || rerun.run(&self.serving.revision, &new_run, self.object.clone(), None);
+        // The services' answers are for its requests, so it has to come first.
+        let early = if self.exchanges.is_empty() { None } else { Box::pin(run_new()).await };
         let Some(old) = rerun.run(last_good, &old_run, self.object.clone(), None).await else { return Blame::Unclear };
         if let Some(blame) = comparison.with_last_good(self.facts, &old.facts) {
             return blame;
         }
-        let new = rerun.run(&self.serving.revision, &new_run, self.object.clone(), None).await;
+        let new = if early.is_some() { early } else { run_new().await };
         comparison.with_rerun(self.facts, new.as_ref().map(|new| &new.facts), !new_run.writes_nothing_beyond(&old_run))
     }
 }

@@ -118,9 +118,10 @@ impl WorkItem<'_> {
             notes.triggered(trigger, self.earlier.as_ref().is_some_and(|earlier| earlier.failures > 0));
         }
         let began = Instant::now();
-        let Ended { outcome, mut own_writes, facts } = GuestCall::reconcile(context, origin, memo, slot).await;
+        let Ended { outcome, mut own_writes, facts, exchanges } =
+            GuestCall::reconcile(context, origin, memo, slot).await;
         revision.meters[controller].finish(outcome.for_metrics(), began.elapsed());
-        let reconciled = Reconciled { module, serving, key: self.key, object, facts: &facts };
+        let reconciled = Reconciled { module, serving, key: self.key, object, facts: &facts, exchanges };
         self.state.track_record = reconciled.report(self.earlier.as_ref()).await;
 
         let (failure, problem) = match outcome {

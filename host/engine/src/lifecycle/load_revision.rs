@@ -68,6 +68,7 @@ pub(super) async fn load(
         spec: spec.clone(),
         pin,
         within,
+        bounded: None,
         config,
         guest,
         limits,

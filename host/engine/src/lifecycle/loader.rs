@@ -191,7 +191,8 @@ impl Loader {
         let load_both = async || {
             let bounded = self.load_again(&record, Some(bound.clone())).await?;
             let known = Known { records: vec![record.clone()], guests: vec![bounded.guest.clone()] };
-            let original = load(&self.host, &self.name, &record.revision, None, NO_CRDS, &known).await?;
+            let mut original = load(&self.host, &self.name, &record.revision, None, NO_CRDS, &known).await?;
+            Arc::get_mut(&mut original).expect("it is new").bounded = Some(bounded.clone());
             Ok::<_, LoadFailure>(Fallback { bounded, original })
         };
         let mut loaded = load_both().await;

@@ -49,7 +49,7 @@ impl Comparison {
     pub fn of_writes(&self, key: &str, failure: Option<String>) -> Finding {
         let written = [&self.active, &self.candidate].map(|run| run.written.lock().clone());
         let mask = std::cell::LazyCell::new(|| self.mask());
-        let is_cut_short = self.candidate.requests.withheld.lock().is_some();
+        let is_cut_short = self.candidate.is_cut_short();
         let mut differences = Vec::new();
         for id @ (collection, object_key) in written.iter().flat_map(|states| states.keys()).collect::<BTreeSet<_>>() {
             // The candidate might have gone on to write it.

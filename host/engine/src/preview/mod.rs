@@ -47,6 +47,8 @@ enum Run {
     NotSelected,
     /// An outage or a watch that does not work kept it from showing anything.
     NotCovered,
+    /// That is an outage, unless the other side shows that it need not be.
+    BadLogin(String),
     Succeeded,
     Failed(String),
 }
@@ -167,8 +169,10 @@ impl Preview {
         let candidate = self.run(&self.candidate, key, reads, &comparison.snapshot, &comparison.candidate).await;
         let new_failure = match (active, candidate) {
             (Run::NotSelected, Run::NotSelected) => return None,
-            (Run::NotCovered, _) | (_, Run::NotCovered) => return Some(Finding::default()),
-            (Run::NotSelected | Run::Succeeded, Run::Failed(cause)) => Some(cause),
+            (Run::NotSelected | Run::Succeeded, Run::Failed(cause) | Run::BadLogin(cause)) => Some(cause),
+            (Run::NotCovered | Run::BadLogin(_), _) | (_, Run::NotCovered | Run::BadLogin(_)) => {
+                return Some(Finding::default());
+            }
             _ => None,
         };
         Some(comparison.of_writes(&key.to_string(), new_failure))
@@ -192,6 +196,7 @@ impl Preview {
         let facts = GuestCall::dry_run(context, origin, None).await.facts;
         match facts.failure {
             None => Run::Succeeded,
+            Some((_, cause)) if facts.met_bad_login => Run::BadLogin(cause),
             Some(_) if facts.met_outage => Run::NotCovered,
             Some((_, cause)) => Run::Failed(cause),
         }

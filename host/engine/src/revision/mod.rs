@@ -27,6 +27,8 @@ pub(crate) struct Revision {
     pub spec: RevisionSpec,
     pub pin: Option<Pin>,
     pub within: Option<Bound>,
+    /// Set for a last good revision that keeps its own permissions for dry runs. It sends only what this one may.
+    pub bounded: Option<Arc<Revision>>,
     pub config: String,
     pub guest: Guest,
     pub limits: Limits,

@@ -13,6 +13,8 @@ use crate::util::mask::Mask;
 
 type Answer = Result<HttpResponse>;
 type RequestId = [u8; 32];
+/// A request, and how often the call has sent it before.
+type Turn = (RequestId, usize);
 
 /// What a dry run does with a request whose answer is not known.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -28,13 +30,16 @@ pub(crate) enum Sending {
 
 /// The answers to each request in the order that they came, since a guest may ask until something has changed.
 #[derive(Clone, Default)]
-pub(crate) struct Exchanges(HashMap<(RequestId, usize), Answer>);
+pub(crate) struct Exchanges(HashMap<Turn, Answer>);
 
 /// What the dry runs on one snapshot share.
 #[derive(Default)]
 pub(crate) struct SharedExchanges {
     sending: Sending,
-    known: Mutex<HashMap<(RequestId, usize), Answer>>,
+    known: Mutex<HashMap<Turn, Answer>>,
+    /// The body that a known answer is for. The real one may hold the time or a random value, so the revision that sent
+    /// it runs first, and shows what it is on this snapshot.
+    bodies: Mutex<HashMap<Turn, HttpBody>>,
     pub mask: Mutex<Mask>,
 }
 
@@ -48,29 +53,35 @@ pub(crate) struct Requests {
     pub withheld: Mutex<Option<HttpRequest>>,
 }
 
-/// A read is told apart by all that could change its answer. Any other request goes by its address alone, since its
-/// body may hold the time or a random value.
+/// A read is told apart by all that could change its answer. Any other request goes by its address and its
+/// credentials, since the rest may hold the time or a random value.
 fn id(request: &HttpRequest, rule: &HttpRule) -> RequestId {
     let mut digest = Sha256::new_with_prefix(request.to_string());
+    digest.update(format!("{:?}", (&rule.headers, &rule.ca, &rule.ca_secret_key_ref)));
     if !request.has_effects() {
-        digest.update(format!("{:?}", (&request.headers, &rule.headers, &rule.ca, &rule.ca_secret_key_ref)));
+        digest.update(format!("{:?}", request.headers));
         digest.update(&request.body.0);
     }
     digest.finalize().into()
 }
 
-/// A probation counts a DELETE as the deletion of an object that its URL names. A query may hold a credential, and
-/// the name is shown in the Module's status.
+/// A probation counts a DELETE as the deletion of an object that its URL names. A query or a body may say
+/// which too, but may hold a credential, and the name is shown in the Module's status.
 pub(crate) fn deleted_by(request: &HttpRequest) -> Option<ObjectId> {
     if request.method != "DELETE" {
         return None;
     }
     let (address, query) = request.url.split_once('?').unwrap_or((&request.url, ""));
-    let collection = Collection { cluster: String::new(), group: query.into(), kind: "URL".into() };
+    let group = format!("{query} {:x}", Sha256::digest(&request.body.0));
+    let collection = Collection { cluster: String::new(), group, kind: "URL".into() };
     Some((collection, ObjectKey::new(None, address)))
 }
 
 impl Exchanges {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn note(&mut self, request: &HttpRequest, rule: &HttpRule, answer: &Answer) {
         let id = id(request, rule);
         let earlier = self.0.keys().filter(|(known, _)| *known == id).count();
@@ -80,23 +91,23 @@ impl Exchanges {
 
 impl SharedExchanges {
     pub fn new(sending: Sending, known: Exchanges) -> Self {
-        Self { sending, known: Mutex::new(known.0), mask: Mutex::default() }
+        Self { sending, known: Mutex::new(known.0), ..Self::default() }
     }
 }
 
 impl Requests {
-    /// `exchange` runs only for a GET or a HEAD that no run on the snapshot has sent.
+    /// `exchange` runs only for a GET or a HEAD that no run on the snapshot has sent. None must not be sent at all.
     pub async fn send(
         &self,
         shared: &SharedExchanges,
         request: &HttpRequest,
         rule: &HttpRule,
-        exchange: impl Future<Output = Answer>,
+        exchange: Option<impl Future<Output = Answer>>,
     ) -> Result<Answer, Withheld> {
         let id = id(request, rule);
         let earlier = *self.counts.lock().entry(id).and_modify(|count| *count += 1).or_default();
         shared.mask.lock().learn_request(request);
-        if !request.has_effects() && shared.sending != Sending::Nothing {
+        if let Some(exchange) = exchange.filter(|_| !request.has_effects() && shared.sending != Sending::Nothing) {
             self.fetched.lock().insert(request.to_string());
             let answer = first_answer(&shared.known, (id, earlier), exchange).await;
             if let Ok(response) = &answer {
@@ -104,7 +115,9 @@ impl Requests {
             }
             return Ok(answer);
         }
-        if let Some(known) = shared.known.lock().get(&(id, earlier)) {
+        if let Some(known) = shared.known.lock().get(&(id, earlier))
+            && *shared.bodies.lock().entry((id, earlier)).or_insert_with(|| request.body.clone()) == request.body
+        {
             return Ok(known.clone());
         }
         if shared.sending == Sending::Forecast && request.method == "DELETE" {
@@ -138,7 +151,7 @@ mod tests {
                     body: HttpBody::default(),
                 })
             };
-            let answer = requests.send(shared, &request(method), &HttpRule::default(), exchange).await;
+            let answer = requests.send(shared, &request(method), &HttpRule::default(), Some(exchange)).await;
             statuses.push(answer.ok().map(|answer| answer.unwrap().status));
         }
         statuses
@@ -152,6 +165,26 @@ mod tests {
             assert_eq!(statuses, [Some(200), Some(201), Some(202), None, None, None]);
         }
         assert_eq!(service.into_inner(), 203);
+    }
+
+    #[tokio::test]
+    async fn the_answer_to_one_body_is_not_given_to_another() {
+        let (rule, mut known) = (HttpRule::default(), Exchanges::default());
+        let with = |method, body: &str| HttpRequest { body: HttpBody(body.into()), ..request(method) };
+        known.note(
+            &with("POST", "real"),
+            &rule,
+            &Ok(HttpResponse { status: 200, headers: vec![], body: HttpBody::default() }),
+        );
+        let shared = SharedExchanges::new(Sending::Forecast, known);
+        for (body, is_answered) in [("new", true), ("old", false), ("new", true)] {
+            let unsent = Some(std::future::pending());
+            assert_eq!(
+                Requests::default().send(&shared, &with("POST", body), &rule, unsent).await.is_ok(),
+                is_answered
+            );
+        }
+        assert!(deleted_by(&with("DELETE", "a")) != deleted_by(&with("DELETE", "b")));
     }
 
     #[tokio::test]

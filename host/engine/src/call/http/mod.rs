@@ -49,7 +49,14 @@ impl GuestCall {
                 noted(&context, &request, answer)
             }
         };
-        let outgoing = Outgoing { request: &request, rule, tasks: self.writes.tasks(), allowance: &context.allowance };
+        let is_withdrawn = context.revision.bounded.as_ref().is_some_and(|own| own.grant.http_rule(&request).is_err());
+        let outgoing = Outgoing {
+            request: &request,
+            rule,
+            is_withdrawn,
+            tasks: self.writes.tasks(),
+            allowance: &context.allowance,
+        };
         let answer = context.effects.send(outgoing, exchange).await?;
         if context.ongoing_probation().is_some() {
             self.writes.guard().note_exchange(&request, rule, &answer);
@@ -62,6 +69,10 @@ impl GuestCall {
         context.allowance.http_request()?;
         context.allowance.check_kept()?;
         let rule = context.revision.grant.http_rule(request)?;
+        // A POST may be a question, as to an image scanner.
+        if self.reviews_dry_run && request.has_effects() && request.method != "POST" {
+            return Err(Error::Denied(format!("the review is of a dry run, so it cannot send a {}", request.method)));
+        }
         let Ok(origin) = self.origin() else { return Ok(rule) };
         let deleted = dry_run::deleted_by(request);
         if deleted.is_some() {
@@ -121,6 +132,5 @@ async fn send(
     let (head, body) = services.send(ServiceRequest { request: outgoing, ca, timeout, is_fenced }).await?.into_parts();
     let mut response =
         HttpResponse { status: head.status.as_u16(), headers: headers_of(&head.headers), body: HttpBody(body.into()) };
-    credentials.redact(&mut response);
-    Ok(response)
+    credentials.redact(&mut response).map(|()| response)
 }

@@ -29,6 +29,8 @@ pub(crate) struct CallFacts {
     pub met_refusal: bool,
     /// It asked for something that it is not granted.
     pub met_denial: bool,
+    /// A service's credential was missing or refused. That is an outage too.
+    pub met_bad_login: bool,
     /// Why a deletion has to wait for a comparison with the last good revision.
     pub held_deletion: Option<String>,
 }
