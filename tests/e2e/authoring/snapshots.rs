@@ -173,13 +173,14 @@ async fn go_code_that_a_snapshot_would_change_is_named_and_built_without_one() {
         ("func init() { time.Sleep(time.Second) }", "initialisation sleeps"),
         ("func init() { time.Sleep(5 * time.Millisecond) }", "initialisation sleeps"),
         (r#"func init() { slog.Info("hello") }"#, "calls the host, with log of wasmfleet:guest/report"),
-        (r#"func init() { panic("on purpose") }"#, "panic: on purpose"),
     ] {
         project.write("extra.go", format!("{imports}{code}"));
         let said = project.succeeds(&["build"]).await;
         assert_contains(&said, NO_SNAPSHOT);
         assert_contains(&said, cause);
     }
+    project.write("extra.go", r#"package main; func init() { panic("on purpose") }"#);
+    assert_contains(project.run(&["build"]).await.unwrap_err(), "panics as it is initialised:\npanic: on purpose");
     let library = project.read("library/library.go");
     let keeping = "var Key, Later = crypto.Text(),\n\tv1.NewSource(time.Now().UnixNano())\n";
     project.write("library/library.go", format!("{library}{keeping}"));

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::toolchain::GO;
-use super::{SCRATCH, files, snapshot, wrap};
+use super::{SCRATCH, files, go_jumps, snapshot, wrap};
 
 /// The SDK's files that join or replace those of the standard library, by their paths there.
 const STANDARD_LIBRARY: &str = "sdk/_std";
@@ -43,16 +43,17 @@ pub async fn build(dir: &Path, no_snapshot: bool) -> Result<Vec<u8>> {
     let mut command = GO.command_at(&root.join("bin/go"), dir, &arguments);
     command.env("GOROOT", &root).env("GOTOOLCHAIN", "local");
     GO.finish(command.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")])).await?;
-    let mut module = std::fs::read(dir.join(module))?;
+    let mut module = go_jumps::shorten(&std::fs::read(dir.join(module))?).context("cannot read what go has built")?;
     let is_declined = std::fs::read_to_string(dir.join("go.mod"))?.lines().any(|line| line.trim() == NO_SNAPSHOT);
     if !no_snapshot && !is_declined {
-        module = tokio::task::spawn_blocking(move || {
-            renamed.and_then(|_| snapshot::take(&module)).unwrap_or_else(|cause| {
+        let take = move || match renamed.and_then(|_| snapshot::take(&module)) {
+            Err(cause) if !cause.is::<snapshot::Panic>() => {
                 eprintln!("warning: there is no snapshot, so every call will initialise the guest again: {cause:#}");
-                module
-            })
-        })
-        .await?;
+                Ok(module)
+            }
+            taken => taken,
+        };
+        module = tokio::task::spawn_blocking(take).await??;
     }
     wrap::reactor(module, &dir.join("sdk/wit"))
 }

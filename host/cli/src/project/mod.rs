@@ -2,6 +2,7 @@
 
 mod controller_gen;
 mod go;
+mod go_jumps;
 mod rust;
 mod sdk_copy;
 mod snapshot;

@@ -29,6 +29,11 @@ const MAX_STACK_BYTES: usize = 64 << 20;
 /// What a component has beside its module.
 const WRAPPING_BYTES: usize = 1 << 20;
 
+/// No call of such a guest could work, with or without a snapshot.
+#[derive(Debug, thiserror::Error)]
+#[error("the guest panics as it is initialised:\n{0}")]
+pub struct Panic(String);
+
 /// An error says why this module has to be initialised in each call. It blocks for seconds.
 pub fn take(module: &[u8]) -> Result<Vec<u8>> {
     let mut wizer = Wizer::new();
@@ -100,7 +105,9 @@ impl Instance {
             bail!("initialisation has not ended after {FUEL} instructions");
         }
         if error.as_trap_code().is_some() || error.i32_exit_status().is_some() {
-            bail!("initialisation crashes: {error}\n{}", self.store.data().output().trim_end());
+            let output = self.store.data().output().trim_end().to_owned();
+            ensure!(!output.lines().any(|line| line.starts_with("panic: ")), Panic(output));
+            bail!("initialisation crashes: {error}\n{output}");
         }
         bail!("{error}")
     }
