@@ -72,5 +72,7 @@ async fn explain_and_a_recording_have_the_requests_masked_and_a_replay_sends_not
     stage.until_module("Ready=False/Suspended", "").await;
     let sent = service.lines();
     assert_contains(wasmfleet(&["replay", &plain]).await.unwrap(), "The same calls, and the same result.");
+    let case: Value = serde_saphyr::from_str(&wasmfleet(&["replay", &plain, "--as-case"]).await.unwrap()).unwrap();
+    assert_eq!(case["requests"], json!([{"method": "PUT", "url": service.at("/v1/a")}]));
     assert_eq!(service.lines(), sent);
 }

@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> Result<()> {
             eprintln!("note: the reconcile fails, so the case fails until you fix the code or add `fails`");
         }
         let other = replay_with_other_seed(&guest, &recording).await?;
-        return Format::Yaml.print(&testing::case_from(&recording, &replayed, &other.written)?);
+        return Format::Yaml.print(&testing::case_from(&recording, &replayed, &other)?);
     }
     output::print(&text(&recording, &replayed, if is_same_code { "the code that ran" } else { &component.label }))?;
     if args.against.is_none() {

@@ -26,11 +26,13 @@ pub struct Draft {
     expect: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     absent: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    requests: Vec<Value>,
 }
 
 /// The case expects no failure, so that of a failed reconcile fails until the guest is fixed. It expects only the
-/// writes that a run with another seed makes too.
-pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[Value]) -> Result<Draft> {
+/// writes and requests that a run with another seed makes too.
+pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &Replayed) -> Result<Draft> {
     let parse = |json: &str| serde_json::from_str::<Value>(json);
     let mut given: Vec<_> = replayed.given.iter().map(|object| portable(object, &replayed.given)).collect();
     owners_first(&mut given);
@@ -38,6 +40,9 @@ pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[
         name: format!("the reconcile of {} at {}", recording.module, recording.time),
         given,
         http: stubs(recording),
+        requests: (replayed.sent.iter().filter(|request| with_other_seed.sent.contains(request)))
+            .map(|request| json!({"method": request.method, "url": request.url}))
+            .collect(),
         ..Draft::default()
     };
     match &recording.request {
@@ -49,7 +54,7 @@ pub fn case_from(recording: &Recording, replayed: &Replayed, with_other_seed: &[
             let known = [&replayed.given[..], &replayed.written].concat();
             let certain = |object: &Value| {
                 let object = expected(portable(object, &known));
-                let mut others = with_other_seed.iter().map(|other| expected(portable(other, &known)));
+                let mut others = with_other_seed.written.iter().map(|other| expected(portable(other, &known)));
                 let address = |object: &Value| {
                     ["/kind", "/metadata/namespace", "/metadata/name", "/metadata/generateName"]
                         .map(|field| object.pointer(field).cloned())

@@ -29,6 +29,8 @@ pub struct Replayed {
     /// Those that this run would have left written, and those that it would have deleted.
     pub written: Vec<Value>,
     pub deleted: Vec<Value>,
+    /// The method and URL of each HTTP request with effects that this run would have sent.
+    pub sent: Vec<HttpRequest>,
 }
 
 /// The first call that differs. None stands for the end of the reconcile.
@@ -82,6 +84,7 @@ async fn play(
         given,
         written,
         deleted,
+        sent: std::mem::take(&mut state.sent),
     })
 }
 
@@ -109,6 +112,7 @@ impl Clock {
 }
 
 struct State {
+    sent: Vec<HttpRequest>,
     unused: VecDeque<(Value, Call)>,
     model: Model,
     steps: Vec<String>,
@@ -184,6 +188,7 @@ impl Player {
             clock: Mutex::new(Clock::new(&recording.clock, began)),
             stopwatch: Mutex::new(Clock::new(&recording.stopwatch, 0)),
             state: Mutex::new(State {
+                sent: Vec::new(),
                 unused: calls.map(|call| (call.ask.unfolded(), call.clone())).collect(),
                 model: Model::of(recording, seed),
                 steps: Vec::new(),
@@ -267,6 +272,9 @@ impl Host for Player {
         let ask = Ask::Http { request: request.clone() };
         let answer = state.recorded(&ask).or_else(|| state.recorded_at_address(&request));
         let answer: Result<HttpResponse, _> = answer.unwrap_or_else(|| Err(no_answer()));
+        if request.has_effects() && state.sent.len() < MAX_STEPS {
+            state.sent.push(HttpRequest { body: Default::default(), headers: Vec::new(), ..request });
+        }
         let remark = answer.as_ref().map(|response| format!(": HTTP {}", response.status)).unwrap_or_default();
         Ok(state.done(&ask, &remark, answer))
     }
