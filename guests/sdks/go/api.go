@@ -151,6 +151,10 @@ func (a API[T]) queryWith(option, value string) host.Query {
 
 // load decodes an object, and keeps its text for a later replace.
 func (a API[T]) load(text string) (*T, error) {
+	// Such a type only asks whether the object is there.
+	if _, readsJSON := any((*T)(nil)).(json.Unmarshaler); !readsJSON && reflect.TypeFor[T]().Size() == 0 && text != "" {
+		return new(T), nil
+	}
 	originals, isPartial := a.originals(), len(a.query.Fields) > 0
 	object, _ := originals.takeSpare(text).(*T)
 	if object == nil {
@@ -169,9 +173,6 @@ func (a API[T]) load(text string) (*T, error) {
 func (a API[T]) decode(text string) (*T, error) {
 	if text == "" {
 		return nil, nil
-	}
-	if _, readsJSON := any((*T)(nil)).(json.Unmarshaler); !readsJSON && reflect.TypeFor[T]().Size() == 0 {
-		return new(T), nil
 	}
 	object, err := document.Decode[*T](text)
 	if err != nil {

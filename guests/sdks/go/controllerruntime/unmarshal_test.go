@@ -66,7 +66,7 @@ func TestOddValuesAreReadAsKubernetesReadsThem(t *testing.T) {
 		`{"Kind":"A","TEXT":"b","unknown":{"kind":["\"",1e300]}}`,
 		`{"text":"\ud83d\ude00 \u0000 \\ é","ratio":0.1234567890123456789,"limits":{"cpu":1,"memory":"1Gi"}}`,
 		`{"small":2147483648}`, `{"small":1.5}`, `{"small":"1"}`, `{"text":1}`, `{"list":{}}`, `{"bytes":"!"}`,
-		`{"time":"noon"}`, `{"limits":{"cpu":"much"}}`,
+		`{"time":"2026-01-02T03:04:05.5+01:00"}`, `{"time":"noon"}`, `{"time":1}`, `{"limits":{"cpu":"much"}}`,
 	} {
 		readAlike(t, reflect.TypeFor[odd](), text)
 	}

@@ -2,6 +2,9 @@
 
 package document
 
-import "encoding/json"
+import _ "unsafe"
 
-func decodeInto(valid string, target any) error { return json.WasmfleetDecode([]byte(valid), target) }
+// It is one of the SDK's additions to the standard library, in _std.
+//
+//go:linkname decodeInto encoding/json.wasmfleetDecode
+func decodeInto(valid string, target any) error

@@ -2,8 +2,8 @@
 
 package json
 
-// WasmfleetDecode is a Decoder with UseNumber, without its first pass, which only checks the syntax.
-func WasmfleetDecode(valid []byte, target any) error {
+// wasmfleetDecode is a Decoder with UseNumber, without its first pass, which only checks the syntax.
+func wasmfleetDecode(valid string, target any) error {
 	state := decodeState{useNumber: true}
-	return state.init(valid).unmarshal(target)
+	return state.init([]byte(valid)).unmarshal(target)
 }
