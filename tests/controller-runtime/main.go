@@ -83,7 +83,6 @@ func dispatch(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 		listErr := c.List(ctx, &corev1.SecretList{})
 		log.Info(fmt.Sprintf("forbidden %t %t, denied %t", apierrors.IsForbidden(getErr), apierrors.IsForbidden(listErr), errors.Is(getErr, sdk.ErrDenied)))
 	case "requeue":
-		//lint:ignore SA1019 Reconcilers still return it.
 		return ctrl.Result{Requeue: true}, nil
 	case "requeue-after":
 		return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil

@@ -326,7 +326,8 @@ mod tests {
 
     #[test]
     fn a_repeated_post_leaves_more_unless_it_has_a_key_or_is_deleted() {
-        let left = |requests: &[(&str, &str, &[(&str, &str)])]| {
+        type Headers<'a> = &'a [(&'a str, &'a str)];
+        let left = |requests: &[(&str, &str, Headers)]| {
             let services = services("[{method: POST, url: '*'}, {method: PUT, url: '*'}, {method: DELETE, url: '*'}]");
             for (method, path, headers) in requests {
                 send(&services, method, path, headers);

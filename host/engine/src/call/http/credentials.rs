@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 use wasmfleet_clusters::{Error, Result};
 use wasmfleet_sandbox::HttpResponse;
 
@@ -14,6 +14,8 @@ use crate::api::SecretHeader;
 const REDACTED: &[u8] = b"redacted";
 /// A shorter value would turn up in ordinary answers, and taking it out would spoil them.
 const MIN_BYTES: usize = 8;
+/// This is enough for the longest header that servers take.
+const MAX_PATTERN_BYTES: usize = 64 << 20;
 
 /// It has no `Debug` on purpose.
 #[derive(Default)]
@@ -47,7 +49,8 @@ impl Credentials {
             spellings.extend([text.into(), STANDARD.encode(text)]);
         }
         let patterns: Vec<_> = spellings.iter().map(|text| however_escaped(text)).collect();
-        self.patterns.push(Regex::new(&patterns.join("|")).map_err(|_| unusable("it is too long"))?);
+        let pattern = RegexBuilder::new(&patterns.join("|")).size_limit(MAX_PATTERN_BYTES).build();
+        self.patterns.push(pattern.map_err(|_| unusable("it is too long"))?);
         Ok(())
     }
 
