@@ -23,13 +23,14 @@ type API[T any] struct {
 	query                                    host.Query
 	fieldSelector, subresource, fieldManager string
 	dryRun, quiet, strict, unforced          bool
+	metaField                                int
 }
 
 // NewAPI is for a kind on the host's own cluster, in no one namespace. Its reads are tracked: they come from the
 // cache, and the key runs again when the answer would change.
 func NewAPI[T any](apiVersion, kind string) API[T] {
 	warm.Note[T]()
-	return API[T]{query: host.Query{Kind: host.Kind{APIVersion: apiVersion, Kind: kind}}}
+	return API[T]{query: host.Query{Kind: host.Kind{APIVersion: apiVersion, Kind: kind}}, metaField: metaFieldOf(reflect.TypeFor[T]())}
 }
 
 // Kind returns the kind that it is for.
@@ -163,7 +164,11 @@ func (a API[T]) load(text string) (*T, error) {
 			return nil, err
 		}
 	}
-	originals.add(original{text, isPartial})
+	if at, isPlain := a.plainAddress(object); isPlain {
+		originals.addAt(at, original{text, isPartial})
+	} else {
+		originals.add(original{text, isPartial})
+	}
 	if isPartial {
 		originals.markPartial(weak.Make(object))
 	}

@@ -92,22 +92,31 @@ func (m ObjectMeta) IsControlledBy(owner ObjectMeta) bool {
 
 // OwnerRef returns a plain reference to owner.
 func (a API[T]) OwnerRef(owner *T) OwnerReference {
-	meta, isPlain := plainAddress(owner)
+	meta, isPlain := a.plainAddress(owner)
 	if !isPlain {
 		meta = readHead(owner, addressIn)
 	}
 	return OwnerReference{APIVersion: a.query.Kind.APIVersion, Kind: a.query.Kind.Kind, Name: meta.Name, UID: meta.UID}
 }
 
-// plainAddress spares encoding the whole of a struct that has an ObjectMeta in the usual place.
-func plainAddress[T any](object *T) (address, bool) {
-	if value := reflect.ValueOf(object).Elem(); value.Kind() == reflect.Struct {
-		if field := value.FieldByName("Metadata"); field.IsValid() && field.Type() == reflect.TypeFor[ObjectMeta]() {
-			meta := field.Addr().Interface().(*ObjectMeta)
-			return address{Name: meta.Name, UID: meta.UID}, true
+// metaFieldOf finds a struct's ObjectMeta, which spares taking its JSON apart. It counts from 1, and 0 is none.
+func metaFieldOf(t reflect.Type) int {
+	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
+		field := t.Field(i)
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "metadata" && field.IsExported() && field.Type == reflect.TypeFor[ObjectMeta]() {
+			return i + 1
 		}
 	}
-	return address{}, false
+	return 0
+}
+
+func (a API[T]) plainAddress(object *T) (at address, isPlain bool) {
+	if object == nil || a.metaField == 0 {
+		return at, false
+	}
+	meta := (*ObjectMeta)(reflect.ValueOf(object).Elem().Field(a.metaField - 1).Addr().UnsafePointer())
+	return address{meta.Namespace, meta.Name, meta.UID, meta.ResourceVersion}, true
 }
 
 // ControllerRef returns a reference that makes owner the controller, and that a foreground deletion of it waits for.

@@ -29,24 +29,43 @@ type original struct {
 
 type version struct{ uid, resourceVersion string }
 
-var originalsByKind sync.Map
+type source struct {
+	host.Kind
+	subresource string
+}
+
+var (
+	originalsByKind = map[source]*originals{}
+	byKindMutex     sync.Mutex
+)
 
 func (a API[T]) originals() *originals {
-	key := struct {
-		host.Kind
-		subresource string
-	}{a.query.Kind, a.subresource}
+	key := source{a.query.Kind, a.subresource}
 	// A status is the object itself, but a scale only shares its version.
 	if key.subresource == "status" {
 		key.subresource = ""
 	}
-	found, ok := originalsByKind.Load(key)
-	if !ok {
-		found, _ = originalsByKind.LoadOrStore(key, &originals{
-			seen: map[original]bool{}, byVersion: map[version]original{}, partial: map[any]bool{},
-		})
+	byKindMutex.Lock()
+	defer byKindMutex.Unlock()
+	found := originalsByKind[key]
+	if found == nil {
+		found = &originals{seen: map[original]bool{}, byVersion: map[version]original{}, partial: map[any]bool{}}
+		originalsByKind[key] = found
 	}
-	return found.(*originals)
+	return found
+}
+
+func (o *originals) addAt(at address, read original) {
+	o.Lock()
+	defer o.Unlock()
+	o.index(at, read)
+}
+
+func (o *originals) index(at address, read original) {
+	key := version{at.UID, at.ResourceVersion}
+	if _, isKnown := o.byVersion[key]; at.ResourceVersion != "" && (!isKnown || !read.isPartial) {
+		o.byVersion[key] = read
+	}
 }
 
 func (o *originals) add(read original) {
@@ -78,20 +97,17 @@ func (o *originals) takeSpare(text string) (decoded any) {
 	return decoded
 }
 
-func (o *originals) find(object any, at address) original {
+func (o *originals) find(identity func() any, at address) original {
 	o.Lock()
 	defer o.Unlock()
 	for _, read := range o.unindexed {
-		if its, err := addressIn(read.text); err == nil && its.ResourceVersion != "" {
-			key := version{its.UID, its.ResourceVersion}
-			if _, isKnown := o.byVersion[key]; !isKnown || !read.isPartial {
-				o.byVersion[key] = read
-			}
+		if its, err := addressIn(read.text); err == nil {
+			o.index(its, read)
 		}
 	}
 	o.unindexed = nil
 	found := o.byVersion[version{at.UID, at.ResourceVersion}]
-	found.isPartial = found.isPartial || o.partial[object]
+	found.isPartial = found.isPartial || len(o.partial) > 0 && o.partial[identity()]
 	return found
 }
 
@@ -102,7 +118,7 @@ func (a API[T]) whole(object *T) (string, address, error) {
 		return "", at, err
 	}
 	originals := a.originals()
-	switch read := originals.find(weak.Make(object), at); {
+	switch read := originals.find(func() any { return weak.Make(object) }, at); {
 	case read.isPartial:
 		message := fmt.Sprintf("only some fields of the %s %s were read, and this write would erase the others", a.query.Kind.Kind, at.Name)
 		return "", at, &callError{message, ErrInvalid}

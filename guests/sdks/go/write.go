@@ -99,7 +99,8 @@ func (a API[T]) encode(object *T) (text string, at address, err error) {
 	if object == nil {
 		return "", at, &callError{fmt.Sprintf("the %s is nil", a.query.Kind.Kind), ErrInvalid}
 	}
-	if text, err = document.Encode(object); err == nil {
+	at, isPlain := a.plainAddress(object)
+	if text, err = document.Encode(object); err == nil && !isPlain {
 		at, err = addressIn(text)
 	}
 	if err != nil {

@@ -97,12 +97,17 @@ func TestFinalizersAreWrittenOnlyWhenTheyChange(t *testing.T) {
 }
 
 func TestReadingAnObjectAgainKeepsNothingMore(t *testing.T) {
-	api := NewAPI[widget]("example.com/v1", "Reread")
+	const text = `{"metadata":{"name":"a","resourceVersion":"1","uid":"again"}}`
+	typed, untyped := NewAPI[widget]("example.com/v1", "Typed"), NewAPI[Object]("example.com/v1", "Untyped")
 	for range 3 {
-		_, err := api.load(`{"metadata":{"name":"a"}}`)
+		_, err := typed.load(text)
+		equal(t, err, nil)
+		_, err = untyped.load(text)
 		equal(t, err, nil)
 	}
-	equal(t, len(api.originals().unindexed), 1)
+	for _, kept := range []*originals{typed.originals(), untyped.originals()} {
+		equal(t, len(kept.unindexed)+len(kept.byVersion), 1)
+	}
 }
 
 func TestAWriteIsQuietOnlyWhenAsked(t *testing.T) {

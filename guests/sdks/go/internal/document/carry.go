@@ -33,7 +33,36 @@ func edit[T any](original, after string, withZeros bool) (string, *T, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return carry(strings.TrimSpace(original), before, after, withZeros), &known, nil
+	original = strings.TrimSpace(original)
+	if before == after && hasKeysOf(original, after) {
+		return original, &known, nil
+	}
+	return carry(original, before, after, withZeros), &known, nil
+}
+
+// hasKeysOf is a quick test that whole has each key of part, at any depth. It gives up on an object with many keys.
+func hasKeysOf(whole, part string) bool {
+	switch {
+	case whole == part || part[0] != '{' && part[0] != '[':
+		return true
+	case part[0] == '[':
+		return whole[0] == '[' && slices.EqualFunc(items(whole), items(part), hasKeysOf)
+	}
+	var keys, values [16]string
+	count := 0
+	for key, value := range Members(whole) {
+		if count == len(keys) {
+			return false
+		}
+		keys[count], values[count] = key, value
+		count++
+	}
+	for key, value := range Members(part) {
+		if at := slices.Index(keys[:count], key); at < 0 || !hasKeysOf(values[at], value) {
+			return false
+		}
+	}
+	return true
 }
 
 // carry makes the change from before to after in whole, of which before is all that a type knows. One encoder has

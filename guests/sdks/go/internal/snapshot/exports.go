@@ -146,9 +146,15 @@ func recordedUses() []use {
 	return uses
 }
 
+// sample has what most objects have.
+type sample struct {
+	Any  any
+	Time time.Time `json:",omitzero"`
+}
+
 // refill undoes what a collection has emptied: the pools, and the allocator's cached span of each size.
 func refill() {
-	_, _ = document.Convert[any](map[string]any{"a": []any{"b", 1, true}})
+	_, _ = document.Convert[sample](sample{Any: map[string]any{"a": []any{"b", 1, true}}})
 	for size := 1; size <= smallWords; size++ {
 		runtime.KeepAlive(make([]uint64, size))
 		runtime.KeepAlive(make([]*int, size))
