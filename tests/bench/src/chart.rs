@@ -12,8 +12,10 @@ const LINE: usize = 24;
 
 pub fn svg(figures: &[Figure]) -> String {
     let against_go = figures.iter().filter(|figure| figure.against() == Some(GO));
-    let bars: Vec<_> =
+    let mut bars: Vec<_> =
         against_go.filter_map(|figure| Some((figure, figure.ratio()?, figure.target_ratio()?))).collect();
+    // A target beyond the longest bar could not be marked.
+    bars.retain(|(_, _, target)| *target <= LONGEST_BAR);
     let (width, height) = (LABELS + WHOLE * LONGEST_BAR + 60.0, (bars.len() + 2) * LINE);
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" font-family="sans-serif" font-size="13">

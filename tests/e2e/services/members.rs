@@ -206,4 +206,6 @@ async fn by_default_a_token_comes_only_from_the_fleets_namespaces_and_goes_only_
     }
     assert_eq!(proxy.seen().len(), 0);
     hub.delete(CLUSTER, "lured").await;
+    // The next test on this hub would otherwise see its host finish the deletion.
+    hub.until_gone(CLUSTER, "lured").await;
 }
