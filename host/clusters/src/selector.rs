@@ -32,8 +32,12 @@ const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
 
 impl Selector {
     pub fn matches(&self, object: &Object) -> bool {
+        self.matches_labels(|key| object.label(key))
+    }
+
+    pub fn matches_labels<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|Requirement { key, test }| {
-            let value = object.label(key);
+            let value = label(key);
             let among = |values: &[String]| values.iter().any(|candidate| Some(candidate.as_str()) == value);
             let number = || value?.parse::<i64>().ok();
             match test {
@@ -45,6 +49,20 @@ impl Selector {
                 Test::Below(bound) => number().is_some_and(|number| number < *bound),
             }
         })
+    }
+
+    /// As the `labelSelector` field of an object. None if it compares numbers, which that cannot.
+    pub fn as_field(&self) -> Option<serde_json::Value> {
+        let expression = |Requirement { key, test }: &Requirement| {
+            Some(match test {
+                Test::In(values) => serde_json::json!({"key": key, "operator": "In", "values": values}),
+                Test::NotIn(values) => serde_json::json!({"key": key, "operator": "NotIn", "values": values}),
+                Test::Exists => serde_json::json!({"key": key, "operator": "Exists"}),
+                Test::Absent => serde_json::json!({"key": key, "operator": "DoesNotExist"}),
+                Test::Above(_) | Test::Below(_) => return None,
+            })
+        };
+        Some(serde_json::json!({"matchExpressions": self.0.iter().map(expression).collect::<Option<Vec<_>>>()?}))
     }
 
     /// A label that every match has, with the values that it can take. Indexes are keyed by it.

@@ -14,13 +14,20 @@ pub struct Objects {
     cluster: Arc<Cluster>,
     resource: Arc<Resource>,
     namespace: Option<String>,
+    selector: String,
     is_fenced: bool,
 }
 
 impl Cluster {
     pub async fn objects(self: &Arc<Self>, api_version: &str, kind: &str, namespace: Option<&str>) -> Result<Objects> {
         let resource = self.resolve(&Kind::new(api_version, kind), None).await?;
-        Ok(Objects { cluster: self.clone(), resource, namespace: namespace.map(str::to_owned), is_fenced: true })
+        Ok(Objects {
+            cluster: self.clone(),
+            resource,
+            namespace: namespace.map(str::to_owned),
+            selector: String::new(),
+            is_fenced: true,
+        })
     }
 }
 
@@ -28,6 +35,11 @@ impl Objects {
     /// For writes that a standby makes too.
     pub fn unfenced(self) -> Self {
         Self { is_fenced: false, ..self }
+    }
+
+    /// Its lists have only the objects with these labels.
+    pub fn matching(self, selector: &str) -> Self {
+        Self { selector: selector.into(), ..self }
     }
 
     pub fn resource(&self) -> &Arc<Resource> {
@@ -40,23 +52,29 @@ impl Objects {
     }
 
     pub async fn list<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        let objects = self.cluster.list_live(&self.resource, self.namespace.as_deref(), "", None).await?;
+        let objects = self.cluster.list_live(&self.resource, self.namespace.as_deref(), &self.selector, None).await?;
         objects.iter().map(|object| self.decode(&object.to_json())).collect()
     }
 
     /// The server's own `Table` of the objects, as kubectl prints it, with each object in its row.
     pub async fn table<T: DeserializeOwned>(&self) -> Result<T> {
-        self.list_as("?includeObject=Object", "application/json;as=Table;g=meta.k8s.io;v=v1").await
+        self.list_as(&[("includeObject", "Object")], "application/json;as=Table;g=meta.k8s.io;v=v1").await
     }
 
     /// A list whose items have only their metadata.
     pub async fn list_metadata<T: DeserializeOwned>(&self) -> Result<T> {
-        self.list_as("", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").await
+        self.list_as(&[], "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").await
     }
 
-    async fn list_as<T: DeserializeOwned>(&self, query: &str, form: &'static str) -> Result<T> {
+    async fn list_as<T: DeserializeOwned>(&self, parameters: &[(&str, &str)], form: &'static str) -> Result<T> {
         let path = self.resource.path(self.namespace.as_deref(), None, None)?;
-        let mut request = Request::get(path + query, 4 * self.cluster.settings.request_timeout);
+        let selector = (!self.selector.is_empty()).then_some(("labelSelector", self.selector.as_str()));
+        let query =
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).extend_pairs(selector).finish();
+        let mut request = Request::get(
+            if query.is_empty() { path } else { format!("{path}?{query}") },
+            4 * self.cluster.settings.request_timeout,
+        );
         request.headers.insert(header::ACCEPT, HeaderValue::from_static(form));
         self.decode(&String::from_utf8_lossy(self.cluster.connection.call(request).await?.body()))
     }

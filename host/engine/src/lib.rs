@@ -33,7 +33,7 @@ pub use api::{Connection, HttpRule, Rule};
 pub use call::{CONFIG_REFUSED, describe, recording};
 pub use context::{Builtin, Election, KindCondition, Options, PresetModule, SourcePolicy, WebhookOptions};
 pub use engine::Engine;
-pub use lifecycle::{crd_incompatibility, download, host_rules, upload};
+pub use lifecycle::{code_chunks, crd_incompatibility, download, host_rules, upload};
 pub use revision::Description;
 pub use telemetry::{LogLevels, Tracing};
 pub use util::diff::{differing_fields, member_patch, yaml_diff};

@@ -71,7 +71,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
 }
 
 /// Logs `begin`, and then `end` with each step's answer or error. With `strict` in the data, an error fails the
-/// reconcile.
+/// reconcile. The revision whose tag is in `panicsIn` panics.
 fn reconcile(config: &Config, request: Request<ConfigMap>) -> Result<Next> {
     let say = |at: &str, answers| {
         log::info(format!("puppet {}", json!({"at": at, "name": request.name, "tag": config.tag, "answers": answers})))
@@ -83,6 +83,7 @@ fn reconcile(config: &Config, request: Request<ConfigMap>) -> Result<Next> {
     say("begin", json!(request.memo));
     step::take_all(&config.on_pass, object)?;
     let data = object.data.clone().unwrap_or_default();
+    assert!(data.get("panicsIn") != Some(&config.tag), "this object is too much for {}", config.tag);
     let steps: Vec<Step> = serde_json::from_str(data.get("script").map_or("[]", String::as_str))?;
     let results: Vec<_> = steps.iter().map(|step| step.take(object)).collect();
     let answer = |result: &Result<_>| {

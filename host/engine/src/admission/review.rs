@@ -67,8 +67,15 @@ pub(super) async fn answer(
     let words = ["/operation", "/kind/kind", "/namespace", "/name"].map(|pointer| sent.pointer(pointer)?.as_str());
     let subject = format!("{webhook} {}", words.into_iter().flatten().collect::<Vec<_>>().join(" "));
     let object = if is_deletion { sent["oldObject"].clone() } else { sent["object"].take() };
-    let question =
-        Arc::new(Question { point: ADMISSION.into(), subject, object, context: sent.to_string(), changes, facts });
+    let question = Arc::new(Question {
+        point: ADMISSION.into(),
+        subject,
+        about: None,
+        object,
+        context: sent.to_string(),
+        changes,
+        facts,
+    });
 
     let asking = Asking::once(Effects::real(), timeout.map(|timeout| timeout.mul_f64(SHARE_OF_TIMEOUT)));
     let Answer { result, notes } = ask_chain(&chain, &question, &asking, &host.metrics).await;

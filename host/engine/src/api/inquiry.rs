@@ -47,6 +47,9 @@ pub struct CallReport {
     /// The controller or the policy.
     pub by: String,
     pub key: String,
+    /// For a review, the `subject` in its context.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<String>,
     pub steps: Vec<Step>,
     pub failed: bool,
     pub result: String,

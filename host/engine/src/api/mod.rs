@@ -18,7 +18,7 @@ mod status;
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -213,6 +213,8 @@ pub struct ProbationSpec {
     pub max_failing_keys: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_deletions: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
 }
 
 impl ProbationSpec {
@@ -222,6 +224,28 @@ impl ProbationSpec {
 
     pub fn period(&self) -> anyhow::Result<Duration> {
         self.period.as_deref().map_or(Ok(DEFAULT_PROBATION), parse_duration).context("probation.period")
+    }
+
+    /// The percentages of the steps that leave some keys to the last good revision.
+    pub fn percentages(&self) -> anyhow::Result<Vec<u8>> {
+        let mut all: Vec<u8> = Vec::new();
+        for step in &self.steps {
+            let percent = step.strip_suffix('%').and_then(|number| number.parse().ok());
+            let Some(percent @ 1..=100) = percent else {
+                bail!("probation.steps: {step:?} is not a whole percentage from 1% to 100%");
+            };
+            if let Some(before) = all.last().filter(|before| **before >= percent) {
+                bail!("probation.steps must rise, but {step} follows {before}%");
+            }
+            all.push(percent);
+        }
+        all.retain(|percent| *percent < 100);
+        Ok(all)
+    }
+
+    /// The shortest time from a swap to the end of its probation.
+    pub fn duration(&self) -> anyhow::Result<Duration> {
+        Ok(self.period()?.saturating_mul(self.percentages()?.len() as u32 + 1))
     }
 }
 

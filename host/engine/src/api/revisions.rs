@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{LastGoodIs, Outcome, Past, ProbationSpec, Record, Rejection, RevisionSpec, Revisions, Source, Spec};
+use super::{
+    LastGoodIs, Outcome, Past, ProbationSpec, ProbationStep, Record, Rejection, RevisionSpec, Revisions, Source, Spec,
+};
 
 const HISTORY: usize = 5;
 
@@ -22,12 +24,38 @@ impl Revisions {
         if has_no_period { Ok(Duration::ZERO) } else { terms.period() }
     }
 
-    /// Whether the active revision has served for its probation's period.
+    /// Whether the active revision has served for its probation's period, at its present step.
     pub(crate) fn has_served_period(&self, terms: &ProbationSpec, now: SystemTime) -> bool {
-        let since = self.active.as_ref().and_then(|active| humantime::parse_rfc3339(&active.since).ok());
-        match (since, self.probation_period(terms)) {
+        let of_step = self.probation_step.as_ref().map(|step| &step.since);
+        let since = of_step.or(self.active.as_ref().map(|active| &active.since));
+        match (since.and_then(|since| humantime::parse_rfc3339(since).ok()), self.probation_period(terms)) {
             (Some(since), Ok(period)) => now.duration_since(since).unwrap_or_default() >= period,
             _ => false,
+        }
+    }
+
+    /// The active revision's share of the keys, while the last good one serves the rest.
+    pub fn canary_percent(&self) -> Option<u8> {
+        self.probation_step.as_ref().map(|step| step.percent).filter(|percent| *percent < 100)
+    }
+
+    /// Moves to the lowest step above the present share, so that an edit of the steps never takes keys back. It stays
+    /// where it is while they are invalid.
+    pub(crate) fn take_next_step(&mut self, terms: &ProbationSpec, now: String) {
+        if let (Some(step), Ok(percentages)) = (&mut self.probation_step, terms.percentages()) {
+            let percent = percentages.into_iter().find(|percent| *percent > step.percent).unwrap_or(100);
+            *step = ProbationStep { percent, since: now };
+        }
+    }
+
+    /// As [`Self::activate`]. A new revision begins at its first step, if a proven one can serve the other keys.
+    pub(crate) fn activate_in_steps(&mut self, new: Record, terms: &ProbationSpec) {
+        let is_new = self.active.as_ref().is_none_or(|active| active.id != new.id);
+        let since = new.since.clone();
+        self.activate(new);
+        if is_new && self.is_on_probation() && self.last_good.is_some() && self.last_good_is.is_none() {
+            let first = terms.percentages().unwrap_or_default().into_iter().next();
+            self.probation_step = first.map(|percent| ProbationStep { percent, since });
         }
     }
 
@@ -54,7 +82,7 @@ impl Revisions {
     }
 
     /// Records that the spec's own revision now serves.
-    pub(crate) fn activate(&mut self, mut new: Record) {
+    fn activate(&mut self, mut new: Record) {
         self.rejected = None;
         // A builtin's code changes with the host, and its earlier code is nowhere to go back to.
         let is_upgrade =
@@ -67,7 +95,7 @@ impl Revisions {
                     self.last_good = Some(Record { within: None, ..old.clone() });
                     self.last_good_is = Some(LastGoodIs::Unproven);
                 }
-                self.deletions_on_probation = None;
+                self.end_probation();
                 self.remember(old, outcome, String::new());
             }
             None => {}
@@ -92,11 +120,16 @@ impl Revisions {
     pub(crate) fn confirm(&mut self) {
         self.last_good = self.active.clone().map(|active| Record { within: None, ..active });
         self.last_good_is = None;
+        self.end_probation();
+    }
+
+    fn end_probation(&mut self) {
         self.deletions_on_probation = None;
+        self.probation_step = None;
     }
 
     pub(crate) fn roll_back(&mut self, to: Option<Record>, terms: &ProbationSpec, message: &str) {
-        self.deletions_on_probation = None;
+        self.end_probation();
         if let Some(record) = std::mem::replace(&mut self.active, to) {
             self.remember(record.clone(), Outcome::RolledBack, message.into());
             self.rejected = Some(Rejection { record, probation: terms.clone(), message: message.into() });
@@ -191,6 +224,56 @@ mod tests {
         assert_eq!(periods, [0, 300]);
         revisions.roll_back(None, &terms, "no");
         assert_eq!(summary(&revisions), "- - a:RolledBack");
+    }
+
+    fn steps(steps: &[&str]) -> ProbationSpec {
+        ProbationSpec { steps: steps.iter().map(ToString::to_string).collect(), ..ProbationSpec::default() }
+    }
+
+    #[test]
+    fn steps_begin_with_each_new_revision_after_a_proven_one_and_only_ever_rise() {
+        let (mut revisions, terms) = (Revisions::default(), steps(&["5%", "50%", "100%"]));
+        for unproven in ["a", "b"] {
+            revisions.activate_in_steps(record(unproven), &terms);
+            assert_eq!(revisions.probation_step, None);
+        }
+        revisions.confirm();
+        let mut shares = Vec::new();
+        for (id, edited) in
+            [("c", terms.clone()), ("c", steps(&["9%", "1%"])), ("c", steps(&["1%"])), ("d", terms.clone())]
+        {
+            revisions.activate_in_steps(record(id), &terms);
+            shares.push(revisions.canary_percent());
+            revisions.take_next_step(&edited, String::new());
+        }
+        assert_eq!(shares, [Some(5), Some(50), Some(50), Some(5)]);
+        revisions.roll_back(Some(record("b")), &terms, "no");
+        assert_eq!(revisions.probation_step, None);
+    }
+
+    #[test]
+    fn each_step_has_a_period_of_its_own() {
+        let (mut revisions, terms) = (Revisions::default(), steps(&["5%"]));
+        revisions.activate(record("a"));
+        revisions.confirm();
+        revisions.activate_in_steps(Record { since: "2030-01-01T00:00:00Z".into(), ..record("b") }, &terms);
+        revisions.take_next_step(&terms, "2030-01-01T00:06:00Z".into());
+        let is_over = |time| revisions.has_served_period(&terms, humantime::parse_rfc3339(time).unwrap());
+        assert_eq!(["2030-01-01T00:10:59Z", "2030-01-01T00:11:00Z"].map(is_over), [false, true]);
+        assert_eq!((revisions.canary_percent(), terms.duration().unwrap().as_secs()), (None, 600));
+    }
+
+    #[test]
+    fn steps_must_be_percentages_that_rise() {
+        for (given, cause) in [
+            (&["50%", "5%"][..], "must rise, but 5% follows 50%"),
+            (&["5%", "5%"], "must rise"),
+            (&["0%"], "\"0%\" is not"),
+            (&["101%"], "is not a whole percentage"),
+            (&["5"], "is not a whole percentage"),
+        ] {
+            assert!(steps(given).percentages().unwrap_err().to_string().contains(cause), "{given:?}");
+        }
     }
 
     #[test]

@@ -117,11 +117,21 @@ pub struct Revisions {
     /// What the active revision has used of its budget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletions_on_probation: Option<u64>,
+    /// Set during a probation that has steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probation_step: Option<ProbationStep>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejected: Option<Rejection>,
     /// The latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Past>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProbationStep {
+    /// The share of the keys that the active revision serves.
+    pub percent: u8,
+    pub since: String,
 }
 
 /// Why `lastGood` is not a proven revision. This is cleared when a revision passes its probation.

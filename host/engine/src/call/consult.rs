@@ -11,7 +11,7 @@ use wasmfleet_sandbox::abi;
 use super::review::{Answer, Asking, ask_chain};
 use super::{CallContext, GuestCall, Origin};
 use crate::api::{Attachment, Place, WRITE};
-use crate::context::{Chain, Changes, Facts, Question};
+use crate::context::{Chain, Changes, Facts, Labels, Question};
 use crate::grant::Permission;
 use crate::telemetry::Event;
 use crate::util::text::shorten;
@@ -29,6 +29,15 @@ fn facts(context: &CallContext, origin: &Origin) -> Facts {
     }
 }
 
+/// For a point that matches on these metadata. Without them, every attachment matches.
+fn facts_from(metadata: Option<&Value>, facts: Facts) -> Facts {
+    Facts {
+        namespace: metadata.and_then(|metadata| metadata["namespace"].as_str()).map(Into::into),
+        labels: metadata.map_or(Labels::Unknown, |metadata| Labels::Given(metadata["labels"].clone())),
+        ..facts
+    }
+}
+
 impl GuestCall {
     fn chain(&self, point: &str) -> Result<Option<Arc<Chain>>> {
         let CallContext { module, revision, reads, .. } = &self.context;
@@ -41,10 +50,15 @@ impl GuestCall {
     }
 
     pub(super) fn policies_at(&self, point: &str) -> Result<Vec<abi::Policy>> {
-        let facts = facts(&self.context, self.origin()?);
+        let mut facts = facts(&self.context, self.origin()?);
         let Some(chain) = self.chain(point)? else { return Ok(Vec::new()) };
+        let is_open = self.context.revision.points[point].matches_on_question();
+        if is_open {
+            facts = facts_from(None, facts);
+        }
         let listed = |module: &str, attachment: &Attachment, binding| {
-            let policy = abi::Policy { module: module.into(), name: attachment.name.clone(), binding, options: None };
+            let options = is_open.then(|| json!({"match": attachment.r#match}).to_string());
+            let policy = abi::Policy { module: module.into(), name: attachment.name.clone(), binding, options };
             (attachment.point == point && facts.concern(module, attachment)).then_some(policy)
         };
         let links =
@@ -62,14 +76,20 @@ impl GuestCall {
         let parse = |json: &str| {
             serde_json::from_str::<Value>(json).map_err(|error| Error::Invalid(format!("a point takes JSON: {error}")))
         };
-        let subject =
-            parse(&context)?["subject"].as_str().map_or(String::new(), |subject| format!(", {}", shorten(subject)));
+        let (parsed, circumstances) = (parse(&object)?, parse(&context)?);
+        let about = circumstances["subject"].as_str().map(|subject| shorten(subject).to_owned());
+        let subject = about.as_ref().map_or(String::new(), |about| format!(", {about}"));
+        let (declared, mut facts) = (self.context.revision.points[&point].clone(), facts(&self.context, origin));
+        if declared.matches_on_question() {
+            facts = facts_from(declared.matched_metadata(&parsed, &circumstances), facts);
+        }
         let question = Question {
             subject: format!("{} {}{subject}", self.context.module.name, origin.key),
-            object: parse(&object)?,
+            about,
+            object: parsed,
             context,
-            changes: Changes::Within(self.context.revision.points[&point].clone()),
-            facts: facts(&self.context, origin),
+            changes: Changes::Within(declared),
+            facts,
             point,
         };
         Ok(ask(&self.context, origin, &chain, question).await?.map_or(object, |changed| changed.to_string()))
@@ -128,7 +148,8 @@ pub(super) async fn about_write(
     let address = namespace.iter().chain(name).map(String::as_str).collect::<Vec<_>>().join("/");
     let subject = format!("{} {} {plural} {address}{place}", context.module.name, verbs[0]);
     let changes = Changes::None("a write can only be allowed or denied");
-    let question = Question { point: WRITE.into(), subject, object, context: asker.to_string(), changes, facts };
+    let question =
+        Question { point: WRITE.into(), subject, about: None, object, context: asker.to_string(), changes, facts };
     ask(context, origin, &chain, question).await.map(drop)
 }
 

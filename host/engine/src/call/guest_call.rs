@@ -16,6 +16,7 @@ use super::scheduling::{Slot, sharing_cpu};
 use super::write::Writes;
 use super::{CallContext, Ended, Origin, Outcome, convert};
 use crate::api::{ADMISSION, Action};
+use crate::context::Question;
 use crate::grant::Permission;
 use crate::revision::probation::CallFacts;
 use crate::telemetry::Event;
@@ -105,7 +106,7 @@ impl GuestCall {
         slot: OwnedSemaphorePermit,
         limits: Limits,
         request: abi::Review,
-        key: String,
+        question: &Question,
     ) -> (Result<abi::Verdict, String>, bool) {
         // A webhook is registered as having no side effects, since a request may be a dry run.
         let posts_events = request.point != ADMISSION;
@@ -118,7 +119,7 @@ impl GuestCall {
         let answer = sharing_cpu(&module.review_threads, revision.guest.review(host, limits, &request)).await;
         call.slot.release();
         if let Some(recorder) = recorder {
-            recorder.reviewed(key, request, &answer);
+            recorder.reviewed(question, request, &answer);
         }
         let met_outage =
             call.met_outage.load(Ordering::Relaxed) || answer.as_ref().is_err_and(Stopped::may_be_blameless);

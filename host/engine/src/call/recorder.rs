@@ -13,6 +13,7 @@ use super::recording::{Ask, Call, CallResult, Readings, Recording, Request, VERS
 use super::{CallContext, Outcome};
 use crate::api::{Recorded, RecordingEntry, StepKind};
 use crate::context::ModuleContext;
+use crate::context::Question;
 use crate::context::history::{Notes, Terms, Trace};
 use crate::revision::Revision;
 use crate::util::gzip::compressed;
@@ -70,21 +71,33 @@ impl Recorder {
         for json in [&request.object, &request.memo].into_iter().flatten() {
             self.notes.saw(json);
         }
-        self.finish(request.controller.clone(), key, Request::Reconcile(request), outcome.into());
+        self.finish(request.controller.clone(), key, None, Request::Reconcile(request), outcome.into());
     }
 
-    pub fn reviewed(&self, key: String, request: abi::Review, answer: &Result<Result<abi::Verdict, String>, Stopped>) {
+    pub fn reviewed(
+        &self,
+        question: &Question,
+        request: abi::Review,
+        answer: &Result<Result<abi::Verdict, String>, Stopped>,
+    ) {
         self.notes.saw(&request.object);
         self.notes.saw(&request.context);
         let result = CallResult::of_review(&request, answer);
-        self.finish(format!("{} at {}", request.policy, request.point), key, Request::Review(request), result);
+        self.finish(
+            format!("{} at {}", request.policy, request.point),
+            question.key(),
+            question.about.clone(),
+            Request::Review(request),
+            result,
+        );
     }
 
-    fn finish(&self, by: String, key: String, request: Request, result: CallResult) {
+    fn finish(&self, by: String, key: String, about: Option<String>, request: Request, result: CallResult) {
         let took = self.began.elapsed();
         let mut trace = self.notes.close(result.to_string());
         trace.by = by;
         trace.key = key;
+        trace.about = about;
         trace.revision = self.revision.id.clone();
         trace.began_ms = self.began_ms;
         trace.took = took;

@@ -125,7 +125,7 @@ pub(crate) async fn review(
         policy = attachment.name,
         subject = question.subject
     );
-    let (answer, by_outage) = GuestCall::review(context, slot, limits, request, question.key()).instrument(span).await;
+    let (answer, by_outage) = GuestCall::review(context, slot, limits, request, question).instrument(span).await;
     let failed = |cause: String| Verdict::Failed { cause: message(&cause), by_outage };
     match answer {
         Ok(abi::Verdict::Allow) => Verdict::Allow,

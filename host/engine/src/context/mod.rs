@@ -18,4 +18,4 @@ pub use self::options::{Builtin, Election, KindCondition, Options, PresetModule,
 pub(crate) use self::policies::{Chain, Link, Observer, Reviewer};
 pub(crate) use self::primary_watch::PrimaryWatch;
 pub use self::question::Verdict;
-pub(crate) use self::question::{Changes, Facts, Question};
+pub(crate) use self::question::{Changes, Facts, Labels, Question};

@@ -11,7 +11,7 @@ use wasmfleet_clusters::{Backoff, Cache, Cause, Cluster, Error, Resource, Subscr
 use super::ModuleContext;
 use crate::queue::Priority;
 use crate::revision::{Primary, Revision, WatchHealth, check_grant};
-use crate::util::key::Key;
+use crate::util::key::{Key, Share};
 
 const OPEN_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 
@@ -24,6 +24,7 @@ enum State {
 
 pub(crate) struct PrimaryWatch {
     pub primary: Primary,
+    share: Share,
     state: Mutex<State>,
     /// Whether the queue has the keys of the objects that were there, which happens just after the watch opens.
     is_followed: AtomicBool,
@@ -31,11 +32,20 @@ pub(crate) struct PrimaryWatch {
 
 impl PrimaryWatch {
     /// None is open before [`Self::follow`].
-    pub fn all_of(revision: &Revision) -> Vec<Arc<Self>> {
+    pub fn all_of(revision: &Revision, share: Share) -> Vec<Arc<Self>> {
         let watch = |primary: &Primary| {
-            Arc::new(Self { primary: primary.clone(), state: Mutex::new(State::Pending), is_followed: false.into() })
+            Arc::new(Self {
+                primary: primary.clone(),
+                share,
+                state: Mutex::new(State::Pending),
+                is_followed: false.into(),
+            })
         };
         revision.primaries.iter().map(watch).collect()
+    }
+
+    pub fn covers(&self, key: &Key) -> bool {
+        self.primary.covers(key) && self.share.has(key)
     }
 
     pub fn cache(&self) -> Option<(Arc<Cache>, Arc<Resource>)> {
@@ -96,20 +106,21 @@ impl PrimaryWatch {
         let cache = cluster.cache(&resource, scope, &module.watch_quota)?;
         *self.state.lock() = State::Open(cache.clone(), resource.clone());
 
-        let primary = self.primary.clone();
+        let (primary, share) = (self.primary.clone(), self.share);
         let revision = revision.clone();
         let queue = module.queue.clone();
         let watched = cache.subject().clone();
         let subscription = cache.follow(move |change, is_first_sight| {
             let key = Key { controller: primary.id.clone(), object: change.key.clone() };
             let filter = &revision.filters[primary.index];
-            if primary.covers(&key) && primary.shows(&key, &revision.grant, &resource) && filter.concerns(change) {
+            let is_ours = primary.covers(&key) && share.has(&key) && primary.shows(&key, &revision.grant, &resource);
+            if is_ours && filter.concerns(change) {
                 let cause = Cause::Change(watched.clone(), change.clone(), filter.wake_on.clone());
                 queue.enqueue(&key, if is_first_sight { Priority::Resync } else { Priority::Change }, &cause);
             }
         });
         // This covers what was deleted or deselected since the previous revision stopped following.
-        module.queue.resync(|key| self.primary.covers(key));
+        module.queue.resync(|key| self.covers(key));
         self.is_followed.store(true, Ordering::Release);
         Ok(subscription)
     }

@@ -12,6 +12,8 @@ pub(crate) struct Question {
     pub point: String,
     /// For reports. A later question with the same subject takes this one's place in a preview.
     pub subject: String,
+    /// The context's own `subject`, such as the one of many things that a reconcile asks about.
+    pub about: Option<String>,
     pub object: Value,
     pub context: String,
     pub changes: Changes,
@@ -44,6 +46,15 @@ pub(crate) enum Changes {
     SameObject,
 }
 
+/// The labels for an `objectSelector`.
+#[derive(Default)]
+pub(crate) enum Labels {
+    #[default]
+    OfPrimary,
+    Given(Value),
+    Unknown,
+}
+
 /// What attachments are matched against.
 #[derive(Default)]
 pub(crate) struct Facts {
@@ -51,6 +62,7 @@ pub(crate) struct Facts {
     pub namespace: Option<String>,
     /// The object of the key that asks.
     pub primary: Option<Arc<Object>>,
+    pub labels: Labels,
     /// A write's verbs, group, and resource with any subresource.
     pub operation: Option<(&'static [&'static str], String, String)>,
     /// At admission the API server has done the matching, and called this Module's webhook of this name.
@@ -69,8 +81,9 @@ impl Facts {
             Some(namespace) => wanted.namespaces.contains(namespace),
             None => self.operation.is_none(),
         };
-        let fits_object = match (wanted.object_selector.as_ref().map(parse_selector), &self.primary) {
-            (Some(Ok(selector)), Some(primary)) => selector.matches(primary),
+        let fits_object = match (wanted.object_selector.as_ref().map(parse_selector), &self.labels, &self.primary) {
+            (Some(Ok(selector)), Labels::OfPrimary, Some(primary)) => selector.matches(primary),
+            (Some(Ok(selector)), Labels::Given(labels), _) => selector.matches_labels(|key| labels[key].as_str()),
             _ => true,
         };
         fits_namespace

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use wasmfleet_clusters::Object;
 
 use super::Serving;
-use crate::call::dry_run::{DryRun, ReadSnapshot};
+use crate::call::dry_run::{Answers, DryRun, ReadSnapshot};
 use crate::call::{Exchanges, Rerun, Sending};
 use crate::context::{KeyState, ModuleContext, PrimaryWatch};
 use crate::revision::Revision;
 use crate::revision::probation::{
-    Assessment, Blame, CallFacts, Comparison, Finding, Phase, Probation, Subject, TrackRecord, Watch,
+    Assessment, Blame, CallFacts, Comparison, Finding, Keys, Phase, Probation, Subject, TrackRecord, Watch,
 };
 use crate::util::key::Key;
 
@@ -54,6 +54,25 @@ impl Reconciled<'_> {
         track_record
     }
 
+    /// Gives the new revision a dry run of a key that the last good one has just reconciled. A crash on a rare object
+    /// is thus found at the first step, whichever keys that has.
+    pub async fn try_in(&self, new: &Serving) {
+        let Some(probation) = new.ongoing_probation().filter(|it| !it.has_passed_dry_run(self.key)) else { return };
+        let Some(fallback) = &probation.fallback else { return };
+        let snapshot = ReadSnapshot::with(&*self.module.clock, Answers::default(), Sending::Reads);
+        let rerun = Rerun { module: self.module, serving: &self.serving.revision, key: self.key };
+        let (new_run, old_run) = (DryRun::new(snapshot.clone()), DryRun::new(snapshot));
+        let ended = rerun.run(&new.revision, &new_run, self.object.clone(), None).await;
+        let mut failure = ended.and_then(|ended| ended.facts.certain_failure());
+        if failure.is_some() {
+            let old = rerun.run(&fallback.original, &old_run, self.object.clone(), None).await;
+            if old.is_none_or(|old| old.facts.failure.is_some()) {
+                failure = None;
+            }
+        }
+        probation.record_dry_run(self.key, failure);
+    }
+
     async fn compare(&self, comparison: &Comparison, last_good: &Arc<Revision>) -> Blame {
         let snapshot = ReadSnapshot::with(&*self.module.clock, self.exchanges.clone().into(), Sending::Reads);
         let (old_run, new_run) = (DryRun::new(snapshot.clone()), DryRun::new(snapshot));
@@ -78,8 +97,11 @@ pub(crate) fn evaluate_probation(
     is_due: bool,
 ) -> Option<Assessment> {
     let watches: Vec<_> = serving.watches.iter().map(|watch| observe(watch, module)).collect();
-    let would_have = |revision: &Revision, key: &Key| would_select(revision, key, module);
-    probation.evaluate(&watches, module.queue.keys(), would_have, is_due, module.clock.now())
+    let would_have = |revision: &Revision, key: &Key| serving.share.has(key) && would_select(revision, key, module);
+    let (mut later, own): (Vec<_>, Vec<_>) =
+        module.queue.keys().into_iter().partition(|key| serving.rest_with(key).is_some());
+    later.retain(|key| serving.revision.primaries.iter().any(|primary| primary.covers_object_of(key)));
+    probation.evaluate(&watches, Keys { own, later }, would_have, is_due, module.clock.now())
 }
 
 fn observe<'a>(watch: &'a PrimaryWatch, module: &ModuleContext) -> Watch<'a> {

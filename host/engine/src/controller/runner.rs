@@ -61,18 +61,18 @@ impl Runner {
         self.serving()?.ongoing_probation().cloned()
     }
 
-    /// The swap. Reconciles under way finish in their own revision, and every key then runs once in the new one.
-    pub fn serve(&mut self, revision: Arc<Revision>, probation: Option<Arc<Probation>>) {
-        self.swap(revision, probation, false);
+    /// The swap. Reconciles under way finish in their own revision, and every key then runs once in the new one. With a
+    /// `percent`, the keys beyond that share run in the last good revision.
+    pub fn serve(&mut self, revision: Arc<Revision>, probation: Option<Arc<Probation>>, percent: Option<u8>) {
+        self.swap(Serving::start(&self.context, revision, probation, percent), false);
     }
 
     /// As [`Self::serve`], but its controllers only make dry runs.
     pub fn serve_as_standby(&mut self, revision: Arc<Revision>, probation: Option<Arc<Probation>>) {
-        self.swap(revision, probation, true);
+        self.swap(Serving::start(&self.context, revision, probation, None), true);
     }
 
-    fn swap(&mut self, revision: Arc<Revision>, probation: Option<Arc<Probation>>, standing_by: bool) {
-        let serving = Serving::start(&self.context, revision, probation);
+    fn swap(&mut self, serving: Arc<Serving>, standing_by: bool) {
         // The revision is set before any key is enqueued, so that none of them finds the old one.
         self.settings.send_modify(|settings| {
             settings.serving = Some(serving.clone());
@@ -80,7 +80,7 @@ impl Runner {
         });
         self.followers = serving.follow(&self.context);
         // A key that no controller covers any more is forgotten by its next work item.
-        self.context.queue.resync(|key| serving.watch_of(key).is_none());
+        self.context.queue.resync(|key| serving.watch_of(key).is_none() && serving.rest_with(key).is_none());
     }
 
     /// From now on no revision serves. The keys are kept for the next.

@@ -32,7 +32,8 @@ pub(crate) enum Mode {
     WarmUp(BoxFuture<'static, ()>),
 }
 
-pub(crate) async fn run(module: Arc<ModuleContext>, serving: Arc<Serving>, key: Key, mode: Mode) {
+pub(crate) async fn run(module: Arc<ModuleContext>, active: Arc<Serving>, key: Key, mode: Mode) {
+    let serving = active.rest_with(&key).unwrap_or(&active);
     let span = tracing::info_span!(
         "reconcile",
         module = module.name,
@@ -47,7 +48,7 @@ pub(crate) async fn run(module: Arc<ModuleContext>, serving: Arc<Serving>, key: 
         state.reads.inherit_unknown_writes(&earlier.reads);
         state.track_record = earlier.track_record.interrupted();
     }
-    let mut item = WorkItem { module: &module, serving: &serving, key: &key, state, earlier };
+    let mut item = WorkItem { module: &module, active: &active, serving, key: &key, state, earlier };
     let done = AssertUnwindSafe(item.run(mode).instrument(span.clone())).catch_unwind().await;
     let done = done.unwrap_or_else(|_| item.after_panic());
     span.in_scope(|| item.finish(done));
@@ -55,6 +56,8 @@ pub(crate) async fn run(module: Arc<ModuleContext>, serving: Arc<Serving>, key: 
 
 struct WorkItem<'a> {
     module: &'a Arc<ModuleContext>,
+    active: &'a Serving,
+    /// The revision that has this key. During a probation's steps, that may be the last good one.
     serving: &'a Serving,
     key: &'a Key,
     state: KeyState,
@@ -123,6 +126,9 @@ impl WorkItem<'_> {
         revision.meters[controller].finish(outcome.for_metrics(), began.elapsed());
         let reconciled = Reconciled { module, serving, key: self.key, object, facts: &facts, exchanges };
         self.state.track_record = reconciled.report(self.earlier.as_ref()).await;
+        if !std::ptr::eq(serving, self.active) {
+            Box::pin(reconciled.try_in(self.active)).await;
+        }
 
         let (failure, problem) = match outcome {
             Outcome::Succeeded(success) => {
@@ -212,7 +218,7 @@ impl WorkItem<'_> {
     }
 
     fn finish(self, Done { result, mut problem }: Done) {
-        let Self { module, key, state, earlier, serving } = self;
+        let Self { module, key, state, earlier, active, serving } = self;
         drop(earlier);
         state.reads.forget_sources();
         // The lock is held until the state is back, since the key's next work item can start at once.
@@ -221,7 +227,7 @@ impl WorkItem<'_> {
             QueueResult::Forgotten => {
                 states.problems.remove(key);
                 wasmfleet_clusters::shrink(&mut states.by_key);
-                if let Some(probation) = &serving.probation {
+                if let Some(probation) = &active.probation {
                     probation.forget(key);
                 }
                 return serving.revision.metrics.forget(key);

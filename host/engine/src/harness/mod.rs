@@ -106,8 +106,9 @@ impl Harness {
         let mentions = |wasm: &[u8]| wasm.windows(name.len()).any(|bytes| bytes == name.as_bytes());
         for builtin in self.host.options.builtins.iter().filter(|builtin| mentions(builtin.wasm)) {
             let guest = self.host.sandbox.load(builtin.wasm).await?;
-            let points =
-                describe(&guest, &Map::new(), api::Limits::default().per_call()?).await.unwrap_or_default().points;
+            let preset = self.host.options.presets.iter().find(|preset| preset.builtin == builtin.name);
+            let config = preset.map(|preset| preset.config.clone()).unwrap_or_default();
+            let points = describe(&guest, &config, api::Limits::default().per_call()?).await.unwrap_or_default().points;
             if let Some(point) = points.iter().find(|point| point.name == name) {
                 return Ok(Some(Arc::new(point.compile()?)));
             }

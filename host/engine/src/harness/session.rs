@@ -46,7 +46,7 @@ impl Process {
     ) -> Result<Self> {
         let threads = tokio::runtime::Handle::current().metrics().num_workers();
         let module = ModuleContext::with(&harness.name, harness.host.clone(), threads, clock, injector);
-        let serving = Serving::start(&module, revision, None);
+        let serving = Serving::start(&module, revision, None, None);
         let followers = serving.follow(&module);
         let began = Instant::now();
         loop {
@@ -142,7 +142,15 @@ impl<'a> Session<'a> {
         };
         let point = attachment.point.clone();
         let context = context.to_string();
-        let question = Question { point, subject: "a test".into(), object, context, changes, facts: Facts::default() };
+        let question = Question {
+            point,
+            subject: "a test".into(),
+            about: None,
+            object,
+            context,
+            changes,
+            facts: Facts::default(),
+        };
         let reviewer = Reviewer::new(self.process.module.clone(), self.process.serving.revision.clone(), None);
         Ok(review(&reviewer, attachment, &question, &question.object, &Asking::once(Effects::real(), None)).await)
     }

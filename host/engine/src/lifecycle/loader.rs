@@ -125,7 +125,7 @@ impl Loader {
         if let Some(message) = self.spec.unreadable.clone() {
             return Err(LoadFailure { reason: "Unreadable", message, is_transient: false });
         }
-        self.spec.probation.period().map_err(permanent("InvalidSpec"))?;
+        self.spec.probation.duration().map_err(permanent("InvalidSpec"))?;
         // A host with newer builtins gives one that failed another chance.
         let has_new_code = |record: &Record| match &spec.source {
             Source::Builtin(name) => {

@@ -27,4 +27,4 @@ pub use self::crd_compatibility::crd_incompatibility;
 pub(crate) use self::housekeeping::run_housekeeping;
 pub(crate) use self::inquiries::answer_inquiries;
 pub(crate) use self::modules::supervise_all;
-pub use self::stored_code::{download, upload};
+pub use self::stored_code::{code_chunks, download, upload};

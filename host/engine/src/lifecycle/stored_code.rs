@@ -53,17 +53,24 @@ pub(super) async fn chunks(cluster: &Arc<Cluster>) -> Result<Objects> {
     Ok(cluster.objects(API_VERSION, "CodeChunk", None).await?)
 }
 
+/// The CodeChunks that hold this code, without their `apiVersion` and `kind`.
+pub fn code_chunks(wasm: &[u8]) -> impl Iterator<Item = Result<serde_json::Value>> {
+    let (digest, count) = (digest(wasm), wasm.len().div_ceil(PIECE_BYTES));
+    wasm.chunks(PIECE_BYTES).enumerate().map(move |(index, piece)| {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(piece)?;
+        let spec = json!({"chunks": count, "gzip": STANDARD.encode(gzip.finish()?)});
+        Ok(json!({"metadata": {"name": chunk_name(&digest, index)}, "spec": spec}))
+    })
+}
+
 /// Returns the digest. Uploading again repairs pieces that are missing or damaged, and keeps them from being collected.
 pub async fn upload(cluster: &Arc<Cluster>, wasm: &[u8]) -> Result<String> {
     let chunks = chunks(cluster).await?;
     let digest = digest(wasm);
     let count = wasm.len().div_ceil(PIECE_BYTES);
-    for (index, piece) in wasm.chunks(PIECE_BYTES).enumerate() {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-        gzip.write_all(piece)?;
-        let name = chunk_name(&digest, index);
-        let mut chunk =
-            json!({"metadata": {"name": name}, "spec": {"chunks": count, "gzip": STANDARD.encode(gzip.finish()?)}});
+    for (index, (piece, chunk)) in wasm.chunks(PIECE_BYTES).zip(code_chunks(wasm)).enumerate() {
+        let (name, mut chunk) = (chunk_name(&digest, index), chunk?);
         if !chunks.create_if_absent(&chunk).await? {
             let stored = chunks.get::<Chunk>(&name).await?;
             let is_sound =

@@ -23,7 +23,7 @@ use crate::call::{CallContext, Effects, GuestCall, Origin};
 use crate::context::{ModuleContext, Observer, PrimaryWatch, Question, Reviewer, Verdict};
 use crate::queue::{Priority, WorkResult};
 use crate::revision::{Revision, WatchHealth};
-use crate::util::key::Key;
+use crate::util::key::{Key, Share};
 
 /// There are several, so that one slow cluster does not stall the preview. They share one thread's worth of CPU.
 const WORKERS: usize = 4;
@@ -78,7 +78,7 @@ impl RunningPreview {
     pub fn start(real: &Arc<ModuleContext>, active: Option<Arc<Revision>>, candidate: Arc<Revision>) -> Self {
         let module = ModuleContext::new(&real.name, real.host.clone(), 1);
         let side = |revision: Arc<Revision>| Side {
-            watches: PrimaryWatch::all_of(&revision),
+            watches: PrimaryWatch::all_of(&revision, Share::All),
             reviewer: Reviewer::new(module.clone(), revision, None),
         };
         let preview = Arc::new(Preview {

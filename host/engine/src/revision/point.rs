@@ -23,6 +23,8 @@ pub struct Point {
     pub context_schema: Option<Value>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub identity: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub match_on: Option<String>,
 }
 
 pub(crate) struct CompiledPoint {
@@ -30,6 +32,7 @@ pub(crate) struct CompiledPoint {
     root: boon::SchemaIndex,
     identity: Vec<String>,
     checks_per_value: usize,
+    match_on: Option<String>,
 }
 
 impl Point {
@@ -45,6 +48,10 @@ impl Point {
         ensure!(self.schema.to_string().len() <= MAX_SCHEMA_BYTES, "its schema has more than {MAX_SCHEMA_BYTES} bytes");
         ensure!(self.identity.iter().all(|pointer| pointer.starts_with('/')), "its identity must be JSON pointers");
         ensure!(self.identity.len() <= MAX_POINTERS, "its identity may have {MAX_POINTERS} pointers");
+        ensure!(
+            self.match_on.iter().all(|pointer| pointer.starts_with("/object/") || pointer.starts_with("/context/")),
+            "its matchOn must be a JSON pointer below /object or /context"
+        );
         let checks_per_value = schema_cost::checks_per_value(&self.schema)?;
         let mut compiler = boon::Compiler::new();
         let mut schemas = boon::Schemas::new();
@@ -57,11 +64,26 @@ impl Point {
             schemas,
             identity: self.identity.clone(),
             checks_per_value,
+            match_on: self.match_on.clone(),
         })
     }
 }
 
 impl CompiledPoint {
+    /// Whether attachments are matched against something in the question, and not against the reconciled object.
+    pub fn matches_on_question(&self) -> bool {
+        self.match_on.is_some()
+    }
+
+    /// The metadata that they are then matched against.
+    pub fn matched_metadata<'a>(&self, object: &'a Value, context: &'a Value) -> Option<&'a Value> {
+        let pointer = self.match_on.as_ref()?;
+        match pointer.strip_prefix("/object") {
+            Some(pointer) => object.pointer(pointer),
+            None => context.pointer(pointer.strip_prefix("/context")?),
+        }
+    }
+
     pub fn check(&self, before: &Value, after: &Value) -> Result<(), String> {
         let text = after.to_string();
         let values = wasmfleet_sandbox::measure_json(&text).map_err(|cause| format!("its change {cause}"))?;
@@ -104,7 +126,8 @@ mod tests {
     use super::*;
 
     fn point(schema: Value) -> anyhow::Result<CompiledPoint> {
-        Point { name: "a/b".into(), schema, context_schema: None, identity: vec!["/name".into()] }.compile()
+        Point { name: "a/b".into(), schema, context_schema: None, identity: vec!["/name".into()], match_on: None }
+            .compile()
     }
 
     #[test]

@@ -137,7 +137,13 @@ impl History {
     }
 
     pub fn traces(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Arc<Trace>> {
-        self.traces.lock().in_order.values().filter(|trace| is_wanted(&trace.key)).cloned().collect()
+        self.traces
+            .lock()
+            .in_order
+            .values()
+            .filter(|trace| is_wanted(&trace.key) || trace.about.as_deref().is_some_and(&is_wanted))
+            .cloned()
+            .collect()
     }
 
     pub fn add(&self, trace: Arc<Trace>) {

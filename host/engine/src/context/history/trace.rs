@@ -55,6 +55,8 @@ struct Line {
 pub(crate) struct Trace {
     pub by: String,
     pub key: String,
+    /// See [`CallReport::about`].
+    pub about: Option<String>,
     pub revision: String,
     pub began_ms: u64,
     pub took: Duration,
@@ -186,7 +188,9 @@ impl Notes {
 
 impl Trace {
     pub(super) fn id(&self) -> (String, String) {
-        (self.by.clone(), self.key.clone())
+        // The reviews about one subject must not crowd out those about another.
+        let key = self.about.as_ref().map_or(self.key.clone(), |about| format!("{} {about}", self.key));
+        (self.by.clone(), key)
     }
 
     fn add(&mut self, what: StepKind, text: impl FnOnce() -> String, fields: Fields) {
@@ -274,6 +278,7 @@ impl Trace {
             revision: self.revision.clone(),
             by: self.by.clone(),
             key: self.key.clone(),
+            about: self.about.as_ref().map(masked),
             steps: self.lines.kept.iter().map(step).chain(omitted).collect(),
             failed: self.failed,
             result: masked(&self.result),

@@ -10,7 +10,7 @@ use super::decisions;
 use super::standby::{Standby, probation_failure};
 use super::status::{self, Facts};
 use crate::admission::Webhooks;
-use crate::api::{ConflictingHost, CrdPolicy, Module, READY, ROLLED_BACK, Revisions, Spec, Status, Truth};
+use crate::api::{self, ConflictingHost, CrdPolicy, Module, READY, ROLLED_BACK, Revisions, Spec, Status, Truth};
 use crate::controller::{Runner, evaluate_probation};
 use crate::lifecycle::authorization::AuthorizationCheck;
 use crate::lifecycle::crds;
@@ -122,7 +122,7 @@ impl Active {
         runner.context.host.metrics.count_load(module.name(), matches!(attempt, Attempt::Loaded(_)));
         let event = match attempt {
             Attempt::Loaded(loaded) => {
-                self.revisions.activate(loaded.revision.record());
+                self.revisions.activate_in_steps(loaded.revision.record(), &module.spec.probation);
                 self.swap_to(loaded, module, runner);
                 LoadEvent::Succeeded
             }
@@ -161,7 +161,8 @@ impl Active {
         // A revision that never passed its probation may have dropped keys, so the keys from before it count.
         let inherited = earlier.map(|earlier| earlier.earlier_keys()).filter(|keys| !keys.is_empty());
         let earlier_keys = inherited.unwrap_or_else(|| runner.context.queue.keys());
-        runner.serve(revision, Probation::of(&self.revisions, fallback, &module.spec.probation, earlier_keys));
+        let probation = Probation::of(&self.revisions, fallback, &module.spec.probation, earlier_keys);
+        runner.serve(revision, probation, self.revisions.canary_percent());
         host.metrics.count_swap(module.name(), is_swap);
     }
 
@@ -200,11 +201,28 @@ impl Active {
         }
     }
 
-    fn evaluate_probation(&mut self, module: &Module, runner: &Runner) {
+    fn evaluate_probation(&mut self, module: &Module, runner: &mut Runner) {
         let (Some(serving), Some(probation)) = (runner.serving(), runner.ongoing_probation()) else { return };
         let now = runner.context.clock.wall_time();
         let is_due = !module.spec.suspend && self.revisions.has_served_period(&module.spec.probation, now);
-        match (evaluate_probation(&probation, &serving, &runner.context, is_due), &self.assessment) {
+        let is_canary = self.revisions.canary_percent().is_some();
+        let assessment = evaluate_probation(&probation, &serving, &runner.context, is_due && !is_canary);
+        let has_passed_step = is_due && matches!(assessment, Some(Assessment::Clear { is_final: true, .. }));
+        // The spec's steps are only about its own revision.
+        let is_wanted = serving.revision.spec == module.spec.revision && *self.loading.state() == LoadState::Loaded;
+        if is_canary && is_wanted && (has_passed_step || module.spec.probation.steps.is_empty()) {
+            self.revisions.take_next_step(&module.spec.probation, api::timestamp());
+            let percent = self.revisions.canary_percent();
+            tracing::info!(
+                module = module.name(),
+                revision = serving.revision.id,
+                percent = percent.unwrap_or(100),
+                "the revision gets more keys"
+            );
+            self.assessment = None;
+            return runner.serve(serving.revision.clone(), Some(probation), percent);
+        }
+        match (assessment, &self.assessment) {
             // Every new key and every conflict would otherwise have the status written twice.
             (Some(Assessment::Incomplete), Some(Assessment::Clear { .. })) | (None, _) => {}
             (assessment, _) => self.assessment = assessment,

@@ -62,7 +62,7 @@ pub(super) fn compute(
             (SYNCED, or_pending(synced(serving))),
             (PASSING, Some(passing(key_states.worst()))),
             (AUTHORIZED, or_pending(authorized(&refusals))),
-            (PROVEN, Some(proven(module, revisions, assessment, swapped))),
+            (PROVEN, Some(proven(module, revisions, serving, assessment, swapped))),
         ]);
     } else if loading.failure().is_some() {
         status
@@ -119,7 +119,8 @@ fn ready(module: &Module, loading: &LoadState, runner: &Runner, serving: Option<
 }
 
 fn synced(serving: &Serving) -> Finding {
-    match serving.watches.iter().map(|watch| watch.health()).max() {
+    let watches = serving.watches.iter().chain(serving.rest.iter().flat_map(|rest| &rest.watches));
+    match watches.map(|watch| watch.health()).max() {
         None | Some(WatchHealth::Working) => Some((Truth::True, "Watching", String::new())),
         Some(WatchHealth::Starting) => None,
         Some(WatchHealth::Failed(cause)) => Some((Truth::False, "WatchFailed", cause)),
@@ -129,6 +130,7 @@ fn synced(serving: &Serving) -> Finding {
 fn proven(
     module: &Module,
     revisions: &Revisions,
+    serving: &Serving,
     assessment: Option<&Assessment>,
     swapped: bool,
 ) -> (Truth, &'static str, String) {
@@ -147,11 +149,17 @@ fn proven(
     }
     let period = revisions.probation_period(&module.spec.probation).unwrap_or_default();
     let wait = if period.is_zero() { String::new() } else { format!("{} and ", humantime::format_duration(period)) };
-    (
-        Truth::Unknown,
-        api::ON_PROBATION,
-        format!("it becomes the last good revision after {wait}a reconcile of every key"),
-    )
+    let message = match (revisions.canary_percent(), &serving.rest) {
+        (None, _) => format!("it becomes the last good revision after {wait}a reconcile of every key"),
+        (Some(percent), Some(rest)) => format!(
+            "it serves {percent}% of the keys and revision {} the rest, and gets more after {wait}a trial of every key",
+            rest.revision.id
+        ),
+        (Some(percent), None) => {
+            format!("it serves {percent}% of the keys, and the rest wait, since the last good revision does not load")
+        }
+    };
+    (Truth::Unknown, api::ON_PROBATION, message)
 }
 
 fn tried(assessment: Option<&Assessment>) -> (Truth, &'static str, String) {

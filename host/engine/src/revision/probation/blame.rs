@@ -36,6 +36,14 @@ pub(crate) struct CallFacts {
 }
 
 impl CallFacts {
+    /// A failure that neither a retry nor the end of an outage would mend.
+    pub fn certain_failure(&self) -> Option<String> {
+        match &self.failure {
+            Some((FailureKind::Terminal | FailureKind::Trapped, cause)) if !self.met_outage => Some(cause.clone()),
+            _ => None,
+        }
+    }
+
     fn kind(&self) -> Option<FailureKind> {
         self.failure.as_ref().map(|(kind, _)| *kind)
     }

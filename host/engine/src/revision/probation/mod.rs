@@ -33,6 +33,13 @@ pub(crate) struct Fallback {
     pub original: Arc<Revision>,
 }
 
+/// A Module's keys.
+pub(crate) struct Keys {
+    pub own: Vec<Key>,
+    /// The revision gets these at a later step, and only has dry runs of them until then.
+    pub later: Vec<Key>,
+}
+
 /// The [`State`] of one probation, shared between the revision's calls and its supervisor.
 pub(crate) struct Probation {
     /// None for a first revision, and if the last good one does not load.
@@ -116,6 +123,15 @@ impl Probation {
         });
     }
 
+    /// For a key of a later step. `failure` is one that the last good revision does not have.
+    pub fn record_dry_run(&self, key: &Key, failure: Option<String>) {
+        self.update(|state| state.record_dry_run(key, failure));
+    }
+
+    pub fn has_passed_dry_run(&self, key: &Key) -> bool {
+        self.state.lock().has_passed_dry_run(key)
+    }
+
     /// A review has failed where the last good revision has a verdict.
     pub fn record_failed_review(&self, subject: String, cause: &str) {
         self.update(|state| state.count_failure(subject, cause));
@@ -132,12 +148,12 @@ impl Probation {
     /// Says where the revision stands, and lets it pass if it `is_due` and nothing is in the way. None once it has
     /// ended.
     ///
-    /// `keys` have to be read after `watches`, since a watch that has just started has only just brought its keys.
+    /// The keys have to be read after `watches`, since a watch that has just started has only just brought its keys.
     /// `would_have` says whether a revision would still select a key from before the swap.
     pub fn evaluate(
         &self,
         watches: &[Watch],
-        mut keys: Vec<Key>,
+        Keys { own: mut keys, mut later }: Keys,
         would_have: impl Fn(&Revision, &Key) -> bool,
         is_due: bool,
         now: Instant,
@@ -148,6 +164,7 @@ impl Probation {
             Err(assessment) => return Some(assessment),
         };
         keys.retain(|key| !cut_off.iter().any(|(primary, _)| primary.covers(key)));
+        later.retain(|key| !cut_off.iter().any(|(primary, _)| primary.covers_object_of(key)));
         let mut dropped = Vec::new();
         if let Some(last_good) = last_good
             && keys.is_empty()
@@ -157,7 +174,8 @@ impl Probation {
             dropped.retain(|key| would_have(last_good, key));
         }
         let cut_off = cut_off.first().map(|(_, cause)| *cause);
-        let observed = Observed { keys: &keys, dropped: &dropped, cut_off, has_fallback: last_good.is_some() };
+        let observed =
+            Observed { keys: &keys, later: &later, dropped: &dropped, cut_off, has_fallback: last_good.is_some() };
         self.state.lock().evaluate(&observed, is_due, now)
     }
 

@@ -23,6 +23,8 @@ pub(super) struct Results {
     is_first: bool,
     /// A key is missing while its latest reconcile shows nothing yet.
     standings: HashMap<Key, Standing>,
+    /// The same for the dry runs of a later step's keys.
+    dry_runs: HashMap<Key, Standing>,
     /// The keys and reviews on which it fails where the last good revision succeeds.
     failures: HashSet<String>,
     deletions: u64,
@@ -54,6 +56,7 @@ pub(crate) struct ExtraDeletions {
 /// See [`Evidence`] for the fields.
 pub(super) struct Observed<'a> {
     pub keys: &'a [Key],
+    pub later: &'a [Key],
     pub dropped: &'a [Key],
     pub cut_off: Option<&'a str>,
     pub has_fallback: bool,
@@ -66,6 +69,7 @@ impl State {
             terms,
             is_first: revisions.is_first(),
             standings: HashMap::new(),
+            dry_runs: HashMap::new(),
             failures: HashSet::new(),
             deletions: revisions.deletions_on_probation.unwrap_or(0),
         }))
@@ -136,8 +140,23 @@ impl State {
         }
     }
 
+    pub fn record_dry_run(&mut self, key: &Key, failure: Option<String>) {
+        match &failure {
+            Some(cause) => self.count_failure(key.to_string(), &format!("in a dry run, {cause}")),
+            None => self.clear_failure(&key.to_string()),
+        }
+        if let Self::Open(results) = self {
+            results.dry_runs.insert(key.clone(), failure.map_or(Standing::Passed, Standing::Failing));
+        }
+    }
+
+    pub fn has_passed_dry_run(&self, key: &Key) -> bool {
+        matches!(self, Self::Open(results) if results.dry_runs.get(key) == Some(&Standing::Passed))
+    }
+
     pub fn forget(&mut self, key: &Key) {
         if let Self::Open(results) = self {
+            results.dry_runs.remove(key);
             results.standings.remove(key);
             results.failures.remove(&key.to_string());
         }
@@ -164,8 +183,9 @@ impl State {
 
     pub fn evaluate(&mut self, observed: &Observed, is_due: bool, now: Instant) -> Option<Assessment> {
         let Self::Open(results) = self else { return None };
+        let own = observed.keys.iter().map(|key| (key, results.standings.get(key)));
         let evidence = Evidence {
-            standings: observed.keys.iter().map(|key| (key, results.standings.get(key))).collect(),
+            standings: own.chain(observed.later.iter().map(|key| (key, results.dry_runs.get(key)))).collect(),
             dropped: observed.dropped,
             cut_off: observed.cut_off,
             max_failing_keys: results.terms.max_failing_keys.unwrap_or(0),

@@ -25,7 +25,22 @@ fn successor(terms: Value) -> Arc<Probation> {
 }
 
 fn evaluate(probation: &Probation, keys: &[&str], is_due: bool) -> Option<Assessment> {
-    probation.evaluate(&[], keys.iter().map(|name| Key::of_thing(name)).collect(), |_, _| true, is_due, Instant::now())
+    let keys = Keys { own: keys.iter().map(|name| Key::of_thing(name)).collect(), later: Vec::new() };
+    probation.evaluate(&[], keys, |_, _| true, is_due, Instant::now())
+}
+
+#[test]
+fn a_dry_run_stands_for_a_key_only_until_its_step_comes_and_its_failure_counts() {
+    let (probation, key) = (successor(json!({})), Key::of_thing("a"));
+    let as_later = || {
+        probation.evaluate(&[], Keys { own: Vec::new(), later: vec![key.clone()] }, |_, _| true, false, Instant::now())
+    };
+    assert_eq!(as_later(), Some(Assessment::Incomplete));
+    probation.record_dry_run(&key, None);
+    assert_eq!(as_later(), Some(Assessment::Clear { untried: None, is_final: true }));
+    assert_eq!(evaluate(&probation, &["a"], true), Some(Assessment::Incomplete));
+    probation.record_dry_run(&Key::of_thing("b"), Some("it panicked".into()));
+    assert!(probation.rollback_decision().unwrap().message.ends_with("c b: in a dry run, it panicked"));
 }
 
 fn one_deletion(uncertainty: Option<&str>) -> ExtraDeletions {
