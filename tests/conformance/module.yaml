@@ -14,6 +14,9 @@ spec:
     - {urls: ["https://service.test/v1/"], methods: [GET, PUT, DELETE]}
   policies:
     - {name: words, point: conformance/words}
+    - {name: scores, point: fleet/scores}
+    - {name: health, point: fleet/health}
+    - {name: gate, point: fleet/gate}
     - name: judge
       point: admission
       match:

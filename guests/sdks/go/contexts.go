@@ -2,19 +2,13 @@ package sdk
 
 import "encoding/json"
 
-// The points that the host and its built-in modules open.
+// The points that the host opens.
 const (
 	// PointAdmission is the API server's admission. The object is the one admitted, and the context an [Admission].
 	PointAdmission = "admission"
 	// PointWrite comes before any module's write. The object is an [Operation], which cannot be changed, and the
 	// context a [Writer].
 	PointWrite = "write"
-	// PointFleetClusters has a placement's members: a slice of [Member], which can only be narrowed. The context is a
-	// [Placing].
-	PointFleetClusters = "fleet/clusters"
-	// PointFleetManifests has what a placement sends to one member: a slice of manifests, which can be edited or left
-	// out. The context is a [Placing].
-	PointFleetManifests = "fleet/manifests"
 )
 
 // Admission is the API server's AdmissionRequest.
@@ -73,25 +67,4 @@ type Writer struct {
 	Controller string `json:"controller"`
 	Namespace  string `json:"namespace"`
 	Name       string `json:"name"`
-}
-
-// Member is a MemberCluster's name and labels.
-type Member struct {
-	Name   string            `json:"name"`
-	Labels map[string]string `json:"labels"`
-}
-
-// Placing is the placement that is being delivered.
-type Placing struct {
-	Placement Placement `json:"placement"`
-	// CurrentTargets are the members that it has gone to so far.
-	CurrentTargets []string `json:"currentTargets"`
-	// Cluster is the member that the manifests are for, at [PointFleetManifests].
-	Cluster *Member `json:"cluster"`
-}
-
-// Placement is a ClusterResourcePlacement without its status.
-type Placement struct {
-	Metadata ObjectMeta `json:"metadata"`
-	Spec     Object     `json:"spec"`
 }

@@ -18,6 +18,9 @@ type Point struct {
 	// Identity has JSON pointers into the object, or into each item if it is an array. A change may leave items out,
 	// but not add or repeat one, or alter these.
 	Identity []string `json:"identity,omitempty"`
+	// MatchOn is a JSON pointer below /object or /context, to the metadata that attachments are matched against in
+	// place of the reconciled object's.
+	MatchOn string `json:"matchOn,omitempty"`
 }
 
 // AttachedPolicy is one that [Consult] would ask.

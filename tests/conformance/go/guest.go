@@ -99,6 +99,9 @@ func module(c config) (sdk.Module, error) {
 		},
 		Policies: []sdk.AnyPolicy{
 			sdk.Policy[string, sdk.Object]{Name: "words", Review: c.words, Attachments: []sdk.Attachment{{Point: point}}},
+			sdk.Policy[[]sdk.Candidate, sdk.Placing]{Name: "scores", Review: scores, Attachments: []sdk.Attachment{{Point: sdk.PointFleetScores}}},
+			sdk.Policy[sdk.LiveObject, sdk.Applying]{Name: "health", Review: health, Attachments: []sdk.Attachment{{Point: sdk.PointFleetHealth}}},
+			sdk.Policy[sdk.Gate, sdk.Gating]{Name: "gate", Review: gate, Attachments: []sdk.Attachment{{Point: sdk.PointFleetGate}}},
 			sdk.Policy[configMap, sdk.Admission]{Name: "judge", Review: c.evaluate, Attachments: []sdk.Attachment{
 				{Point: sdk.PointAdmission, Match: judged, Webhook: sdk.Webhook{Mutating: true}},
 			}},
@@ -379,4 +382,23 @@ func (c config) evaluate(review sdk.Review[configMap, sdk.Admission]) (sdk.Verdi
 		panic("on purpose")
 	}
 	return sdk.Allow(), nil
+}
+
+func scores(review sdk.Review[[]sdk.Candidate, sdk.Placing]) (sdk.Verdict, error) {
+	for index, candidate := range review.Object {
+		review.Object[index].Score += int32(len(candidate.Properties))
+	}
+	return sdk.Change(review.Object), nil
+}
+
+func health(review sdk.Review[sdk.LiveObject, sdk.Applying]) (sdk.Verdict, error) {
+	reason := fmt.Sprintf("%s on %s", review.Object.Status["phase"], review.Context.Cluster)
+	return review.Object.WithHealth(sdk.HealthFailed, reason), nil
+}
+
+func gate(review sdk.Review[sdk.Gate, sdk.Gating]) (sdk.Verdict, error) {
+	if done := review.Object.Done; len(done) > 0 {
+		return review.Object.Fail("after " + done[0].Name), nil
+	}
+	return review.Object.Hold(review.Context.Now, review.Object.Cluster.Name+" is first"), nil
 }

@@ -1,8 +1,9 @@
 // The guest that ../README.md specifies.
 
+/** @import { Applying, Candidate, Gate, Gating, LiveObject } from "wasmfleet" */
 /** @import { KubeObject, Next, Pass, Review, Stored } from "wasmfleet" */
 import { allow, Api, change, Cluster, conditions, controller, defineModule, deny, Failure, HostError } from "wasmfleet";
-import { Metric, owners, points, policy, setting, submit } from "wasmfleet";
+import { fleet, Metric, owners, points, policy, setting, submit } from "wasmfleet";
 
 import crd from "./crd.yaml";
 
@@ -39,6 +40,26 @@ export default defineModule({ greeting: setting.string({ default: "hello" }) }, 
       name: "words",
       attachments: [{ point: WORDS }],
       review: (/** @type {string} */ words) => change(`${words} ${greeting}`),
+    }),
+    policy({
+      name: "scores",
+      attachments: [{ point: fleet.SCORES }],
+      review: (/** @type {Candidate[]} */ candidates) =>
+        change(candidates.map((it) => ({ ...it, score: it.score + Object.keys(it.properties).length }))),
+    }),
+    policy({
+      name: "health",
+      attachments: [{ point: fleet.HEALTH }],
+      review: (/** @type {LiveObject} */ object, /** @type {Review<Applying>} */ { context }) =>
+        fleet.withHealth(object, "Failed", `${object.status?.phase} on ${context.cluster}`),
+    }),
+    policy({
+      name: "gate",
+      attachments: [{ point: fleet.GATE }],
+      review: (/** @type {Gate} */ gate, /** @type {Review<Gating>} */ { context }) =>
+        gate.done[0]
+          ? fleet.fail(gate, `after ${gate.done[0].name}`)
+          : fleet.hold(gate, new Date(context.now), `${gate.cluster.name} is first`),
     }),
     policy({
       name: "judge",

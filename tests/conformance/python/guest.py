@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import wasmfleet as wf
-from wasmfleet import conditions, finalizers, http, owners, points
+from wasmfleet import conditions, finalizers, fleet, http, owners, points
 
 PROBE = wf.Kind("conformance.test/v1", "Probe")
 CONFIG_MAP = wf.Kind("v1", "ConfigMap")
@@ -46,6 +46,9 @@ def module(config: Config) -> wf.Module:
         controllers=[wf.Controller("probe", PROBE, partial(reconcile, config), finalizers=[FINALIZER])],
         policies=[
             wf.Policy("words", partial(words, config), attachments=[wf.Attachment(WORDS)]),
+            wf.Policy("scores", scores, attachments=[wf.Attachment(fleet.SCORES)]),
+            wf.Policy("health", health, attachments=[wf.Attachment(fleet.HEALTH)]),
+            wf.Policy("gate", gate, attachments=[wf.Attachment(fleet.GATE)]),
             wf.Policy("judge", partial(evaluate, config), attachments=[admission]),
         ],
         permissions=[
@@ -230,3 +233,24 @@ def evaluate(config: Config, review: wf.Review) -> wf.Verdict:
             raise RuntimeError("on purpose")
         case _:
             return wf.Allow()
+
+
+def scores(review: wf.Review) -> wf.Verdict:
+    candidates: list[fleet.Candidate] = review.object
+    for candidate in candidates:
+        candidate["score"] += len(candidate["properties"])
+    return wf.Change(candidates)
+
+
+def health(review: wf.Review) -> wf.Verdict:
+    obj: fleet.LiveObject = review.object
+    context: fleet.Applying = review.context
+    return fleet.with_health(obj, "Failed", f"{obj['status']['phase']} on {context['cluster']}")
+
+
+def gate(review: wf.Review) -> wf.Verdict:
+    asked: fleet.Gate = review.object
+    context: fleet.Gating = review.context
+    if asked["done"]:
+        return fleet.fail(asked, f"after {asked['done'][0]['name']}")
+    return fleet.hold(asked, datetime.fromisoformat(context["now"]), f"{asked['cluster']['name']} is first")

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wasmfleet_sdk::conditions::{Stamp, Status};
-use wasmfleet_sdk::points::{self, Admission};
+use wasmfleet_sdk::points::{self, Admission, Applying, Candidate, Gate, Gating, HealthState, LiveObject, Placing};
 use wasmfleet_sdk::{
     Api, Attachment, Cluster, Controller, Error, HostError, MetaExt, Metric, Module, Next, ObjectMeta, Permission,
     Policy, Request, Result, Review, Verdict, View, http, log, owners, submit,
@@ -54,6 +54,9 @@ fn module(config: &Config) -> Result<Module<'_>> {
     Ok(Module::new()
         .controller(Controller::with_requests("probe", move |request| reconcile(greeting, request)).finalizer(HELD))
         .policy(words.attach(Attachment::at(WORDS)))
+        .policy(Policy::new("scores", scores).attach(Attachment::at(points::FLEET_SCORES)))
+        .policy(Policy::new("health", health).attach(Attachment::at(points::FLEET_HEALTH)))
+        .policy(Policy::new("gate", gate).attach(Attachment::at(points::FLEET_GATE)))
         .policy(Policy::new("judge", move |review| evaluate(greeting, review)).attach(judged.mutating()))
         .point(r#"{"name": "conformance/words", "schema": {"type": "string"}}"#)
         .crd(include_str!("../crd.yaml"))
@@ -215,5 +218,25 @@ fn evaluate(
         "error" => return Err(Error::new("as asked")),
         "crash" => panic!("on purpose"),
         _ => Verdict::Allow,
+    })
+}
+
+fn scores(mut review: Review<Vec<Candidate>, Placing>) -> Result<Verdict<Vec<Candidate>>> {
+    for candidate in &mut review.object {
+        candidate.score += candidate.properties.len() as i32;
+    }
+    Ok(Verdict::Change(review.object))
+}
+
+fn health(Review { object, context, .. }: Review<LiveObject, Applying>) -> Result<Verdict<LiveObject>> {
+    let reason = format!("{} on {}", object.status["phase"].as_str().unwrap_or_default(), context.cluster);
+    Ok(object.with_health(HealthState::Failed, reason))
+}
+
+fn gate(Review { object: gate, context, .. }: Review<Gate, Gating>) -> Result<Verdict<Gate>> {
+    let (first, member) = (gate.done.first().map(|done| done.name.clone()), gate.cluster.name.clone());
+    Ok(match first {
+        Some(first) => gate.fail(format!("after {first}")),
+        None => gate.hold(context.now, format!("{member} is first")),
     })
 }

@@ -14,7 +14,8 @@ async fn conforms(language: &str) {
         project.copy(suite.join(language), "");
     }
     let report = project.succeeds(&["test"]).await;
-    let cases = ["controller", "http", "policies"].map(|name| project.read(&format!("cases/{name}.yaml"))).concat();
+    let cases =
+        ["controller", "fleet", "http", "policies"].map(|name| project.read(&format!("cases/{name}.yaml"))).concat();
     assert_contains(
         &report,
         &format!("{} passed, 0 failed", cases.lines().filter(|line| line.starts_with("name:")).count()),

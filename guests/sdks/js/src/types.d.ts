@@ -273,6 +273,8 @@ export interface Point {
   contextSchema?: object | boolean;
   /** JSON pointers into the object, or into each of its items, that a change may not alter. */
   identity?: string[];
+  /** Points below `/object` or `/context`, to the metadata that attachments are matched against. */
+  matchOn?: string;
 }
 
 /** All that a guest is. */
@@ -335,10 +337,55 @@ export interface Member {
   labels: Record<string, string>;
 }
 
-/** The context at the points `fleet/clusters` and `fleet/manifests`. */
+/** The context at the points `fleet/clusters`, `fleet/manifests` and `fleet/scores`. */
 export interface Placing {
   placement: KubeObject;
   currentTargets: string[];
   /** At `fleet/manifests`, the member that they are for. */
   cluster?: Member | null;
+}
+
+/** An item of the object at the point `fleet/scores`. */
+export interface Candidate extends Member {
+  /** By the names that a property selector uses. */
+  properties: Record<string, string>;
+  /** What the placement's preferences and the earlier policies have given it. Higher is better. */
+  score: number;
+}
+
+/** A rollout goes on, waits or fails. With no rule for the kind, it waits for `unavailablePeriodSeconds`. */
+export type HealthState = "Available" | "NotYet" | "Failed" | "Unknown";
+
+/** The object at the point `fleet/health`, as the member has it. */
+export interface LiveObject extends KubeObject {
+  /** What the built-in rules and the earlier policies make of it. */
+  health: { state: HealthState; reason: string };
+}
+
+/** The context at the point `fleet/health`. */
+export interface Applying {
+  /** The member's name. */
+  cluster: string;
+}
+
+/** The object at the point `fleet/gate`: a member that changes, unless there are holds or failures. */
+export interface Gate {
+  cluster: Member;
+  /** The name of the resource snapshot that it has, or null if it is new to the placement. */
+  oldSnapshot: string | null;
+  /** The one that it is to get. It is the same if only overrides change. */
+  newSnapshot: string;
+  /** The members on which the change is available. Times are in RFC 3339. */
+  done: { name: string; since: string }[];
+  holds: { until: string; reason: string }[];
+  failures: string[];
+}
+
+/** The context at the point `fleet/gate`. */
+export interface Gating {
+  placement: KubeObject;
+  /** The name of the staged update run, or null for a rolling update. */
+  run: string | null;
+  /** The hub's time. A test case can set it. */
+  now: string;
 }

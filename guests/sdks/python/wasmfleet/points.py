@@ -16,6 +16,8 @@ class Point:
     """A point that the module opens, with the JSON Schema of its object.
 
     `identity` has the JSON pointers, into the object or each of its items, that a change may not alter.
+    `match_on` points below /object or /context, to the metadata that attachments are matched against in place of the
+    reconciled object's.
     """
 
     name: str
@@ -23,6 +25,7 @@ class Point:
     _: KW_ONLY
     context_schema: Object | None = None
     identity: Sequence[str] = ()
+    match_on: str | None = None
 
 
 def attached(point: str) -> list[Attached]:

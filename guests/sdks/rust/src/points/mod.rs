@@ -1,28 +1,23 @@
 //! The points that policies attach to, with the types of their objects and contexts, and how a controller asks at its
 //! own.
 
-use std::collections::BTreeMap;
+mod fleet;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::fleet::*;
+use crate::Result;
 use crate::decode::decode;
 use crate::host::points;
 pub use crate::host::points::Policy as Attached;
-use crate::{ObjectMeta, Result};
 
 /// The API server's admission. The object is the one admitted, and the context an [`Admission`].
 pub const ADMISSION: &str = "admission";
 /// Before any module's write. The object is an [`Operation`], which cannot be changed, and the context a [`Writer`].
 pub const WRITE: &str = "write";
-/// A placement's members. The object is a `Vec` of [`Member`], which can only be narrowed, and the context a
-/// [`Placing`].
-pub const FLEET_CLUSTERS: &str = "fleet/clusters";
-/// What a placement sends to one member. The object is a `Vec` of manifests, which can be edited or left out, and the
-/// context a [`Placing`].
-pub const FLEET_MANIFESTS: &str = "fleet/manifests";
 
 /// The policies that [`consult`] would ask in this reconcile, whether they run or not.
 pub fn attached(point: &str) -> Result<Vec<Attached>> {
@@ -109,37 +104,4 @@ pub struct Writer {
     pub namespace: Option<String>,
     /// The name of the object being reconciled.
     pub name: String,
-}
-
-/// A member of the fleet.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Member {
-    /// The name of its MemberCluster.
-    pub name: String,
-    /// The labels of its MemberCluster.
-    pub labels: BTreeMap<String, String>,
-}
-
-/// The placement that is being delivered.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Placing {
-    /// The ClusterResourcePlacement.
-    pub placement: Placement,
-    /// The members that it has gone to so far.
-    pub current_targets: Vec<String>,
-    /// At [`FLEET_MANIFESTS`], the member that they are for.
-    pub cluster: Option<Member>,
-}
-
-/// A ClusterResourcePlacement without its status.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[non_exhaustive]
-pub struct Placement {
-    /// Its name, labels and annotations.
-    pub metadata: ObjectMeta,
-    /// As the user wrote it.
-    pub spec: Value,
 }
