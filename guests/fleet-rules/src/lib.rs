@@ -15,6 +15,7 @@ pub mod member;
 pub mod membership;
 pub mod memo;
 pub mod messages;
+pub mod modules;
 pub mod pacing;
 pub mod work;
 

@@ -20,6 +20,7 @@ use wasmfleet_sdk::{Api, MetaExt, Module, ObjectMeta, Permission, Result};
 
 use crate::FleetApi;
 use crate::membership::Membership;
+use crate::modules::{CODE_CHUNKS, MODULES};
 
 /// The longest wait before a failed Work is tried again.
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
@@ -31,6 +32,15 @@ pub struct Applier<'a> {
     pub resync_period: Duration,
     /// Claims, volumes and whatever holds them are deleted like anything else.
     pub deletes_data: bool,
+    pub scope: Scope,
+}
+
+/// What an applier is responsible for. See [`crate::modules`].
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Everything,
+    AllButModules,
+    Modules,
 }
 
 impl<'a> Applier<'a> {
@@ -42,10 +52,18 @@ impl<'a> Applier<'a> {
             .controller("applied-work", move |request| orphans::reconcile(self, request))
             .wake_on(&["/metadata/annotations"])
             .max_backoff(self.max_backoff());
-        Module::new()
-            .controller(orphans)
+        let module = Module::new().controller(orphans);
+        let verbs = ["get", "list", "create", "patch", "delete"];
+        let module = if self.scope == Scope::Modules {
+            module
+                .permit(MODULES.permission(&verbs))
+                .permit(CODE_CHUNKS.permission(&["get", "create"]))
+                .permit(fleet.applied_works.permission(&verbs))
+        } else {
             // A Work can hold anything, and a CRD is only deleted once its objects have been listed.
-            .permit(Permission::to_resources("*", &["*"], &["get", "list", "create", "patch", "delete"]))
+            module.permit(Permission::to_resources("*", &["*"], &verbs))
+        };
+        module
             // The chart can narrow the rule above to some kinds, and these are needed whichever those are.
             .permit(Permission::to_resources("autoscaling", &["horizontalpodautoscalers"], &["list"]))
             .permit(Permission::to_resources("", &["persistentvolumeclaims"], &["list"]))

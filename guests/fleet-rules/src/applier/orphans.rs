@@ -5,15 +5,20 @@ use wasmfleet_sdk::{Api, MetaExt, Metadata, Next, Request, Result};
 
 use super::inventory::Inventory;
 use super::pruning::{self, Cause};
-use super::{Applier, MAX_BACKOFF};
+use super::{Applier, MAX_BACKOFF, Scope};
 use crate::annotations::WARNING;
 use crate::member::removal::RemovalOutcome;
+use crate::modules;
 use crate::work::AppliedWork;
 
 pub(super) fn reconcile(applier: Applier, request: Request<AppliedWork>) -> Result<Next> {
     let Some(applied) = request.object else { return Ok(Next::wait()) };
     let (member, name) = (applier.member, applied.metadata.name());
     if applied.spec.work_namespace != member.namespace || applied.metadata.is_deleting() {
+        return Ok(Next::wait());
+    }
+    let has_modules = applied.status.applied_resources.iter().any(|entry| modules::is_module(&entry.id.object()));
+    if applier.scope == if has_modules { Scope::AllButModules } else { Scope::Modules } {
         return Ok(Next::wait());
     }
     // A member that the hub has dropped can read nothing there, and that is no fault of this controller's.

@@ -14,7 +14,7 @@ use crate::member::budget::{self, SlowRequestBudget};
 use crate::member::removal::{Removal, RemovalOutcome};
 use crate::member::{containment, data};
 use crate::work::{AppliedResource, WorkHead, WorkId};
-use crate::{FleetApi, ResourceId, messages};
+use crate::{FleetApi, ResourceId, messages, modules};
 
 /// Set during a prune, once the Works that share its objects have been asked to resync. Without it, two Works that both
 /// fail to prune would trigger each other for ever.
@@ -197,8 +197,11 @@ fn note_what_waits(inventory: &mut Inventory, pruned: &PruneResult, cause: Cause
         let needed = pruned.with_outcome(|outcome| outcome == RemovalOutcome::Needed);
         notes[1].1.extend(needed.map(|id| id.object().fingerprint()));
     }
-    let containers = inventory.entries().iter().map(|entry| entry.id.object()).filter(containment::is_container);
-    let listed: BTreeSet<_> = containers.map(|container| container.fingerprint()).collect();
+    let objects = inventory.entries().iter().map(|entry| entry.id.object());
+    let listed: BTreeSet<_> = objects
+        .filter(|id| containment::is_container(id) || modules::is_module(id))
+        .map(|id| id.fingerprint())
+        .collect();
     inventory.annotate(notes.map(|(key, noted)| (key, annotations::join(&(&noted & &listed)))))
 }
 

@@ -40,7 +40,7 @@ pub struct Removal<'a> {
     pub lets_jobs_finish: bool,
     /// If false, only what was kept before is looked at.
     pub includes_owned: bool,
-    /// The object is a Namespace that the member had before the Work adopted it.
+    /// The object is a Namespace or a Module that the member had before the Work adopted it.
     pub was_there_before: bool,
 }
 

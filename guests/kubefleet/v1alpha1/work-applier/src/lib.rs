@@ -6,7 +6,7 @@ mod status;
 mod work;
 
 use fleet_api::{V1ALPHA1, crds};
-use fleet_rules::applier::Applier;
+use fleet_rules::applier::{Applier, Scope};
 use fleet_rules::membership::Membership;
 use serde::Deserialize;
 use wasmfleet_sdk::{Controller, Metric, Module, Period, Result};
@@ -45,6 +45,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
         member: &config.member_name,
         resync_period: config.resync_period.0,
         deletes_data: config.delete_data,
+        scope: Scope::Everything,
     };
     let works = Controller::new("work", move |work| work::reconcile(applier, work))
         .wake_on(&[

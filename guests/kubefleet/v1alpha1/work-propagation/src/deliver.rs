@@ -82,7 +82,8 @@ fn deliver(
     let as_read = placement.clone();
     let selecting = Selecting::new(query(&config.exclusions, &as_read), authors);
     let spec = serde_json::to_value(&as_read.spec)?;
-    let policies = Policies::of(&as_read.metadata, spec, &as_read.status.target_clusters, &config.required_policies)?;
+    let policies =
+        Policies::of(&as_read.metadata, spec, &as_read.status.target_clusters, &config.required_policies, &[])?;
     let members = api::<MemberCluster>(None).list_view("")?;
     let chosen = clusters::choose(&as_read.spec.policy, &policies, &members)?;
     let selection = if chosen.is_empty() { Selection::default() } else { selecting.select()? };

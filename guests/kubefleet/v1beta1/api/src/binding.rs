@@ -1,7 +1,8 @@
 //! A ClusterResourceBinding or a ResourceBinding.
 
+use fleet_rules::hub::policies;
 use serde::{Deserialize, Serialize};
-use wasmfleet_sdk::{Api, Condition, ObjectMeta, conditions};
+use wasmfleet_sdk::{Api, Condition, MetaExt, ObjectMeta, conditions};
 
 use crate::kinds::BINDINGS;
 use crate::stage;
@@ -117,6 +118,22 @@ impl Binding {
     pub fn only_reports(&self) -> bool {
         conditions::find(&self.status.conditions, stage::DIFF_REPORTED)
             .is_some_and(|reported| reported.observed_generation == self.metadata.generation)
+    }
+
+    /// Whether its member is one that the placement wants.
+    pub fn is_picked(&self) -> bool {
+        self.spec.state != State::Unscheduled && !self.metadata.is_deleting()
+    }
+
+    pub fn is_bound_to(&self, snapshot: &str) -> bool {
+        self.is_picked() && self.spec.state == State::Bound && self.spec.resource_snapshot_name == snapshot
+    }
+
+    /// Whether it is unavailable because a policy is broken or loading, which says nothing about its objects.
+    pub fn is_held_by_policy(&self) -> bool {
+        let stages = [stage::APPLIED, stage::AVAILABLE].into_iter().filter_map(|stage| self.current(stage));
+        let objects = self.status.troubles.failed_placements.iter().map(|failed| &failed.condition);
+        stages.chain(objects).any(|it| !stage::is_true(it) && policies::tells_of_failure(&it.message))
     }
 
     pub fn was_ever_bound(&self) -> bool {

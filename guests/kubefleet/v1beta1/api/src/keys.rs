@@ -3,6 +3,12 @@
 // On a placement.
 pub const PLACEMENT_FINALIZER: &str = "kubernetes-fleet.io/crp-cleanup";
 pub const SCHEDULER_FINALIZER: &str = "kubernetes-fleet.io/scheduler-cleanup";
+/// New members count against `maxUnavailable`, so that they do not all get a first snapshot at once.
+pub const PACE_NEW_MEMBERS: &str = "wasmfleet.dev/pace-new-members";
+
+// On a placement or a run.
+pub const ON_FAILURE: &str = "wasmfleet.dev/on-failure";
+pub const PROGRESS_DEADLINE: &str = "wasmfleet.dev/progress-deadline";
 
 // On snapshots, bindings and Works.
 pub const PLACEMENT: &str = "kubernetes-fleet.io/parent-CRP";
@@ -26,6 +32,16 @@ pub const NUMBER_OF_PARTS: &str = "kubernetes-fleet.io/number-of-resource-snapsh
 pub const NUMBER_OF_ENVELOPES: &str = "kubernetes-fleet.io/number-of-enveloped-object";
 pub const SUBINDEX: &str = "kubernetes-fleet.io/subindex-of-resource-snapshot";
 pub const DETECTION_TIME: &str = "kubernetes-fleet.io/next-resource-snapshot-candidate-detection-time";
+/// When it last became available on every member.
+pub const AVAILABLE_AT: &str = "wasmfleet.dev/available-at";
+/// The override snapshots that the members had with it then.
+pub const AVAILABLE_WITH: &str = "wasmfleet.dev/available-with";
+/// Why its rollout has failed.
+pub const FAILURE: &str = "wasmfleet.dev/failure";
+/// The index of the snapshot that the members get in its place.
+pub const RETURNS_TO: &str = "wasmfleet.dev/returns-to";
+/// While any of a placement's snapshots has this, no member changes.
+pub const PAUSED: &str = "wasmfleet.dev/paused";
 
 // On an override, and on its snapshots.
 pub const OVERRIDE_FINALIZER: &str = "kubernetes-fleet.io/override-cleanup";

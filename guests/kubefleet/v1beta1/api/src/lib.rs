@@ -4,6 +4,7 @@
 
 pub mod binding;
 pub mod eviction;
+pub mod history;
 pub mod keys;
 pub mod kinds;
 pub mod labels;
@@ -12,6 +13,7 @@ pub mod overrides;
 pub mod placement;
 pub mod policy;
 pub mod races;
+pub mod rollback;
 pub mod run;
 pub mod snapshot;
 pub mod stage;

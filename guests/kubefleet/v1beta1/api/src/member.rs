@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fleet_rules::json::members;
 use fleet_rules::membership::AgentStatus;
 use k8s_openapi::api::rbac::v1::Subject;
 use serde::{Deserialize, Serialize};
@@ -83,6 +84,18 @@ pub fn property_pointer(name: &str) -> String {
 }
 
 impl MemberStatus {
+    /// By the names that [`Self::property`] takes.
+    pub fn all_properties(&self) -> BTreeMap<String, String> {
+        let reported = members(&self.properties).map(|(name, property)| (name.clone(), &property["value"]));
+        let parts = [("capacity", "total"), ("allocatable", "allocatable"), ("available", "available")];
+        let resources = parts.into_iter().flat_map(|(part, word)| {
+            members(&self.resource_usage[part])
+                .map(move |(name, value)| (format!("{RESOURCE_PREFIX}{word}-{name}"), value))
+        });
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        reported.chain(resources).map(|(name, value)| (name, text(value))).collect()
+    }
+
     pub fn property(&self, name: &str) -> Property {
         let value = match name.strip_prefix(RESOURCE_PREFIX).and_then(resource_property) {
             Some((part, resource)) => &self.resource_usage[part][resource],

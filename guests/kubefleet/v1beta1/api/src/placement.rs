@@ -1,9 +1,11 @@
 //! A ClusterResourcePlacement or a ResourcePlacement.
 
+use fleet_rules::hub::policies::{self, Policies};
 use fleet_rules::hub::selector::ResourceSelector;
 use fleet_rules::{Kind, ResourceId};
 use k8s_openapi::api::core::v1::Namespace;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use wasmfleet_sdk::{Api, Condition, MetaExt, Metadata, ObjectMeta, Result, View};
 
 use crate::binding::NamespacedName;
@@ -135,6 +137,11 @@ impl Placement {
 
     pub fn picked_members(&self) -> Vec<String> {
         self.status.placement_statuses.iter().filter_map(|entry| entry.cluster_name.clone()).collect()
+    }
+
+    /// Fails unless the required policies are attached.
+    pub fn policies(&self, current_targets: &[String], always_required: &[String]) -> Result<Policies> {
+        Policies::of(&self.metadata, json!(self.spec), current_targets, always_required, &policies::OF_V1BETA1)
     }
 
     /// A namespaced placement counts as being deleted once its namespace is, since its bindings may go first.

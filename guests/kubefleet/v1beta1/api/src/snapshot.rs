@@ -13,6 +13,8 @@ use crate::stage::{self, SCHEDULED};
 
 /// The scheduler's message has these words while it keeps a member only because of a mistake.
 pub const HELD_WORDS: &str = "so nothing is removed from";
+/// The modules hold a whole selection in memory, several times over.
+pub const MAX_SELECTION_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PolicySnapshot {

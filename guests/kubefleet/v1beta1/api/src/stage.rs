@@ -21,6 +21,13 @@ pub const ALL: [&str; 6] = [ROLLOUT_STARTED, OVERRIDDEN, WORK_SYNCHRONIZED, APPL
 /// A placement's reason for not being `Scheduled` when its objects cannot be selected.
 pub const INVALID_SELECTORS: &str = "InvalidResourceSelectors";
 pub const ROLLOUT_NOT_STARTED: &str = "RolloutNotStartedYet";
+// Further reasons for which a member lacks the latest snapshot.
+pub const ROLLOUT_HELD: &str = "RolloutHeld";
+pub const ROLLOUT_PAUSED: &str = "RolloutPaused";
+pub const ROLLOUT_FAILED: &str = "RolloutFailed";
+pub const ROLLED_BACK: &str = "RolledBack";
+/// A manifest's reason for not being available when waiting will not help.
+pub const MANIFEST_FAILED: &str = "ManifestFailed";
 /// A Work's reason for being available although some of its objects cannot say.
 pub const WORK_NOT_TRACKABLE: &str = "WorkNotTrackable";
 /// A binding's.

@@ -2,19 +2,28 @@
 
 use fleet_rules::ResourceId;
 use fleet_rules::json::{items, text};
+use fleet_rules::modules::{is_code, is_module};
 use serde_json::Value;
 
-#[derive(Debug, PartialEq)]
+use crate::modules;
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Availability {
     Available,
     /// Holds what is lacking.
     NotYet(String),
+    /// Waiting will not help, for this reason.
+    Failed(String),
     NotTrackable,
 }
 
 pub fn of(object: &Value) -> Availability {
     let (id, spec, status) = (ResourceId::of(object), &object["spec"], &object["status"]);
-    if id.version != "v1" {
+    if is_module(&id) {
+        return modules::availability(object);
+    } else if is_code(&id) {
+        return Availability::Available;
+    } else if id.version != "v1" {
         return Availability::NotTrackable;
     }
     let count = |field: &str| status[field].as_i64().unwrap_or_default();

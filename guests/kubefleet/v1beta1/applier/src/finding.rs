@@ -5,6 +5,8 @@ use fleet_v1beta1::troubles::Difference;
 use serde_json::Value;
 use wasmfleet_sdk::Error;
 
+use crate::availability::{self, Availability};
+
 /// Each name is the reason of a condition.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
@@ -70,4 +72,13 @@ pub struct Finding {
     /// The member's object, as it is after any write.
     pub object: Option<Value>,
     pub verdict: Verdict,
+    /// None unless it is applied.
+    pub availability: Option<Availability>,
+}
+
+impl Finding {
+    pub fn new(id: WorkId, object: Option<Value>, verdict: Verdict) -> Self {
+        let availability = object.as_ref().filter(|_| verdict.reason.is_applied()).map(availability::of);
+        Self { id, object, verdict, availability }
+    }
 }

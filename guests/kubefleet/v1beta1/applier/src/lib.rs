@@ -6,7 +6,9 @@ mod compare;
 mod deletion;
 mod diff;
 mod finding;
+mod health;
 mod manifest;
+mod modules;
 mod pass;
 mod planning;
 mod siblings;
@@ -16,7 +18,7 @@ mod waves;
 mod work;
 
 use fleet_rules::V1BETA1;
-use fleet_rules::applier::Applier;
+use fleet_rules::applier::{Applier, Scope};
 use fleet_rules::membership::Membership;
 use fleet_v1beta1::crds;
 use fleet_v1beta1::kinds::WORKS;
@@ -33,6 +35,9 @@ struct Config {
     /// Claims, volumes and whatever holds them are deleted like anything else.
     #[serde(default)]
     delete_data: bool,
+    /// It is the installer, which applies placed Modules and nothing else.
+    #[serde(default)]
+    installs_modules: bool,
 }
 
 fn fifteen_minutes() -> Period {
@@ -47,9 +52,12 @@ fn module(config: &Config) -> Result<Module<'_>> {
         member: &config.member_name,
         resync_period: config.resync_period.0,
         deletes_data: config.delete_data,
+        scope: if config.installs_modules { Scope::Modules } else { Scope::AllButModules },
     };
     let works = WORKS
-        .controller("work", move |request| work::reconcile(applier, request))
+        .controller(if config.installs_modules { "module-work" } else { "work" }, move |request| {
+            work::reconcile(applier, request)
+        })
         .wake_on(&[
             "/metadata/generation",
             "/metadata/finalizers",
@@ -60,8 +68,9 @@ fn module(config: &Config) -> Result<Module<'_>> {
         ])
         .max_backoff(applier.max_backoff())
         .event_source("work-applier");
-    Ok(applier
-        .module()
+    let module =
+        if config.installs_modules { applier.module() } else { modules::permit_check(health::open(applier.module())) };
+    Ok(module
         .controller(applier.member.watching_hub(works))
         // Some clusters ask for this from whoever sets `blockOwnerDeletion`.
         .permit(V1BETA1.applied_works.permission(&["update"]).subresource("finalizers"))

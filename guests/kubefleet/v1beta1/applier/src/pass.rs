@@ -8,6 +8,7 @@ use fleet_rules::applier::{Applier, restored, writing};
 use fleet_rules::json::{annotation, is_deleting};
 use fleet_rules::member::update::ApplyAction;
 use fleet_rules::member::{containment, secrets};
+use fleet_rules::modules::{is_code, is_module};
 use fleet_rules::work::WorkId;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::strategy::ComparisonOption;
@@ -20,7 +21,7 @@ use crate::compare::{self, Comparer};
 use crate::finding::{Finding, Reason, Verdict};
 use crate::planning::{self, Planned, Planner};
 use crate::takeover::Takeover;
-use crate::waves;
+use crate::{modules, waves};
 
 /// The field managers of Works that come from bindings. The second is KubeFleet's.
 const GENERATORS: [&str; 2] = [GENERATOR, "hubagent"];
@@ -54,8 +55,14 @@ impl<'a> Pass<'a> {
         let mut identifier = Identifier::default();
         for (ordinal, manifest) in work.spec.workload.manifests.iter().enumerate() {
             let mut id = WorkId { ordinal, ..Default::default() };
-            let found = identifier.identify(manifest, &mut id).map_err(unusable).and_then(|()| pass.find(&id));
-            let (object, verdict) = found.map_or_else(|verdict| (None, Some(verdict)), |object| (object, None));
+            let identified = identifier.identify(manifest, &mut id).map_err(unusable);
+            let (object, verdict) = match identified.and_then(|()| modules::check(applier, &id.object())) {
+                Err(verdict) => (None, Some(verdict)),
+                Ok(()) if is_code(&id.object()) && !work.spec.apply_strategy.only_reports() => {
+                    (Some(manifest.clone()), Some(modules::store_code(manifest)))
+                }
+                Ok(()) => pass.find(&id).map_or_else(|verdict| (None, Some(verdict)), |object| (object, None)),
+            };
             pass.items.push(Item { id, manifest, object, verdict });
         }
         pass
@@ -86,9 +93,8 @@ impl<'a> Pass<'a> {
                             let is_on_record =
                                 inventory.entries().iter().any(|entry| entry.id.identity() == item.id.identity());
                             let comes_back = is_on_record && annotation(live, KEPT_FOR) == Some(&ours.name);
-                            adopted.extend(
-                                (containment::is_namespace(&item.id.object()) && !comes_back).then(|| item.id.clone()),
-                            );
+                            let stays = containment::is_namespace(&item.id.object()) || is_module(&item.id.object());
+                            adopted.extend((stays && !comes_back).then(|| item.id.clone()));
                             owned.push(item.id.clone());
                             writes.push((item.id.ordinal, write));
                         }
@@ -128,7 +134,7 @@ impl<'a> Pass<'a> {
         let comparer = self.comparer;
         let finding = |Item { id, manifest, object, verdict }| {
             let verdict = verdict.unwrap_or_else(|| report_diff(comparer, manifest, object.as_ref()));
-            Finding { id, object, verdict }
+            Finding::new(id, object, verdict)
         };
         self.items.into_iter().map(finding).collect()
     }
@@ -170,7 +176,7 @@ impl<'a> Pass<'a> {
                     (Some(applied.object.clone()), self.judge_applied(item.manifest, &applied.object))
                 }
             };
-            findings.push(Finding { id: item.id, object, verdict });
+            findings.push(Finding::new(item.id, object, verdict));
         }
         Applied { findings, outcomes, has_reverted }
     }

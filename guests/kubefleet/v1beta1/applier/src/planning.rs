@@ -6,6 +6,7 @@ use fleet_rules::json::{annotation, is_deleting, items, members};
 use fleet_rules::member::server_side::ServerSide;
 use fleet_rules::member::update::Update;
 use fleet_rules::member::{autoscaling, last_applied, owners, secrets};
+use fleet_rules::modules::is_module;
 use fleet_rules::work::WorkId;
 use fleet_rules::{ResourceId, V1BETA1};
 use fleet_v1beta1::strategy::{ApplyStrategy, ApplyType, WhenToApply};
@@ -14,7 +15,7 @@ use wasmfleet_sdk::{Api, Error, OwnerReference, Result};
 
 use crate::compare::{self, Comparer};
 use crate::finding::{Reason, Verdict};
-use crate::manifest;
+use crate::{manifest, modules};
 
 pub struct Planner<'a> {
     pub strategy: ApplyStrategy,
@@ -135,14 +136,16 @@ impl Planner<'_> {
 
     fn update(&self, desired: &Value, live: &Value) -> Result<Plan> {
         let is_guarded = self.strategy.when_to_apply == WhenToApply::IfNotDrifted;
-        if self.strategy.r#type == ApplyType::ServerSideApply {
+        let is_module = is_module(&ResourceId::of(live));
+        if self.strategy.r#type == ApplyType::ServerSideApply && !is_module {
             let mut apply = ServerSide::new(desired.clone(), live.clone(), &V1BETA1);
             apply.is_forced = self.strategy.is_forced();
             apply.is_guarded = is_guarded;
             return Ok(Plan::Apply(Box::new(apply)));
         }
         let owners = live["metadata"]["ownerReferences"].clone();
-        let mut update = Update::new(desired.clone(), owners, self.to_create(desired)?, live.clone(), &V1BETA1)?;
+        let live = if is_module { modules::as_wholly_ours(live)? } else { live.clone() };
+        let mut update = Update::new(desired.clone(), owners, self.to_create(desired)?, live, &V1BETA1)?;
         if is_guarded {
             update.guard();
         }

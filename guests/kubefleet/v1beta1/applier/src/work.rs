@@ -6,7 +6,7 @@ use std::time::Duration;
 use fleet_rules::applier::intent::{self, MembershipState};
 use fleet_rules::applier::inventory::Inventory;
 use fleet_rules::applier::outcome::Outcome;
-use fleet_rules::applier::{Applier, sharing, withdrawal};
+use fleet_rules::applier::{Applier, Scope, sharing, withdrawal};
 use fleet_rules::messages;
 use fleet_rules::work::WorkId;
 use fleet_v1beta1::stage::{self, APPLIED, AVAILABLE, DIFF_REPORTED};
@@ -19,7 +19,7 @@ use wasmfleet_sdk::{Condition, Context, Error, MetaExt, Metric, Next, Request, R
 use crate::compare::Comparer;
 use crate::finding::Finding;
 use crate::pass::Pass;
-use crate::{deletion, siblings, status};
+use crate::{deletion, health, modules, siblings, status};
 
 pub const WORKS_PROCESSED: Metric = Metric::counter(
     "fleet_work_processing_requests_total",
@@ -38,6 +38,7 @@ pub const MANIFESTS_PROCESSED: Metric = Metric::counter(
     ],
 );
 const POLL: Duration = Duration::from_secs(5);
+const AFTER_POLICY_FAILURE: Duration = Duration::from_secs(15);
 /// Slows a fight with a controller on the member that keeps changing the same field.
 const PAUSE_AFTER_REVERT_MS: i64 = 1000;
 /// A conflict only means that the cache was behind, and this many in a row are retried and not reported.
@@ -54,6 +55,12 @@ struct Memo {
 
 pub fn reconcile(applier: Applier, request: Request<Work>) -> Result<Next> {
     let Some(mut work) = request.object else { return Ok(Next::wait()) };
+    match (applier.scope == Scope::Modules, modules::are_in(&work)) {
+        (true, true) => modules::name_the_member(&mut work, &applier.member.name)?,
+        (true, false) => return Ok(Next::wait()),
+        (false, true) => return modules::refuse_without_installer(applier, &work).map(|()| Next::wait()),
+        (false, false) => {}
+    }
     let (works, finalizer) = (applier.works(), applier.fleet.work_finalizer);
     let memo: Memo = request.memo.and_then(|memo| serde_json::from_value(memo).ok()).unwrap_or_default();
     match intent::state(applier)? {
@@ -84,9 +91,9 @@ fn process(applier: Applier, work: &Work, mut inventory: Inventory, before: Memo
     let comparer = Comparer::new(work.spec.apply_strategy.comparison_option, before.answers);
     let mut memo = Memo::default();
     let mut pass = Pass::read(applier, work, &comparer);
-    let wait = if pass.needs_polling { POLL.min(applier.resync_period) } else { applier.resync_period };
+    let mut wait = if pass.needs_polling { POLL.min(applier.resync_period) } else { applier.resync_period };
     pass.claim(&mut inventory).or_else(|error| blocked(applier, work, error))?;
-    let (findings, pruned) = if work.spec.apply_strategy.only_reports() {
+    let (mut findings, pruned) = if work.spec.apply_strategy.only_reports() {
         (pass.compare(), Ok(Vec::new()))
     } else {
         let applied = pass.apply(&inventory);
@@ -95,6 +102,9 @@ fn process(applier: Applier, work: &Work, mut inventory: Inventory, before: Memo
         }
         (applied.findings, prune(applier, work, applied.outcomes, &mut inventory))
     };
+    if applier.scope != Scope::Modules && !health::ask_policies(&applier.member.name, &mut findings)? {
+        wait = wait.min(AFTER_POLICY_FAILURE);
+    }
     memo.answers = comparer.answers.to_memo();
 
     let named =

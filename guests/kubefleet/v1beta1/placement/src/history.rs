@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_v1beta1::binding::{Binding, BindingSpec};
+use fleet_v1beta1::history::History as Outcomes;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::{self, BINDINGS, POLICY_SNAPSHOTS, Pair, RESOURCE_SNAPSHOTS, RUNS};
 use fleet_v1beta1::placement::Placement;
@@ -111,17 +112,32 @@ impl<'a> History<'a> {
         if old.is_empty() {
             return Ok(());
         }
-        let needed = self.needed_by_runs()?;
+        let needed = self.needed_by_rollouts()?;
         self.delete(old.into_iter().filter(|(index, _)| !needed.contains(index)).flat_map(|(_, parts)| parts))
     }
 
-    fn needed_by_runs(&self) -> Result<BTreeSet<u64>> {
-        if self.index_label != keys::RESOURCE_INDEX || !self.placement.spec.strategy.is_external() {
+    fn needed_by_rollouts(&self) -> Result<BTreeSet<u64>> {
+        if self.index_label != keys::RESOURCE_INDEX {
             return Ok(BTreeSet::new());
         }
-        let mut runs: Vec<Run> = RUNS.api(&self.placement.metadata).live().list("")?;
-        runs.retain(|run| run.spec.placement_name == self.placement.metadata.name() && !run.is_finished());
-        Ok(runs.iter().filter_map(|run| run.resource_index().parse().ok()).collect())
+        let (placement, mut runs) = (&self.placement.metadata, Vec::<Run>::new());
+        if self.placement.spec.strategy.is_external() {
+            runs = RUNS.api(placement).live().list("")?;
+            runs.retain(|run| run.spec.placement_name == placement.name() && !run.is_finished());
+        }
+        // A mistyped value counts too, since its correction must find the snapshot still there.
+        let mut owners = runs.iter().map(|run| &run.metadata).chain([placement]);
+        let rolls_back = owners.any(|owner| owner.annotation(keys::ON_FAILURE).is_some());
+        let outcomes = Outcomes::of(&self.snapshots.values().flatten().cloned().collect::<Vec<_>>());
+        let mut needed: BTreeSet<_> = outcomes.needed(rolls_back).into_iter().collect();
+        needed.extend(runs.iter().filter_map(|run| run.resource_index().parse::<u64>().ok()));
+        if rolls_back {
+            // What the members have may be about to become the last good one.
+            let bindings: Vec<Binding> = BINDINGS.api(placement).cached().list(&kinds::children_of(placement))?;
+            needed
+                .extend(bindings.iter().filter_map(|it| Some(outcomes.named(&it.spec.resource_snapshot_name)?.index)));
+        }
+        Ok(needed)
     }
 
     pub fn delete_all(&self) -> Result<()> {

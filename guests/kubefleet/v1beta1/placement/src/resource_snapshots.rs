@@ -11,7 +11,7 @@ use fleet_rules::hub::departures::confirm_placement;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::ENVELOPES;
 use fleet_v1beta1::placement::Placement;
-use fleet_v1beta1::snapshot::{self, ResourceSnapshot, ResourceSnapshotSpec};
+use fleet_v1beta1::snapshot::{self, MAX_SELECTION_BYTES, ResourceSnapshot, ResourceSnapshotSpec};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Context, Error, MetaExt, ObjectMeta, Result};
@@ -23,8 +23,6 @@ use crate::history::{self, History};
 const PART_BYTES: usize = 800 << 10;
 /// A larger manifest leaves no room in a Work for its status. A Secret of the largest size still fits.
 const MAX_MANIFEST_BYTES: usize = 1400 << 10;
-/// The modules hold a whole selection in memory, several times over.
-const MAX_SELECTION_BYTES: usize = 16 << 20;
 
 pub struct ResourceSnapshots<'a> {
     placement: &'a Placement,

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_rules::hub::policies::{self, Policies};
+use fleet_rules::hub::policies;
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::kinds::{MEMBERS, Source};
 use fleet_v1beta1::placement::Placement;
-use serde_json::{Value, json};
+use serde_json::Value;
 use wasmfleet_sdk::{MetaExt, Metadata, Result};
 
 pub const NOT_PICKED: &str = "which the policy no longer picks";
@@ -34,7 +34,7 @@ impl Removals {
         if members.is_empty() {
             return Ok(removals);
         }
-        let policies = Policies::of(&placement.metadata, json!(placement.spec), &placement.picked_members(), &[]);
+        let policies = placement.policies(&placement.picked_members(), &[]);
         for name in members {
             let Some(Metadata { metadata: member }) = source.of(MEMBERS.api::<Value>(None)).get_view(name)? else {
                 removals.departed.insert(name.to_string());

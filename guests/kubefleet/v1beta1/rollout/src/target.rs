@@ -44,12 +44,12 @@ pub fn send<K>(writes: impl IntoIterator<Item = Write<K>>) -> Result<()> {
     Error::gather(submit(writes).into_iter().filter_map(Result::err))
 }
 
-/// Gives each binding its target, unless it has changed since it was read, and reports that it has started.
-pub fn bind<'a>(bindings: impl Iterator<Item = (&'a Binding, &'a Target)>, message: &str) -> Result<()> {
+/// Gives each binding its target, unless it has changed since it was read, and then reports this on it.
+pub fn bind<'a>(bindings: impl Iterator<Item = (&'a Binding, &'a Target)>, notice: &Notice) -> Result<()> {
     let (holding, lacking): (Vec<_>, Vec<_>) = bindings.partition(|(binding, target)| target.is_held_by(binding));
     let written = submit_stored(lacking.iter().map(|(binding, target)| target.patch(binding)));
     let started = written.iter().flatten().chain(holding.iter().map(|(binding, _)| *binding));
-    let reported = send(started.filter_map(|binding| report(binding, true, message)));
+    let reported = send(started.filter_map(|binding| notice.write(binding)));
     Error::gather(written.into_iter().filter_map(Result::err).chain(reported.err()))
 }
 
@@ -66,16 +66,27 @@ pub fn unbind(placement: &Placement, bindings: &[&Binding], why: &str) -> Result
     Error::gather(results.into_iter().filter_map(Result::err))
 }
 
-/// Sets `RolloutStarted`. None if the binding says so already.
-pub fn report(binding: &Binding, has_started: bool, message: &str) -> Option<Write<Binding>> {
-    let mut updated = binding.clone();
-    let reason = if has_started { ROLLOUT_STARTED } else { ROLLOUT_NOT_STARTED };
-    Stamp::of(&binding.metadata).set(
-        &mut updated.status.conditions,
-        ROLLOUT_STARTED,
-        has_started.into(),
-        reason,
-        message,
-    );
-    (!stage::say_the_same(&updated.status, &binding.status)).then(|| binding.api().replace_status(&updated))
+/// What a binding's `RolloutStarted` says. It is False for any reason but its own name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn started(message: impl Into<String>) -> Self {
+        Self { reason: ROLLOUT_STARTED, message: message.into() }
+    }
+
+    pub fn waiting(message: impl Into<String>) -> Self {
+        Self { reason: ROLLOUT_NOT_STARTED, message: message.into() }
+    }
+
+    /// None if the binding says so already.
+    pub fn write(&self, binding: &Binding) -> Option<Write<Binding>> {
+        let (mut updated, has_started) = (binding.clone(), self.reason == ROLLOUT_STARTED);
+        let conditions = &mut updated.status.conditions;
+        Stamp::of(&binding.metadata).set(conditions, ROLLOUT_STARTED, has_started.into(), self.reason, &self.message);
+        (!stage::say_the_same(&updated.status, &binding.status)).then(|| binding.api().replace_status(&updated))
+    }
 }

@@ -50,5 +50,5 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .permit(MEMBERS.permission(&["get", "list"]))
         .permit(Permission::to::<Namespace>(&["get"]))
         .metric(schedule::CYCLE_TIME);
-    Ok(policies::open(module))
+    Ok(policies::open_all(module))
 }

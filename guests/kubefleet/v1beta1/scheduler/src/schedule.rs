@@ -1,6 +1,6 @@
 //! The controller that schedules a placement. It goes by the latest policy snapshot, and reports in that.
 
-use fleet_rules::hub::policies::{self, Policies};
+use fleet_rules::hub::policies;
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, Decision};
 use fleet_v1beta1::keys;
@@ -10,13 +10,12 @@ use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::policy::{PlacementType, Policy};
 use fleet_v1beta1::snapshot::{HELD_WORDS, PolicySnapshot, PolicySnapshotStatus};
 use fleet_v1beta1::stage::{self, SCHEDULED};
-use serde_json::json;
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Api, Error, MetaExt, Metric, Next, Request, Result, now_precisely};
 
 use crate::members::{self, Interest, Member};
 use crate::plan::{self, Inputs, Plan, Standing};
-use crate::{bindings, deletion};
+use crate::{bindings, deletion, scores};
 
 pub const CYCLE_TIME: Metric = Metric::histogram(
     "scheduling_cycle_duration_milliseconds",
@@ -89,7 +88,7 @@ fn schedule(placement: &Placement, snapshot: &PolicySnapshot, required_policies:
         let standing = Standing::new(&bindings, &snapshots);
         let targets: Vec<_> =
             standing.current.keys().chain(standing.obsolete.keys()).map(ToString::to_string).collect();
-        let policies = Policies::of(metadata, json!(placement.spec), &targets, required_policies)?;
+        let policies = placement.policies(&targets, required_policies)?;
         let interest = if certainty == Certainty::AllLive {
             Interest::Confirmation
         } else if is_complete(&policy, &standing) && !policies.narrow_clusters {
@@ -105,6 +104,7 @@ fn schedule(placement: &Placement, snapshot: &PolicySnapshot, required_policies:
             members: &members,
             bindings: &bindings,
             is_held: mistakes.is_some(),
+            rescore: &|candidates, affinities| scores::ask_policies(placement, &policies, candidates, affinities),
         };
         let plan = plan::plan(&inputs, |members| policies.narrow(members, |member| &member.cluster.metadata))?;
 

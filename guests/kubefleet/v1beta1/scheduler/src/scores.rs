@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use fleet_v1beta1::member::Property;
+use fleet_rules::hub::policies::{self, Policies};
+use fleet_v1beta1::member::{CA_PROPERTY, Property};
+use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::policy::{DESCENDING, Policy, PropertySorter, SCHEDULE_ANYWAY, SpreadConstraint};
-use wasmfleet_sdk::{MetaExt, Result};
+use wasmfleet_sdk::points::{self, Candidate, FLEET_CLUSTERS, FLEET_SCORES};
+use wasmfleet_sdk::{Error, MetaExt, Result};
 
 use crate::members::Member;
 
 const VIOLATION_SCORE: i32 = -1000;
 
 /// Each member's affinity score, by its name.
-pub fn affinities<'a>(policy: &Policy, members: &'a [Member]) -> Result<BTreeMap<&'a str, i32>> {
+pub type Affinities<'a> = BTreeMap<&'a str, i32>;
+
+pub fn affinities<'a>(policy: &Policy, members: &'a [Member]) -> Result<Affinities<'a>> {
     let mut scores: BTreeMap<_, _> = members.iter().map(|member| (member.name(), 0)).collect();
     for preferred in policy.preferred() {
         let labels = preferred.preference.labels()?;
@@ -22,6 +27,41 @@ pub fn affinities<'a>(policy: &Policy, members: &'a [Member]) -> Result<BTreeMap
         }
     }
     Ok(scores)
+}
+
+pub fn ask_policies(
+    placement: &Placement,
+    policies: &Policies,
+    candidates: &[&Member],
+    scores: &mut Affinities,
+) -> Result<()> {
+    if candidates.is_empty() || policies::attached(FLEET_SCORES, &placement.metadata)?.is_empty() {
+        return Ok(());
+    }
+    let candidate = |member: &&Member| {
+        let mut candidate = Candidate::default();
+        candidate.name = member.name().into();
+        candidate.labels = member.cluster.metadata.labels().clone();
+        candidate.properties = member.cluster.status.all_properties();
+        candidate.properties.remove(CA_PROPERTY);
+        candidate.score = scores[member.name()];
+        candidate
+    };
+    let scored: Vec<Candidate> =
+        points::consult(FLEET_SCORES, &candidates.iter().map(candidate).collect(), &policies.context)?;
+    if let Some(missing) = candidates.iter().find(|member| scored.iter().all(|it| it.name != member.name())) {
+        let name = missing.name();
+        return Err(Error::new(format!(
+            "a policy at {FLEET_SCORES} leaves out {name}, which only one at {FLEET_CLUSTERS} may"
+        ))
+        .terminal());
+    }
+    for Candidate { name, score, .. } in scored {
+        if let Some(own) = scores.get_mut(name.as_str()) {
+            *own = score;
+        }
+    }
+    Ok(())
 }
 
 struct Sorter<'a> {

@@ -201,7 +201,7 @@ impl Generator<'_> {
 
     fn policies(&self) -> Result<Policies> {
         let required = settings::names(self.config.required_policies.clone());
-        let of = |it: &Placement| Policies::of(&it.metadata, json!(it.spec), &it.picked_members(), &required);
+        let of = |it: &Placement| it.policies(&it.picked_members(), &required);
         let policies = of(&self.placement)?;
         if !policies.shape_manifests {
             return Ok(policies);

@@ -58,5 +58,5 @@ fn module(config: &Config) -> Result<Module<'_>> {
         .permit(MEMBERS.permission(&["get"]))
         .permit(Permission::to::<Namespace>(&["get"]))
         .permit(Permission::to_post_events());
-    Ok(policies::open(module))
+    Ok(policies::open_all(module))
 }

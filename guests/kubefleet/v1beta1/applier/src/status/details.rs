@@ -12,7 +12,7 @@ use crate::finding::Finding;
 const OMITTED: &str = "(omitted)";
 
 /// The entry without conditions, with all that is observed as being new.
-pub fn observe(Finding { id, object, verdict }: &Finding, mirrors: bool, now: &Time) -> ManifestCondition {
+pub fn observe(Finding { id, object, verdict, .. }: &Finding, mirrors: bool, now: &Time) -> ManifestCondition {
     let mut entry = ManifestCondition { identifier: id.clone(), ..Default::default() };
     let generation = object.as_ref().map(|object| object["metadata"]["generation"].as_i64().unwrap_or_default());
     if !verdict.differences.is_empty() && verdict.reason.is_about_drift() {

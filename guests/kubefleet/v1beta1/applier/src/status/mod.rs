@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleet_rules::messages;
-use fleet_v1beta1::stage::{APPLIED, AVAILABLE, DIFF_REPORTED, WORK_NOT_TRACKABLE};
+use fleet_v1beta1::stage::{APPLIED, AVAILABLE, DIFF_REPORTED, MANIFEST_FAILED, WORK_NOT_TRACKABLE};
 use fleet_v1beta1::work::{ManifestCondition, Work, WorkStatus};
 use fleet_v1beta1::{MAX_OBJECT_BYTES, encoded_len};
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{Condition, Error, Result};
 
-use crate::availability::{self, Availability};
+use crate::availability::Availability;
 use crate::finding::{Finding, Reason};
 
 const NOT_APPLIED: &str = "SomeManifestsAreNotApplied";
@@ -122,10 +122,11 @@ fn judge(finding: &Finding, only_reports: bool, conditions: &mut Conditions) {
         return conditions.add(DIFF_REPORTED, reason.is_compared(), &format!("{reason:?}"), message);
     }
     conditions.add(APPLIED, reason.is_applied(), &format!("{reason:?}"), message);
-    match finding.object.as_ref().filter(|_| reason.is_applied()).map(availability::of) {
+    match &finding.availability {
         Some(Availability::Available) => conditions.add(AVAILABLE, true, AVAILABLE, "It is available"),
         Some(Availability::NotTrackable) => conditions.add(AVAILABLE, true, NOT_TRACKABLE, "Its kind cannot tell"),
-        Some(Availability::NotYet(lacking)) => conditions.add(AVAILABLE, false, "ManifestNotAvailableYet", &lacking),
+        Some(Availability::NotYet(lacking)) => conditions.add(AVAILABLE, false, "ManifestNotAvailableYet", lacking),
+        Some(Availability::Failed(cause)) => conditions.add(AVAILABLE, false, MANIFEST_FAILED, cause),
         None => {}
     }
 }

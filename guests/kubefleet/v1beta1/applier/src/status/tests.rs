@@ -10,11 +10,11 @@ const MAX_AGE: Duration = Duration::from_secs(900);
 fn finding(reason: Reason, values: &[&str]) -> Finding {
     let difference =
         |value: &&str| Difference { path: "/data/a".into(), value_in_member: value.to_string(), ..Default::default() };
-    Finding {
-        id: WorkId { kind: "ConfigMap".into(), name: "c".into(), ..Default::default() },
-        object: Some(json!({"apiVersion": "v1", "kind": "ConfigMap"})),
-        verdict: reason.saying("").with(values.iter().map(difference).collect()),
-    }
+    Finding::new(
+        WorkId { kind: "ConfigMap".into(), name: "c".into(), ..Default::default() },
+        Some(json!({"apiVersion": "v1", "kind": "ConfigMap"})),
+        reason.saying("").with(values.iter().map(difference).collect()),
+    )
 }
 
 fn at(seconds: i64, before: &WorkStatus, finding: Finding) -> WorkStatus {

@@ -11,7 +11,8 @@ use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::placement::{ClusterStatus, Placement, PlacementStatus};
 use fleet_v1beta1::snapshot::PolicySnapshot;
 use fleet_v1beta1::stage::{
-    self, APPLIED, AVAILABLE, OVERRIDDEN, ROLLOUT_NOT_STARTED, ROLLOUT_STARTED, WORK_SYNCHRONIZED,
+    self, APPLIED, AVAILABLE, OVERRIDDEN, ROLLED_BACK, ROLLOUT_FAILED, ROLLOUT_HELD, ROLLOUT_NOT_STARTED,
+    ROLLOUT_PAUSED, ROLLOUT_STARTED, WORK_SYNCHRONIZED,
 };
 use fleet_v1beta1::troubles::{MAX_LISTED, SHORTENED};
 use fleet_v1beta1::{MAX_OBJECT_BYTES, encoded_len};
@@ -109,8 +110,13 @@ fn aggregate(picked: &[&ClusterStatus], stage: &str) -> (Status, &'static str, S
         format!("{} on {} of {} members", wording.done, having(picked, stage, Status::True).len(), picked.len());
     let failed = having(picked, stage, Status::False);
     let mut message = count;
-    if let Some((first, condition)) = failed.first() {
-        let names = messages::some(failed.iter().map(|(entry, _)| name(entry)));
+    let names = messages::some(failed.iter().map(|(entry, _)| name(entry)));
+    let decided = [ROLLOUT_PAUSED, ROLLED_BACK, ROLLOUT_FAILED, ROLLOUT_HELD]
+        .into_iter()
+        .find_map(|reason| Some((reason, failed.iter().find(|(_, condition)| condition.reason == reason)?.1)));
+    if let Some((_, condition)) = decided {
+        message += &format!(", and not on {names}. {}", condition.message);
+    } else if let Some((first, condition)) = failed.first() {
         // Members wait for a rollout because of another, so that one's trouble is what a user needs to see.
         let (entry, cause) = first_trouble(picked).filter(|_| stage == ROLLOUT_STARTED).unwrap_or((first, condition));
         message += &format!(", and not on {names}. On {}: {}", name(entry), messages::without_warnings(&cause.message));
@@ -121,7 +127,7 @@ fn aggregate(picked: &[&ClusterStatus], stage: &str) -> (Status, &'static str, S
     if !having(picked, stage, Status::Unknown).is_empty() {
         (Status::Unknown, wording.unknown, message)
     } else if !failed.is_empty() {
-        (Status::False, wording.failed, message)
+        (Status::False, decided.map_or(wording.failed, |(reason, _)| reason), message)
     } else if stage == OVERRIDDEN && !picked.iter().any(has_overrides) {
         (Status::True, "NoOverrideSpecified", "No override applies".into())
     } else {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, State};
-use fleet_v1beta1::run::{ApprovalRequest, ClusterUpdate, Run, RunState, RunStatus, Stage, StageStatus};
+use fleet_v1beta1::run::{ApprovalRequest, ClusterUpdate, Run, RunState, RunStatus, SUCCEEDED, Stage, StageStatus};
 use fleet_v1beta1::snapshot;
 use fleet_v1beta1::stage::{self, AVAILABLE, DIFF_REPORTED, OVERRIDDEN, ROLLOUT_STARTED};
 use wasmfleet_sdk::MetaExt;
@@ -14,6 +14,7 @@ use super::progress::{self, Phase, STARTED, has_succeeded, is_under_way, was_ski
 use super::tasks::When;
 use super::world::{Obstacle, World};
 use super::{plan, stages};
+use crate::gate::{Answer, Done};
 use crate::target::Target;
 
 const STUCK_SECONDS: i64 = 300;
@@ -30,6 +31,17 @@ pub struct Effects<'a> {
     pub is_final: bool,
     /// When time alone changes the outcome, in seconds since the epoch.
     pub deadlines: Vec<i64>,
+    /// Why a gate has failed the run. No other effect is then carried out.
+    pub refusal: Option<String>,
+}
+
+/// Whether a binding may get this snapshot, given the members that have finished.
+pub type Asking<'a> = &'a dyn Fn(&Binding, &str, &[Done]) -> Answer;
+
+/// Why a member does not go on. Each has a message.
+enum Setback {
+    Held(String),
+    Failed(String),
 }
 
 pub struct Pass<'a> {
@@ -39,6 +51,14 @@ pub struct Pass<'a> {
     pub effects: Effects<'a>,
     /// By member.
     bindings: BTreeMap<&'a str, Vec<&'a Binding>>,
+    gate: Asking<'a>,
+    done: Vec<Done>,
+}
+
+fn as_done(update: &ClusterUpdate) -> Option<Done> {
+    let end =
+        conditions::find(&update.conditions, SUCCEEDED).filter(|it| stage::is_true(it) && !was_skipped(update))?;
+    Some(Done { name: update.cluster_name.clone(), since: end.last_transition_time.clone() })
 }
 
 /// The message of `RolloutStarted` on the bindings that it writes. With the uid, no earlier run of its name has it.
@@ -51,8 +71,9 @@ fn changed_by_another(Binding { spec, .. }: &Binding) -> String {
     format!("Something else, such as another run, has changed the binding to {member}. It names {snapshot}")
 }
 
-pub fn advance<'a>(run: &'a Run, world: &'a World, stamp: &'a Stamp) -> (RunStatus, Effects<'a>) {
-    let mut pass = Pass { run, world, stamp, effects: Effects::default(), bindings: BTreeMap::new() };
+pub fn advance<'a>(run: &'a Run, world: &'a World, stamp: &'a Stamp, gate: Asking<'a>) -> (RunStatus, Effects<'a>) {
+    let done = run.status.stages_status.iter().flat_map(|stage| &stage.clusters).filter_map(as_done).collect();
+    let mut pass = Pass { run, world, stamp, effects: Effects::default(), bindings: BTreeMap::new(), gate, done };
     for binding in &world.bindings {
         pass.bindings.entry(&binding.spec.target_cluster).or_default().push(binding);
     }
@@ -98,6 +119,13 @@ impl<'a> Pass<'a> {
     }
 
     fn go_through(&mut self, status: &mut RunStatus) -> Phase {
+        if let Some(cause) = &self.world.failure {
+            let phase = Phase::Failed(cause.clone());
+            if let Some(current) = status.stages_status.iter_mut().find(|own| !has_succeeded(&own.conditions)) {
+                phase.record_on_stage(current, self.stamp);
+            }
+            return phase;
+        }
         if let Some(binding) = self.overtaken() {
             return Phase::Failed(changed_by_another(binding));
         }
@@ -204,13 +232,22 @@ impl<'a> Pass<'a> {
         let (started, others): (Vec<_>, Vec<_>) =
             own.clusters.iter_mut().filter(|it| !has_succeeded(&it.conditions)).partition(|it| is_under_way(it));
         let (mut under_way, mut stuck, mut failure) = (Vec::new(), Vec::new(), None);
+        let mut hold = None;
         for update in started.into_iter().chain(others) {
-            if !is_under_way(update) && under_way.len() >= limit {
+            // No member overtakes one that is held, since a stage has an order.
+            if !is_under_way(update) && (under_way.len() >= limit || hold.is_some()) {
                 break;
             }
-            if let Err(cause) = self.update_member(update) {
-                progress::fail(update, &cause, self.stamp);
-                return Some(Phase::Failed(cause));
+            match self.update_member(update) {
+                Ok(()) => {}
+                Err(Setback::Held(message)) => {
+                    hold = Some(message);
+                    continue;
+                }
+                Err(Setback::Failed(cause)) => {
+                    progress::fail(update, &cause, self.stamp);
+                    return Some(Phase::Failed(cause));
+                }
             }
             if !has_succeeded(&update.conditions) {
                 under_way.push(update.cluster_name.clone());
@@ -218,16 +255,18 @@ impl<'a> Pass<'a> {
                 failure = failure.or_else(|| self.failure_of(update));
             }
         }
+        if under_way.is_empty() {
+            return hold.map(if self.is_stopping() { Phase::Stopped } else { Phase::Waiting });
+        }
         let message = format!("The stage {} is updating {}", stage.name, messages::some(&under_way));
         if let Some(cause) = stuck.first() {
             return Some(Phase::Stuck(format!("{message}. {cause}")));
         }
         let message = messages::with_warnings(&message, failure.as_slice());
-        let phase = if self.is_stopping() { Phase::Stopping(message) } else { Phase::Progressing(message) };
-        (!under_way.is_empty()).then_some(phase)
+        Some(if self.is_stopping() { Phase::Stopping(message) } else { Phase::Progressing(message) })
     }
 
-    fn update_member(&mut self, update: &mut ClusterUpdate) -> Result<(), String> {
+    fn update_member(&mut self, update: &mut ClusterUpdate) -> Result<(), Setback> {
         let member = update.cluster_name.clone();
         let (is_present, bindings) = (self.world.members.contains_key(&member), self.bindings_of(&member));
         // A binding that is being deleted names the same Works as its successor.
@@ -243,7 +282,7 @@ impl<'a> Pass<'a> {
         let target = self.target_of(update);
         let has_target = target.is_held_by(binding);
         if is_under_way(update) && binding.was_ever_bound() && !has_target {
-            return Err(changed_by_another(binding));
+            return Err(Setback::Failed(changed_by_another(binding)));
         }
         let is_missing = |(namespace, name): &(Option<&str>, &str)| {
             self.world.missing_overrides.contains(&(namespace.map(Into::into), name.to_string()))
@@ -251,14 +290,34 @@ impl<'a> Pass<'a> {
         if let Some((_, name)) = target.overrides.iter().find(is_missing)
             && (!has_target || binding.verdict(OVERRIDDEN) == Some(false))
         {
-            return Err(format!("The override snapshot {name} has been deleted since the run began. Start a new run"));
+            let cause = format!("The override snapshot {name} has been deleted since the run began. Start a new run");
+            return Err(Setback::Failed(cause));
+        }
+        if !has_target {
+            self.pass_gate(binding, &target)?;
         }
         progress::start(update, self.stamp);
         if has_target && [AVAILABLE, DIFF_REPORTED].iter().any(|stage| binding.verdict(stage) == Some(true)) {
             progress::finish(update, self.stamp);
+            self.done.extend(as_done(update));
         }
         self.effects.bind.push((binding, target));
         Ok(())
+    }
+
+    fn pass_gate(&mut self, binding: &Binding, target: &Target) -> Result<(), Setback> {
+        match (self.gate)(binding, &target.snapshot, &self.done) {
+            Answer::Allow => Ok(()),
+            Answer::Hold { message, until } => {
+                self.effects.deadlines.push(until);
+                Err(Setback::Held(message))
+            }
+            Answer::Fail(cause) => {
+                self.effects.is_final = true;
+                self.effects.refusal = Some(cause.clone());
+                Err(Setback::Held(cause))
+            }
+        }
     }
 
     fn skip(&mut self, update: &mut ClusterUpdate, why: &str) {

@@ -1,4 +1,4 @@
-//! The controller of staged update runs. A run's status is its whole memory.
+//! The controller of staged update runs. A run's status holds all of its progress.
 
 mod advance;
 mod initialize;
@@ -11,11 +11,12 @@ mod tasks;
 mod tests;
 mod world;
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use fleet_rules::hub::departures::confirm_placement;
-use fleet_rules::pacing;
+use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::kinds::{APPROVAL_REQUESTS, Source};
+use fleet_v1beta1::rollback::Terms;
 use fleet_v1beta1::run::{ApprovalRequest, INITIALIZED, Run, RunState, RunStatus};
 use fleet_v1beta1::snapshot::Head;
 use fleet_v1beta1::{keys, stage};
@@ -26,11 +27,13 @@ use wasmfleet_sdk::{MetaExt, Next, Request, Result};
 use self::advance::{Effects, advance, started_by};
 pub use self::metrics::METRICS;
 use self::world::World;
-use crate::PAUSE_PER_MEMBER;
+use crate::failure::Memo;
+use crate::gate::{Answer, Done, Gate};
 use crate::removals::NOT_PICKED;
-use crate::target::{self, send};
+use crate::target::{self, Notice, send};
+use crate::{Config, Step, outcomes};
 
-pub fn reconcile(request: Request<Run>) -> Result<Next> {
+pub fn reconcile(config: &Config, request: Request<Run>) -> Result<Next> {
     let Some(mut run) = request.object else { return Ok(Next::wait()) };
     if run.metadata.is_deleting() {
         return clean_up(&run).map(|()| Next::wait());
@@ -47,19 +50,60 @@ pub fn reconcile(request: Request<Run>) -> Result<Next> {
     if run.spec.state == RunState::Initialize {
         return publish(&run, run.status.clone()).map(|()| Next::wait());
     }
-    if let Some(pause) = pacing::pause(request.memo, PAUSE_PER_MEMBER) {
+    let mut memo = Memo::read(request.memo);
+    if let Some(pause) = memo.pause() {
         return Ok(pause);
     }
+    let world = World::read(&run, Source::Cache)?;
+    let (members, placement) = (world.bindings.len(), world.placement.clone());
+    let gate = placement.as_ref().map(|placement| Gate::new(config, placement, Some(run.metadata.name())));
+    let mut step = |world, source| step(&run, world, gate.as_ref(), &mut memo, source);
+    let step = match step(world, Source::Cache)? {
+        Step::NeedsLiveReads => step(World::read(&run, Source::Server)?, Source::Server)?,
+        done => done,
+    };
+    Ok(memo.next(members, if let Step::Done(until) = step { until } else { None }))
+}
 
-    let mut world = World::read(&run, Source::Cache)?;
-    if advance(&run, &world, &stamp).1.is_final {
-        world = World::read(&run, Source::Server)?;
+fn step(run: &Run, mut world: World, gate: Option<&Gate>, memo: &mut Memo, source: Source) -> Result<Step> {
+    let stamp = Stamp::of(&run.metadata);
+    let owners: Vec<_> = [&run.metadata].into_iter().chain(world.placement.iter().map(|it| &it.metadata)).collect();
+    let terms = Terms::of(&owners);
+    let obstacle = world.history.pause().or(terms.clone().err().map(|cause| format!("It waits, since {cause}")));
+    let ask = |binding: &Binding, snapshot: &str, done: &[Done]| match (&obstacle, gate) {
+        (Some(message), _) => Answer::retry(message.clone(), stamp.now.0.as_second()),
+        (None, Some(gate)) => gate.ask(binding, snapshot, done),
+        (None, None) => Answer::retry("It has no placement".into(), stamp.now.0.as_second()),
+    };
+    let terms = terms.unwrap_or_default();
+    let snapshot = world.history.at(run.resource_index());
+    let mut failure = None;
+    if let (Some(placement), Some(snapshot)) = (&world.placement, snapshot) {
+        let updates = run.status.stages_status.iter().flat_map(|stage| &stage.clusters);
+        let started: BTreeSet<_> = updates.filter(|it| !it.conditions.is_empty()).map(|it| &it.cluster_name).collect();
+        let is_changed = |it: &&Binding| it.is_bound_to(snapshot.name()) && started.contains(&it.spec.target_cluster);
+        let can_fail = obstacle.is_none() && world.failure.is_none();
+        let changed: Vec<_> = world.bindings.iter().filter(|binding| can_fail && is_changed(binding)).collect();
+        failure = memo.find_failure(&placement.metadata, &changed, terms.deadline)?;
     }
-    let (status, effects) = advance(&run, &world, &stamp);
-    carry_out(&run, &world, &effects)?;
-    publish(&run, status)?;
-    let after = |deadline: &i64| Next::after(Duration::from_secs((deadline - stamp.now.0.as_second()).unsigned_abs()));
-    Ok(effects.deadlines.iter().min().map_or(Next::wait(), after).with_memo(pacing::memo(world.bindings.len())))
+    if let Some(cause) = failure.or_else(|| advance(run, &world, &stamp, &ask).1.refusal) {
+        match (&world.placement, snapshot) {
+            _ if source == Source::Cache => return Ok(Step::NeedsLiveReads),
+            // The record triggers the next reconcile, which fails the run by it.
+            (Some(placement), Some(snapshot)) if snapshot.available_at().is_none() => {
+                return outcomes::record_failure(placement, &world.history, snapshot, &cause, terms)
+                    .map(|()| Step::Done(None));
+            }
+            _ => world.failure = Some(format!("The run failed: {cause}")),
+        }
+    }
+    let (status, effects) = advance(run, &world, &stamp, &ask);
+    if effects.is_final && source == Source::Cache {
+        return Ok(Step::NeedsLiveReads);
+    }
+    carry_out(run, &world, &effects)?;
+    publish(run, status)?;
+    Ok(Step::Done(effects.deadlines.into_iter().min()))
 }
 
 /// The bindings stay as they are.
@@ -93,7 +137,7 @@ fn carry_out(run: &Run, world: &World, effects: &Effects) -> Result<()> {
     if effects.bind.iter().any(|(binding, target)| !target.is_held_by(binding)) {
         confirm_placement(placement.kind(), &placement.metadata)?;
     }
-    target::bind(effects.bind.iter().map(|(binding, target)| (*binding, target)), &started_by(run))?;
+    target::bind(effects.bind.iter().map(|(binding, target)| (*binding, target)), &Notice::started(started_by(run)))?;
     target::unbind(placement, &effects.delete, NOT_PICKED)
 }
 

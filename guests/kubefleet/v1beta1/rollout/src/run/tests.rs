@@ -22,6 +22,7 @@ struct Fleet {
     run: Run,
     world: World,
     now: i64,
+    gate: fn(&str, &[Done]) -> Answer,
 }
 
 impl Fleet {
@@ -38,6 +39,7 @@ impl Fleet {
             run: read(json!({"metadata": {"name": "run", "generation": 1}, "spec": spec})),
             world: World { placement: read(placement), policy: read(policy), ..World::default() },
             now: 1000,
+            gate: |_, _| Answer::Allow,
         };
         for member in members {
             fleet.join(member);
@@ -76,7 +78,8 @@ impl Fleet {
     /// Returns the run's reason, and then the members that it has started or, with a minus, removed.
     fn step(&mut self) -> String {
         let stamp = Stamp::at(self.now, 1);
-        let (status, effects) = advance(&self.run, &self.world, &stamp);
+        let gate = |binding: &Binding, _: &str, done: &[Done]| (self.gate)(&binding.spec.target_cluster, done);
+        let (status, effects) = advance(&self.run, &self.world, &stamp, &gate);
         let started = effects.bind.iter().filter(|(binding, target)| !target.is_held_by(binding));
         let started: Vec<_> = started.map(|(binding, _)| binding.spec.target_cluster.clone()).collect();
         let removed: Vec<_> = effects.delete.iter().map(|binding| binding.spec.target_cluster.clone()).collect();
@@ -274,4 +277,25 @@ fn an_approver_is_told_of_the_members_that_were_skipped() {
     assert_eq!(fleet.step(), "Waiting");
     let message = &conditions::find(&fleet.run.status.conditions, PROGRESSING).unwrap().message;
     assert!(message.starts_with("It has skipped a. After the stage one"), "{message}");
+}
+
+#[test]
+fn a_gate_knows_of_a_member_that_finishes_in_the_same_reconcile_and_none_overtakes_the_one_that_it_holds() {
+    let mut fleet = Fleet::new(&["a:one", "b:one", "c:one"], json!([stage("one", json!({}))]));
+    fleet.gate = |member, done| match done {
+        [Done { name, .. }] if member == "b" && name == "a" => Answer::retry("soaking".into(), 0),
+        _ => Answer::Allow,
+    };
+    assert_eq!(fleet.step(), "Progressing a");
+    fleet.become_available("a");
+    assert_eq!(fleet.step(), "Waiting");
+    fleet.gate = |_, _| Answer::Allow;
+    assert_eq!(fleet.step(), "Progressing b");
+}
+
+#[test]
+fn a_run_whose_snapshot_has_failed_changes_no_further_member() {
+    let mut fleet = Fleet::new(&["a:one"], json!([stage("one", json!({}))]));
+    fleet.world.failure = Some("it is bad".into());
+    assert_eq!(fleet.step(), "Failed");
 }

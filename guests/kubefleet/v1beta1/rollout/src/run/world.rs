@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_v1beta1::binding::{Binding, State};
+use fleet_v1beta1::binding::Binding;
+use fleet_v1beta1::history::{Entry, History};
 use fleet_v1beta1::kinds::{self, APPROVAL_REQUESTS, BINDINGS, MEMBERS, OVERRIDE_SNAPSHOTS, PLACEMENTS, Source};
 use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::run::{ApprovalRequest, Run};
@@ -26,6 +27,9 @@ pub struct World {
     /// The override snapshots that have gone and that an unfinished member needs, each with its namespace.
     pub missing_overrides: BTreeSet<(Option<String>, String)>,
     pub removals: Removals,
+    pub history: History,
+    /// Why the run's snapshot is to go no further.
+    pub failure: Option<String>,
 }
 
 /// Why a run cannot go on.
@@ -62,6 +66,8 @@ impl World {
         let Some(placement) = world.placement.as_ref().filter(|it| it.has_usable_name()) else { return Ok(world) };
         let metadata = &placement.metadata;
         world.policy = PolicySnapshot::latest(&source.of(PolicySnapshot::api(metadata)), metadata)?;
+        world.history = History::read(metadata)?;
+        world.failure = world.history.at(run.resource_index()).and_then(Entry::retirement);
         world.bindings = source.of(BINDINGS.api(metadata)).list(&kinds::children_of(metadata))?;
         for Metadata { metadata } in source.of(MEMBERS.api::<Value>(None)).list_view("")? {
             if !metadata.is_deleting() {
@@ -118,6 +124,6 @@ impl World {
 
     /// The bindings of the members that the policy picks.
     pub fn picked(&self) -> impl Iterator<Item = &Binding> {
-        self.bindings.iter().filter(|it| it.spec.state != State::Unscheduled && !it.metadata.is_deleting())
+        self.bindings.iter().filter(|it| it.is_picked())
     }
 }

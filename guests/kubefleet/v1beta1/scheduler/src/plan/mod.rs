@@ -12,6 +12,7 @@ use wasmfleet_sdk::{MetaExt, Result};
 
 use crate::filters::Filters;
 use crate::members::Member;
+use crate::scores::Affinities;
 
 /// How many members that were passed over are explained.
 const MAX_UNSELECTED: usize = 20;
@@ -25,6 +26,8 @@ pub struct Inputs<'a> {
     pub bindings: &'a [Binding],
     /// A mistake in the placement forbids dropping a member.
     pub is_held: bool,
+    /// Lets policies change the affinity scores of the members that could be picked.
+    pub rescore: &'a dyn Fn(&[&Member], &mut Affinities) -> Result<()>,
 }
 
 #[derive(Default)]

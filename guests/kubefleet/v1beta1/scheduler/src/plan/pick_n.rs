@@ -24,7 +24,8 @@ pub fn pick<'a>(
         return Ok(Default::default());
     }
 
-    let affinities = scores::affinities(inputs.policy, inputs.members)?;
+    let mut affinities = scores::affinities(inputs.policy, inputs.members)?;
+    (inputs.rescore)(&candidates.open, &mut affinities)?;
     let constraints = &inputs.policy.topology_spread_constraints;
     let mut spreads: Vec<_> = constraints.iter().map(|constraint| Spread::new(constraint, inputs.members)).collect();
     let count = |spreads: &mut Vec<Spread>, member: &Member| {

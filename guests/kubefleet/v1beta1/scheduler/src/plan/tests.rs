@@ -54,6 +54,7 @@ impl World {
             members: &self.members,
             bindings: &before,
             is_held: self.is_held,
+            rescore: &|_, _| Ok(()),
         };
         let plan = plan(&inputs, |_| Ok(())).unwrap();
         for dropped in &plan.unschedule {

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use fleet_v1beta1::binding::{Binding, State};
@@ -27,6 +28,10 @@ pub struct Inputs<'a> {
     pub removals: &'a Removals,
     /// In seconds since the epoch.
     pub now: i64,
+    /// It is asked only about a member that the bounds would let move, or that is to replace another.
+    pub may_move: &'a dyn Fn(&Binding) -> bool,
+    /// A new member counts against `maxUnavailable` until it is ready.
+    pub paces_new_members: bool,
 }
 
 #[derive(Default)]
@@ -41,7 +46,7 @@ pub struct Plan<'a> {
 }
 
 /// When the binding counts as ready, if it has reported that it is.
-fn ready_at(binding: &Binding, bounds: Bounds) -> Option<i64> {
+pub fn ready_at(binding: &Binding, bounds: Bounds) -> Option<i64> {
     if binding.metadata.is_deleting() || binding.spec.state == State::Scheduled {
         return None;
     }
@@ -73,7 +78,9 @@ fn is_broken(binding: &Binding) -> bool {
 fn has_nothing_to_lose(binding: &Binding) -> bool {
     let has_waited =
         conditions::find(&binding.status.conditions, ROLLOUT_STARTED).is_some_and(|it| !stage::is_true(it));
-    has_failed(binding) && (!has_waited || is_broken(binding) || !binding.status.troubles.failed_placements.is_empty())
+    has_failed(binding)
+        && !binding.is_held_by_policy()
+        && (!has_waited || is_broken(binding) || !binding.status.troubles.failed_placements.is_empty())
 }
 
 fn counts_as_surge(binding: &Binding) -> bool {
@@ -94,6 +101,11 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
     allowance += bounds.max_unavailable.saturating_sub(bounds.target);
     let mut room =
         (bounds.target + bounds.max_surge).saturating_sub(bindings.iter().filter(|it| counts_as_surge(it)).count());
+    if inputs.paces_new_members {
+        let is_under_way =
+            |it: &&Binding| it.is_picked() && it.was_ever_bound() && ready_at(it, bounds).is_none_or(|time| time > now);
+        room = room.min(bounds.max_unavailable.max(1).saturating_sub(bindings.iter().filter(is_under_way).count()));
+    }
     let take_one = |left: &mut usize| left.checked_sub(1).inspect(|rest| *left = *rest).is_some();
 
     let mut plan = Plan { next_ready: ready_times().filter(|time| *time > now).min(), ..Plan::default() };
@@ -109,10 +121,13 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
             plan.delete.push(binding);
         }
     }
+    // Otherwise a freeze, or a gate that is broken, would leave the objects on no member for as long as it lasts.
+    let is_replacement_held =
+        LazyCell::new(|| live().any(|it| it.spec.state == State::Scheduled && !(inputs.may_move)(it)));
     for binding in live().filter(|binding| binding.spec.state == State::Unscheduled && binding.was_ever_bound()) {
         let member = binding.spec.target_cluster.as_str();
         let is_removable = !inputs.removals.departed.contains(member) && !inputs.removals.refusals.contains_key(member);
-        if is_removable && (bounds.target == 0 || take_one(&mut allowance)) {
+        if is_removable && !*is_replacement_held && (bounds.target == 0 || take_one(&mut allowance)) {
             plan.delete.push(binding);
         }
     }
@@ -124,8 +139,9 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
                 plan.up_to_date.push(binding);
                 continue;
             }
-            State::Bound => has_nothing_to_lose(binding) || take_one(&mut allowance),
-            State::Scheduled => take_one(&mut room),
+            State::Bound if has_nothing_to_lose(binding) => (inputs.may_move)(binding),
+            State::Bound => allowance > 0 && (inputs.may_move)(binding) && take_one(&mut allowance),
+            State::Scheduled => room > 0 && (inputs.may_move)(binding) && take_one(&mut room),
         };
         if moves { &mut plan.update } else { &mut plan.waiting }.push(binding);
     }

@@ -23,13 +23,23 @@ struct World {
     snapshot: u32,
     now: i64,
     made: u32,
+    held: Vec<&'static str>,
+    paces_new_members: bool,
 }
 
 impl World {
     /// With every member available on snapshot 0.
     fn settled(target: usize, max_unavailable: usize, max_surge: usize) -> Self {
         let bounds = Bounds { target, max_unavailable, max_surge, unavailable_seconds: 30 };
-        let mut world = Self { bindings: Vec::new(), bounds, snapshot: 0, now: 1000, made: 0 };
+        let mut world = Self {
+            bindings: Vec::new(),
+            bounds,
+            snapshot: 0,
+            now: 1000,
+            made: 0,
+            held: Vec::new(),
+            paces_new_members: false,
+        };
         for _ in 0..target {
             world.pick();
         }
@@ -82,6 +92,8 @@ impl World {
             policy: POLICY,
             removals: &Removals::default(),
             now: self.now,
+            may_move: &|binding| !self.held.contains(&binding.spec.target_cluster.as_str()),
+            paces_new_members: self.paces_new_members,
         };
         let plan = plan(&inputs);
         let positions = |chosen: &[&Binding]| -> Vec<_> {
@@ -239,5 +251,48 @@ fn a_waiting_member_moves_past_the_bound_for_a_failure_and_not_for_a_pending_rep
         let conditions = &mut world.bindings[index].status.conditions;
         Stamp::at(world.now, 1).set(conditions, ROLLOUT_STARTED, false.into(), "Waiting", "");
     }
+    assert_eq!(world.roll().0, [1]);
+}
+
+#[test]
+fn a_member_that_is_held_leaves_its_turn_to_the_next_even_if_it_has_failed() {
+    let mut world = World::settled(3, 1, 1);
+    (world.snapshot, world.held) = (1, vec!["m001"]);
+    assert_eq!(world.roll(), (vec![1], vec![]));
+    world.report(0, Report::Refused);
+    assert_eq!(world.roll(), (vec![], vec![]));
+}
+
+#[test]
+fn a_dropped_member_keeps_the_objects_while_its_replacement_is_held() {
+    let mut world = World::settled(1, 1, 0);
+    world.edit(0, |binding| binding.spec.state = State::Unscheduled);
+    world.report(0, Report::Available);
+    world.pick();
+    world.held = vec!["m002"];
+    assert_eq!(world.roll(), (vec![], vec![]));
+    world.held.clear();
+    assert_eq!(world.roll().1, [0]);
+}
+
+#[test]
+fn members_that_a_broken_health_policy_makes_unavailable_are_not_updated_as_if_they_had_failed() {
+    let mut world = World::settled(3, 1, 1);
+    for index in 0..3 {
+        world.report(index, Report::Unready);
+        world.bindings[index].status.conditions[1].message =
+            "its health is unknown, since the policy m/p failed: no".into();
+    }
+    world.snapshot = 1;
+    assert_eq!(world.roll(), (vec![], vec![]));
+}
+
+#[test]
+fn paced_new_members_come_one_after_the_other() {
+    let mut world = World::settled(0, 1, 1);
+    (world.bounds.target, world.paces_new_members) = (3, true);
+    (0..3).for_each(|_| world.pick());
+    assert_eq!([world.roll().0, world.roll().0], [vec![0], vec![]]);
+    world.report(0, Report::Available);
     assert_eq!(world.roll().0, [1]);
 }
