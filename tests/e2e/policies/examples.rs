@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use crate::support::fleet::{Exclusive, by_name, deployment, in_member_namespace};
 use crate::support::host::file;
 use crate::support::kube::*;
+use crate::support::project::Project;
 use crate::support::stage::{Stage, digest, start_plane};
-use crate::support::{assert_has, guest, repository, until};
+use crate::support::{assert_contains, assert_has, guest, repository, until};
 
 const REGION: &str = "topology.kubernetes.io/region";
 
@@ -46,7 +47,8 @@ async fn remove_members(hub: &Kube, members: &[&str]) {
 #[tokio::test]
 async fn each_sample_grants_and_attaches_exactly_what_its_config_asks_for() {
     for sample in std::fs::read_dir(repository().join("deploy/samples/policies")).unwrap() {
-        let module: Value = serde_saphyr::from_str(&std::fs::read_to_string(sample.unwrap().path()).unwrap()).unwrap();
+        let mut module: Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(sample.unwrap().path()).unwrap()).unwrap();
         let config = file("sample-config.json", module["spec"]["config"].to_string());
         let asked = crate::support::host::wasmfleet(&[
             "deploy",
@@ -59,10 +61,31 @@ async fn each_sample_grants_and_attaches_exactly_what_its_config_asks_for() {
         ])
         .await;
         let asked: Value = serde_json::from_str(&asked.unwrap()).unwrap();
-        for field in ["permissions", "policies"] {
+        // A sample may narrow its policy to some placements.
+        if let Some(narrowed) = module.pointer_mut("/spec/policies/0").filter(|it| it["point"] == "fleet/gate") {
+            narrowed.as_object_mut().unwrap().remove("match");
+        }
+        for field in ["permissions", "policies", "http"] {
             assert_eq!(module["spec"][field], asked["spec"][field]);
         }
     }
+}
+
+#[tokio::test]
+async fn the_samples_for_rollouts_pass_their_cases() {
+    let (project, mut config) = (Project::named("example-policies").await, json!({}));
+    for name in ["readiness", "prometheus", "freeze", "cost"] {
+        config[name] = sample(name)["spec"]["config"][name].take();
+    }
+    project.copy(guest("example-policies"), "module.wasm");
+    project.write("module.json", MODULE.object("examples", json!({"spec": {"config": config}})).to_string());
+    project.copy(repository().join("guests/examples/policies/cases"), "cases");
+    assert_contains(project.succeeds(&["test"]).await, "25 passed, 0 failed");
+}
+
+pub fn sample(name: &str) -> Value {
+    let path = repository().join(format!("deploy/samples/policies/{name}.yaml"));
+    serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
 }
 
 #[tokio::test]

@@ -1,5 +1,5 @@
 mod admission;
-mod examples;
+pub mod examples;
 mod fleet_admission;
 mod mechanism;
 pub mod placements;

@@ -1,10 +1,14 @@
-//! Six policies, each in its own file. A policy is enabled, and requests its permissions, only if the config has a
+//! Policies, each in its own file. A policy is enabled, and requests its permissions, only if the config has a
 //! section for it.
 
+mod cost;
 mod default_labels;
+mod freeze;
 mod overrides;
 mod pick;
+mod prometheus;
 mod protect;
+mod readiness;
 mod registries;
 mod residency;
 
@@ -20,17 +24,43 @@ struct Config {
     protect: Option<protect::Config>,
     allowed_registries: Option<Vec<String>>,
     default_labels: Option<default_labels::Config>,
+    readiness: Option<readiness::Config>,
+    prometheus: Option<prometheus::Config>,
+    freeze: Option<Vec<freeze::Window>>,
+    cost: Option<cost::Config>,
 }
 
 wasmfleet_sdk::export!(module);
 
 fn module(config: &Config) -> Result<Module<'_>> {
-    let Config { residency, pick, overrides, protect, allowed_registries, default_labels } = config;
-    if let (None, None, None, None, None, None) =
-        (residency, pick, overrides, protect, allowed_registries, default_labels)
+    let Config {
+        residency,
+        pick,
+        overrides,
+        protect,
+        allowed_registries,
+        default_labels,
+        readiness,
+        prometheus,
+        freeze,
+        cost,
+    } = config;
+    if let Config {
+        residency: None,
+        pick: None,
+        overrides: None,
+        protect: None,
+        allowed_registries: None,
+        default_labels: None,
+        readiness: None,
+        prometheus: None,
+        freeze: None,
+        cost: None,
+    } = config
     {
         return Err(Error::new(
-            "give at least one of residency, pick, overrides, protect, allowedRegistries and defaultLabels",
+            "give at least one of residency, pick, overrides, protect, allowedRegistries, defaultLabels, readiness, \
+             prometheus, freeze and cost",
         ));
     }
     let mut module = Module::new();
@@ -51,6 +81,18 @@ fn module(config: &Config) -> Result<Module<'_>> {
     }
     if let Some(allowed) = allowed_registries {
         module = registries::add(module, allowed);
+    }
+    if let Some(config) = readiness {
+        module = readiness::add(module, config)?;
+    }
+    if let Some(config) = prometheus {
+        module = prometheus::add(module, config)?;
+    }
+    if let Some(windows) = freeze {
+        module = freeze::add(module, windows)?;
+    }
+    if let Some(config) = cost {
+        module = cost::add(module, config);
     }
     Ok(module)
 }
