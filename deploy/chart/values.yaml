@@ -16,6 +16,8 @@ image:
 
 member:
   name: ""
+  # Run the Modules that the hub places here. They can do all that the host can.
+  acceptModules: false
   hub:
     kubeconfigSecret: hub-kubeconfig
     # In place of that Secret: a server, with a tokenFile or a clientCertificateSecret.

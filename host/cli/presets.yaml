@@ -30,6 +30,11 @@ member:
   - name: fleet-applier
     fleetAPI: v1beta1
     config: {memberName: MEMBER_NAME}
+# This one is chosen by `--accept-modules`.
+modules:
+  - name: fleet-installer
+    fleetAPI: v1beta1
+    config: {memberName: MEMBER_NAME, installsModules: true}
 admission:
   - name: fleet-admission
 guard-rail:

@@ -80,6 +80,7 @@ fleet-scheduler:
       - {"apiGroups": ["cluster.kubernetes-fleet.io"], "resources": ["memberclusters"], "verbs": ["get", "list"]}
       - {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
       - {"points": ["fleet/clusters", "fleet/manifests"]}
+      - {"points": ["fleet/scores", "fleet/gate"]}
 fleet-rollout:
   preset: hub
   fleetAPI: v1beta1
@@ -89,7 +90,7 @@ fleet-rollout:
     permissions:
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacements", "resourceplacements"], "verbs": ["get", "list"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterschedulingpolicysnapshots", "schedulingpolicysnapshots"], "verbs": ["list"]}
-      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourcesnapshots", "resourcesnapshots"], "verbs": ["get", "list"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourcesnapshots", "resourcesnapshots"], "verbs": ["get", "list", "patch"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceoverrides", "resourceoverrides"], "verbs": ["list"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceoverridesnapshots", "resourceoverridesnapshots"], "verbs": ["get", "list"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourcebindings", "resourcebindings"], "verbs": ["list", "patch", "delete"]}
@@ -102,10 +103,12 @@ fleet-rollout:
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementevictions"], "verbs": ["get", "list", "patch"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementevictions/status"], "verbs": ["update"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["clusterresourceplacementdisruptionbudgets"], "verbs": ["get", "list"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["works"], "verbs": ["list"]}
       - {"apiGroups": ["cluster.kubernetes-fleet.io"], "resources": ["memberclusters"], "verbs": ["get", "list"]}
       - {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
       - {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}
       - {"points": ["fleet/clusters", "fleet/manifests"]}
+      - {"points": ["fleet/scores", "fleet/gate"]}
 fleet-work-generator:
   preset: hub
   fleetAPI: v1beta1
@@ -125,6 +128,7 @@ fleet-work-generator:
       - {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
       - {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}
       - {"points": ["fleet/clusters", "fleet/manifests"]}
+      - {"points": ["fleet/scores", "fleet/gate"]}
 multi-cluster-service:
   preset: hub
   crds: ["multiclusterservices.networking.karmada.io", "works.work.karmada.io", "clusters.cluster.karmada.io"]
@@ -219,6 +223,29 @@ fleet-applier:
     config: {memberName: "MEMBER_NAME"}
     permissions:
       - {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "delete"]}
+      - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
+      - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]}
+      - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks"], "verbs": ["list"]}
+      - {"apiGroups": [""], "namespaces": ["default"], "resources": ["events"], "verbs": ["create"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["appliedworks/status"], "verbs": ["update"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works"], "verbs": ["get", "list", "create", "patch"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["works/status"], "verbs": ["patch"]}
+      - {"apiGroups": ["cluster.kubernetes-fleet.io"], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resourceNames": ["MEMBER_NAME"], "resources": ["internalmemberclusters"], "verbs": ["get"]}
+      - {"apiGroups": [""], "cluster": "hub", "namespaces": ["fleet-member-MEMBER_NAME"], "resources": ["events"], "verbs": ["create"]}
+      - {"points": ["fleet/health"]}
+      - {"apiGroups": ["wasmfleet.dev"], "resourceNames": ["fleet-installer"], "resources": ["modules"], "verbs": ["get"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["appliedworks/finalizers"], "verbs": ["update"]}
+fleet-installer:
+  preset: modules
+  fleetAPI: v1beta1
+  crds: ["appliedworks.placement.kubernetes-fleet.io"]
+  spec:
+    source: {builtin: fleet-installer}
+    config: {memberName: "MEMBER_NAME", installsModules: true}
+    permissions:
+      - {"apiGroups": ["wasmfleet.dev"], "resources": ["modules"], "verbs": ["get", "list", "create", "patch", "delete"]}
+      - {"apiGroups": ["wasmfleet.dev"], "resources": ["codechunks"], "verbs": ["get", "create"]}
+      - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["appliedworks"], "verbs": ["get", "list", "create", "patch", "delete"]}
       - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
       - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks"], "verbs": ["list"]}

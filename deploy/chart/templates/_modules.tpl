@@ -22,17 +22,27 @@
 {{- $bundled := .Files.Get "files/bundled.yaml" | replace "MEMBER_NAME" .Values.member.name | fromYaml -}}
 {{- $narrowing := .Files.Get "files/narrowing.yaml" | fromYaml -}}
 {{- $apis := include "wasmfleet.fleetAPIs" . | fromJsonArray -}}
+{{- $presets := list .Values.role -}}
+{{- if .Values.member.acceptModules -}}
+  {{- if not (and (eq .Values.role "member") (has "v1beta1" $apis)) -}}
+    {{- fail "member.acceptModules needs role=member and fleetAPI=v1beta1" -}}
+  {{- end -}}
+  {{- $presets = append $presets "modules" -}}
+{{- end -}}
 {{- $modules := dict -}}
 {{- range $name := keys $bundled .Values.modules | uniq -}}
   {{- $base := get $bundled $name | default dict -}}
   {{- $given := get $.Values.modules $name | default dict | deepCopy -}}
   {{- $isServed := or (not $base.fleetAPI) (has $base.fleetAPI $apis) -}}
-  {{- if dig "enabled" (or (not $base) (and (eq $base.preset $.Values.role) $isServed)) $given -}}
+  {{- if dig "enabled" (or (not $base) (and (has $base.preset $presets) $isServed)) $given -}}
     {{- if not (or $base $given.source) -}}
       {{- fail (printf "modules.%s needs a source, as it is none of the bundled %s" $name (keys $bundled | sortAlpha | join ", ")) -}}
     {{- end -}}
     {{- if and (eq (dig "preset" "" $base) "member") (ne $.Values.role "member") -}}
       {{- fail (printf "modules.%s needs role=member" $name) -}}
+    {{- end -}}
+    {{- if and (eq (dig "preset" "" $base) "modules") (not $.Values.member.acceptModules) -}}
+      {{- fail (printf "modules.%s needs member.acceptModules" $name) -}}
     {{- end -}}
     {{- $spec := $base.spec | default dict -}}
     {{- range $setting, $change := $base.bySetting -}}

@@ -73,6 +73,9 @@ spec:
             {{- if $hub }}
             - --cluster=hub=/etc/wasmfleet/hub/kubeconfig
             {{- end }}
+            {{- if .Values.member.acceptModules }}
+            - --accept-modules
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

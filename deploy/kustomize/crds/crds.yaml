@@ -18,6 +18,7 @@ spec:
         - {name: Synced, type: string, jsonPath: '.status.conditions[?(@.type=="Synced")].status'}
         - {name: Passing, type: string, jsonPath: '.status.conditions[?(@.type=="Passing")].status'}
         - {name: Proven, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Proven")].status'}
+        - {name: Step, type: integer, priority: 1, jsonPath: .status.probationStep.percent}
         - {name: Revision, type: string, jsonPath: .status.active.id}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
@@ -272,7 +273,7 @@ spec:
                   type: object
                   properties:
                     period:
-                      description: The shortest duration of the probation. The default is 5m.
+                      description: The shortest duration of the probation, or of each of its steps. The default is 5m.
                       type: string
                       pattern: '^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$'
                     maxFailingKeys:
@@ -283,6 +284,11 @@ spec:
                       description: Deletions that it may make and the last good revision would not. The default is 0, and any number for a first revision.
                       type: integer
                       minimum: 0
+                    steps:
+                      description: Rising shares of the keys, such as [5%, 50%], that a new revision gets before it gets all. The last good one serves the rest.
+                      type: array
+                      maxItems: 20
+                      items: {type: string, pattern: '^[0-9]+%$'}
                 logLevel:
                   description: For the lines of this Module and its guest. The default is the host's --log-level.
                   type: string
@@ -361,6 +367,13 @@ spec:
                   description: Unproven if lastGood is a first revision that never passed, Unreadable if its record was not understood.
                   type: string
                 deletionsOnProbation: {description: What the active revision has used of probation.maxDeletions., type: integer}
+                probationStep:
+                  description: Where a probation with steps stands.
+                  type: object
+                  required: [percent, since]
+                  properties:
+                    percent: {description: The share of the keys that the active revision serves., type: integer}
+                    since: {type: string, format: date-time}
                 rejected:
                   description: The revision that was rolled back. It is not tried again until it, or the probation, is edited.
                   type: object

@@ -73,7 +73,7 @@ rules:
   - {"apiGroups":[""],"resources":["events"],"verbs":["patch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacements","resourceplacements"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterschedulingpolicysnapshots","schedulingpolicysnapshots"],"verbs":["list","watch"]}
-  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverrides","resourceoverrides"],"verbs":["list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceoverridesnapshots","resourceoverridesnapshots"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings","resourcebindings"],"verbs":["list","patch","delete","watch"]}
@@ -85,11 +85,13 @@ rules:
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementevictions"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementevictions/status"],"verbs":["update"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacementdisruptionbudgets"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["works"],"verbs":["list","watch"]}
   - {"apiGroups":["cluster.kubernetes-fleet.io"],"resources":["memberclusters"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourceplacements","resourceplacements"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterschedulingpolicysnapshots/status","schedulingpolicysnapshots/status"],"verbs":["update"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings","resourcebindings"],"verbs":["list","create","patch","delete","watch"]}
+  - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcesnapshots","resourcesnapshots"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["clusterresourcebindings","resourcebindings"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["works"],"verbs":["get","list","create","patch","delete","watch"]}
   - {"apiGroups":["networking.karmada.io"],"resources":["multiclusterservices"],"verbs":["get","list","patch","watch"]}
@@ -588,6 +590,7 @@ spec:
     verbs:
     - get
     - list
+    - patch
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:
@@ -681,6 +684,12 @@ spec:
     - get
     - list
   - apiGroups:
+    - placement.kubernetes-fleet.io
+    resources:
+    - works
+    verbs:
+    - list
+  - apiGroups:
     - cluster.kubernetes-fleet.io
     resources:
     - memberclusters
@@ -702,6 +711,9 @@ spec:
   - points:
     - fleet/clusters
     - fleet/manifests
+  - points:
+    - fleet/scores
+    - fleet/gate
   source:
     builtin: fleet-rollout
 ---
@@ -764,6 +776,9 @@ spec:
   - points:
     - fleet/clusters
     - fleet/manifests
+  - points:
+    - fleet/scores
+    - fleet/gate
   source:
     builtin: fleet-scheduler
 ---
@@ -845,6 +860,9 @@ spec:
   - points:
     - fleet/clusters
     - fleet/manifests
+  - points:
+    - fleet/scores
+    - fleet/gate
   source:
     builtin: fleet-work-generator
 ---

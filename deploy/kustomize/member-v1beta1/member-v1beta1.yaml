@@ -57,6 +57,7 @@ rules:
   - {"apiGroups":[""],"resources":["persistentvolumeclaims"],"verbs":["list","watch"]}
   - {"apiGroups":["multicluster.x-k8s.io"],"resources":["appliedworks"],"verbs":["list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["appliedworks/status"],"verbs":["update"]}
+  - {"apiGroups":["wasmfleet.dev"],"resourceNames":["fleet-installer"],"resources":["modules"],"verbs":["get","list","watch"]}
   - {"apiGroups":["placement.kubernetes-fleet.io"],"resources":["appliedworks/finalizers"],"verbs":["update"]}
   - {"apiGroups":["rbac.authorization.k8s.io"],"resources":["roles","clusterroles"],"verbs":["bind","escalate"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["update"]}
@@ -487,6 +488,16 @@ spec:
     - events
     verbs:
     - create
+  - points:
+    - fleet/health
+  - apiGroups:
+    - wasmfleet.dev
+    resourceNames:
+    - fleet-installer
+    resources:
+    - modules
+    verbs:
+    - get
   - apiGroups:
     - placement.kubernetes-fleet.io
     resources:

@@ -1,16 +1,28 @@
 //! The modules and presets inside the binary. To the host they are only data.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use fleet_rules::modules::INSTALLER;
 use wasmfleet_engine::{Builtin, Options, PresetModule, WebhookOptions};
 
 use crate::commands::run::DEFAULT_NAMESPACE;
 use crate::fleet_api::FleetApi;
 
 /// This is a `static`, since the bytes of a `const` would be copied into each codegen unit that uses it.
-pub static BUILTINS: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+static BUNDLED: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+
+/// The installer is the applier under another name. A host that accepts no Modules lacks that name, so an installer
+/// which an earlier start has created does not run.
+pub fn builtins(accepts_modules: bool) -> &'static [Builtin] {
+    static WITH_INSTALLER: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
+        let applier = BUNDLED.iter().filter(|builtin| builtin.name == "fleet-applier");
+        BUNDLED.iter().copied().chain(applier.map(|applier| Builtin { name: INSTALLER, ..*applier })).collect()
+    });
+    if accepts_modules { &WITH_INSTALLER } else { BUNDLED }
+}
 
 const PRESETS: &str = include_str!("../presets.yaml");
 const MEMBER_NAME: &str = "MEMBER_NAME";
@@ -35,7 +47,7 @@ pub fn preset(preset: &str, member_name: Option<&str>, apis: &[FleetApi]) -> Res
         presets.remove(preset).with_context(|| format!("there is no preset {preset:?}"))?
     {
         let when = match fleet_api {
-            Some(api) if apis.is_empty() => api.default_conditions(preset == "member"),
+            Some(api) if apis.is_empty() => api.default_conditions(preset != "hub"),
             Some(api) if !apis.contains(&api) => continue,
             _ => Vec::new(),
         };
@@ -73,7 +85,7 @@ pub fn precompile(dir: &std::path::Path) -> Result<()> {
         wasmfleet_sandbox::precompile(wasm, dir)
             .map_err(|error| anyhow::anyhow!("cannot precompile {name} into {}: {error:#}", dir.display()))
     };
-    BUILTINS.iter().try_for_each(precompile)
+    BUNDLED.iter().try_for_each(precompile)
 }
 
 #[derive(serde::Deserialize)]
@@ -98,7 +110,7 @@ pub fn embedded_options(name: &str) -> Options {
         tracing: None,
         namespace: DEFAULT_NAMESPACE.into(),
         module_selector: Default::default(),
-        builtins: BUILTINS,
+        builtins: builtins(true),
         presets: Vec::new(),
         preset_objects: Vec::new(),
         recheck_period: Duration::from_secs(60),

@@ -9,7 +9,7 @@ use wasmfleet_engine::{Description, describe};
 use wasmfleet_registry::{Registry, parse_reference};
 use wasmfleet_sandbox::{CacheFolder, Guest, LARGEST_COMPONENT, Machine, Sandbox};
 
-use crate::bundle::BUILTINS;
+use crate::bundle;
 use crate::config::Config;
 use crate::project::Project;
 use crate::registries::{self, Registries};
@@ -43,7 +43,7 @@ impl Component {
         if let Some(reference) = name.to_str().filter(|name| name.starts_with("oci://")) {
             return Self::pull(reference, registries).await.with_context(|| format!("cannot pull {reference}"));
         }
-        match BUILTINS
+        match bundle::builtins(true)
             .iter()
             .find(|builtin| Path::new(builtin.name) == name && !name.is_file() && !Project::is_in(name))
         {
@@ -54,7 +54,7 @@ impl Component {
             }),
             None if name.is_dir() => Self::read(&Project::built(name).await?),
             None if !name.exists() && name.extension().is_none() => {
-                let builtins: Vec<_> = BUILTINS.iter().map(|builtin| builtin.name).collect();
+                let builtins: Vec<_> = bundle::builtins(true).iter().map(|builtin| builtin.name).collect();
                 bail!("there is no file or builtin {}; the builtins are {}", name.display(), builtins.join(", "))
             }
             None => Self::read(name),

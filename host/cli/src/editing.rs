@@ -22,7 +22,7 @@ pub struct Editing {
     /// Wait until the revision is Proven, and not just until it has had a reconcile of every key
     #[arg(long)]
     pub wait: bool,
-    /// How long to wait for the host to accept or reject the revision. With --wait, the probation's period comes on top
+    /// How long to wait for the host to accept or reject the revision. With --wait, its probation comes on top
     #[arg(long, value_name = "DURATION", value_parser = input::period, default_value = "2m")]
     pub timeout: Duration,
 }
@@ -112,11 +112,13 @@ pub async fn write(modules: &Objects, existing: &Module, spec: &Spec, metadata: 
 pub fn report(module: &Module) -> Result<()> {
     let revisions = &module.status.revisions;
     let state = if module.spec.suspend {
-        "is loaded, and suspended"
+        "is loaded, and suspended".into()
+    } else if let Some(percent) = revisions.canary_percent() {
+        format!("is serving {percent}% of the keys, on probation")
     } else if revisions.is_on_probation() {
-        "is serving, on probation"
+        "is serving, on probation".into()
     } else {
-        "is serving"
+        "is serving".into()
     };
     output::print(&format!(
         "Module {}: revision {} {state}",

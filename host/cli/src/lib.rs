@@ -19,6 +19,7 @@ mod permissions;
 mod probes;
 mod project;
 mod registries;
+mod rollouts;
 mod signals;
 mod target;
 mod testing;
@@ -34,7 +35,7 @@ use tracing_subscriber::filter::LevelFilter;
 
 use crate::commands::{
     approve, build, cordon, deploy, diff, drain, explain, inspect, join, migrate, new, promote, push, recordings,
-    replay, rollback, run, status, test, up, update,
+    replay, rollback, rollout, run, status, test, up, update,
 };
 use crate::logging::Log;
 
@@ -65,7 +66,8 @@ fn parse_command() -> Command {
     let name = matches.subcommand_name().unwrap_or_default();
     for flag in ["kubeconfig", "context"] {
         let has_flag = |command: &clap::Command| command.get_arguments().any(|argument| argument.get_id() == flag);
-        if matches.contains_id(flag) && !cli.find_subcommand(name).is_some_and(has_flag) {
+        let takes_it = |command: &clap::Command| has_flag(command) || command.get_subcommands().any(has_flag);
+        if matches.contains_id(flag) && !cli.find_subcommand(name).is_some_and(takes_it) {
             cli.error(ErrorKind::UnknownArgument, format!("{name} takes no --{flag}")).exit();
         }
     }
@@ -88,6 +90,8 @@ enum Command {
     Uncordon(cordon::Args),
     /// Let a staged update run go past an approval
     Approve(approve::Args),
+    /// Follow, undo, pause or resume a placement's rollout
+    Rollout(rollout::Args),
     /// Write a project for a controller or a policy
     New(new::Args),
     /// Build a project into module.wasm
@@ -154,6 +158,7 @@ pub fn main() -> ExitCode {
         Command::Drain(args) => execute(Log::at(Level::ERROR), drain::run(args)),
         Command::Uncordon(args) => execute(Log::at(Level::ERROR), cordon::uncordon(args)),
         Command::Approve(args) => execute(Log::at(Level::ERROR), approve::run(args)),
+        Command::Rollout(args) => execute(Log::at(Level::ERROR), rollout::run(args)),
         Command::New(args) => execute(Log::at(Level::ERROR), new::run(args)),
         Command::Build(args) => execute(Log::at(Level::ERROR), build::run(args)),
         Command::Update(args) => execute(Log::at(Level::ERROR), update::run(args)),

@@ -135,7 +135,7 @@ impl ModuleFile {
             check(at.at("limits"), limits.per_call().map(drop))?;
         }
         if let Some(probation) = &spec.probation {
-            check(at.at("probation"), probation.period().map(drop))?;
+            check(at.at("probation"), probation.duration().map(drop))?;
         }
         if let Some(recording) = &spec.recording {
             check(at.at("recording"), recording.max_bytes().map(drop))?;

@@ -81,13 +81,13 @@ fn progress(module: &Module, goal: Goal) -> Progress {
     }
 }
 
-/// The Module, once the spec that was written has reached `goal`. A probation's period comes on top of `timeout`.
+/// The Module, once the spec that was written has reached `goal`. A probation's duration comes on top of `timeout`.
 pub async fn wait(modules: &Objects, written: &Module, goal: Goal, mut timeout: Duration) -> Result<Value> {
     let name = written.name();
     let began = Instant::now();
     let mut failing_since = None;
     if goal == Goal::Proven {
-        timeout += written.spec.probation.period().unwrap_or_default();
+        timeout += written.spec.probation.duration().unwrap_or_default();
     }
     loop {
         let object: Value =

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -54,6 +54,16 @@ impl Process {
     pub fn check_running(&mut self) -> Result<()> {
         let Some(status) = self.exit_status()? else { return Ok(()) };
         bail!("{} has stopped ({status}). Its log ends:\n{}", self.name, self.log_tail())
+    }
+
+    /// Returns whether SIGKILL had ended it. Fails like [`Self::check_running`] if anything else has.
+    pub fn restart_if_killed(&mut self, command: &mut Command) -> Result<bool> {
+        let Some(status) = self.exit_status()? else { return Ok(false) };
+        if status.signal() != Some(Signal::KILL.as_raw()) {
+            self.check_running()?;
+        }
+        *self = Self::spawn(&self.name, command, &self.log)?;
+        Ok(true)
     }
 
     pub fn log_tail(&self) -> String {

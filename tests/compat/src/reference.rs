@@ -17,34 +17,43 @@ fn commands(page: &mut String) -> std::fmt::Result {
             command.get_after_help().is_some_and(|help| help.to_string().contains("Example")),
             "{command} has no example"
         );
+        if !command.has_subcommands() {
+            arguments(page, command.get_name(), command)?;
+        }
+        for inner in command.get_subcommands() {
+            arguments(page, &format!("{command} {inner}"), inner)?;
+        }
+    }
+    Ok(())
+}
+
+fn arguments(page: &mut String, name: &str, command: &clap::Command) -> std::fmt::Result {
+    writeln!(
+        page,
+        "\n## wasmfleet {name}\n\n{}.\n\n| Argument | Default | Meaning |\n|---|---|---|",
+        command.get_about().unwrap_or_default()
+    )?;
+    for argument in command.get_arguments() {
+        let choices: Vec<_> =
+            argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+        let own =
+            argument.get_value_names().map_or(argument.get_id().as_str().to_uppercase(), |names| names[0].to_string());
+        let value = if choices.is_empty() { own } else { choices.join("|") };
+        let name = match argument.get_long() {
+            Some(long) if argument.is_require_equals_set() => format!("--{long}[={value}]"),
+            Some(long) if argument.get_action().takes_values() => format!("--{long} {value}"),
+            Some(long) => format!("--{long}"),
+            None => value,
+        };
+        let default: String =
+            argument.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
+        let variable = argument.get_env().map(|name| format!(" (or `${}`)", name.display())).unwrap_or_default();
         writeln!(
             page,
-            "\n## wasmfleet {command}\n\n{}.\n\n| Argument | Default | Meaning |\n|---|---|---|",
-            command.get_about().unwrap_or_default()
+            "| `{}` | {default} | {}{variable} |",
+            cell(&name),
+            cell(&argument.get_help().unwrap_or_default().to_string())
         )?;
-        for argument in command.get_arguments() {
-            let choices: Vec<_> =
-                argument.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
-            let own = argument
-                .get_value_names()
-                .map_or(argument.get_id().as_str().to_uppercase(), |names| names[0].to_string());
-            let value = if choices.is_empty() { own } else { choices.join("|") };
-            let name = match argument.get_long() {
-                Some(long) if argument.is_require_equals_set() => format!("--{long}[={value}]"),
-                Some(long) if argument.get_action().takes_values() => format!("--{long} {value}"),
-                Some(long) => format!("--{long}"),
-                None => value,
-            };
-            let default: String =
-                argument.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
-            let variable = argument.get_env().map(|name| format!(" (or `${}`)", name.display())).unwrap_or_default();
-            writeln!(
-                page,
-                "| `{}` | {default} | {}{variable} |",
-                cell(&name),
-                cell(&argument.get_help().unwrap_or_default().to_string())
-            )?;
-        }
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 use anyhow::{Result, ensure};
 use wasmfleet_engine::api::{CallReport, Explanation, InquirySpec, StepKind};
+use wasmfleet_engine::one_line;
 
 use crate::inquiry;
 use crate::output::{self, Format};
@@ -12,7 +13,8 @@ use crate::target::Target;
 pub struct Args {
     /// The Module
     module: String,
-    /// The object that a controller reconciles or a policy reviews, as NAMESPACE/NAME or NAME
+    /// The object that a controller reconciles or a policy reviews, as NAMESPACE/NAME or NAME, or the member that reviews
+    /// were about
     key: String,
     /// Leave the values of Secrets unmasked, which the Module's spec.recording.showSecrets has to allow
     #[arg(long)]
@@ -41,10 +43,13 @@ pub async fn run(Args { module, key, show_secrets, output, target }: Args) -> Re
     output::print(&explanation.calls.iter().map(text).chain(forgotten).chain(waiting).collect::<Vec<_>>().join("\n\n"))
 }
 
-pub fn text(CallReport { time, milliseconds, revision, by, key, steps, result, recording, .. }: &CallReport) -> String {
+pub fn text(
+    CallReport { time, milliseconds, revision, by, key, about, steps, result, recording, .. }: &CallReport,
+) -> String {
     // Further lines are indented, so that a guest's text cannot be mistaken for a line of ours.
     let line = |lead: &str, text: &str| format!("\n  {lead:9} {}", text.replace('\n', "\n            | "));
-    let mut text = format!("{time}  {by} {key}  (revision {revision}, {milliseconds} ms)");
+    let about = about.as_ref().map(|about| format!(", about {}", one_line(about))).unwrap_or_default();
+    let mut text = format!("{time}  {by} {key}{about}  (revision {revision}, {milliseconds} ms)");
     for step in steps {
         let lead = match step.what {
             StepKind::Triggered => "trigger",

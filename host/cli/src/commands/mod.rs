@@ -14,6 +14,7 @@ pub mod push;
 pub mod recordings;
 pub mod replay;
 pub mod rollback;
+pub mod rollout;
 pub mod run;
 pub mod status;
 pub mod test;

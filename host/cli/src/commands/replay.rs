@@ -66,8 +66,9 @@ pub async fn run(args: Args) -> Result<()> {
 async fn code_that_ran(recording: &Recording, args: &Args) -> Result<Component> {
     let dir = args.file.parent().unwrap_or(Path::new("."));
     let builtin = if let Source::Builtin(name) = &recording.source { Some(name) } else { None };
-    let builtin =
-        builtin.filter(|name| crate::bundle::BUILTINS.iter().any(|builtin| builtin.name == *name)).map(PathBuf::from);
+    let builtin = builtin
+        .filter(|name| crate::bundle::builtins(true).iter().any(|builtin| builtin.name == *name))
+        .map(PathBuf::from);
     let files = [dir.join(file_name(&recording.digest, "wasm")), dir.join(OUTPUT), OUTPUT.into()];
     for name in files.into_iter().filter(|path| path.is_file()).chain(builtin) {
         let component = Component::find(&name, &args.registries).await?;

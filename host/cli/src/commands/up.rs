@@ -37,9 +37,15 @@ pub struct Args {
     fleet_api: Vec<FleetApi>,
 }
 
+struct Host {
+    process: Process,
+    command: Command,
+    metrics: Port,
+}
+
 /// Dropping it stops the hosts, and then their control planes.
 struct Fleet {
-    hosts: Vec<(Process, Port)>,
+    hosts: Vec<Host>,
     /// The hub first.
     planes: Vec<ControlPlane>,
 }
@@ -56,9 +62,9 @@ pub async fn run(args: Args) -> Result<()> {
         () = stop.requested() => Ok(()),
     };
     let _terminal_has_closed = writeln!(std::io::stderr(), "Stopping the fleet");
-    fleet.hosts.iter_mut().try_for_each(|(host, _)| host.terminate())?;
-    for (host, _) in &mut fleet.hosts {
-        host.exited(DRAIN_WAIT).await?;
+    fleet.hosts.iter_mut().try_for_each(|host| host.process.terminate())?;
+    for host in &mut fleet.hosts {
+        host.process.exited(DRAIN_WAIT).await?;
     }
     result
 }
@@ -108,12 +114,10 @@ impl Fleet {
                 ..Default::default()
             };
             join::register(&joining).await?;
-            self.start_host(
-                index,
-                &MEMBER_PRESETS,
-                &apis,
-                &["--member-name", name, "--cluster", &format!("hub={}", to_hub.display())],
-            )?;
+            let hub_flag = format!("hub={}", to_hub.display());
+            let mut flags = vec!["--member-name", name, "--cluster", &hub_flag];
+            flags.extend(apis.contains(&FleetApi::V1beta1).then_some("--accept-modules"));
+            self.start_host(index, &MEMBER_PRESETS, &apis, &flags)?;
             self.finish_starting(index, &MEMBER_PRESETS, &apis, &tools).await?;
             // Only now does the member have a controller manager to issue the hub's tokens.
             join::register(&join::Args { with: join::Feature::value_variants().into(), ..joining }).await?;
@@ -139,10 +143,9 @@ impl Fleet {
         command.args(apis.iter().flat_map(|api| ["--fleet-api", api.name()]));
         command.args(["--health-probe-bind-address", "0", "--metrics-bind-address", &metrics.address.to_string()]);
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
-        self.hosts.push((
-            Process::spawn(&format!("the host of {}", plane.name), &mut command, &plane.dir.join("wasmfleet.log"))?,
-            metrics,
-        ));
+        let process =
+            Process::spawn(&format!("the host of {}", plane.name), &mut command, &plane.dir.join("wasmfleet.log"))?;
+        self.hosts.push(Host { process, command, metrics });
         Ok(())
     }
 
@@ -175,7 +178,7 @@ impl Fleet {
         while !done().await.unwrap_or(false) {
             self.check_running()?;
             let name = &self.planes[index].name;
-            let log = || self.hosts[index].0.log_tail();
+            let log = || self.hosts[index].process.log_tail();
             ensure!(
                 began.elapsed() < MAX_STEP_TIME,
                 "{name} did not {step} within {MAX_STEP_TIME:?}. Its host's log ends:\n{}",
@@ -188,12 +191,17 @@ impl Fleet {
 
     fn check_running(&mut self) -> Result<()> {
         self.planes.iter_mut().try_for_each(ControlPlane::check_running)?;
-        self.hosts.iter_mut().try_for_each(|(host, _)| host.check_running())
+        for Host { process, command, .. } in &mut self.hosts {
+            if process.restart_if_killed(command)? {
+                eprintln!("Started {} again, since it was killed", process.name());
+            }
+        }
+        Ok(())
     }
 
     fn announce(&self, tools: &Tools) -> Result<()> {
         let kubeconfig = |plane: &ControlPlane| plane.kubeconfig(User::Admin).display().to_string();
-        let rows = self.planes.iter().zip(&self.hosts).map(|(plane, (_, metrics))| {
+        let rows = self.planes.iter().zip(&self.hosts).map(|(plane, Host { metrics, .. })| {
             [plane.name.clone(), kubeconfig(plane), format!("http://{}/metrics", metrics.address)]
         });
         output::print(&format!(

@@ -59,7 +59,7 @@ impl Bench {
         let named: BTreeMap<_, _> =
             spec.permissions.iter().filter_map(|rule| Some((rule.cluster.clone()?, host.clone()))).collect();
         let clusters = Clusters::new(host, named, Settings::default());
-        let harness = Harness::new(clusters, component::sandbox()?, options(), &name, &spec, &guest).await?;
+        let harness = Harness::new(clusters, component::sandbox()?, options()?, &name, &spec, &guest).await?;
         plane.start_controllers(&tools)?;
         if spec.policies.iter().any(|attachment| attachment.point == ADMISSION) {
             until_webhooks_are_loaded(&world).await?;
@@ -69,13 +69,15 @@ impl Bench {
     }
 }
 
-fn options() -> Options {
+fn options() -> Result<Options> {
     let mut options = bundle::embedded_options("test");
+    // A member's modules describe their points only when they have a config.
+    options.presets = bundle::preset("member", Some("test"), &[])?;
     options.webhook.match_conditions.push(MatchCondition {
         name: "not-the-tests-own".into(),
         expression: format!("request.userInfo.username != {}", json!(KEEPER.name())),
     });
-    options
+    Ok(options)
 }
 
 /// The API server loads webhooks late, but in order. So once it calls a probe webhook that was registered after the

@@ -1,7 +1,7 @@
+mod fleet;
 mod rbac;
 mod watch;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -29,7 +29,8 @@ use crate::verdict::{self, Goal};
   wasmfleet deploy --watch
   wasmfleet deploy module.wasm --name copier
   wasmfleet deploy oci://registry.example.com/team/copier:1.2 --name copier --shadow
-  wasmfleet deploy module.wasm --name copier --upload-only -o yaml > copier.yaml")]
+  wasmfleet deploy module.wasm --name copier --upload-only -o yaml > copier.yaml
+  wasmfleet deploy --fleet --members stage=production")]
 pub struct Args {
     /// A project, a component's file, its reference in a registry, or a builtin module. A module.yaml beside it is
     /// applied
@@ -63,6 +64,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]
+    fleet: fleet::Flags,
+    #[command(flatten)]
     editing: Editing,
     #[command(flatten)]
     registries: Registries,
@@ -86,6 +89,9 @@ async fn deploy(args: &Args) -> Result<()> {
     let name = args.name.as_ref().or(file.as_ref().map(|file| &file.metadata.name));
     let name = name.context("the Module needs a --name, since no module.yaml beside the component has one")?;
     let cluster = if args.dry_run { args.target.connect() } else { args.target.announce_and_connect().await? };
+    if args.fleet.fleet {
+        return fleet::deploy(args, &cluster, name, &component, file.as_ref(), config).await;
+    }
     let (modules, existing) = match target::modules(&cluster).await {
         Ok(modules) => {
             let existing = modules.get::<Module>(name).await?;
@@ -108,17 +114,7 @@ async fn deploy(args: &Args) -> Result<()> {
         permissions::warn_of_unserved(&cluster, &revision, &description.crd_names().collect::<Vec<_>>()).await;
     }
     let mut additions = editing::additions(before, &revision);
-    let mut spec = existing.as_ref().map_or_else(|| Spec::of(revision.clone()), |module| module.spec.clone());
-    spec = match &file {
-        _ if args.shadow => Spec { candidate: Some(revision.clone()), ..spec },
-        Some(file) => file.lay_over(Spec { revision: revision.clone(), ..spec }),
-        None => Spec { revision: revision.clone(), ..spec },
-    };
-
-    let mut labels = existing.as_ref().and_then(|module| module.metadata.labels.clone()).unwrap_or_default();
-    labels.extend(file.iter().flat_map(|file| file.metadata.labels.clone()).chain(args.label.iter().cloned()));
-    let annotations = file.as_ref().map(|file| file.metadata.annotations.clone()).unwrap_or_default();
-    let manifest = manifest(name, [("labels", &labels), ("annotations", &annotations)], &spec);
+    let (spec, manifest) = module(args, name, file.as_ref(), existing.as_ref(), revision.clone());
     let modules = match modules {
         Some(modules) if !args.dry_run => modules,
         _ => return args.output.unwrap_or(Format::Yaml).print(&manifest),
@@ -196,14 +192,31 @@ fn with_pull_secret(source: Source, given: Option<String>, before: &Source) -> R
     }
 }
 
-fn manifest(name: &str, maps: [(&str, &BTreeMap<String, String>); 2], spec: &Spec) -> Value {
+/// The Module's spec with this revision, and its whole manifest.
+fn module(
+    args: &Args,
+    name: &str,
+    file: Option<&ModuleFile>,
+    existing: Option<&Module>,
+    revision: RevisionSpec,
+) -> (Spec, Value) {
+    let spec = existing.map_or_else(|| Spec::of(revision.clone()), |module| module.spec.clone());
+    let spec = match file {
+        _ if args.shadow => Spec { candidate: Some(revision), ..spec },
+        Some(file) => file.lay_over(Spec { revision, ..spec }),
+        None => Spec { revision, ..spec },
+    };
+    let mut labels = existing.and_then(|module| module.metadata.labels.clone()).unwrap_or_default();
+    labels.extend(file.iter().flat_map(|file| file.metadata.labels.clone()).chain(args.label.iter().cloned()));
+    let annotations = file.map(|file| file.metadata.annotations.clone()).unwrap_or_default();
     let mut metadata = json!({"name": name});
-    for (field, map) in maps {
+    for (field, map) in [("labels", labels), ("annotations", annotations)] {
         if !map.is_empty() {
             metadata[field] = json!(map);
         }
     }
-    json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": spec})
+    let manifest = json!({"apiVersion": api::API_VERSION, "kind": api::KIND, "metadata": metadata, "spec": spec});
+    (spec, manifest)
 }
 
 /// Adds what the component wants and lacks. What it no longer wants is only named, since the user may have granted it

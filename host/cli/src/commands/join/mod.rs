@@ -67,6 +67,9 @@ pub struct Args {
     /// How often the member reports [default: 60]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u16).range(1..=600))]
     pub heartbeat_period_seconds: Option<u16>,
+    /// Have the printed commands start a host that runs the Modules which the hub places on it
+    #[arg(long)]
+    pub accept_modules: bool,
     /// Also register the member for these modules, which call it from the hub
     #[arg(long, value_name = "MODULES", value_delimiter = ',')]
     pub with: Vec<Feature>,
@@ -101,6 +104,10 @@ pub async fn run(mut args: Args) -> Result<()> {
     args.target.announce("Hub").await.context("the hub")?;
     args.member().announce("Member").await.context("the member")?;
     args.follow_hub().await?;
+    ensure!(
+        !args.accept_modules || args.fleet_api != [FleetApi::V1alpha1],
+        "--accept-modules needs a hub with --fleet-api v1beta1"
+    );
     register(&args).await?;
     let hub = Server::of(&args.target, args.hub_server.as_ref()).await?;
     if hub.is_loopback() {

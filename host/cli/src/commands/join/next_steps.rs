@@ -26,8 +26,9 @@ fn helm(args: &Args) -> String {
     };
     format!(
         "helm upgrade --install wasmfleet {chart} {member} --namespace {DEFAULT_NAMESPACE} --reset-then-reuse-values \
-         --set role=member --set-string member.name={} --set fleetAPI={apis}{}",
+         --set role=member --set-string member.name={} --set fleetAPI={apis}{}{}",
         args.name,
+        if args.accept_modules { " --set member.acceptModules=true" } else { "" },
         image.unwrap_or_default()
     )
 }
@@ -39,7 +40,8 @@ fn without_helm(args: &Args) -> Vec<String> {
     let file = written.clone().unwrap_or(format!("{name}-to-hub.kubeconfig"));
     let secret = format!("-n {DEFAULT_NAMESPACE} get secret {CREDENTIALS_SECRET} -o jsonpath='{{.data.kubeconfig}}'");
     let fetch = written.is_none().then(|| format!("kubectl {member} {secret} | base64 -d > {file}"));
-    let run = format!("wasmfleet run {member} --preset member --member-name {name} --cluster hub={file}");
+    let accepting = if args.accept_modules { " --accept-modules" } else { "" };
+    let run = format!("wasmfleet run {member} --preset member --member-name {name} --cluster hub={file}{accepting}");
     fetch.into_iter().chain([run]).collect()
 }
 

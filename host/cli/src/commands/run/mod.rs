@@ -45,6 +45,9 @@ pub struct Args {
     /// This member's name on the hub, for the member preset
     #[arg(long, value_name = "NAME")]
     member_name: Option<String>,
+    /// Run the Modules that the hub places on this member. They can do all that the host can
+    #[arg(long)]
+    accept_modules: bool,
     /// Another cluster that Modules can be granted by name
     #[arg(long, value_name = "NAME=KUBECONFIG", value_parser = pair)]
     cluster: Vec<(String, String)>,
@@ -218,7 +221,17 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
         super::join::check_name(name).with_context(|| format!("{name:?} cannot name a member"))?;
     }
     let preset = |name: &String| bundle::preset(name, args.member_name.as_deref(), &args.fleet_api);
-    let presets = args.preset.iter().map(preset).collect::<Result<Vec<_>>>()?;
+    ensure!(
+        !args.accept_modules || args.fleet_api != [FleetApi::V1alpha1],
+        "--accept-modules needs --fleet-api v1beta1"
+    );
+    // The chart creates the Modules itself, and passes no preset.
+    let installer = (args.accept_modules && is_member).then(|| "modules".to_owned());
+    ensure!(
+        !args.accept_modules || args.cluster.iter().any(|(name, _)| name == "hub"),
+        "--accept-modules is for a member, which has --cluster hub=KUBECONFIG"
+    );
+    let presets = args.preset.iter().chain(&installer).map(preset).collect::<Result<Vec<_>>>()?;
     let pods = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|namespace| namespace.trim().to_owned());
     let namespace = args.namespace.clone().or_else(pods).unwrap_or(DEFAULT_NAMESPACE.into());
     let election = args.election.election(&args.preset, &namespace, args.target.source(), traffic)?;
@@ -237,7 +250,7 @@ fn options(args: &Args, traffic: Traffic, log_levels: LogLevels) -> Result<Optio
         tracing: args.telemetry.tracing(),
         namespace,
         module_selector: args.module_selector.clone().unwrap_or_default(),
-        builtins: bundle::BUILTINS,
+        builtins: bundle::builtins(args.accept_modules),
         presets: presets.concat(),
         preset_objects: bundle::objects(&args.preset)?,
         recheck_period: args.timing.discovery_period,

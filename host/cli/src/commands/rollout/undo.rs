@@ -1,0 +1,63 @@
+use anyhow::{Context, Result, bail, ensure};
+use fleet_v1beta1::history::Entry;
+use fleet_v1beta1::keys;
+use serde_json::json;
+
+use super::{find, newest};
+use crate::output;
+use crate::rollouts::{Placed, Rollout};
+
+pub async fn run(placed: &Placed<'_>, to_revision: Option<u64>) -> Result<()> {
+    let rollout = placed.read().await?;
+    let (undone, destination) = plan(&rollout, to_revision)?;
+    for entry in undone {
+        placed.annotate(entry, json!({keys::RETURNS_TO: destination.index.to_string()})).await?;
+    }
+    let until =
+        if rollout.placement.spec.strategy.is_external() { "the next run" } else { "the hub's objects next change" };
+    output::print(&format!("{} goes back to snapshot {}, until {until}", placed.name, destination.index))
+}
+
+/// The snapshots to undo, and the one to go back to.
+fn plan(
+    Rollout { placement, history, bindings, .. }: &Rollout,
+    to_revision: Option<u64>,
+) -> Result<(Vec<&Entry>, &Entry)> {
+    if let Some(paused) = history.pause() {
+        bail!("nothing is undone during a pause. {paused}");
+    }
+    let mut undone = vec![newest(history)?];
+    if placement.spec.strategy.is_external() {
+        undone =
+            history.entries.iter().filter(|entry| bindings.iter().any(|it| it.is_bound_to(entry.name()))).collect();
+    } else {
+        ensure!(
+            !undone[0].is_outdated(),
+            "a change is about to get a snapshot, which would replace the undo. Try again once it has"
+        );
+    }
+    let present = *undone.last().context("no member has a snapshot yet")?;
+    let destination = match (to_revision, present.returns_to()) {
+        (Some(index), _) => find(history, index)?,
+        // Someone who has not seen the automatic rollback must not go back a second step.
+        (None, Some(index)) => {
+            bail!("snapshot {} has been taken back to {index} already; --to-revision goes further", present.index)
+        }
+        (None, None) => {
+            let earlier = history.entries.iter().filter(|entry| entry.index < present.index && !entry.is_retired());
+            let best = earlier.max_by_key(|entry| (entry.available_at(), entry.index));
+            best.with_context(|| format!("there is no snapshot before {} to go back to", present.index))?
+        }
+    };
+    if let Some(why) = destination.retirement() {
+        bail!("snapshot {} is not to be used. {why}", destination.index);
+    }
+    ensure!(
+        destination.index < present.index,
+        "snapshot {} is not before the present one, {}",
+        destination.index,
+        present.index
+    );
+    undone.retain(|entry| entry.index > destination.index);
+    Ok((undone, destination))
+}
