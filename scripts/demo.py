@@ -45,6 +45,10 @@ class Fleet:
         if self.start(*command).wait() != 0:
             raise DemoError(f"{shlex.join(command)} failed")
 
+    def show_failing(self, *command: str) -> None:
+        if self.start(*command).wait() == 0:
+            raise DemoError(f"{shlex.join(command)} should have failed")
+
     def show_matching(self, pattern: str, *command: str) -> None:
         print("$", shlex.join([Path(command[0]).name, *command[1:]]), "| grep -E", shlex.quote(pattern))
         output = subprocess.run(command, env=self.environment, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -96,20 +100,35 @@ def stages(fleet: Fleet) -> list[str]:
     return sorted("{type}={status}".format(**entry["conditions"][-1]) for entry in entries)
 
 
-def roll_out(fleet: Fleet) -> None:
+def kill_hubs_host(up: int) -> None:
+    lists = Path(f"/proc/{up}/task").glob("*/children")
+    commands = {pid: Path(f"/proc/{pid}/cmdline").read_text() for it in lists for pid in it.read_text().split()}
+    (host,) = (pid for pid, command in commands.items() if "--preset\0hub\0" in command)
+    print("$ kill -KILL", host, flush=True)
+    os.kill(int(host), signal.SIGKILL)
+
+
+def roll_out(fleet: Fleet, up: int) -> None:
     good, bad, repaired = fleet.field("hub", IMAGE, *WEB), "nginx:fail", "nginx:1.28"
     columns = f"custom-columns=IMAGE:{IMAGE},UP-TO-DATE:.status.updatedReplicas,NOT-READY:.status.unavailableReplicas"
+    annotate = ("kubectl", "annotate", "--overwrite", "crp", "guestbook")
 
-    step("Send an image whose Pods never get ready. It stops at one member")
+    step("Ask for automatic rollbacks, and send an image whose Pods never get ready. It stops at one member")
+    fleet.show(*annotate, "wasmfleet.dev/on-failure=Rollback", "wasmfleet.dev/progress-deadline=15s")
     fleet.show("kubectl", "set", "image", *WEB, f"web={bad}")
-    wait_until("the rollout to stop", lambda: stages(fleet) == ["Available=False", "RolloutStarted=False"])
     wait_until("a Pod to fail", lambda: any(fleet.on_members(".status.unavailableReplicas", *WEB)))
     fleet.show_on_members("get", *WEB, "-o", columns)
-    fleet.show(fleet.wasmfleet, "status")
-    if set(fleet.on_members(IMAGE, *WEB)) != {good, bad}:
-        raise DemoError("the bad image did not stop at one member")
 
-    step("Repair it. The broken member goes first, and the other follows")
+    step("Kill the hub's host. It starts again, and takes that member back once the deadline has passed")
+    kill_hubs_host(up)
+    fleet.show_failing(fleet.wasmfleet, "rollout", "status", "guestbook", TIMEOUT)
+    fleet.show_on_members("get", *WEB, "-o", columns)
+    if set(fleet.on_members(IMAGE, *WEB)) != {good} or fleet.on_members(".metadata.generation", *WEB) != ["3", "1"]:
+        raise DemoError("the bad image was not rolled back after one member")
+    fleet.show(fleet.wasmfleet, "rollout", "history", "guestbook")
+
+    step("Send a sound image. It reaches one member after the other")
+    fleet.show(*annotate, "wasmfleet.dev/progress-deadline=10m")
     fleet.show("kubectl", "set", "image", *WEB, f"web={repaired}")
     wait_until("the repair", lambda: set(fleet.on_members(IMAGE, *WEB)) == {repaired})
     wait_until("both members to be available", lambda: stages(fleet) == ["Available=True"] * len(MEMBERS))
@@ -194,6 +213,30 @@ def roll_back(fleet: Fleet, guests: Path, folder: Path) -> None:
     fleet.show(fleet.wasmfleet, "rollback", PLACER)
 
 
+def spread_module(fleet: Fleet, guests: Path, folder: Path) -> None:
+    step("Roll a module of your own out to the members. It reconciles a ConfigMap on each")
+    project = folder / "bot"
+    project.mkdir()
+    shutil.copy(guests / "puppet.wasm", project / "module.wasm")
+    for member in MEMBERS:
+        kubectl = ("kubectl", "--context", member)
+        fleet.show(*kubectl, "create", "configmap", "odd", "--from-literal=panicsIn=v2")
+        fleet.show(*kubectl, "label", "configmap", "odd", "puppet=")
+
+    def deploy(version: str) -> tuple[str, ...]:
+        spec = {"config": {"namespace": "default", "tag": version}, "probation": {"period": "2s", "steps": ["25%"]}}
+        module = {"apiVersion": "wasmfleet.dev/v1alpha1", "kind": "Module", "metadata": {"name": "bot"}, "spec": spec}
+        (project / "module.yaml").write_text(json.dumps(module))
+        return (fleet.wasmfleet, "deploy", str(project / "module.wasm"), "--fleet", "--yes")
+
+    fleet.show(*deploy("v1"))
+    step("Its next revision panics on that object. The first member rolls it back, and the other never gets it")
+    fleet.show_failing(*deploy("v2"))
+    if fleet.on_members(".metadata.generation", "module", "bot") != ["3", "1"]:
+        raise DemoError("the bad revision was not rolled back after one member")
+    fleet.show_on_members("get", "module", "bot", "-o", "custom-columns=TAG:.status.active.revision.config.tag")
+
+
 def override(fleet: Fleet) -> None:
     step("Attach a policy that gives edge members their own registry and one replica")
     fleet.show("kubectl", "apply", "-f", os.path.relpath(SAMPLES / "policies" / "overrides.yaml"))
@@ -248,12 +291,13 @@ def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
                 raise DemoError("the fleet did not start")
             fleet = Fleet(wasmfleet, folder)
             place(fleet)
-            roll_out(fleet)
+            roll_out(fleet, up.pid)
             revert(fleet)
             share(fleet)
             preview(fleet, guests, folder)
             promote(fleet)
             roll_back(fleet, guests, folder)
+            spread_module(fleet, guests, folder)
             override(fleet)
             stage(fleet)
             suggest(fleet)

@@ -34,7 +34,7 @@ impl Fleet {
         let hub_host = hub.start().await;
         planes.hub.until_condition(MODULE, "member-cluster", "Synced=True").await;
 
-        planes.join("chart-member").await;
+        planes.join("chart-member", &[]).await;
         planes.hub.until_condition(MEMBER, MEMBER_NAME, "ReadyToJoin=True").await;
         let member_host = member.start().await;
         member.until_serving(&member_host, &MEMBER_MODULES).await;

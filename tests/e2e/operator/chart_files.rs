@@ -70,6 +70,8 @@ async fn bad_values_are_refused_with_their_name() {
         (json!({"role": "member"}), "needs member.name"),
         (json!({"role": "member", "member": {"name": "EU_1"}}), "/member/name"),
         (json!({"member": {"name": "a"}}), "needs role=member"),
+        (json!({"role": "member", "member": {"name": "a", "acceptModules": true}}), "and fleetAPI=v1beta1"),
+        (json!({"modules": {"fleet-installer": {"enabled": true}}}), "needs member.acceptModules"),
         (member(json!({"server": "https://hub.test"})), "needs one of"),
         (member(json!({"server": "http://hub.test", "tokenFile": "/config/token"})), "/member/hub/server"),
         (member(json!({"tokenFile": "/config/token"})), "needs either a server"),

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::release::{HOME, MEMBER_NAME, Planes, Release, V1BETA1_MEMBER_MODULES, chart};
 use super::telemetry::{ask, prometheus};
 use crate::support::fleet::{HUB_MODULES, MEMBER_MODULES, by_name};
-use crate::support::host::tool;
-use crate::support::kube::{CONFIG_MAP, Kind, NAMESPACE, ROLE, ROLE_BINDING, SECRET};
+use crate::support::host::{file, tool};
+use crate::support::kube::{CONFIG_MAP, Kind, MODULE, NAMESPACE, ROLE, ROLE_BINDING, SECRET};
 use crate::support::v1beta1::{MEMBER, PLACEMENT};
-use crate::support::{assert_contains, has, items, until};
+use crate::support::{assert_contains, guest, has, items, until};
 
 const V1BETA1_HUB_MODULES: [&str; 7] = [
     "fleet-membership",
@@ -165,7 +165,7 @@ async fn a_narrowed_v1beta1_fleet_works_on_the_charts_rbac_and_an_incomplete_pla
         prometheus("prometheus-v1beta1", &[json!({"job_name": "hub", "static_configs": [target]})]);
     hub_release.until_serving(&hub_host, &V1BETA1_HUB_MODULES[..5]).await;
 
-    planes.join("chart-v1beta1-member").await;
+    planes.join("chart-v1beta1-member", &["--accept-modules"]).await;
     member_release.try_apply(&narrow, &["--reuse-values"]).await.unwrap();
     hub.until_condition(MEMBER, MEMBER_NAME, "ReadyToJoin=True").await;
     let mut member_host = member_release.start().await;
@@ -193,6 +193,12 @@ async fn a_narrowed_v1beta1_fleet_works_on_the_charts_rbac_and_an_incomplete_pla
     // Only a watch tells the applier of this before its resync.
     member.delete(CONFIG_MAP, "shop/app").await;
     member.until(CONFIG_MAP, "shop/app", json!({"data": {"v": "1"}})).await;
+
+    let config = file("placed-readiness.yaml", "readiness: {}");
+    hub.wasmfleet(&["deploy", &guest("example-policies"), "--name=placed", "--config", &config, "--fleet", "--yes"])
+        .await
+        .unwrap();
+    member.until_condition(MODULE, "placed", "Ready=True").await;
 
     let policy = json!({"placementType": "PickFixed", "clusterNames": ["absent"]});
     let spec = json!({"resourceSelectors": [by_name(CONFIG_MAP, "app")], "policy": policy});

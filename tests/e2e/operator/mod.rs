@@ -9,6 +9,6 @@ mod image;
 mod release;
 mod resources;
 mod sharing;
-mod telemetry;
+pub mod telemetry;
 
 pub use self::chart_fleet_api::render;

@@ -65,11 +65,11 @@ impl Planes {
     }
 
     /// Runs `wasmfleet join`, and then the Helm command that it prints.
-    pub async fn join(&self, member_context: &str) {
+    pub async fn join(&self, member_context: &str, more: &[&str]) {
         let kubeconfig = file(&format!("{member_context}'s kubeconfig"), fs::read(&self.member.kubeconfig).unwrap());
         let flags = ["--member-context", member_context, "--image-repository=registry.example.com/wasmfleet"];
         let join = ["join", MEMBER_NAME, "--heartbeat-period-seconds=1", "--member-kubeconfig", &kubeconfig];
-        let printed = self.hub.wasmfleet(&[&join[..], &flags].concat()).await.unwrap();
+        let printed = self.hub.wasmfleet(&[&join[..], &flags, more].concat()).await.unwrap();
         let helm = printed.lines().find(|line| line.trim().starts_with("helm ")).unwrap();
         tool("sh", &["-c", &format!("cd \"$0\" && {helm}"), repository().to_str().unwrap()]).await.unwrap();
     }

@@ -1,3 +1,4 @@
+pub mod canary;
 mod deleting;
 mod distribution;
 mod endurance;

@@ -15,7 +15,8 @@ use crate::support::{control_plane, tools};
 pub const HUB_MODULES: [&str; 5] =
     ["fleet-membership", "fleet-placement", "fleet-scheduler", "fleet-rollout", "fleet-work-generator"];
 pub const MEMBER_MODULES: [&str; 3] = ["fleet-agent", "fleet-applier", "simulated-node"];
-pub const HUB_FLAGS: [&str; 4] = ["--preset=hub", "--fleet-api=v1beta1", PRESETS_ONLY, "--discovery-period=1s"];
+pub const HUB_FLAGS: [&str; 5] =
+    ["--preset=hub", "--fleet-api=v1beta1", PRESETS_ONLY, "--discovery-period=1s", "--allow-egress=127.0.0.1/32"];
 
 async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
     serving(Host::start(&format!("v1beta1-{name}"), kubeconfig, &HUB_FLAGS), hub, &HUB_MODULES).await
@@ -23,9 +24,13 @@ async fn start_hub(name: &str, hub: &Kube, kubeconfig: &str) -> Host {
 
 /// With no `--fleet-api`, so that it has to follow its hub.
 pub fn member_host(name: &str, kubeconfig: &str, to_hub: &str) -> Host {
+    member_host_with(name, kubeconfig, to_hub, &[])
+}
+
+pub fn member_host_with(name: &str, kubeconfig: &str, to_hub: &str, flags: &[&str]) -> Host {
     let presets = ["--preset=member", "--preset=simulated-node", PRESETS_ONLY, "--discovery-period=1s"];
     let own = ["--member-name", name, "--cluster", &format!("hub={to_hub}")];
-    Host::start(&format!("v1beta1-member-{name}"), kubeconfig, &[presets, own].concat())
+    Host::start(&format!("v1beta1-member-{name}"), kubeconfig, &[&presets, &own, flags].concat())
 }
 
 pub async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
@@ -33,7 +38,7 @@ pub async fn join(hub: &Kube, member: &Kube, name: &str) -> String {
 }
 
 /// Starts the planes and the hosts, and joins the members. The hub is first in both lists.
-async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Arc<Host>>) {
+pub async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Arc<Host>>) {
     let plane = async |(index, name)| control_plane(&format!("v1beta1-{name}"), index).await;
     let mut planes = futures::future::join_all((0..).zip(std::iter::once(&hub_name).chain(members)).map(plane)).await;
     let hub = Kube::of(&planes[0]).await;
@@ -43,7 +48,7 @@ async fn start(hub_name: &str, members: &[&str]) -> (Vec<ControlPlane>, Vec<Arc<
     let start_member = async |(plane, name): (&mut ControlPlane, &&str)| {
         let member = Kube::of(plane).await;
         let host = serving(
-            member_host(name, &member.host_kubeconfig, &join(&hub, &member, name).await),
+            member_host_with(name, &member.host_kubeconfig, &join(&hub, &member, name).await, &["--accept-modules"]),
             &member,
             &MEMBER_MODULES,
         )
@@ -73,6 +78,10 @@ impl Fleet {
     pub async fn shared() -> Self {
         static FLEET: Shared<(Vec<ControlPlane>, Vec<Arc<Host>>)> = Shared::new();
         let (planes, hosts) = &*FLEET.get(async || start("hub", &["a", "b", "c"]).await).await;
+        Self::of(planes, hosts).await
+    }
+
+    pub async fn of(planes: &[ControlPlane], hosts: &[Arc<Host>]) -> Self {
         let [hub, a, b, c] = futures::future::join_all(planes.iter().map(Kube::of)).await.try_into().ok().unwrap();
         Self { hub, a, b, c, a_host: hosts[1].clone() }
     }
@@ -148,7 +157,11 @@ impl Solo {
     }
 
     pub async fn start_member(&mut self) {
-        let host = member_host("solo", &self.member_proxy.kubeconfig, &self.to_hub.kubeconfig);
+        self.start_member_with(&[]).await;
+    }
+
+    pub async fn start_member_with(&mut self, flags: &[&str]) {
+        let host = member_host_with("solo", &self.member_proxy.kubeconfig, &self.to_hub.kubeconfig, flags);
         self.member_host = serving(host, &self.member, &MEMBER_MODULES).await;
     }
 

@@ -117,7 +117,7 @@ async fn tell(hub: &Kube, member: &Kube, expected: Option<&[Value]>) -> Vec<Valu
     states
 }
 
-async fn replace_when_tripped(wire: &Tripwire, host: &mut Host, start: impl Fn() -> Host) {
+pub async fn replace_when_tripped(wire: &Tripwire, host: &mut Host, start: impl Fn() -> Host) {
     let mut polls = tokio::time::interval(Duration::from_millis(10));
     loop {
         polls.tick().await;

@@ -43,7 +43,7 @@ impl Placement {
 }
 
 impl Run<'_> {
-    fn kind(&self) -> Kind {
+    pub fn kind(&self) -> Kind {
         self.placement.pick(CLUSTER_RUN, RUN)
     }
 
@@ -52,7 +52,7 @@ impl Run<'_> {
     }
 
     /// Its own key, or with a suffix such as `-after-canary` that of a request.
-    fn key(&self, suffix: &str) -> String {
+    pub fn key(&self, suffix: &str) -> String {
         let name = format!("{}{suffix}", self.name);
         self.placement.pick(name.clone(), self.placement.inside(&name))
     }

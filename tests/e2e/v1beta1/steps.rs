@@ -64,6 +64,14 @@ impl Kube {
         self.until(MODULE, module, json!({"status": {"active": {"revision": {"config": config}}}})).await;
     }
 
+    /// Adds a Module that the tests' hosts select, and waits until its policies answer.
+    pub async fn attach(&self, name: &str, spec: Value) {
+        self.create(MODULE, name, json!({"metadata": {"labels": {"wasmfleet.dev/preset": "none"}}, "spec": spec}))
+            .await;
+        self.until_condition(MODULE, name, "Ready=True").await;
+        self.until_condition(MODULE, name, "Attached=True").await;
+    }
+
     /// A tainted member that reports once, and then does nothing. Its label `test` has the first word of its name.
     pub async fn add_played_member(&self, name: &str, mut labels: Value, status: Value) {
         labels["test"] = json!(name.split('-').next());
@@ -195,6 +203,22 @@ impl Placement {
         self.hub.patch(self.kind(), &self.key(), json!({"spec": spec})).await;
     }
 
+    pub async fn annotate(&self, annotations: Value) {
+        self.hub.patch(self.kind(), &self.key(), json!({"metadata": {"annotations": annotations}})).await;
+    }
+
+    /// Gives it the label `test`, with its name, by which a policy can match it alone.
+    pub async fn label(&self) -> Value {
+        self.hub.patch(self.kind(), &self.key(), labelled(&self.name)).await;
+        json!({"objectSelector": {"matchLabels": {"test": self.name}}})
+    }
+
+    /// Runs `wasmfleet rollout`, whose subcommand is the first of the words.
+    pub async fn rollout(&self, words: &[&str]) -> Result<String, String> {
+        let flags = self.pick(vec![], vec!["-n", &self.name]);
+        self.hub.wasmfleet(&[&["rollout"], words, &[&self.name], &flags].concat()).await
+    }
+
     pub async fn get(&self) -> Value {
         self.hub.get(self.kind(), &self.key()).await
     }
@@ -215,7 +239,16 @@ impl Placement {
             text(&placement["status"]["observedResourceIndex"]).parse() == Ok(index)
                 && has(condition(&placement["status"], &format!("{}Available", self.kind().1)), &holds)
         };
-        until(&format!("{} to be complete at {index}", self.name), async || self.get().await, is_complete).await
+        let complete =
+            until(&format!("{} to be complete at {index}", self.name), async || self.get().await, is_complete).await;
+        // That is the rollout's last write. It makes none on a snapshot that KubeFleet has cut.
+        let name = format!("{}-{index}-snapshot", self.key());
+        let is_marked = |snapshot: &Value| {
+            let has = |key: &str| snapshot["metadata"]["annotations"][format!("wasmfleet.dev/{key}")].is_string();
+            has("available-at") || !has("earlier-rules")
+        };
+        until("the record of that", async || self.hub.get(self.snapshot_kind(), &name).await, is_marked).await;
+        complete
     }
 
     /// Waits until the scheduler has picked exactly these for the present spec.
