@@ -137,6 +137,17 @@ async fn no_key_runs_in_two_revisions_at_once_on_the_way_through_the_steps() {
 }
 
 #[tokio::test]
+async fn a_revision_that_withdraws_a_permission_takes_every_key_since_the_old_one_could_serve_none() {
+    let stage = with_keys("canary-narrowed", &[]).await;
+    let mut spec = in_steps(&["25%"]);
+    spec["permissions"] = json!([crate::support::stage::config_maps_in(stage.name)]);
+    spec["permissions"][0]["verbs"] = json!(["get", "list"]);
+    stage.edit(spec).await;
+    stage.until_module("Proven=Unknown/OnProbation", "it takes no steps").await;
+    until("every key", async || served_by(&stage.host, 0, "new"), |keys| *keys == share(stage.name, 100)).await;
+}
+
+#[tokio::test]
 async fn steps_that_do_not_rise_are_refused_and_the_old_revision_serves_on() {
     let stage = with_keys("canary-refused", &[]).await;
     stage.edit(in_steps(&["50%", "5%"])).await;

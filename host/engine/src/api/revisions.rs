@@ -48,12 +48,14 @@ impl Revisions {
         }
     }
 
-    /// As [`Self::activate`]. A new revision begins at its first step, if a proven one can serve the other keys.
+    /// As [`Self::activate`]. A new revision begins at its first step, if a proven one can serve the other keys. One
+    /// that was good before takes none, since the way back from a bad revision must be short.
     pub(crate) fn activate_in_steps(&mut self, new: Record, terms: &ProbationSpec) {
         let is_new = self.active.as_ref().is_none_or(|active| active.id != new.id);
+        let was_good = self.history.iter().any(|past| past.record.id == new.id && past.outcome == Outcome::Good);
         let since = new.since.clone();
         self.activate(new);
-        if is_new && self.is_on_probation() && self.last_good.is_some() && self.last_good_is.is_none() {
+        if is_new && !was_good && self.is_on_probation() && self.last_good.is_some() && self.last_good_is.is_none() {
             let first = terms.percentages().unwrap_or_default().into_iter().next();
             self.probation_step = first.map(|percent| ProbationStep { percent, since });
         }
@@ -249,6 +251,17 @@ mod tests {
         assert_eq!(shares, [Some(5), Some(50), Some(50), Some(5)]);
         revisions.roll_back(Some(record("b")), &terms, "no");
         assert_eq!(revisions.probation_step, None);
+    }
+
+    #[test]
+    fn the_way_back_to_a_revision_that_was_good_has_no_steps() {
+        let mut revisions = Revisions::default();
+        for id in ["a", "b"] {
+            revisions.activate(record(id));
+            revisions.confirm();
+        }
+        revisions.activate_in_steps(record("a"), &steps(&["5%"]));
+        assert!(revisions.is_on_probation() && revisions.probation_step.is_none());
     }
 
     #[test]

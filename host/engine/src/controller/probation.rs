@@ -10,7 +10,8 @@ use crate::call::{Exchanges, Rerun, Sending};
 use crate::context::{KeyState, ModuleContext, PrimaryWatch};
 use crate::revision::Revision;
 use crate::revision::probation::{
-    Assessment, Blame, CallFacts, Comparison, Finding, Keys, Phase, Probation, Subject, TrackRecord, Watch,
+    Assessment, Blame, CallFacts, Comparison, DryRunResult, Finding, Keys, Phase, Probation, Subject, TrackRecord,
+    Watch,
 };
 use crate::util::key::Key;
 
@@ -63,14 +64,18 @@ impl Reconciled<'_> {
         let rerun = Rerun { module: self.module, serving: &self.serving.revision, key: self.key };
         let (new_run, old_run) = (DryRun::new(snapshot.clone()), DryRun::new(snapshot));
         let ended = rerun.run(&new.revision, &new_run, self.object.clone(), None).await;
-        let mut failure = ended.and_then(|ended| ended.facts.certain_failure());
+        if ended.as_ref().is_some_and(|ended| ended.facts.failure.is_none()) {
+            return probation.record_dry_run(self.key, DryRunResult::Passed);
+        }
+        // A simulated write lacks the server's defaults, so what fails after one might succeed for real.
+        let mut failure = ended.and_then(|ended| ended.facts.certain_failure()).filter(|_| new_run.writes() == 0);
         if failure.is_some() {
             let old = rerun.run(&fallback.original, &old_run, self.object.clone(), None).await;
             if old.is_none_or(|old| old.facts.failure.is_some()) {
                 failure = None;
             }
         }
-        probation.record_dry_run(self.key, failure);
+        probation.record_dry_run(self.key, failure.map_or(DryRunResult::Unclear, DryRunResult::Failed));
     }
 
     async fn compare(&self, comparison: &Comparison, last_good: &Arc<Revision>) -> Blame {

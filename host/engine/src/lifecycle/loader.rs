@@ -30,6 +30,16 @@ pub(super) enum Attempt {
     Failed(LoadFailure, Option<Loaded>),
 }
 
+impl Loaded {
+    /// Whether the last good revision could serve some of the keys. It has only what the new one is granted too.
+    pub fn can_share_keys(&self) -> bool {
+        let new = &self.revision.spec;
+        self.fallback.as_ref().map(|fallback| &fallback.original.spec).is_some_and(|old| {
+            with_grant_of(new.clone(), old) == *new && old.connections.iter().all(|it| new.connections.contains(it))
+        })
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Loader {
     pub host: Arc<HostContext>,

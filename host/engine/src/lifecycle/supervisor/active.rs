@@ -142,7 +142,8 @@ impl Active {
         self.advance_loading(event, module, runner);
     }
 
-    fn swap_to(&mut self, Loaded { revision, fallback }: Loaded, module: &Module, runner: &mut Runner) {
+    fn swap_to(&mut self, loaded: Loaded, module: &Module, runner: &mut Runner) {
+        let (can_share_keys, Loaded { revision, fallback }) = (loaded.can_share_keys(), loaded);
         let serving = runner.serving();
         let earlier = runner.ongoing_probation();
         let is_same = serving
@@ -151,6 +152,10 @@ impl Active {
         let gains_fallback = fallback.is_some() && earlier.as_ref().is_some_and(|earlier| earlier.fallback.is_none());
         if is_same && !gains_fallback && !runner.is_standing_by() {
             return;
+        }
+        // The keys beyond the share would otherwise be served by nobody.
+        if !can_share_keys {
+            self.revisions.probation_step = None;
         }
         let host = runner.context.host.clone();
         let digest = &revision.guest.digest;

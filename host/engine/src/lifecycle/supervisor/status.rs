@@ -149,15 +149,18 @@ fn proven(
     }
     let period = revisions.probation_period(&module.spec.probation).unwrap_or_default();
     let wait = if period.is_zero() { String::new() } else { format!("{} and ", humantime::format_duration(period)) };
-    let message = match (revisions.canary_percent(), &serving.rest) {
-        (None, _) => format!("it becomes the last good revision after {wait}a reconcile of every key"),
-        (Some(percent), Some(rest)) => format!(
+    let lacks_steps = revisions.probation_step.is_none() && !module.spec.probation.steps.is_empty();
+    let skipped = if lacks_steps && !revisions.is_first() {
+        "; it takes no steps, as it was good before or no proven revision can serve the other keys with its permissions"
+    } else {
+        ""
+    };
+    let message = match revisions.canary_percent().zip(serving.rest.as_ref()) {
+        None => format!("it becomes the last good revision after {wait}a reconcile of every key{skipped}"),
+        Some((percent, rest)) => format!(
             "it serves {percent}% of the keys and revision {} the rest, and gets more after {wait}a trial of every key",
             rest.revision.id
         ),
-        (Some(percent), None) => {
-            format!("it serves {percent}% of the keys, and the rest wait, since the last good revision does not load")
-        }
     };
     (Truth::Unknown, api::ON_PROBATION, message)
 }
@@ -175,7 +178,9 @@ fn tried(assessment: Option<&Assessment>) -> (Truth, &'static str, String) {
 
 fn attached(module: &Module, runner: &Runner, webhooks: Option<Result<(), String>>) -> (Truth, &'static str, String) {
     let policies = &runner.context.host.policies;
-    let open = policies.open_points();
+    let mut open = policies.open_points();
+    open.sort();
+    open.dedup();
     match (policies.attached_points(module.name()).iter().find(|point| !open.contains(point)), webhooks) {
         (Some(point), _) => (
             Truth::False,

@@ -40,6 +40,16 @@ pub(crate) struct Keys {
     pub later: Vec<Key>,
 }
 
+/// How a revision has done on a key of a later step.
+#[derive(Clone, PartialEq)]
+pub(crate) enum DryRunResult {
+    Passed,
+    /// It holds no step up, and is repeated at the key's next reconcile.
+    Unclear,
+    /// The last good revision does not fail so.
+    Failed(String),
+}
+
 /// The [`State`] of one probation, shared between the revision's calls and its supervisor.
 pub(crate) struct Probation {
     /// None for a first revision, and if the last good one does not load.
@@ -123,9 +133,8 @@ impl Probation {
         });
     }
 
-    /// For a key of a later step. `failure` is one that the last good revision does not have.
-    pub fn record_dry_run(&self, key: &Key, failure: Option<String>) {
-        self.update(|state| state.record_dry_run(key, failure));
+    pub fn record_dry_run(&self, key: &Key, result: DryRunResult) {
+        self.update(|state| state.record_dry_run(key, result));
     }
 
     pub fn has_passed_dry_run(&self, key: &Key) -> bool {

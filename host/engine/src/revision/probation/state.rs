@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tokio::time::Instant;
 use wasmfleet_clusters::{Error, Result};
 
+use super::DryRunResult;
 use super::assessment::{Assessment, Evidence, Standing};
 use crate::api::{ProbationSpec, Revisions};
 use crate::util::key::Key;
@@ -24,7 +25,7 @@ pub(super) struct Results {
     /// A key is missing while its latest reconcile shows nothing yet.
     standings: HashMap<Key, Standing>,
     /// The same for the dry runs of a later step's keys.
-    dry_runs: HashMap<Key, Standing>,
+    dry_runs: HashMap<Key, (DryRunResult, Standing)>,
     /// The keys and reviews on which it fails where the last good revision succeeds.
     failures: HashSet<String>,
     deletions: u64,
@@ -140,18 +141,21 @@ impl State {
         }
     }
 
-    pub fn record_dry_run(&mut self, key: &Key, failure: Option<String>) {
-        match &failure {
-            Some(cause) => self.count_failure(key.to_string(), &format!("in a dry run, {cause}")),
-            None => self.clear_failure(&key.to_string()),
-        }
+    pub fn record_dry_run(&mut self, key: &Key, result: DryRunResult) {
+        let standing = if let DryRunResult::Failed(cause) = &result {
+            self.count_failure(key.to_string(), &format!("in a dry run, {cause}"));
+            Standing::Failing(cause.clone())
+        } else {
+            self.clear_failure(&key.to_string());
+            Standing::Passed
+        };
         if let Self::Open(results) = self {
-            results.dry_runs.insert(key.clone(), failure.map_or(Standing::Passed, Standing::Failing));
+            results.dry_runs.insert(key.clone(), (result, standing));
         }
     }
 
     pub fn has_passed_dry_run(&self, key: &Key) -> bool {
-        matches!(self, Self::Open(results) if results.dry_runs.get(key) == Some(&Standing::Passed))
+        matches!(self, Self::Open(results) if matches!(results.dry_runs.get(key), Some((DryRunResult::Passed, _))))
     }
 
     pub fn forget(&mut self, key: &Key) {
@@ -185,7 +189,9 @@ impl State {
         let Self::Open(results) = self else { return None };
         let own = observed.keys.iter().map(|key| (key, results.standings.get(key)));
         let evidence = Evidence {
-            standings: own.chain(observed.later.iter().map(|key| (key, results.dry_runs.get(key)))).collect(),
+            standings: own
+                .chain(observed.later.iter().map(|key| (key, results.dry_runs.get(key).map(|(_, standing)| standing))))
+                .collect(),
             dropped: observed.dropped,
             cut_off: observed.cut_off,
             max_failing_keys: results.terms.max_failing_keys.unwrap_or(0),

@@ -36,10 +36,12 @@ fn a_dry_run_stands_for_a_key_only_until_its_step_comes_and_its_failure_counts()
         probation.evaluate(&[], Keys { own: Vec::new(), later: vec![key.clone()] }, |_, _| true, false, Instant::now())
     };
     assert_eq!(as_later(), Some(Assessment::Incomplete));
-    probation.record_dry_run(&key, None);
+    probation.record_dry_run(&key, DryRunResult::Unclear);
+    assert!(!probation.has_passed_dry_run(&key));
+    probation.record_dry_run(&key, DryRunResult::Passed);
     assert_eq!(as_later(), Some(Assessment::Clear { untried: None, is_final: true }));
     assert_eq!(evaluate(&probation, &["a"], true), Some(Assessment::Incomplete));
-    probation.record_dry_run(&Key::of_thing("b"), Some("it panicked".into()));
+    probation.record_dry_run(&Key::of_thing("b"), DryRunResult::Failed("it panicked".into()));
     assert!(probation.rollback_decision().unwrap().message.ends_with("c b: in a dry run, it panicked"));
 }
 
