@@ -246,6 +246,8 @@ fleet-installer:
       - {"apiGroups": ["wasmfleet.dev"], "resources": ["modules"], "verbs": ["get", "list", "create", "patch", "delete"]}
       - {"apiGroups": ["wasmfleet.dev"], "resources": ["codechunks"], "verbs": ["get", "create"]}
       - {"apiGroups": ["placement.kubernetes-fleet.io"], "resources": ["appliedworks"], "verbs": ["get", "list", "create", "patch", "delete"]}
+      - {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}
+      - {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["get"]}
       - {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}
       - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]}
       - {"apiGroups": ["multicluster.x-k8s.io"], "resources": ["appliedworks"], "verbs": ["list"]}

@@ -12,6 +12,7 @@ spec:
         sum by (cluster) (rate(http_requests_total{cluster=~"${members}", namespace="${placement}", code=~"5.."}[5m]))
         / sum by (cluster) (rate(http_requests_total{cluster=~"${members}", namespace="${placement}"}[5m]))
         or 0 * sum by (cluster) (rate(http_requests_total{cluster=~"${members}", namespace="${placement}"}[5m]))
+      memberLabel: cluster
       max: 0.01
       soak: 5m
   http:

@@ -169,7 +169,7 @@ async fn a_narrowed_v1beta1_fleet_works_on_the_charts_rbac_and_an_incomplete_pla
     member_release.try_apply(&narrow, &["--reuse-values"]).await.unwrap();
     hub.until_condition(MEMBER, MEMBER_NAME, "ReadyToJoin=True").await;
     let mut member_host = member_release.start().await;
-    member_release.until_serving(&member_host, &V1BETA1_MEMBER_MODULES).await;
+    member_release.until_serving(&member_host, &[&V1BETA1_MEMBER_MODULES[..], &["fleet-installer"]].concat()).await;
     hub.until_condition(MEMBER, MEMBER_NAME, "Joined=True").await;
 
     hub.namespace("shop").await;

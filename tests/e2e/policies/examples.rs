@@ -80,7 +80,7 @@ async fn the_samples_for_rollouts_pass_their_cases() {
     project.copy(guest("example-policies"), "module.wasm");
     project.write("module.json", MODULE.object("examples", json!({"spec": {"config": config}})).to_string());
     project.copy(repository().join("guests/examples/policies/cases"), "cases");
-    assert_contains(project.succeeds(&["test"]).await, "25 passed, 0 failed");
+    assert_contains(project.succeeds(&["test"]).await, "26 passed, 0 failed");
 }
 
 pub fn sample(name: &str) -> Value {

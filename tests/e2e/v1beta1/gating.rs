@@ -24,6 +24,45 @@ async fn suspend(cluster: &Kube, module: &str, is_suspended: bool) {
     cluster.until_condition(MODULE, module, if is_suspended { "Ready=False" } else { "Ready=True" }).await;
 }
 
+async fn refuse_c(hub: &Kube, name: &str, matching: Value) {
+    let puppet = std::fs::read(crate::support::guest("puppet")).unwrap();
+    let source = hub.store(&crate::support::stage::digest(&puppet), &puppet).await;
+    let config = json!({"namespace": "none", "policy": {"subject": "c", "set": ["/failures", ["not today"]]}});
+    let policies = json!([{"name": "puppet", "point": "fleet/gate", "match": matching}]);
+    let permissions = [crate::support::stage::config_maps_in("none")];
+    hub.attach(name, json!({"source": source, "config": config, "permissions": permissions, "policies": policies}))
+        .await;
+}
+
+#[tokio::test]
+async fn what_a_gate_has_failed_stays_failed_when_the_members_that_lack_it_are_dropped() {
+    let fleet = Fleet::shared().await;
+    let placement = guarded(&fleet, Scope::Cluster, "refused", "1h", json!({"policy": fixed(&["a", "b", "c"])})).await;
+    placement.annotate(json!({"wasmfleet.dev/on-failure": "Halt"})).await;
+    refuse_c(&fleet.hub, "refused", placement.label().await).await;
+    set_image(&placement, "app:2").await;
+    placement.until("RolloutStarted=False/RolloutFailed", "not today").await;
+    placement.edit(json!({"policy": fixed(&["a", "b"])})).await;
+    fleet.c.until_gone(DEPLOYMENT, &placement.inside("web")).await;
+    assert_contains(placement.rollout(&["status"]).await.unwrap_err(), "Snapshot 1 failed");
+}
+
+#[tokio::test]
+async fn a_broken_member_goes_back_although_a_freeze_keeps_the_repair_from_it() {
+    let fleet = Fleet::shared().await;
+    let placement = guarded(&fleet, Scope::Cluster, "stranded", "1h", json!({})).await;
+    set_image(&placement, "app:2-fails").await;
+    placement.until("RolloutStarted=False", "On a: Deployment").await;
+    fleet.hub.attach("stranded", example("freeze", frozen("a"), placement.label().await)).await;
+    set_image(&placement, "app:3").await;
+    placement.until("RolloutStarted=False/RolloutHeld", "A gate holds a").await;
+    placement.annotate(json!({"wasmfleet.dev/progress-deadline": "3s"})).await;
+    until("a to go back", async || images(&fleet, &placement).await, |images| images[0] == "app:1").await;
+    placement.annotate(json!({"wasmfleet.dev/progress-deadline": "1h"})).await;
+    placement.until_members(&["RolloutHeld", "AllWorkAreAvailable", "AllWorkAreAvailable"]).await;
+    assert_eq!(images(&fleet, &placement).await, ["app:1", "app:3", "app:3"]);
+}
+
 #[tokio::test]
 async fn a_freeze_holds_its_member_and_a_gate_that_is_down_holds_all_and_rolls_none_back() {
     let fleet = Fleet::shared().await;
@@ -69,18 +108,7 @@ async fn a_gate_holds_a_run_by_its_placements_labels_and_one_that_fails_it_takes
     fleet.hub.delete(MODULE, "gated-run").await;
     placement.until_complete(0).await;
 
-    let puppet = std::fs::read(crate::support::guest("puppet")).unwrap();
-    let source = fleet.hub.store(&crate::support::stage::digest(&puppet), &puppet).await;
-    let config = json!({"namespace": "none", "policy": {"subject": "c", "set": ["/failures", ["not today"]]}});
-    let policies = json!([{"name": "puppet", "point": "fleet/gate", "match": matching}]);
-    let permissions = [crate::support::stage::config_maps_in("none")];
-    fleet
-        .hub
-        .attach(
-            "gated-run-puppet",
-            json!({"source": source, "config": config, "permissions": permissions, "policies": policies}),
-        )
-        .await;
+    refuse_c(&fleet.hub, "gated-run-puppet", matching).await;
     placement.annotate(json!({"wasmfleet.dev/on-failure": "Rollback"})).await;
     set_image(&placement, "app:2").await;
     placement.run("second", stages, json!({})).await.until("Succeeded=False", "a gate refused c: not today").await;
@@ -100,8 +128,10 @@ async fn pick_n_goes_by_the_scores_and_keeps_its_members_while_they_cannot_be_ha
     (policy["placementType"], policy["numberOfClusters"]) = (json!("PickN"), json!(0));
     placement.create(json!({"policy": policy})).await;
     fleet.hub.attach("costly", example("cost", json!({"label": "cost"}), placement.label().await)).await;
+    placement.annotate(json!({"wasmfleet.dev/required-policies": "cost"})).await;
     placement.edit(json!({"policy": {"numberOfClusters": 1}})).await;
     placement.until_picked(&["costly-2"]).await;
+    placement.until("WorkSynchronized=True", "").await;
     assert_eq!(placement.binding("costly-2").await["spec"]["clusterDecision"]["clusterScore"]["affinityScore"], 100);
 
     suspend(&fleet.hub, "costly", true).await;

@@ -62,8 +62,9 @@ async fn a_name_that_cannot_be_a_members_is_refused_with_the_cause() {
 #[tokio::test]
 async fn a_member_follows_its_hub_and_reports_its_nodes_and_every_running_pods_requests() {
     let Fleet { hub, c, .. } = Fleet::shared().await;
-    let modules: Vec<_> = c.list(MODULE, None).await.iter().map(key_of).collect();
-    assert_eq!(modules, MEMBER_MODULES);
+    let is_bundled = |module: &&Value| module["metadata"]["labels"]["wasmfleet.dev/preset"] != "none";
+    let modules: Vec<_> = c.list(MODULE, None).await.iter().filter(is_bundled).map(key_of).collect();
+    assert_eq!(modules, ["fleet-agent", "fleet-applier", "fleet-installer", "simulated-node"]);
     assert!(
         hub.try_list(crate::support::kube::PLACEMENT, None, "").await.is_none(),
         "the hub serves only the API that it was given"

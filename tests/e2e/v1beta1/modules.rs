@@ -84,6 +84,10 @@ async fn a_module_goes_to_the_chosen_members_in_stages_and_its_earlier_code_stay
     hub.wasmfleet(&["rollout", "undo", "module-staged-module"]).await.unwrap();
     hub.wasmfleet(&["rollout", "status", "crp/module-staged-module"]).await.unwrap();
     assert_eq!(tags(&fleet, module.name).await, json!(["one-a", "one-b", null]));
+    // The installer has to make sure that the Module owns no claim.
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    fleet.a.namespace(module.name).await;
+    fleet.a.create(CLAIM, "staged-module/unrelated", json!({"spec": claim})).await;
     hub.delete(PLACEMENT, "module-staged-module").await;
     fleet.a.until_gone(MODULE, module.name).await;
 }
@@ -149,6 +153,12 @@ async fn a_member_takes_modules_only_with_the_flag_and_only_from_sources_that_it
     fleet.member_host.stop().await;
     fleet.start_member_with(&[ACCEPT]).await;
     fleet.hub.wasmfleet(&["rollout", "status", "module-accepted"]).await.unwrap();
+    // The hub cannot hand a Module to another of the member's hosts.
+    module.deploy(&fleet.hub, "one", &[], &["--label=wasmfleet.dev/class=other"]).await.unwrap();
+    assert_has(
+        &fleet.member.get(MODULE, "accepted").await,
+        json!({"metadata": {"labels": {"wasmfleet.dev/class": null}}}),
+    );
 
     // The installer's Module is still there, and must not run.
     fleet.member_host.stop().await;

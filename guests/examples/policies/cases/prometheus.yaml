@@ -46,6 +46,20 @@ review:
   context: {placement: {metadata: {name: web}, spec: {}}, now: "2030-01-01T00:05:00Z"}
 verdict: {change: {holds: [{reason: the Prometheus query has no data}]}}
 ---
+name: one member's data does not speak for another
+http:
+  - method: GET
+    url: "http://prometheus.monitoring.svc:9090/api/v1/query?query=*"
+    body: {data: {resultType: vector, result: [{metric: {cluster: a}, value: [0, "0"]}]}}
+review:
+  policy: prometheus
+  object:
+    cluster: {name: c, labels: {}}
+    newSnapshot: web-1-snapshot
+    done: [{name: a, since: "2030-01-01T00:00:00Z"}, {name: b, since: "2030-01-01T00:00:00Z"}]
+  context: {placement: {metadata: {name: web}, spec: {}}, now: "2030-01-01T00:05:00Z"}
+verdict: {change: {holds: [{reason: the Prometheus query has no data for b}]}}
+---
 name: NaN is no data
 http:
   - method: GET

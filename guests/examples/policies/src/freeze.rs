@@ -96,7 +96,7 @@ pub fn add<'a>(module: Module<'a>, windows: &'a [Window]) -> Result<Module<'a>> 
     let parse = |window: &'a Window| Parsed::of(window).context(format_args!("the freeze {}", window.name));
     let windows = windows.iter().map(parse).collect::<Result<Vec<_>>>()?;
     let review = move |Review { object: gate, context, .. }: Review<Gate, Gating>| {
-        if context.placement.metadata.annotation(EXEMPT) == Some("true") {
+        if context.placement.metadata.annotation(EXEMPT).is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             return Ok(Verdict::Allow);
         }
         let covers = |it: &&Parsed| {

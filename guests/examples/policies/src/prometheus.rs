@@ -13,11 +13,13 @@ const VARIABLES: [&str; 3] = ["${members}", "${placement}", "${namespace}"];
 const RETRY: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Config {
     /// The server, without `/api/v1`.
     url: String,
     query: String,
+    /// The label that names a series' member. Each member that has the change then needs a series.
+    member_label: Option<String>,
     min: Option<f64>,
     max: Option<f64>,
     /// How long a member has had the change before it is judged. A shorter time would judge what it had before.
@@ -59,6 +61,10 @@ fn review(config: &Config, Review { object: gate, context, .. }: Review<Gate, Ga
     let answer: Value =
         http::Request::get(format!("{}?{parameters}", config.endpoint())).send()?.error_for_status()?.json()?;
     let samples = samples(&answer)?;
+    let has_series = |done: &&Done| {
+        let mut series = answer["data"]["result"].as_array().into_iter().flatten();
+        config.member_label.as_ref().is_none_or(|label| series.any(|it| it["metric"][label] == *done.name))
+    };
     let is_out = |value: f64| config.min.is_some_and(|min| value < min) || config.max.is_some_and(|max| value > max);
     if let Some((labels, value)) = samples.iter().find(|(_, value)| is_out(*value)) {
         let bound = config
@@ -68,6 +74,8 @@ fn review(config: &Config, Review { object: gate, context, .. }: Review<Gate, Ga
         Ok(gate.fail(format!("the Prometheus query gives {value}{labels}, which is {bound}")))
     } else if samples.is_empty() || samples.iter().any(|(_, value)| value.is_nan()) {
         Ok(gate.hold(after(context.now.0, RETRY), "the Prometheus query has no data"))
+    } else if let Some(name) = gate.done.iter().find(|done| !has_series(done)).map(|done| done.name.clone()) {
+        Ok(gate.hold(after(context.now.0, RETRY), format!("the Prometheus query has no data for {name}")))
     } else {
         Ok(Verdict::Allow)
     }

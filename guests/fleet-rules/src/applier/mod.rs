@@ -59,6 +59,8 @@ impl<'a> Applier<'a> {
                 .permit(MODULES.permission(&verbs))
                 .permit(CODE_CHUNKS.permission(&["get", "create"]))
                 .permit(fleet.applied_works.permission(&verbs))
+                .permit(Permission::to_resources("", &["namespaces"], &["get"]))
+                .permit(Permission::to_resources("apps", &["statefulsets"], &["get"]))
         } else {
             // A Work can hold anything, and a CRD is only deleted once its objects have been listed.
             module.permit(Permission::to_resources("*", &["*"], &verbs))

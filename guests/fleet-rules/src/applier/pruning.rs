@@ -100,11 +100,17 @@ impl PruneResult {
             Cause::Dropped(_) => "inherited from an earlier Work of this name, and kept",
             Cause::Withdrawn(_) | Cause::Orphaned => "the Work has gone from the hub, and these are kept",
         };
-        warn(
-            &|outcome| outcome == RemovalOutcome::Kept,
-            if fleet.owns_exclusively { "kept as data, or as the member's own" } else { "kept as data" },
-            &format!("To delete that, {}", release(DELETE_DATA)),
-        );
+        // Deleting such a Module could take away the member's applier, so that is not what is suggested.
+        let (why, remedy) = if self.outcomes.iter().any(|(id, _)| modules::is_module(&id.object())) {
+            (
+                "the member's own, and left running as last placed",
+                "`wasmfleet rollback` on the member restores an earlier revision".into(),
+            )
+        } else {
+            let why = if fleet.owns_exclusively { "kept as data, or as the member's own" } else { "kept as data" };
+            (why, format!("To delete that, {}", release(DELETE_DATA)))
+        };
+        warn(&|outcome| outcome == RemovalOutcome::Kept, why, &remedy);
         warn(&|outcome| outcome == RemovalOutcome::Owned, unpruned, &format!("To prune them, {}", release(PRUNE)));
         warn(
             &|outcome| outcome == RemovalOutcome::Running,

@@ -8,6 +8,7 @@ use wasmfleet_sdk::{Api, Context, MetaExt, Metadata, ObjectMeta, OwnerReference,
 use super::containment;
 use super::merge_keys::Field;
 use crate::json::{items, text};
+use crate::modules::is_module;
 use crate::{ResourceId, api_version, split_api_version};
 
 const CLAIM: &str = "PersistentVolumeClaim";
@@ -78,6 +79,10 @@ pub fn owns_a_claim(id: &ResourceId, live: &Value) -> Result<bool> {
         if id.namespace.is_empty() && !dependent.namespace().is_empty() {
             above.push(ResourceId { namespace: dependent.namespace().into(), ..ResourceId::default() }.root());
         }
+        // The installer of Modules may read no other kinds.
+        above.retain(|owner| {
+            !is_module(id) || matches!(owner.group_kind(), ("", "Namespace") | ("apps", "StatefulSet"))
+        });
         for owner in above.into_iter().filter(|owner| seen.insert(owner.clone())) {
             if let Some(api) = owner.live_api()? {
                 let found =

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use wasmfleet_sdk::{MetaExt, ObjectMeta, Period};
 
-use crate::keys::{ON_FAILURE, PROGRESS_DEADLINE};
+use crate::keys::{ON_FAILURE, PACE_NEW_MEMBERS, PROGRESS_DEADLINE};
 
 pub const ROLLBACK: &str = "Rollback";
 const HALT: &str = "Halt";
@@ -23,7 +23,18 @@ pub struct Terms {
 impl Terms {
     /// Each annotation is taken from the first object that has it. Fails with a message for the user.
     pub fn of(objects: &[&ObjectMeta]) -> Result<Self, String> {
+        // Whoever mistypes one would rely on a rollback that never comes.
+        let letters = |key: &str| key.replace(['-', '_'], "").to_lowercase();
+        for key in objects.iter().flat_map(|object| object.annotations.iter().flatten()).map(|(key, _)| key) {
+            let known = [ON_FAILURE, PROGRESS_DEADLINE, PACE_NEW_MEMBERS];
+            if let Some(meant) = known.iter().find(|known| *known != key && letters(known) == letters(key)) {
+                return Err(format!("the annotation {key} is spelled {meant}"));
+            }
+        }
         let given = |key| objects.iter().find_map(|object| object.annotation(key));
+        if let Some(other) = given(PACE_NEW_MEMBERS).filter(|value| !["true", "false"].contains(value)) {
+            return Err(format!("the annotation {PACE_NEW_MEMBERS} must be true or false, not {other:?}"));
+        }
         let rolls_back = match given(ON_FAILURE) {
             None | Some(HALT) => false,
             Some(ROLLBACK) => true,
@@ -57,6 +68,8 @@ mod tests {
         assert_eq!(terms(&[json!({ON_FAILURE: "Rollback"})]), Ok((true, Some(600))));
         assert_eq!(terms(&[json!({ON_FAILURE: "Halt"}), placement]), Ok((false, Some(120))));
         assert!(terms(&[json!({ON_FAILURE: "rollback"})]).unwrap_err().contains("not \"rollback\""));
+        assert!(terms(&[json!({"wasmfleet.dev/onFailure": "Rollback"})]).unwrap_err().contains(ON_FAILURE));
+        assert!(terms(&[json!({PACE_NEW_MEMBERS: "yes"})]).unwrap_err().contains("true or false"));
         assert!(terms(&[json!({PROGRESS_DEADLINE: "600"})]).unwrap_err().contains("\"600\" is not a duration"));
     }
 }

@@ -17,6 +17,7 @@ use crate::availability::Availability;
 use crate::finding::{Reason, Verdict};
 use crate::{manifest, status};
 
+const CLASS: &str = "wasmfleet.dev/class";
 /// The member's own values for these must not be merged with the hub's. Its log level and recording stay.
 const REPLACED_FIELDS: [&str; 8] =
     ["source", "config", "connections", "permissions", "http", "limits", "policies", "probation"];
@@ -58,9 +59,16 @@ pub fn refuse_without_installer(applier: Applier, work: &Work) -> Result<()> {
     if refusal == work.status { Ok(()) } else { applier.write_status(&work.metadata, &refusal) }
 }
 
-pub fn name_the_member(work: &mut Work, member: &str) -> Result<()> {
+/// Gives each Module the member's name, and the installer's class, so that the host which accepts it also runs it.
+pub fn localize(work: &mut Work, member: &str) -> Result<()> {
+    let installer = MODULES.api::<Value>(None).get_view::<Metadata>(INSTALLER)?;
+    let class = installer.as_ref().and_then(|installer| installer.metadata.label(CLASS));
     for manifest in work.spec.workload.manifests.iter_mut().filter(|manifest| is_module(&ResourceId::of(manifest))) {
         *manifest = serde_json::from_str(&manifest.to_string().replace(MEMBER_VARIABLE, member))?;
+        fleet_rules::json::remove(manifest, "/metadata/labels", &[CLASS]);
+        if let Some(class) = class {
+            manifest["metadata"]["labels"][CLASS] = json!(class);
+        }
     }
     Ok(())
 }
@@ -110,6 +118,8 @@ pub fn availability(module: &Value) -> Availability {
     // The host goes on asking the registry for a signature, but a rollout has no reason to wait for one.
     if ready["status"] == "False" && (FINAL_REASONS.contains(&reason) || message.contains("is not signed")) {
         Availability::Failed(message.into())
+    } else if ready["status"] == "False" && message.contains("no CodeChunk") {
+        Availability::NotYet("its code has not arrived yet".into())
     } else if ready["status"] != "True" && !(reason == "Suspended" && proven["status"] == "True") {
         Availability::NotYet(message.into())
     } else if let Some(obstacle) = [attached, tried].into_iter().find(|it| it["status"] == "False") {

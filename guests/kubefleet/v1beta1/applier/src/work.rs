@@ -56,7 +56,7 @@ struct Memo {
 pub fn reconcile(applier: Applier, request: Request<Work>) -> Result<Next> {
     let Some(mut work) = request.object else { return Ok(Next::wait()) };
     match (applier.scope == Scope::Modules, modules::are_in(&work)) {
-        (true, true) => modules::name_the_member(&mut work, &applier.member.name)?,
+        (true, true) => modules::localize(&mut work, &applier.member.name)?,
         (true, false) => return Ok(Next::wait()),
         (false, true) => return modules::refuse_without_installer(applier, &work).map(|()| Next::wait()),
         (false, false) => {}

@@ -11,7 +11,7 @@ use fleet_rules::{messages, pacing};
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::kinds::{MEMBERS, WORKS};
 use fleet_v1beta1::member::MemberCluster;
-use fleet_v1beta1::stage::{self, APPLIED, AVAILABLE, MANIFEST_FAILED, WORK_SYNCHRONIZED};
+use fleet_v1beta1::stage::{self, APPLIED, AVAILABLE, MANIFEST_FAILED, OVERRIDDEN, WORK_SYNCHRONIZED};
 use fleet_v1beta1::work::{self, Work};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ use crate::PAUSE_PER_MEMBER;
 
 /// A memo is small, and any one member that is late fails the rollout.
 const MAX_CLOCKS: usize = 200;
-/// How late a heartbeat may be, beyond one that is missed.
+/// How late a heartbeat may be, beyond half a period.
 const SLACK_SECONDS: i64 = 5;
 
 /// What a rolling update or a run remembers. Losing it only starts the deadlines over.
@@ -32,6 +32,8 @@ pub struct Memo {
     pacing: Option<Value>,
     /// By member.
     clocks: BTreeMap<String, Clock>,
+    /// The member that the gates had no time for. It comes first the next time, or it might never be asked about.
+    pub unasked: Option<String>,
 }
 
 /// Times are the member's, in seconds since the epoch.
@@ -49,7 +51,7 @@ impl Clock {
         let start = match before.filter(|before| before.generation == generation) {
             None => None,
             Some(before) if heartbeat == before.last => before.start,
-            Some(before) if (0..=2 * period + SLACK_SECONDS).contains(&(heartbeat - before.last)) => {
+            Some(before) if (0..=period * 3 / 2 + SLACK_SECONDS).contains(&(heartbeat - before.last)) => {
                 before.start.or(Some(heartbeat))
             }
             Some(_) => Some(heartbeat),
@@ -63,7 +65,7 @@ impl Clock {
 }
 
 #[derive(Deserialize)]
-struct Heartbeat(MemberCluster);
+pub struct Heartbeat(pub MemberCluster);
 
 impl View for Heartbeat {
     const FIELDS: &[&str] = &["/spec/heartbeatPeriodSeconds", "/status/agentStatus"];
@@ -94,16 +96,16 @@ impl Memo {
         until.map_or(Next::wait(), after).with_memo(json!(Self { pacing: Some(pacing::memo(members)), ..self }))
     }
 
-    /// Why the snapshot has failed on one of these members, if it has. The clocks of all other members stop.
-    pub fn find_failure(
+    /// One of these members on which its snapshot has failed, and why. The clocks of all other members stop.
+    pub fn find_failure<'a>(
         &mut self,
         placement: &ObjectMeta,
-        changed: &[&Binding],
+        changed: &[&'a Binding],
         deadline: Option<Duration>,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<(&'a Binding, String)>> {
         let before = std::mem::take(&mut self.clocks);
-        if let Some(cause) = changed.iter().find_map(|binding| verdict_against(binding)) {
-            return Ok(Some(cause));
+        if let Some(found) = changed.iter().find_map(|binding| Some((*binding, verdict_against(binding)?))) {
+            return Ok(Some(found));
         }
         let Some(deadline) = deadline else { return Ok(None) };
         let mut failure = None;
@@ -120,14 +122,17 @@ impl Memo {
                 member.spec.heartbeat_period_seconds.unwrap_or(60).into(),
             );
             self.clocks.insert(name.clone(), clock);
-            if failure.is_none() && clock.elapsed() >= deadline && is_still_unavailable(placement, name)? {
-                let lacking = [APPLIED, AVAILABLE]
+            if failure.is_none()
+                && clock.elapsed() >= deadline
+                && (is_undeliverable(binding) || is_still_unavailable(placement, name)?)
+            {
+                let lacking = [OVERRIDDEN, WORK_SYNCHRONIZED, APPLIED, AVAILABLE]
                     .into_iter()
                     .filter_map(|it| binding.current(it))
                     .find(|it| !stage::is_true(it));
                 let lacking = lacking.map_or("", |condition| messages::without_warnings(&condition.message));
-                failure =
-                    Some(format!("it was not available on {name} within the deadline of {deadline:?}: {lacking}"));
+                let cause = format!("it was not available on {name} within the deadline of {deadline:?}: {lacking}");
+                failure = Some((*binding, cause));
             }
         }
         Ok(failure)
@@ -141,9 +146,15 @@ fn verdict_against(binding: &Binding) -> Option<String> {
     Some(format!("on {}, {}: {}", binding.spec.target_cluster, failed.object.id, failed.condition.message))
 }
 
-/// Whether its deadline runs: the hub has delivered the objects, and no policy keeps the member from reporting on them.
+/// Whether the objects are at fault for having no Works, as with an override that does not fit them.
+fn is_undeliverable(binding: &Binding) -> bool {
+    let mut stages = [OVERRIDDEN, WORK_SYNCHRONIZED].into_iter().filter_map(|stage| binding.current(stage));
+    stages.any(|it| !stage::is_true(it) && !it.message.contains("policy") && !it.message.contains("forbidden"))
+}
+
+/// Whether its deadline runs: the hub has done its part, and no policy keeps the member from reporting.
 fn is_on_the_clock(binding: &Binding) -> bool {
-    binding.verdict(WORK_SYNCHRONIZED) == Some(true)
+    (binding.verdict(WORK_SYNCHRONIZED) == Some(true) || is_undeliverable(binding))
         && binding.verdict(AVAILABLE) != Some(true)
         && !binding.only_reports()
         && !binding.is_held_by_policy()
@@ -168,7 +179,8 @@ mod tests {
 
     #[test]
     fn a_deadline_counts_only_heartbeats_that_come_after_the_change_and_without_a_gap() {
-        assert_eq!(elapsed(&[0, 60, 120, 120, 240]), 180);
+        assert_eq!(elapsed(&[0, 60, 120, 120, 190]), 130);
+        assert_eq!(elapsed(&[0, 60, 120, 240]), 0);
         assert_eq!(elapsed(&[0, 0, 0]), 0);
         assert_eq!(elapsed(&[0, 60, 120, 900]), 0);
         assert_eq!(elapsed(&[0, 60, 120, 900, 960]), 60);

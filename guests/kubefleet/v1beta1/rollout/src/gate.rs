@@ -23,6 +23,11 @@ const MAX_ASKING_SECONDS: i64 = 3;
 /// A nearer time is left out of the message. A policy that polls would otherwise have the status written each time.
 const SHOWN_FROM_SECONDS: i64 = 120;
 
+/// The cause of a failure begins with this.
+pub const REFUSAL_WORDS: &str = "a gate refused";
+pub const HOLD_WORDS: &str = "A gate holds";
+const UNASKED_WORDS: &str = "the policies at fleet/gate are slow, and have not been asked about it yet";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Allow,
@@ -38,6 +43,23 @@ impl Answer {
     /// For a wait whose end nobody has named.
     pub fn retry(message: String, now: i64) -> Self {
         Self::Hold { message, until: now + RETRY_SECONDS }
+    }
+
+    /// Keeps the message that is `shown`, unless there is news. Writing one triggers the next question, so a reason that
+    /// quotes a measurement would have the policy asked without end.
+    pub fn steady(self, shown: Option<&str>) -> Self {
+        let gist = |message: &str| {
+            let (head, reason) = message.split_once(": ").unwrap_or((message, ""));
+            (head.to_owned(), reason.replace(|it: char| it.is_ascii_digit() || it == '.', ""))
+        };
+        match (self, shown) {
+            (Self::Hold { message, until }, Some(shown))
+                if message.ends_with(UNASKED_WORDS) || gist(&message) == gist(shown) =>
+            {
+                Self::Hold { message: shown.into(), until }
+            }
+            (answer, _) => answer,
+        }
     }
 }
 
@@ -57,11 +79,21 @@ pub struct Gate<'a> {
     policies: OnceCell<Result<Option<Policies>>>,
     /// By question, since a reconcile plans twice.
     answers: RefCell<BTreeMap<String, Answer>>,
+    /// The first member for which there was no time.
+    pub first_unasked: OnceCell<String>,
 }
 
 impl<'a> Gate<'a> {
     pub fn new(config: &'a Config, placement: &'a Placement, run: Option<&'a str>) -> Self {
-        Self { config, placement, run, began: now_precisely(), policies: OnceCell::new(), answers: RefCell::default() }
+        Self {
+            config,
+            placement,
+            run,
+            began: now_precisely(),
+            policies: OnceCell::new(),
+            answers: RefCell::default(),
+            first_unasked: OnceCell::new(),
+        }
     }
 
     /// Whatever goes wrong holds the member.
@@ -99,7 +131,8 @@ impl<'a> Gate<'a> {
         if now_precisely().duration_since(self.began).as_secs() >= MAX_ASKING_SECONDS
             && !self.answers.borrow().is_empty()
         {
-            return Err(Error::new("the policies at fleet/gate are slow, and have not been asked about it yet"));
+            self.first_unasked.get_or_init(|| name.clone());
+            return Err(Error::new(UNASKED_WORDS));
         }
         let context =
             json!({"placement": policies.context["placement"], "run": self.run, "now": time, "subject": name});
@@ -117,7 +150,7 @@ impl<'a> Gate<'a> {
 fn interpret(gate: &points::Gate, now: i64) -> Answer {
     let member = &gate.cluster.name;
     if !gate.failures.is_empty() {
-        return Answer::Fail(format!("a gate refused {member}: {}", gate.failures.join("; ")));
+        return Answer::Fail(format!("{REFUSAL_WORDS} {member}: {}", gate.failures.join("; ")));
     }
     let ends = || gate.holds.iter().map(|hold| hold.until.0);
     let (Some(first), Some(last)) = (ends().min(), ends().max()) else { return Answer::Allow };
@@ -125,7 +158,7 @@ fn interpret(gate: &points::Gate, now: i64) -> Answer {
     let reasons: Vec<_> = gate.holds.iter().map(|hold| hold.reason.as_str()).collect();
     // The policy that named the first time may want to fail the rollout by then.
     Answer::Hold {
-        message: format!("A gate holds {member}{end}: {}", reasons.join("; ")),
+        message: format!("{HOLD_WORDS} {member}{end}: {}", reasons.join("; ")),
         until: first.as_second().max(now + 1),
     }
 }
@@ -133,6 +166,17 @@ fn interpret(gate: &points::Gate, now: i64) -> Answer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_measurement_alone_is_no_news_but_a_new_end_is() {
+        let shown = "A gate holds a until 2030: the rate is 0.25";
+        let is_kept =
+            |message: &str| Answer::retry(message.into(), 0).steady(Some(shown)) == Answer::retry(shown.into(), 0);
+        assert!(is_kept("A gate holds a until 2030: the rate is 1") && is_kept(UNASKED_WORDS));
+        assert!(
+            !is_kept("A gate holds a until 2031: the rate is 0.25") && !is_kept("A gate holds a until 2030: no data")
+        );
+    }
 
     #[test]
     fn a_failure_outweighs_any_hold_and_the_first_hold_to_end_says_when_to_ask_again() {

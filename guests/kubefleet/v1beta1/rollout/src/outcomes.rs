@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use fleet_rules::annotations::EARLIER_RULES;
-use fleet_rules::membership::JOINED;
 use fleet_rules::membership::liveness::SILENT_WORDS;
+use fleet_rules::membership::{AgentStatus, JOINED, MEMBER_AGENT};
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::history::{Entry, History};
 use fleet_v1beta1::keys;
@@ -13,11 +13,15 @@ use fleet_v1beta1::member::MemberCluster;
 use fleet_v1beta1::overrides::{OverrideSnapshot, OverrideType};
 use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::rollback::Terms;
+use fleet_v1beta1::snapshot::PolicySnapshot;
 use fleet_v1beta1::stage::{AVAILABLE, ROLLED_BACK, ROLLOUT_FAILED};
 use k8s_openapi::jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_sdk::{MetaExt, Result, View, conditions, log};
+
+use crate::failure::Heartbeat;
+use crate::gate::REFUSAL_WORDS;
 
 /// It is repeated for each member in the placement's status.
 const MAX_CAUSE_BYTES: usize = 500;
@@ -57,17 +61,21 @@ pub fn record_failure(
     Ok(())
 }
 
-/// Marks the snapshot that is available on every member, and returns whether it has written that. A member that is
-/// silent does not count, or one that is down for long would have a rollback go back as far.
+/// Marks the snapshot that is available on every member, and returns whether it has written that.
 ///
 /// `has_waited` says whether a member's unavailable period is over.
 pub fn record_availability(
     placement: &Placement,
+    policy: &PolicySnapshot,
     history: &History,
     bindings: &[Binding],
     has_waited: impl Fn(&Binding) -> bool,
 ) -> Result<bool> {
     let picked = || bindings.iter().filter(|binding| binding.is_picked());
+    // After an eviction, the member that is to take its place has no binding yet.
+    if policy.decisions().iter().filter(|decision| decision.selected).count() > picked().count() {
+        return Ok(false);
+    }
     let is_available = |binding: &&Binding| binding.verdict(AVAILABLE) == Some(true);
     let names: BTreeSet<_> = picked().filter(is_available).map(|it| &it.spec.resource_snapshot_name).collect();
     let rolls_back = placement.metadata.annotation(keys::ON_FAILURE).is_some();
@@ -80,13 +88,14 @@ pub fn record_availability(
         let is_recorded = is_last_good
             && (!lacking.is_empty() || entry.master.annotation(keys::AVAILABLE_WITH) == overrides.as_deref());
         // A takeover of a settled hub writes nothing.
-        let is_kubefleets = entry.master.annotation(EARLIER_RULES).is_none();
-        let is_early = is_latest && if rolls_back { !having.iter().all(|it| has_waited(it)) } else { is_kubefleets };
-        // One that has failed is only cleared by every member's report.
-        if is_recorded || is_early || (entry.failure().is_some() && !lacking.is_empty()) {
+        let is_kubefleets = history.entries.iter().all(|it| it.master.annotation(EARLIER_RULES).is_none());
+        let is_early = if rolls_back { is_latest && !having.iter().all(|it| has_waited(it)) } else { is_kubefleets };
+        // Every member's report clears a failure, unless that was a gate's, which judges more than availability.
+        let stays_failed = entry.failure().is_some_and(|cause| !lacking.is_empty() || cause.starts_with(REFUSAL_WORDS));
+        if is_recorded || is_early || stays_failed {
             continue;
         }
-        if lacking.is_empty() || (are_absent(&lacking)? && !are_absent(&having)?) {
+        if lacking.is_empty() || (having.len() >= lacking.len() && were_absent_all_along(&lacking, entry)?) {
             let after_the_last =
                 history.last_good().and_then(Entry::available_at).map(|last| last + SignedDuration::from_secs(1));
             let time = wasmfleet_sdk::now().0;
@@ -98,12 +107,19 @@ pub fn record_availability(
     Ok(false)
 }
 
-fn are_absent(bindings: &[&Binding]) -> Result<bool> {
+/// Such members do not count, or one that is down for long would have a rollback go back as far. Those that fall silent
+/// later do, since an outage must not pass a snapshot that only its first members have.
+fn were_absent_all_along(bindings: &[&Binding], snapshot: &Entry) -> Result<bool> {
     for binding in bindings {
-        let Some(Conditions(member)) = MEMBERS.api::<Value>(None).get_view(&binding.spec.target_cluster)? else {
-            continue;
-        };
+        let (members, name) = (MEMBERS.api::<Value>(None), &binding.spec.target_cluster);
+        let Some(Conditions(member)) = members.get_view(name)? else { continue };
         if conditions::find(&member.status.conditions, JOINED).is_none_or(|it| !it.message.contains(SILENT_WORDS)) {
+            return Ok(false);
+        }
+        // This comes second, or every heartbeat of a member that waits would trigger a reconcile.
+        let Some(Heartbeat(member)) = members.get_view(name)? else { continue };
+        let agent = AgentStatus::find(&member.status.agent_status, MEMBER_AGENT);
+        if agent.is_some_and(|agent| agent.last_received_heartbeat >= snapshot.master.creation_timestamp) {
             return Ok(false);
         }
     }

@@ -1,7 +1,7 @@
 //! The controller of a placement's rolling update. Under any strategy, it also takes members back to an earlier snapshot.
 
-mod external;
 mod plan;
+mod retreat;
 mod targets;
 mod update;
 mod writes;
@@ -52,19 +52,27 @@ pub fn reconcile(config: &Config, request: Request<Placement>) -> Result<Next> {
     let has_waited =
         |binding: &Binding| bounds.and_then(|it| plan::ready_at(binding, it)).is_some_and(|time| time <= pass.now);
     // That write triggers the next reconcile.
-    if outcomes::record_availability(&placement, &history, &cached, has_waited)? {
+    if outcomes::record_availability(&placement, policy, &history, &cached, has_waited)? {
         return Ok(memo.next(0, None));
     }
     let gate = Gate::new(config, &placement, None);
+    let unasked = memo.unasked.take();
+    let in_turn = |mut bindings: Vec<Binding>| {
+        let first = bindings.iter().position(|it| Some(&it.spec.target_cluster) == unasked.as_ref());
+        bindings.rotate_left(first.unwrap_or(0));
+        bindings
+    };
+    let cached = in_turn(cached);
     let mut step = |bindings: &[Binding], source| match has_one_for_each_member(bindings)? {
         false => Ok(Step::Done(None)),
-        true if is_external => external::step(&pass, bindings, source),
+        true if is_external => retreat::under_runs(&pass, bindings, source),
         true => update::step(&pass, &gate, &mut memo, bindings, source),
     };
     let step = match step(&cached, Source::Cache)? {
-        Step::NeedsLiveReads if pass.is_confirmed()? => step(&api.live().list(&selector)?, Source::Server)?,
+        Step::NeedsLiveReads if pass.is_confirmed()? => step(&in_turn(api.live().list(&selector)?), Source::Server)?,
         other => other,
     };
+    memo.unasked = gate.first_unasked.into_inner();
     Ok(memo.next(cached.len(), if let Step::Done(until) = step { until } else { None }))
 }
 

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use fleet_v1beta1::binding::{Binding, State};
+use fleet_v1beta1::history::Entry;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::Source;
 use fleet_v1beta1::rollback::Terms;
@@ -12,7 +13,7 @@ use wasmfleet_sdk::{MetaExt, Result};
 
 use super::plan::{self, Inputs};
 use super::targets::{self, Targets};
-use super::{Pass, Step, writes};
+use super::{Pass, Step, retreat, writes};
 use crate::failure::Memo;
 use crate::gate::{Answer, Done, Gate};
 use crate::outcomes;
@@ -30,16 +31,27 @@ pub fn step(pass: &Pass, gate: &Gate, memo: &mut Memo, bindings: &[Binding], sou
             (Ok(bounds), Ok(terms), Ok(snapshot)) => (bounds, terms, snapshot),
             (Err(cause), ..) | (_, Err(cause), _) | (.., Err(cause)) => return refuse(&cause),
         };
-    let fail = |cause: &str| match source {
+    let fail_on = |entry, cause: &str| match source {
         Source::Cache => Ok(Step::NeedsLiveReads),
-        Source::Server => outcomes::record_failure(placement, history, latest, cause, terms).map(|()| Step::Done(None)),
+        Source::Server => outcomes::record_failure(placement, history, entry, cause, terms).map(|()| Step::Done(None)),
     };
+    let fail = |cause: &str| fail_on(latest, cause);
     let (pause, is_going_back) = (history.pause(), snapshot.index != latest.index);
     // What has been available everywhere is no longer being rolled out, whatever befalls it later.
-    let can_fail = pause.is_none() && !latest.is_retired() && latest.available_at().is_none();
-    let changed: Vec<_> = bindings.iter().filter(|binding| can_fail && binding.is_bound_to(latest.name())).collect();
-    if let Some(cause) = memo.find_failure(&placement.metadata, &changed, terms.deadline)? {
-        return fail(&cause);
+    let is_on_trial = |entry: &Entry| pause.is_none() && !entry.is_retired() && entry.available_at().is_none();
+    let can_fail = is_on_trial(latest);
+    // An earlier snapshot is still on trial on a member that a gate keeps from the latest.
+    let on_trial = |binding: &Binding| {
+        let entry =
+            history.named(&binding.spec.resource_snapshot_name).filter(|it| binding.is_picked() && is_on_trial(it));
+        entry.filter(|entry| entry.index == latest.index || retreat::hold_on(binding).is_some())
+    };
+    let changed: Vec<_> = bindings.iter().filter(|binding| on_trial(binding).is_some()).collect();
+    if let Some((binding, cause)) = memo.find_failure(&placement.metadata, &changed, terms.deadline)? {
+        return fail_on(on_trial(binding).unwrap_or(latest), &cause);
+    }
+    if let Some(step) = retreat::from_behind_a_gate(pass, bindings, source)? {
+        return Ok(step);
     }
     // A user may ask for the rollback after the failure.
     if let Some(cause) = latest.failure()
@@ -78,7 +90,8 @@ pub fn step(pass: &Pass, gate: &Gate, memo: &mut Memo, bindings: &[Binding], sou
             return true;
         }
         let answer = gate.ask(binding, snapshot.name(), &done);
-        answers.borrow_mut().insert(binding.spec.target_cluster.clone(), answer.clone());
+        let shown = retreat::hold_on(binding).map(String::from);
+        answers.borrow_mut().insert(binding.spec.target_cluster.clone(), (answer.clone(), shown));
         answer == Answer::Allow
     };
     let removals = Removals::of_dropped(placement, bindings, source)?;
@@ -92,17 +105,20 @@ pub fn step(pass: &Pass, gate: &Gate, memo: &mut Memo, bindings: &[Binding], sou
         may_move: &may_move,
         paces_new_members: placement.metadata.annotation(keys::PACE_NEW_MEMBERS) == Some("true"),
     };
-    let plan = plan::plan(&inputs);
+    let mut plan = plan::plan(&inputs);
+    plan.delete.retain(|it| {
+        paused.is_none() || !it.was_ever_bound() || removals.departed.contains(it.spec.target_cluster.as_str())
+    });
 
     let (mut holds, mut until) = (BTreeMap::new(), plan.next_ready);
-    for (member, answer) in answers.take() {
+    for (member, (answer, shown)) in answers.take() {
         let answer = match answer {
             Answer::Fail(cause) if can_fail => return fail(&cause),
             // With no new snapshot there is nothing to give up, so the member just waits.
             Answer::Fail(cause) => Answer::retry(format!("It waits, since {cause}"), now),
             other => other,
         };
-        if let Answer::Hold { message, until: end } = answer {
+        if let Answer::Hold { message, until: end } = answer.steady(shown.as_deref()) {
             holds.insert(member, Notice { reason: ROLLOUT_HELD, message });
             until = Some(until.map_or(end, |until| until.min(end)));
         }

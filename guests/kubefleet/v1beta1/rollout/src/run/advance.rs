@@ -366,6 +366,8 @@ impl<'a> Pass<'a> {
                 && self.world.members.contains_key(&member)
             {
                 self.skip(update, &format!("It keeps the objects, since {cause}"));
+            } else if let Some(pause) = self.world.history.pause().filter(|_| !untouched.is_empty()) {
+                refused.push(pause);
             } else if let Some(refusal) = self.world.removals.refusals.get(&member) {
                 refused.push(format!("The objects cannot be removed from {member}: {refusal}"));
             } else {

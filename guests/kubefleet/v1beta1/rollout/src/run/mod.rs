@@ -17,18 +17,18 @@ use fleet_rules::hub::departures::confirm_placement;
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::kinds::{APPROVAL_REQUESTS, Source};
 use fleet_v1beta1::rollback::Terms;
-use fleet_v1beta1::run::{ApprovalRequest, INITIALIZED, Run, RunState, RunStatus};
+use fleet_v1beta1::run::{ApprovalRequest, INITIALIZED, PROGRESSING, Run, RunState, RunStatus};
 use fleet_v1beta1::snapshot::Head;
 use fleet_v1beta1::{keys, stage};
 use serde_json::Value;
-use wasmfleet_sdk::conditions::{Stamp, Status};
+use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{MetaExt, Next, Request, Result};
 
 use self::advance::{Effects, advance, started_by};
 pub use self::metrics::METRICS;
 use self::world::World;
 use crate::failure::Memo;
-use crate::gate::{Answer, Done, Gate};
+use crate::gate::{Answer, Done, Gate, HOLD_WORDS};
 use crate::removals::NOT_PICKED;
 use crate::target::{self, Notice, send};
 use crate::{Config, Step, outcomes};
@@ -70,9 +70,11 @@ fn step(run: &Run, mut world: World, gate: Option<&Gate>, memo: &mut Memo, sourc
     let owners: Vec<_> = [&run.metadata].into_iter().chain(world.placement.iter().map(|it| &it.metadata)).collect();
     let terms = Terms::of(&owners);
     let obstacle = world.history.pause().or(terms.clone().err().map(|cause| format!("It waits, since {cause}")));
+    let waiting = conditions::find(&run.status.conditions, PROGRESSING).filter(|it| it.message.starts_with(HOLD_WORDS));
+    let shown = waiting.map(|it| it.message.as_str());
     let ask = |binding: &Binding, snapshot: &str, done: &[Done]| match (&obstacle, gate) {
         (Some(message), _) => Answer::retry(message.clone(), stamp.now.0.as_second()),
-        (None, Some(gate)) => gate.ask(binding, snapshot, done),
+        (None, Some(gate)) => gate.ask(binding, snapshot, done).steady(shown),
         (None, None) => Answer::retry("It has no placement".into(), stamp.now.0.as_second()),
     };
     let terms = terms.unwrap_or_default();
@@ -84,7 +86,7 @@ fn step(run: &Run, mut world: World, gate: Option<&Gate>, memo: &mut Memo, sourc
         let is_changed = |it: &&Binding| it.is_bound_to(snapshot.name()) && started.contains(&it.spec.target_cluster);
         let can_fail = obstacle.is_none() && world.failure.is_none();
         let changed: Vec<_> = world.bindings.iter().filter(|binding| can_fail && is_changed(binding)).collect();
-        failure = memo.find_failure(&placement.metadata, &changed, terms.deadline)?;
+        failure = memo.find_failure(&placement.metadata, &changed, terms.deadline)?.map(|(_, cause)| cause);
     }
     if let Some(cause) = failure.or_else(|| advance(run, &world, &stamp, &ask).1.refusal) {
         match (&world.placement, snapshot) {

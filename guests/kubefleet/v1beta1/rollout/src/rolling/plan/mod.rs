@@ -18,7 +18,7 @@ use crate::removals::Removals;
 use crate::target::Target;
 
 pub struct Inputs<'a> {
-    /// Sorted by name.
+    /// Those that come first move first.
     pub bindings: &'a [Binding],
     pub bounds: Bounds,
     /// By member. The binding of a member that has none is left as it is.
@@ -75,11 +75,13 @@ fn is_broken(binding: &Binding) -> bool {
 }
 
 /// One that has been waiting was sound then. It needs a failure on record, and not just a report that is pending.
-fn has_nothing_to_lose(binding: &Binding) -> bool {
+///
+/// A broken policy can make every member look failed, so that counts only while enough others are ready.
+fn has_nothing_to_lose(binding: &Binding, are_enough_ready: bool) -> bool {
     let has_waited =
         conditions::find(&binding.status.conditions, ROLLOUT_STARTED).is_some_and(|it| !stage::is_true(it));
     has_failed(binding)
-        && !binding.is_held_by_policy()
+        && (are_enough_ready || !binding.is_held_by_policy())
         && (!has_waited || is_broken(binding) || !binding.status.troubles.failed_placements.is_empty())
 }
 
@@ -96,7 +98,8 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
     let Inputs { bindings, bounds, now, .. } = *inputs;
     let ready_times = || bindings.iter().filter_map(|binding| ready_at(binding, bounds));
     let must_stay_ready = bounds.target.saturating_sub(bounds.max_unavailable);
-    let mut allowance = ready_times().filter(|time| *time <= now).count().saturating_sub(must_stay_ready);
+    let ready = ready_times().filter(|time| *time <= now).count();
+    let mut allowance = ready.saturating_sub(must_stay_ready);
     // A bound above the number of members lets that many more move, ready or not.
     allowance += bounds.max_unavailable.saturating_sub(bounds.target);
     let mut room =
@@ -139,7 +142,7 @@ pub fn plan<'a>(inputs: &Inputs<'a>) -> Plan<'a> {
                 plan.up_to_date.push(binding);
                 continue;
             }
-            State::Bound if has_nothing_to_lose(binding) => (inputs.may_move)(binding),
+            State::Bound if has_nothing_to_lose(binding, ready >= must_stay_ready) => (inputs.may_move)(binding),
             State::Bound => allowance > 0 && (inputs.may_move)(binding) && take_one(&mut allowance),
             State::Scheduled => room > 0 && (inputs.may_move)(binding) && take_one(&mut room),
         };

@@ -285,6 +285,9 @@ fn members_that_a_broken_health_policy_makes_unavailable_are_not_updated_as_if_t
     }
     world.snapshot = 1;
     assert_eq!(world.roll(), (vec![], vec![]));
+    // Where the policy fails on one member alone, the change may be the cure.
+    (1..3).for_each(|index| world.report(index, Report::Available));
+    assert_eq!(world.roll().0, [0]);
 }
 
 #[test]
