@@ -91,6 +91,83 @@ async fn a_deadline_alone_halts_and_a_mistyped_annotation_rolls_nothing_out() {
 }
 
 #[tokio::test]
+async fn a_pause_keeps_a_dropped_member_and_undo_skips_what_never_worked() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "never-worked").await;
+    set_image(&placement, "app:1-fails").await;
+    placement.create(json!({"policy": fixed(&["a", "b"])})).await;
+    placement.until("Available=False", "").await;
+    set_image(&placement, "app:2").await;
+    placement.until_complete(1).await;
+    let typo = json!({"resourceSelectors": [by_name(NAMESPACE, "never-wroked")]});
+    fleet.hub.create(PLACEMENT, "never-wroked", json!({"spec": typo})).await;
+    assert_contains(fleet.hub.wasmfleet(&["rollout", "status", "never-wroked"]).await.unwrap_err(), "matches nothing");
+    assert_contains(placement.rollout(&["undo"]).await.unwrap_err(), "no snapshot before 1 was available everywhere");
+
+    placement.rollout(&["pause"]).await.unwrap();
+    placement.edit(json!({"policy": fixed(&["a"])})).await;
+    set_image(&placement, "app:3").await;
+    placement.until("RolloutStarted=False/RolloutPaused", "").await;
+    assert_has(
+        &placement.binding("b").await,
+        json!({"metadata": {"deletionTimestamp": null}, "spec": {"state": "Unscheduled"}}),
+    );
+    placement.rollout(&["resume"]).await.unwrap();
+    fleet.b.until_gone(DEPLOYMENT, &placement.inside("web")).await;
+}
+
+#[tokio::test]
+async fn a_change_that_an_override_no_longer_fits_fails_by_the_deadline() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "unfitting").await;
+    fleet.hub.create(CONFIG_MAP, &placement.inside("tuned"), json!({"data": {"old": "1"}})).await;
+    let patches = json!([{"op": "remove", "path": "/data/old"}]);
+    let rule = json!({"clusterSelector": {"clusterSelectorTerms": []}, "jsonPatchOverrides": patches});
+    let spec = json!({"resourceSelectors": [by_name(CONFIG_MAP, "tuned")], "policy": {"overrideRules": [rule]}});
+    fleet.hub.create(OVERRIDE, &placement.inside("tune"), json!({"spec": spec})).await;
+    placement.create(json!({})).await;
+    placement.until_complete(0).await;
+    placement.annotate(json!({"wasmfleet.dev/on-failure": "Rollback", "wasmfleet.dev/progress-deadline": "3s"})).await;
+    fleet.hub.patch(CONFIG_MAP, &placement.inside("tuned"), json!({"data": {"old": null, "new": "1"}})).await;
+    placement.until("RolloutStarted=False/RolledBack", "/data/old").await;
+}
+
+#[tokio::test]
+async fn status_does_not_take_the_last_snapshot_for_a_change_that_the_hub_has_not_seen() {
+    let mut fleet = Solo::new("unseen").await;
+    let placement = fleet.place("unseen").await;
+    assert_contains(placement.rollout(&["status"]).await.unwrap(), "Snapshot 0 is rolled out");
+    fleet.hub_host.stop().await;
+    placement.put("app", "changed").await;
+    assert_contains(placement.rollout(&["status", "--watch=false"]).await.unwrap_err(), "Waiting for the hub");
+    fleet.start_hub().await;
+    assert_contains(placement.rollout(&["status"]).await.unwrap(), "Snapshot 1 is rolled out");
+}
+
+#[tokio::test]
+async fn a_member_does_not_count_for_a_snapshot_only_if_it_was_silent_all_along() {
+    let fleet = Fleet::shared().await;
+    fleet.hub.add_played_member("quiet-1", json!({}), json!({})).await;
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": 2}});
+    let placement = fleet.placement(Scope::Cluster, "outlasted").await;
+    placement.create(json!({"policy": fixed(&["a", "quiet-1"]), "strategy": strategy})).await;
+    fleet.a.until(NAMESPACE, "outlasted", json!({})).await;
+    fleet.hub.report_for("quiet-1", 0, json!({})).await;
+    fleet.hub.patch(MEMBER, "quiet-1", json!({"spec": {"heartbeatPeriodSeconds": 1}})).await;
+    until(
+        "its silence",
+        async || fleet.hub.get(MEMBER, "quiet-1").await,
+        |it| it.to_string().contains("has been silent"),
+    )
+    .await;
+
+    placement.put("app", "changed").await;
+    let history = async || placement.rollout(&["history"]).await.unwrap();
+    let history = until("a snapshot to be available", history, |it| it.contains("Available   a")).await;
+    assert_contains(history.lines().nth(1).unwrap(), "Replaced");
+}
+
+#[tokio::test]
 async fn a_run_that_fails_takes_its_members_back_and_its_snapshot_is_not_tried_again() {
     let fleet = Fleet::shared().await;
     in_both_scopes(async |scope| {
@@ -121,11 +198,33 @@ async fn a_run_that_fails_takes_its_members_back_and_its_snapshot_is_not_tried_a
         run.until("Progressing=False/UpdateRunWaiting", "The rollout is paused").await;
         placement.rollout(&["resume"]).await.unwrap();
         assert_contains(placement.rollout(&["status"]).await.unwrap(), "Snapshot 2 is rolled out to 3 of 3");
+        placement.until_complete(2).await;
         placement.rollout(&["undo"]).await.unwrap();
         assert_contains(placement.rollout(&["status"]).await.unwrap(), "back on snapshot 0");
         assert_eq!(images(&fleet, &placement).await, ["app:1"; 3]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_retry_half_way_back_leaves_no_member_waiting_under_runs() {
+    let fleet = Fleet::shared().await;
+    let placement = fleet.placement(Scope::Cluster, "half-back").await;
+    let stages = json!([stage("all", &["a", "b", "c"], json!({"maxConcurrency": 3}))]);
+    set_image(&placement, "app:1-fails").await;
+    placement.create(external(json!({}))).await;
+    let first = placement.run("first", stages.clone(), json!({})).await;
+    until_images(&fleet, &placement, ["app:1-fails"; 3]).await;
+    fleet.hub.delete(first.kind(), &first.key("")).await;
+    set_image(&placement, "app:2").await;
+    placement.run("second", stages, json!({})).await.until("Succeeded=True", "").await;
+
+    placement.rollout(&["undo", "--to-revision=0"]).await.unwrap();
+    let waits = |binding: &Value| condition(&binding["status"], "RolloutStarted")["reason"] == "RolledBack";
+    until("c to wait for its turn", async || placement.binding("c").await, waits).await;
+    placement.rollout(&["retry"]).await.unwrap();
+    let has_started = |binding: &Value| condition(&binding["status"], "RolloutStarted")["status"] == "True";
+    until("c to wait no more", async || placement.binding("c").await, has_started).await;
 }
 
 #[tokio::test]

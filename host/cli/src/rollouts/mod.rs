@@ -14,6 +14,7 @@ use fleet_v1beta1::kinds::{self, BINDINGS, PLACEMENTS, Pair, RESOURCE_SNAPSHOTS,
 use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::run::Run;
 use fleet_v1beta1::snapshot::{self, Head, ResourceSnapshot};
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Objects};
@@ -25,6 +26,7 @@ use crate::output;
 pub const POLL: Duration = Duration::from_millis(500);
 /// How long a rollout that has failed is followed on its way back.
 const WAY_BACK: Duration = Duration::from_secs(120);
+const CATCHING_UP: Duration = Duration::from_secs(5);
 
 pub struct Rollout {
     pub placement: Placement,
@@ -57,6 +59,12 @@ impl Placed<'_> {
         let Some(placement) = placements.get::<Placement>(self.name).await? else {
             let hint =
                 self.namespace.map_or("; -n names a ResourcePlacement's namespace".into(), |it| format!(" in {it}"));
+            let all: Vec<Placement> = placements.list().await.unwrap_or_default();
+            let similar = all
+                .iter()
+                .filter_map(|it| it.metadata.name.as_deref())
+                .find(|name| name.ends_with(&format!("-{}", self.name)));
+            let hint = similar.map_or(hint, |name| format!("; there is {name}"));
             bail!("there is no {} {}{hint}", placements.resource().kind.kind, self.name);
         };
         ensure!(placement.has_usable_name(), "the name of the placement is too long for it to be rolled out");
@@ -88,6 +96,25 @@ impl Placed<'_> {
         let patch = json!({"metadata": {"annotations": annotations}});
         let written = self.objects(RESOURCE_SNAPSHOTS).await?.merge(entry.name(), &patch).await;
         written.map(drop).with_context(|| format!("cannot write the snapshot {}", entry.name()))
+    }
+
+    /// Makes sure that the latest snapshot does not pass for current while the hub has yet to see a change. It is marked
+    /// as outdated, which the hub takes back if nothing has changed.
+    pub async fn catch_up(&self) -> Result<()> {
+        let is_outdated = |rollout: &Rollout| rollout.history.latest().is_some_and(Entry::is_outdated);
+        let rollout = self.read().await?;
+        let is_rolling = !rollout.placement.spec.strategy.is_external();
+        let Some(latest) = rollout.history.latest().filter(|_| is_rolling && !is_outdated(&rollout)) else {
+            return Ok(());
+        };
+        if let Err(cause) = self.annotate(latest, json!({keys::DETECTION_TIME: Timestamp::now()})).await {
+            eprintln!("warning: this may miss a change that the hub has not seen yet: {cause:#}");
+        }
+        let began = Instant::now();
+        while is_outdated(&self.read().await?) && began.elapsed() < CATCHING_UP {
+            tokio::time::sleep(POLL / 5).await;
+        }
+        Ok(())
     }
 
     pub async fn retry(&self, entry: &Entry) -> Result<()> {

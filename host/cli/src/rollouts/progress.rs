@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, State};
 use fleet_v1beta1::history::Entry;
-use fleet_v1beta1::run::{INITIALIZED, PROGRESSING, Run, SUCCEEDED};
+use fleet_v1beta1::run::{INITIALIZED, PROGRESSING, Run, RunState, SUCCEEDED};
 use fleet_v1beta1::stage::{self, INVALID_SELECTORS, ROLLED_BACK, ROLLOUT_FAILED, ROLLOUT_STARTED, SCHEDULED};
 
 use super::Rollout;
@@ -60,7 +60,7 @@ fn subject(Rollout { placement, history, run, bindings }: &Rollout) -> Result<&E
         return history
             .latest()
             .filter(|latest| !latest.is_outdated())
-            .ok_or_else(|| waiting("the hub to take a snapshot of the last change"));
+            .ok_or_else(|| waiting("the hub to take a snapshot of any new change"));
     }
     let Some(run) = run else {
         let held = bindings.iter().filter_map(|binding| history.named(&binding.spec.resource_snapshot_name));
@@ -113,11 +113,15 @@ fn judge(rollout: &Rollout, snapshot: &Entry, members: &mut BTreeMap<String, Str
         match said(run, SUCCEEDED) {
             Some((false, cause)) => return Verdict::Failed(format!("the run {name} has failed: {cause}")),
             Some(_) if !left_out.is_empty() => {
-                return Verdict::Failed(format!("the run {name} has ended without {left_out}. Start another"));
+                return Verdict::Failed(format!(
+                    "the run {name} has ended, and its snapshot is not on {left_out}. Start another"
+                ));
             }
             Some(_) => {}
             None => {
-                let state = said(run, PROGRESSING).map_or("Its state is not Run yet", |(_, message)| message);
+                let idle =
+                    if run.spec.state == RunState::Run { "It is about to begin" } else { "Its state is not Run" };
+                let state = said(run, PROGRESSING).map_or(idle, |(_, message)| message);
                 awaited = awaited.or(Some(format!("The run {name}: {state}")));
             }
         }
@@ -126,6 +130,7 @@ fn judge(rollout: &Rollout, snapshot: &Entry, members: &mut BTreeMap<String, Str
     let leftovers = messages::some(bindings.iter().filter(is_leftover).map(|it| &it.spec.target_cluster));
     let unscheduled = placement.current(SCHEDULED).filter(|scheduled| !stage::is_true(scheduled) || all == 0);
     let unbound = placement.picked_members().into_iter().any(|member| !members.contains_key(&member));
+    let warning = placement.current(SCHEDULED).and_then(|it| messages::warning_in(&it.message)).map(String::from);
     Verdict::Waiting(match (awaited, unscheduled) {
         (Some(awaited), _) => awaited,
         _ if !lacking.is_empty() || unbound => {
@@ -139,7 +144,13 @@ fn judge(rollout: &Rollout, snapshot: &Entry, members: &mut BTreeMap<String, Str
                 snapshot.index
             ));
         }
-        _ => return Verdict::Done(format!("Snapshot {index} is rolled out to {all} of {all} members")),
+        _ if placement.status.selected_resources.is_empty() && run.is_none() => {
+            return Verdict::Failed(messages::with_warnings("the placement selects nothing", warning.as_slice()));
+        }
+        _ => {
+            let result = format!("Snapshot {index} is rolled out to {all} of {all} members");
+            return Verdict::Done(messages::with_warnings(&result, warning.as_slice()));
+        }
     })
 }
 
@@ -185,7 +196,8 @@ mod tests {
             let spec = json!({"state": "Bound", "targetCluster": format!("m{number}"), "resourceSnapshotName": format!("s{index}")});
             read(json!({"metadata": {"generation": 1}, "spec": spec, "status": holding(&stage::ALL[..5])}))
         };
-        let status = holding(&["ClusterResourcePlacementScheduled"]);
+        let mut status = holding(&["ClusterResourcePlacementScheduled"]);
+        status["selectedResources"] = json!([{"version": "v1", "kind": "Namespace", "name": "a"}]);
         Progress::of(&Rollout {
             placement: read(json!({"metadata": {"generation": 1}, "spec": {}, "status": status})),
             history: History::of(&[master(0, &json!({})), master(1, &annotations)]),

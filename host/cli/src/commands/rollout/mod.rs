@@ -111,9 +111,12 @@ pub async fn run(Args { action }: Args) -> Result<()> {
 
 async fn status(placed: &Placed<'_>, timeout: Option<Duration>) -> Result<()> {
     let began = Instant::now();
+    placed.catch_up().await?;
     let check = |progress: &Progress, _| match &progress.verdict {
         Verdict::Waiting(awaited) | Verdict::GoingBack(awaited) if timeout.is_some_and(|it| began.elapsed() >= it) => {
-            bail!("the rollout has not ended. {awaited}")
+            let first = progress.members.iter().find(|(_, line)| !line.ends_with(", available"));
+            let cause = first.map(|(member, line)| format!(". On {member}: {line}")).unwrap_or_default();
+            bail!("the rollout has not ended. {awaited}{cause}")
         }
         _ => Ok(()),
     };

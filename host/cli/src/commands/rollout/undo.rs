@@ -8,14 +8,21 @@ use crate::output;
 use crate::rollouts::{Placed, Rollout};
 
 pub async fn run(placed: &Placed<'_>, to_revision: Option<u64>) -> Result<()> {
+    placed.catch_up().await?;
     let rollout = placed.read().await?;
     let (undone, destination) = plan(&rollout, to_revision)?;
     for entry in undone {
         placed.annotate(entry, json!({keys::RETURNS_TO: destination.index.to_string()})).await?;
     }
-    let until =
-        if rollout.placement.spec.strategy.is_external() { "the next run" } else { "the hub's objects next change" };
-    output::print(&format!("{} goes back to snapshot {}, until {until}", placed.name, destination.index))
+    let until = if rollout.placement.spec.strategy.is_external() {
+        "a run of another snapshot"
+    } else {
+        "the hub's objects next change"
+    };
+    let (name, index) = (placed.name, destination.index);
+    output::print(&format!(
+        "{name} goes back to snapshot {index}, until {until}. The hub still has the change, so revert it there too"
+    ))
 }
 
 /// The snapshots to undo, and the one to go back to.
@@ -33,7 +40,7 @@ fn plan(
     } else {
         ensure!(
             !undone[0].is_outdated(),
-            "a change is about to get a snapshot, which would replace the undo. Try again once it has"
+            "a change is about to get a snapshot, which would replace the undo, or else the hub's host is down. Try again shortly"
         );
     }
     let present = *undone.last().context("no member has a snapshot yet")?;
@@ -45,8 +52,11 @@ fn plan(
         }
         (None, None) => {
             let earlier = history.entries.iter().filter(|entry| entry.index < present.index && !entry.is_retired());
-            let best = earlier.max_by_key(|entry| (entry.available_at(), entry.index));
-            best.with_context(|| format!("there is no snapshot before {} to go back to", present.index))?
+            let best = earlier.filter(|entry| entry.available_at().is_some()).max_by_key(|entry| entry.available_at());
+            let index = present.index;
+            best.with_context(|| {
+                format!("no snapshot before {index} was available everywhere; --to-revision takes any")
+            })?
         }
     };
     if let Some(why) = destination.retirement() {

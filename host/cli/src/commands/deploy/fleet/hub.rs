@@ -96,7 +96,10 @@ impl<'a> Hub<'a> {
             put(&self.envelopes, envelope, "/data").await?;
         }
         put(&placed.objects(PLACEMENTS).await?, &wanted.placement, "/spec").await?;
-        output::print(&format!("Rolling out Module {} as the placement {}", self.module, self.placement))?;
+        output::print(&format!(
+            "Rolling out Module {} as the placement {}. Ctrl-C does not stop that",
+            self.module, self.placement
+        ))?;
 
         self.until("scheduled it", timeout, async |rollout| Ok(rollout.placement.current(SCHEDULED).is_some())).await?;
         // To deploy the same again is to ask for another try.
@@ -189,10 +192,10 @@ impl<'a> Hub<'a> {
         let check = |progress: &Progress, unchanged: Duration| {
             if let Some((member, _)) = progress.members.iter().find(|(_, line)| line.contains(REFUSAL_WORDS)) {
                 bail!(
-                    "{member} {REFUSAL_WORDS}. Start its host with --accept-modules, or leave it out with --members. {later} waits for it"
+                    "{member} {REFUSAL_WORDS}. Start its host with --accept-modules, or leave it out with --members, and deploy again. {later} fails at its deadline otherwise"
                 );
             }
-            ensure!(unchanged < patience, "no member has moved for {patience:?}. {later} goes on");
+            ensure!(unchanged < patience, "no member has moved for {patience:?}. {later} has not ended");
             Ok(())
         };
         self.placed().follow(check).await
