@@ -37,9 +37,9 @@ async fn refuse_c(hub: &Kube, name: &str, matching: Value) {
 #[tokio::test]
 async fn what_a_gate_has_failed_stays_failed_when_the_members_that_lack_it_are_dropped() {
     let fleet = Fleet::shared().await;
-    let placement = guarded(&fleet, Scope::Cluster, "refused", "1h", json!({"policy": fixed(&["a", "b", "c"])})).await;
+    let placement = guarded(&fleet, Scope::Cluster, "vetoed", "1h", json!({"policy": fixed(&["a", "b", "c"])})).await;
     placement.annotate(json!({"wasmfleet.dev/on-failure": "Halt"})).await;
-    refuse_c(&fleet.hub, "refused", placement.label().await).await;
+    refuse_c(&fleet.hub, "vetoed", placement.label().await).await;
     set_image(&placement, "app:2").await;
     placement.until("RolloutStarted=False/RolloutFailed", "not today").await;
     placement.edit(json!({"policy": fixed(&["a", "b"])})).await;
