@@ -8,6 +8,7 @@ use super::templates::{deploy, source};
 use crate::support::host::{file, wasmfleet};
 use crate::support::kube::*;
 use crate::support::project::Project;
+use crate::support::proxy::Fault;
 use crate::support::stage::Stage;
 use crate::support::{assert_contains, control_plane, items, scratch, until};
 
@@ -66,6 +67,19 @@ async fn explain_shows_what_triggered_a_key_what_it_did_and_what_it_waits_for() 
         stage.kube.wasmfleet(&["explain", "nobody", "key"]).await.unwrap_err(),
         "there is no Module nobody",
     );
+}
+
+#[tokio::test]
+async fn a_write_is_not_credited_with_what_another_has_changed_since_the_cache_last_heard() {
+    let stage = Stage::new("credited").await;
+    stage.put("output", json!({})).await;
+    let patch = stage.proxy.inject(Fault::Hold, |seen| seen.writes("/configmaps/output"));
+    stage.script("key", json!([{"patch": {"name": "output", "body": {"data": {"ours": "yes"}}}}])).await;
+    until("the write to be sent", async || patch.has_struck(), |has_struck| *has_struck).await;
+    stage.put("output", json!({"data": {"theirs": "too"}})).await;
+    drop(patch);
+    let text = until_explained(&stage, "key", "/data/ours").await;
+    assert!(!text.contains("theirs"), "{text}");
 }
 
 #[tokio::test]

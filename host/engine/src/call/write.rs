@@ -18,7 +18,7 @@ use super::recording::{body_of, write_label};
 use super::{CallContext, GuestCall, Origin, consult};
 use crate::api::Action;
 use crate::context::GuestWrite;
-use crate::context::history::Notes;
+use crate::context::history::{self, Notes};
 use crate::grant::Permission;
 use crate::queue::OwnWrites;
 
@@ -126,11 +126,14 @@ impl GuestCall {
         let write = async move {
             let _place = places.acquire().await.map_err(|_| Error::Other("the reconcile was stopped".into()))?;
             let result = target.attempt(&context.reads, Box::pin(write(&context, &origin, operation, &results))).await;
+            let (result, effect) = match result {
+                Ok((written, effect)) => (Ok(written), effect),
+                Err(error) => (Err(error), None),
+            };
             if let Some(notes) = context.effects.notes() {
-                let change = result.as_ref().ok().and_then(|(_, change)| change.clone());
-                notes.wrote(label, result.as_ref().map(|(written, _)| written.changed), change);
+                notes.wrote(label, result.as_ref().map(|written| written.changed), effect);
             }
-            result.map(|(written, _)| written)
+            result
         };
         Ok((cluster, self.context.effects.start_write(&self.writes.tasks, write).await))
     }
@@ -142,7 +145,7 @@ async fn write(
     origin: &Origin,
     operation: abi::Operation,
     results: &Results,
-) -> Result<(abi::Written, Option<Change>)> {
+) -> Result<(abi::Written, Option<(Change, history::Sent)>)> {
     let abi::Operation { cluster, kind, namespace, name, subresource, field_manager, change, fields, options: given } =
         operation;
     let OperationOptions { dry_run, quiet, strict, grace_period_seconds, default_propagation } =
@@ -196,14 +199,17 @@ async fn write(
     }
     let written = written?;
     let stored = || Object::parse_whole(written.object.as_ref()?, &write.resource.kind).ok().map(Arc::new);
-    let is_known = old.is_some() || matches!(write.mutation, Mutation::Create(_));
-    let new = if written.changed && is_known { cached().or_else(stored) } else { None };
-    let change = new.map(|new| Change { key: new.key.clone(), old, new: Some(new) });
+    let is_new = matches!(write.mutation, Mutation::Create(_));
+    let is_known = written.changed && written.mark.is_some() && (is_new || old.is_some());
+    // The cache may have moved on to someone else's change already.
+    let new = if is_known { cached().filter(|held| held.mark() == written.mark).or_else(stored) } else { None };
+    let change = new.map(|new| Change { key: new.key.clone(), old: old.filter(|_| !is_new), new: Some(new) });
     results.made.lock().extend(written.mark.map(|mark| (mark, quiet && written.changed)));
     let object = written.object.map(|object| fields.select_from(&object));
     let bytes = object.as_ref().map_or(0, String::len);
     if results.bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > context.revision.limits.memory {
         return Err(Error::Other("it was written, but the answers are larger than the module's memory".into()));
     }
-    Ok((abi::Written { object, changed: written.changed }, change))
+    let sent = history::Sent { is_to_status: write.subresource.as_deref() == Some("status"), mutation: write.mutation };
+    Ok((abi::Written { object, changed: written.changed }, change.map(|change| (change, sent))))
 }

@@ -1,5 +1,7 @@
 //! What a Module's recent reconciles did, and its recordings. Both are bounded, and live in memory.
 
+mod credit;
+mod fields;
 mod trace;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -7,6 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub(crate) use self::credit::Sent;
 pub(crate) use self::trace::{Notes, Trace, place};
 use crate::api::{Recorded, RecordingEntry, RecordingSpec};
 

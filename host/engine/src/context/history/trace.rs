@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::Instant;
 use wasmfleet_clusters::{Cause, Change, Error, Object, Paths, Watched};
 use wasmfleet_sandbox::{HttpRequest, HttpResponse};
 
+use super::credit::Sent;
+use super::fields::{fields, written_fields};
 use crate::api::{CallReport, Step, StepKind};
 use crate::queue::{Priority, Trigger};
 use crate::telemetry::Span;
-use crate::util::diff::differing_fields;
 use crate::util::mask::Mask;
 use crate::util::text::shorten;
 
@@ -23,24 +23,11 @@ const MAX_HELD_BYTES: usize = 128 << 10;
 const MAX_KEPT_MASK_BYTES: usize = 64 << 10;
 /// Far more than is shown, so that a Secret which begins in the part that is shown is still recognised.
 const MAX_LINE_BYTES: usize = 4 << 10;
-const MAX_FIELDS: usize = 20;
-const MAX_VALUE_BYTES: usize = 100;
-/// Fields that are left out of diffs, since they only identify the object or change with every write.
-const BOOKKEEPING: [&str; 9] = [
-    "/apiVersion",
-    "/kind",
-    "/metadata/name",
-    "/metadata/namespace",
-    "/metadata/uid",
-    "/metadata/resourceVersion",
-    "/metadata/generation",
-    "/metadata/creationTimestamp",
-    "/metadata/managedFields",
-];
 
 enum Fields {
     None,
     Later(Change, Paths),
+    Written(Change, Sent),
     Known(Vec<String>),
 }
 
@@ -145,16 +132,17 @@ impl Notes {
         self.0.lock().mask.learn_response(response);
     }
 
-    pub fn wrote(&self, label: String, changed: Result<bool, &Error>, change: Option<Change>) {
+    pub fn wrote(&self, label: String, changed: Result<bool, &Error>, effect: Option<(Change, Sent)>) {
         let mut trace = self.0.lock();
-        let change = change.filter(|change| trace.bytes + size(change) <= MAX_HELD_BYTES);
-        trace.bytes += change.as_ref().map_or(0, size);
+        let held = |(change, sent): &(Change, Sent)| size(change) + sent.body().len();
+        let effect = effect.filter(|effect| trace.bytes + held(effect) <= MAX_HELD_BYTES);
+        trace.bytes += effect.as_ref().map_or(0, held);
         let text = || match changed {
             Ok(true) => label,
             Ok(false) => format!("{label}: no change"),
             Err(error) => format!("{label} failed: {error}"),
         };
-        trace.add(StepKind::Wrote, text, change.map_or(Fields::None, |change| Fields::Later(change, Paths::whole())));
+        trace.add(StepKind::Wrote, text, effect.map_or(Fields::None, |(change, sent)| Fields::Written(change, sent)));
     }
 
     /// Finishes the trace. Texts are cut only now that the Secrets in them are known, since half a Secret would not be
@@ -212,10 +200,8 @@ impl Trace {
             for line in &mut self.lines.kept {
                 line.text = mask.text(&line.text);
                 line.fields = match std::mem::replace(&mut line.fields, Fields::None) {
-                    Fields::Later(change, paths) if line.what == StepKind::Triggered => {
-                        Fields::Known(fields(&change, &paths, Some(&mask)))
-                    }
-                    Fields::Later(..) => Fields::None,
+                    Fields::Later(change, paths) => Fields::Known(fields(&change, &paths, Some(&mask))),
+                    Fields::Written(..) => Fields::None,
                     known => known,
                 };
             }
@@ -227,7 +213,7 @@ impl Trace {
     pub fn add_secrets_to(&self, mask: &mut Mask) {
         mask.extend(&self.mask);
         for line in &self.lines.kept {
-            if let Fields::Later(change, _) = &line.fields {
+            if let Fields::Later(change, _) | Fields::Written(change, _) = &line.fields {
                 for object in objects(change) {
                     mask.learn(&object.to_json());
                 }
@@ -263,6 +249,7 @@ impl Trace {
             let fields = match given {
                 Fields::None => Vec::new(),
                 Fields::Later(change, paths) => fields(change, paths, mask),
+                Fields::Written(change, sent) => written_fields(change, sent, mask),
                 Fields::Known(fields) => fields.iter().map(masked).collect(),
             };
             Step { what: *what, text: masked(text), fields }
@@ -285,38 +272,4 @@ impl Trace {
             recording: self.recording.clone(),
         }
     }
-}
-
-fn fields(change: &Change, paths: &Paths, mask: Option<&Mask>) -> Vec<String> {
-    // Masked whole and then narrowed, since a part of a Secret does not say that it is one.
-    let parse = |object: &Option<Arc<Object>>, paths: &Paths| -> Value {
-        let whole = object.as_ref().and_then(|object| serde_json::from_str(&object.to_json()).ok()).unwrap_or_default();
-        let whole = if let Some(mask) = mask { mask.value(whole) } else { whole };
-        serde_json::from_str(&paths.select_from(&whole.to_string())).unwrap_or_default()
-    };
-    let shown = |value: &Value| match value.to_string() {
-        _ if value.is_null() => "none".into(),
-        text if text.len() > MAX_VALUE_BYTES => format!("{}…", &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]),
-        text => text,
-    };
-    let compare = |paths: &Paths| -> Vec<String> {
-        let (old, new) = (parse(&change.old, paths), parse(&change.new, paths));
-        let is_news = |pointer: &str| {
-            !BOOKKEEPING
-                .iter()
-                .any(|own| pointer.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
-        };
-        let fields = differing_fields(&old, &new).into_iter().filter(|(pointer, ..)| is_news(pointer));
-        fields.map(|(pointer, old, new)| format!("{pointer}: {} → {}", shown(old), shown(new))).collect()
-    };
-    let mut fields = compare(paths);
-    // If none of its paths differs, the object has entered or left a selector.
-    if fields.is_empty() {
-        fields = compare(&Paths::whole());
-    }
-    let more = fields.split_off(fields.len().min(MAX_FIELDS)).len();
-    if more > 0 {
-        fields.push(format!("and {more} more"));
-    }
-    fields
 }
