@@ -413,6 +413,15 @@ spec:
                     key: {type: string}
                     message: {type: string}
                     time: {description: When this key first trapped in this way., type: string, format: date-time}
+                failingKeys:
+                  description: The first 20 of the keys that make Passing false.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      controller: {type: string}
+                      key: {type: string}
+                      reason: {description: 'Failed, Trapped or SelfWaking.', type: string}
                 host:
                   description: The host that runs it.
                   type: object

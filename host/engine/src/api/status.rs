@@ -16,6 +16,8 @@ pub struct Status {
     pub candidate: Option<Candidate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_trap: Option<LastTrap>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failing_keys: Vec<FailingKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Identity>,
     #[serde(rename = "rival", skip_serializing_if = "Option::is_none")]
@@ -229,4 +231,13 @@ pub struct LastTrap {
     pub key: String,
     pub message: String,
     pub time: String,
+}
+
+/// It has no message, since a changing one would keep changing the status.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FailingKey {
+    pub controller: String,
+    pub key: String,
+    pub reason: String,
 }

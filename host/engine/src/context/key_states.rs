@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use wasmfleet_clusters::{Awaited, Reads};
 
-use crate::api::{self, LastTrap};
+use crate::api::{self, FailingKey, LastTrap};
 use crate::revision::probation::TrackRecord;
 use crate::util::key::Key;
+
+const MAX_LISTED_KEYS: usize = 20;
 
 pub(crate) struct KeyState {
     pub reads: Arc<Reads>,
@@ -30,6 +32,16 @@ pub(crate) enum Problem {
     TriggeringItself,
     Failing,
     Trapping,
+}
+
+impl Problem {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::TriggeringItself => "SelfWaking",
+            Self::Failing => "Failed",
+            Self::Trapping => "Trapped",
+        }
+    }
 }
 
 #[derive(Default)]
@@ -56,6 +68,15 @@ impl KeyStates {
             others => format!(" (and {others} more)"),
         };
         Some((*problem, format!("{key}{more}: {message}")))
+    }
+
+    pub fn failing_keys(&self) -> Vec<FailingKey> {
+        let listed = |(key, (problem, _)): (&Key, &(Problem, String))| FailingKey {
+            controller: key.controller.name.clone(),
+            key: key.object.to_string(),
+            reason: problem.reason().into(),
+        };
+        self.problems.iter().take(MAX_LISTED_KEYS).map(listed).collect()
     }
 
     pub fn note_trap(&mut self, revision: &str, key: &Key, message: &str) {

@@ -58,6 +58,7 @@ pub(super) fn compute(
         let key_states = runner.context.key_states.lock();
         let shown = |trap: api::LastTrap| api::LastTrap { message: text::message(&trap.message), ..trap };
         status.last_trap = key_states.last_trap.clone().map(shown).or(status.last_trap);
+        status.failing_keys = key_states.failing_keys();
         findings.extend([
             (SYNCED, or_pending(synced(serving))),
             (PASSING, Some(passing(key_states.worst()))),
@@ -65,6 +66,7 @@ pub(super) fn compute(
             (PROVEN, Some(proven(module, revisions, serving, assessment, swapped))),
         ]);
     } else if loading.failure().is_some() {
+        status.failing_keys.clear();
         status
             .conditions
             .retain(|condition| [READY, ATTACHED, PREVIEWED, EXCLUSIVE].contains(&condition.r#type.as_str()));
@@ -204,9 +206,7 @@ fn contested(runner: &Runner, conflicting_host: &ConflictingHost) -> (Truth, &'s
 fn passing(worst: Option<(Problem, String)>) -> (Truth, &'static str, String) {
     match worst {
         None => (Truth::True, "NoFailingKeys", String::new()),
-        Some((Problem::Trapping, message)) => (Truth::False, "Trapped", message),
-        Some((Problem::Failing, message)) => (Truth::False, "Failed", message),
-        Some((Problem::TriggeringItself, message)) => (Truth::False, "SelfWaking", message),
+        Some((problem, message)) => (Truth::False, problem.reason(), message),
     }
 }
 
