@@ -104,11 +104,16 @@ impl View for Reported {
     const FIELDS: &[&str] = &["/status/agentStatus"];
 }
 
+/// How long a member may go without a heartbeat.
+pub fn timeout_seconds(heartbeat_seconds: i32) -> i64 {
+    (MISSED_HEARTBEATS * i64::from(heartbeat_seconds)).max(MIN_TIMEOUT_SECONDS)
+}
+
 /// `agents` is what the member reports now.
 pub fn check(fleet: &FleetApi, member: &Member, agents: &[AgentStatus], memo: Option<Value>) -> Result<Liveness> {
     let name = member.name;
     let now = wasmfleet_sdk::now().0.as_second();
-    let timeout = (MISSED_HEARTBEATS * i64::from(member.heartbeat_seconds)).max(MIN_TIMEOUT_SECONDS);
+    let timeout = timeout_seconds(member.heartbeat_seconds);
     let remembered = memo.and_then(|memo| serde_json::from_value(memo).ok());
     let mut seen: Seen = remembered.unwrap_or_else(|| Seen::first(member, now));
     seen.observe(agents, now);

@@ -17,6 +17,8 @@ pub const WORK_API: &str = V1ALPHA1.works.api_version;
 
 pub const WORK_CLEANUP_FINALIZER: &str = V1ALPHA1.work_finalizer;
 pub const MANAGED_BY_LABEL: (&str, &str) = ("kubernetes.azure.com/managed-by", "fleet");
+/// On a Work, the name of its placement.
+pub const PLACEMENT_LABEL: &str = "work.fleet.azure.com/placement-name";
 pub const LAST_UPDATE_ANNOTATION: &str = "work.fleet.azure.com/last-update-time";
 /// The field manager of a placement's Works.
 pub const PLACEMENT_CONTROLLER: &str = "cluster-placement-controller";

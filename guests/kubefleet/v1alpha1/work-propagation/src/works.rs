@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use fleet_api::{
     APPLIED, ClusterResourcePlacement, LAST_UPDATE_ANNOTATION, MANAGED_BY_LABEL, MemberCluster, PLACEMENT_CONTROLLER,
-    ResourceId, WORK_API, WORK_CLEANUP_FINALIZER, Work, hash,
+    PLACEMENT_LABEL, ResourceId, WORK_API, WORK_CLEANUP_FINALIZER, Work, hash,
 };
 use fleet_rules::annotations::DELETE_DATA;
 use fleet_rules::applier::withdrawal::DELETION_REFUSED;
@@ -21,7 +21,6 @@ use crate::api;
 use crate::clusters::{self, Member};
 use crate::draft::{self, Delivered, Draft, Drafter, Reported};
 
-const PLACEMENT_LABEL: &str = "work.fleet.azure.com/placement-name";
 const HASH_ANNOTATION: &str = "work.fleet.azure.com/spec-hash-value";
 /// Each write holds a copy of the manifests, so this bounds the memory of a reconcile however many targets there are.
 const WRITES_AT_ONCE: usize = 16;

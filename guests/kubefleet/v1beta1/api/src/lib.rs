@@ -3,7 +3,9 @@
 //! Everything is read and written as `v1beta1`, since KubeFleet's own CRDs give `v1` fewer fields.
 
 pub mod binding;
+pub mod eligibility;
 pub mod eviction;
+pub mod filters;
 pub mod history;
 pub mod keys;
 pub mod kinds;

@@ -13,6 +13,11 @@ use crate::strategy::ApplyStrategy;
 pub const INITIALIZED: &str = "Initialized";
 pub const PROGRESSING: &str = "Progressing";
 pub const SUCCEEDED: &str = "Succeeded";
+// The conditions of a member's update, and of a stage's tasks.
+pub const STARTED: &str = "Started";
+pub const REQUEST_CREATED: &str = "ApprovalRequestCreated";
+pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
+pub const ELAPSED: &str = "WaitTimeElapsed";
 /// With this reason for `Initialized`, a run asks the placement module to set `resourceSnapshotIndexUsed`.
 pub const AWAITS_SNAPSHOT: &str = "UpdateRunAwaitingResourceSnapshot";
 

@@ -26,6 +26,12 @@ pub const ROLLOUT_HELD: &str = "RolloutHeld";
 pub const ROLLOUT_PAUSED: &str = "RolloutPaused";
 pub const ROLLOUT_FAILED: &str = "RolloutFailed";
 pub const ROLLED_BACK: &str = "RolledBack";
+/// A placement's warning about a member that it has dropped has these words.
+pub const LEFTOVER_WORDS: &str = "is no longer picked and still has the objects";
+/// A binding's message for a stage that is False only because the member has yet to answer.
+pub const NO_REPORT: &str = "The member has not reported yet";
+/// A placement's reason for not being `Scheduled` when a mistake keeps objects from being removed.
+pub const REMOVAL_HELD: &str = "RemovalHeld";
 /// A manifest's reason for not being available when waiting will not help.
 pub const MANIFEST_FAILED: &str = "ManifestFailed";
 /// A Work's reason for being available although some of its objects cannot say.

@@ -141,7 +141,7 @@ fn report(placement: &Placement, mut selected: Selected) -> Result<Duration> {
     let (status, reason, message) = match (verdict, &selected.hold) {
         (None, _) => (Status::Unknown, PENDING, "The scheduler has not decided yet".into()),
         (Some(verdict), None) => (Status::of(verdict), verdict.reason.as_str(), verdict.message.clone()),
-        (Some(verdict), Some(hold)) if stage::is_true(verdict) => (Status::False, "RemovalHeld", hold.clone()),
+        (Some(verdict), Some(hold)) if stage::is_true(verdict) => (Status::False, stage::REMOVAL_HELD, hold.clone()),
         (Some(verdict), Some(hold)) => (Status::False, verdict.reason.as_str(), format!("{hold}. {}", verdict.message)),
     };
     let warnings: Vec<_> =

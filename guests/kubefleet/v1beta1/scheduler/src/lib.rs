@@ -2,7 +2,6 @@
 
 mod bindings;
 mod deletion;
-mod filters;
 mod members;
 mod plan;
 mod schedule;

@@ -3,6 +3,7 @@
 use fleet_rules::hub::policies;
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, Decision};
+use fleet_v1beta1::eligibility::Member;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::{self, BINDINGS};
 use fleet_v1beta1::member::Property;
@@ -13,7 +14,7 @@ use fleet_v1beta1::stage::{self, SCHEDULED};
 use wasmfleet_sdk::conditions::Stamp;
 use wasmfleet_sdk::{Api, Error, MetaExt, Metric, Next, Request, Result, now_precisely};
 
-use crate::members::{self, Interest, Member};
+use crate::members::{self, Interest};
 use crate::plan::{self, Inputs, Plan, Standing};
 use crate::{bindings, deletion, scores};
 

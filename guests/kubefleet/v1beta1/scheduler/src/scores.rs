@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use fleet_rules::hub::policies::{self, Policies};
+use fleet_v1beta1::eligibility::Member;
 use fleet_v1beta1::member::{CA_PROPERTY, Property};
 use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::policy::{DESCENDING, Policy, PropertySorter, SCHEDULE_ANYWAY, SpreadConstraint};
 use wasmfleet_sdk::points::{self, Candidate, FLEET_CLUSTERS, FLEET_SCORES};
 use wasmfleet_sdk::{Error, MetaExt, Result};
-
-use crate::members::Member;
 
 const VIOLATION_SCORE: i32 = -1000;
 

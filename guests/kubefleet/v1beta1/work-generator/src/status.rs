@@ -3,8 +3,8 @@
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, BindingStatus};
 use fleet_v1beta1::stage::{
-    APPLIED, AVAILABLE, BINDING_NOT_TRACKABLE, DIFF_REPORTED, OVERRIDDEN, ROLLOUT_STARTED, WORK_NOT_TRACKABLE,
-    WORK_SYNCHRONIZED,
+    APPLIED, AVAILABLE, BINDING_NOT_TRACKABLE, DIFF_REPORTED, NO_REPORT, OVERRIDDEN, ROLLOUT_STARTED,
+    WORK_NOT_TRACKABLE, WORK_SYNCHRONIZED,
 };
 use fleet_v1beta1::troubles::{Diffed, Drifted, Failed, MAX_LISTED, PlacedObject, SHORTENED, Troubles};
 use fleet_v1beta1::work::{ManifestCondition, Work};
@@ -14,7 +14,6 @@ use wasmfleet_sdk::conditions::{self, Stamp, Status};
 
 /// Some versions of KubeFleet's agent give the second.
 const NOT_TRACKABLE: [&str; 2] = [WORK_NOT_TRACKABLE, "SomeManifestsAreNotAvailabilityTrackable"];
-const NO_REPORT: &str = "The member has not reported yet";
 /// A message is repeated for each member in the placement's status.
 const MAX_CAUSE_BYTES: usize = 1000;
 /// The rest is for the binding's metadata, spec and conditions.

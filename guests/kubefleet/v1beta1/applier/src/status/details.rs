@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use fleet_rules::ResourceId;
+use fleet_rules::modules::is_module;
 use fleet_v1beta1::troubles::Difference;
 use fleet_v1beta1::work::{BackReportedStatus, DiffDetails, DriftDetails, ManifestCondition};
-use serde_json::json;
+use serde_json::{Value, json};
 use wasmfleet_sdk::Time;
 
 use crate::finding::Finding;
@@ -30,13 +32,27 @@ pub fn observe(Finding { id, object, verdict, .. }: &Finding, mirrors: bool, now
             observed_diffs: verdict.differences.clone(),
         });
     }
-    let mirrored =
-        object.as_ref().filter(|object| mirrors && verdict.reason.is_applied() && !object["status"].is_null());
-    entry.back_reported_status = mirrored.map(|object| BackReportedStatus {
-        observation_time: now.clone(),
-        observed_status: json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": object["status"]}),
-    });
+    if let Some(object) = object.as_ref().filter(|object| verdict.reason.is_applied() && !object["status"].is_null())
+        && let Some(status) = reported_status(object, mirrors)
+    {
+        entry.back_reported_status = Some(BackReportedStatus {
+            observation_time: now.clone(),
+            observed_status: json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": status}),
+        });
+    }
     entry
+}
+
+/// A Module always reports its active revision, since the hub has no other way to learn what a member runs.
+fn reported_status(object: &Value, mirrors: bool) -> Option<Value> {
+    let active = &object["status"]["active"];
+    if mirrors {
+        Some(object["status"].clone())
+    } else if is_module(&ResourceId::of(object)) && active.is_object() {
+        Some(json!({"active": {"id": active["id"], "digest": active["digest"]}}))
+    } else {
+        None
+    }
 }
 
 pub fn trim(entry: &mut ManifestCondition) {

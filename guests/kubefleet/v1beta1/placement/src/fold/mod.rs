@@ -151,7 +151,7 @@ fn warnings(inputs: &Inputs, picked: &[&ClusterStatus]) -> Vec<String> {
     let leftovers = inputs.bindings.iter().filter(is_leftover).map(|binding| {
         let refusal = binding.current(ROLLOUT_STARTED).filter(|condition| !stage::is_true(condition));
         let cause = refusal.map_or("the rollout has not removed them yet", |refusal| &refusal.message);
-        format!("{} is no longer picked and still has the objects: {cause}", binding.spec.target_cluster)
+        format!("{} {}: {cause}", binding.spec.target_cluster, stage::LEFTOVER_WORDS)
     });
     let drifted = picked.iter().filter_map(|entry| {
         let objects = messages::some(entry.troubles.drifted_placements.iter().map(|drifted| &drifted.object.id));

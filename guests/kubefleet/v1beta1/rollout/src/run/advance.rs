@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, State};
-use fleet_v1beta1::run::{ApprovalRequest, ClusterUpdate, Run, RunState, RunStatus, SUCCEEDED, Stage, StageStatus};
+use fleet_v1beta1::run::{
+    ApprovalRequest, ClusterUpdate, Run, RunState, RunStatus, STARTED, SUCCEEDED, Stage, StageStatus,
+};
 use fleet_v1beta1::snapshot;
 use fleet_v1beta1::stage::{self, AVAILABLE, DIFF_REPORTED, OVERRIDDEN, ROLLOUT_STARTED};
 use wasmfleet_sdk::MetaExt;
 use wasmfleet_sdk::conditions::{self, Stamp};
 
-use super::progress::{self, Phase, STARTED, has_succeeded, is_under_way, was_skipped};
+use super::progress::{self, Phase, has_succeeded, is_under_way, was_skipped};
 use super::tasks::When;
 use super::world::{Obstacle, World};
 use super::{plan, stages};

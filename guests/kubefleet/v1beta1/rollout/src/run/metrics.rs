@@ -1,9 +1,11 @@
 //! KubeFleet's metrics of runs.
 
-use fleet_v1beta1::run::{INITIALIZED, PROGRESSING, Run, RunStatus, SUCCEEDED, StageStatus};
+use fleet_v1beta1::run::{
+    INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, RunStatus, SUCCEEDED, StageStatus,
+};
 use wasmfleet_sdk::{Condition, MetaExt, Metric, conditions, now};
 
-use super::progress::{REQUEST_APPROVED, REQUEST_CREATED, has_succeeded, holds};
+use super::progress::{has_succeeded, holds};
 use super::tasks::When;
 
 const STATUS_TIME: Metric = Metric::gauge(

@@ -1,12 +1,9 @@
 //! The conditions in which a run records its progress.
 
-use fleet_v1beta1::run::{ClusterUpdate, PROGRESSING, RunStatus, SUCCEEDED, StageStatus};
+use fleet_v1beta1::run::{ClusterUpdate, PROGRESSING, RunStatus, STARTED, SUCCEEDED, StageStatus};
 use wasmfleet_sdk::Condition;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 
-pub const STARTED: &str = "Started";
-pub const REQUEST_CREATED: &str = "ApprovalRequestCreated";
-pub const REQUEST_APPROVED: &str = "ApprovalRequestApproved";
 const SKIPPED: &str = "ClusterUpdatingSkipped";
 const STAGE_STOPPED: &str = "StageUpdatingStopped";
 

@@ -1,19 +1,21 @@
 //! The approvals and waits before and after a stage.
 
 use fleet_v1beta1::keys;
-use fleet_v1beta1::run::{ApprovalRequest, ApprovalSpec, PROGRESSING, Stage, StageStatus, Task, TaskStatus, TaskType};
+use fleet_v1beta1::run::{
+    ApprovalRequest, ApprovalSpec, ELAPSED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Stage, StageStatus, Task,
+    TaskStatus, TaskType,
+};
 use fleet_v1beta1::stage;
 use k8s_openapi::jiff::Timestamp;
 use wasmfleet_sdk::conditions::{self, Status};
 use wasmfleet_sdk::{MetaExt, ObjectMeta};
 
 use super::advance::Pass;
-use super::progress::{Phase, REQUEST_APPROVED, REQUEST_CREATED, holds};
+use super::progress::{Phase, holds};
 use super::stages;
 
 pub const ACCEPTED: &str = "ApprovalAccepted";
 const APPROVED: &str = "Approved";
-const ELAPSED: &str = "WaitTimeElapsed";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum When {

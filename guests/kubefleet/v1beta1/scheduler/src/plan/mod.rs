@@ -7,11 +7,11 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_v1beta1::binding::{Binding, Decision, Score, State};
+use fleet_v1beta1::eligibility::Member;
+use fleet_v1beta1::filters::Filters;
 use fleet_v1beta1::policy::{PlacementType, Policy};
 use wasmfleet_sdk::{MetaExt, Result};
 
-use crate::filters::Filters;
-use crate::members::Member;
 use crate::scores::Affinities;
 
 /// How many members that were passed over are explained.

@@ -1,10 +1,10 @@
 //! PickN: the best members for a shortfall, or the worst of an excess.
 
 use fleet_v1beta1::binding::{Decision, Score, State};
+use fleet_v1beta1::eligibility::Member;
 use wasmfleet_sdk::Result;
 
 use super::{Candidates, Inputs, Standing, picked};
-use crate::members::Member;
 use crate::scores::{self, Spread};
 
 /// Returns the new picks, and those that were outscored, best first. An excess is taken out of `candidates.kept`.

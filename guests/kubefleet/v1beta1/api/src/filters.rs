@@ -1,10 +1,10 @@
 //! Whether PickAll or PickN may pick a member.
 
-use fleet_v1beta1::member::{Property, Taint};
-use fleet_v1beta1::policy::{Policy, PropertyExpression, Toleration};
 use wasmfleet_sdk::{MetaExt, Result, Selector};
 
-use crate::members::Member;
+use crate::eligibility::Member;
+use crate::member::{Property, Taint};
+use crate::policy::{Policy, PropertyExpression, Toleration};
 
 pub struct Filters<'a> {
     policy: &'a Policy,
