@@ -12,7 +12,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 SAMPLES = Path(__file__).resolve().parent.parent / "deploy" / "samples"
@@ -266,7 +268,27 @@ def stage(fleet: Fleet) -> None:
     fleet.show_on_members(*greetings)
 
 
-def suggest(fleet: Fleet) -> None:
+@contextmanager
+def dashboard(fleet: Fleet) -> Iterator[str]:
+    """Gives its address."""
+    step("Start the dashboard, to follow the demo in a browser")
+    print("$ wasmfleet dashboard --no-open", flush=True)
+    command = [fleet.wasmfleet, "dashboard", "--no-open"]
+    with subprocess.Popen(command, env=fleet.environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(iter(process.stdout or ()), "").strip()
+            if not address:
+                raise DemoError("the dashboard did not start")
+            print(address, flush=True)
+            yield address
+        finally:
+            process.terminate()
+
+
+def suggest(fleet: Fleet, address: str) -> None:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as page:
+        if b"guestbook" not in page.read():
+            raise DemoError("the dashboard does not show the application")
     step("Things to try, in another terminal")
     folders = (Path(fleet.wasmfleet).parent, Path(shutil.which("kubectl") or "kubectl").parent)
     print(f"""\
@@ -274,10 +296,13 @@ export PATH={os.pathsep.join(map(str, folders))}:$PATH
 export KUBECONFIG={fleet.kubeconfig}
 kubectl get memberclusters,crp,clusters,modules
 kubectl --context member-1 -n guestbook get deploy/web
+wasmfleet status placement/guestbook
 wasmfleet drain member-1
 kubectl delete membercluster member-2
 kubectl delete crp guestbook
-wasmfleet inspect {PLACER}""")
+wasmfleet inspect {PLACER}
+
+The dashboard is at {address}""")
 
 
 def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
@@ -290,21 +315,22 @@ def demonstrate(wasmfleet: str, guests: Path, folder: Path) -> None:
             if not any("The fleet is up" in line for line in up.stdout or ()):
                 raise DemoError("the fleet did not start")
             fleet = Fleet(wasmfleet, folder)
-            place(fleet)
-            roll_out(fleet, up.pid)
-            revert(fleet)
-            share(fleet)
-            preview(fleet, guests, folder)
-            promote(fleet)
-            roll_back(fleet, guests, folder)
-            spread_module(fleet, guests, folder)
-            override(fleet)
-            stage(fleet)
-            suggest(fleet)
-            if sys.stdin.isatty() and sys.stdout.isatty():
-                print("\nThe fleet is up. Ctrl-C stops it.", flush=True)
-                up.wait()
-                raise DemoError("the fleet has stopped")
+            with dashboard(fleet) as address:
+                place(fleet)
+                roll_out(fleet, up.pid)
+                revert(fleet)
+                share(fleet)
+                preview(fleet, guests, folder)
+                promote(fleet)
+                roll_back(fleet, guests, folder)
+                spread_module(fleet, guests, folder)
+                override(fleet)
+                stage(fleet)
+                suggest(fleet, address)
+                if sys.stdin.isatty() and sys.stdout.isatty():
+                    print("\nThe fleet is up. Ctrl-C stops it.", flush=True)
+                    up.wait()
+                    raise DemoError("the fleet has stopped")
             print("\nThe demo passed. With no terminal to stay up for, it ends here.", flush=True)
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)

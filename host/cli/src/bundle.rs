@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use fleet_rules::modules::INSTALLER;
 use wasmfleet_engine::{Builtin, Options, PresetModule, WebhookOptions};
+use wasmfleet_fleet::api::FleetApi;
 
 use crate::commands::run::DEFAULT_NAMESPACE;
-use crate::fleet_api::FleetApi;
 
 /// This is a `static`, since the bytes of a `const` would be copied into each codegen unit that uses it.
 static BUNDLED: &[Builtin] = include!(concat!(env!("OUT_DIR"), "/builtins.rs"));

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use wasmfleet_clusters::text::suggestion;
 use wasmfleet_engine::api::{self, Source};
 use wasmfleet_engine::{Description, describe};
 use wasmfleet_registry::{Registry, parse_reference};
@@ -11,6 +12,7 @@ use wasmfleet_sandbox::{CacheFolder, Guest, LARGEST_COMPONENT, Machine, Sandbox}
 
 use crate::bundle;
 use crate::config::Config;
+use crate::progress::Step;
 use crate::project::Project;
 use crate::registries::{self, Registries};
 
@@ -55,7 +57,10 @@ impl Component {
             None if name.is_dir() => Self::read(&Project::built(name).await?),
             None if !name.exists() && name.extension().is_none() => {
                 let builtins: Vec<_> = bundle::builtins(true).iter().map(|builtin| builtin.name).collect();
-                bail!("there is no file or builtin {}; the builtins are {}", name.display(), builtins.join(", "))
+                let similar = suggestion(&name.to_string_lossy(), &builtins);
+                let hint =
+                    if similar.is_empty() { format!("; the builtins are {}", builtins.join(", ")) } else { similar };
+                bail!("there is no file or builtin {}{hint}", name.display())
             }
             None => Self::read(name),
         }
@@ -85,6 +90,7 @@ impl Component {
     }
 
     pub async fn load(&self) -> Result<Guest> {
+        let _step = Step::begin(&format!("Compiling {}", self.label));
         sandbox()?.load(&self.wasm).await.with_context(|| format!("cannot load {}", self.label))
     }
 

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use wasmfleet_clusters::{Mutation, Objects};
 use wasmfleet_engine::api::{Module, RevisionSpec, Spec};
 use wasmfleet_engine::member_patch;
+use wasmfleet_fleet::modules;
 
 use crate::output::{self, printable};
 use crate::verdict::{self, Goal};
-use crate::{input, module_notes, permissions};
+use crate::{input, permissions};
 
 #[derive(clap::Args)]
 pub struct Editing {
@@ -63,10 +64,6 @@ impl Editing {
         let written = write(modules, module, spec, &Value::Null).await?;
         report(&Module::deserialize(verdict::wait(modules, &written, self.goal(), self.timeout).await?)?)
     }
-}
-
-pub async fn existing(modules: &Objects, name: &str) -> Result<Module> {
-    modules.get(name).await?.with_context(|| format!("there is no Module {name}"))
 }
 
 /// What `after` may do and `before` may not, in words.
@@ -126,7 +123,7 @@ pub fn report(module: &Module) -> Result<()> {
         revisions.active.as_ref().map_or("", |active| &active.id)
     ))?;
     if !module.spec.suspend {
-        for note in module_notes::untried(module).into_iter().chain(module_notes::notes(module)) {
+        for note in modules::untried(module).into_iter().chain(modules::notes(module)) {
             eprintln!("warning: {}", printable(&note));
         }
     }

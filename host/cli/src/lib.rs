@@ -6,20 +6,17 @@ mod component;
 mod config;
 mod document;
 mod editing;
-mod fleet_api;
+mod following;
 mod hub_headers;
 mod input;
-mod inquiry;
 mod logging;
 mod module_file;
-mod module_notes;
 mod output;
-mod overview;
 mod permissions;
 mod probes;
+mod progress;
 mod project;
 mod registries;
-mod rollouts;
 mod signals;
 mod target;
 mod testing;
@@ -34,8 +31,8 @@ use tracing::Level;
 use tracing_subscriber::filter::LevelFilter;
 
 use crate::commands::{
-    approve, build, cordon, deploy, diff, drain, explain, inspect, join, migrate, new, promote, push, recordings,
-    replay, rollback, rollout, run, status, test, up, update,
+    approve, build, dashboard, deploy, diff, drain, explain, inspect, join, migrate, new, promote, push, recordings,
+    replay, rollback, rollout, run, status, test, uncordon, up, update,
 };
 use crate::logging::Log;
 
@@ -87,7 +84,7 @@ enum Command {
     /// Keep new placements off a member, and evict those that it has, within their disruption budgets
     Drain(drain::Args),
     /// Let placements pick a drained member again
-    Uncordon(cordon::Args),
+    Uncordon(uncordon::Args),
     /// Let a staged update run go past an approval
     Approve(approve::Args),
     /// Follow, undo, pause or resume a placement's rollout
@@ -110,8 +107,10 @@ enum Command {
     Rollback(rollback::Args),
     /// Upload a component to an OCI registry
     Push(push::Args),
-    /// Show the Modules of a cluster, and the objects that they manage
+    /// Show whether the Modules, members and placements are well, and if not, where and why
     Status(status::Args),
+    /// Serve a live, read-only page of the fleet on this machine, until Ctrl-C
+    Dashboard(dashboard::Args),
     /// Show a component's controllers and policies, the permissions that it wants, and its CRDs
     Inspect(inspect::Args),
     /// Show a key's recent reconciles: what triggered each, what it did, and what the key now waits for
@@ -156,7 +155,7 @@ pub fn main() -> ExitCode {
         // A dry run's failures are in the report.
         Command::Migrate(args) => execute(Log::at(LevelFilter::OFF), migrate::run(args)),
         Command::Drain(args) => execute(Log::at(Level::ERROR), drain::run(args)),
-        Command::Uncordon(args) => execute(Log::at(Level::ERROR), cordon::uncordon(args)),
+        Command::Uncordon(args) => execute(Log::at(Level::ERROR), uncordon::run(args)),
         Command::Approve(args) => execute(Log::at(Level::ERROR), approve::run(args)),
         Command::Rollout(args) => execute(Log::at(Level::ERROR), rollout::run(args)),
         Command::New(args) => execute(Log::at(Level::ERROR), new::run(args)),
@@ -173,6 +172,7 @@ pub fn main() -> ExitCode {
         Command::Rollback(args) => execute(Log::at(Level::ERROR), rollback::run(args)),
         Command::Push(args) => execute(Log::at(Level::ERROR), push::run(args)),
         Command::Status(args) => execute(Log::at(Level::ERROR), status::run(args)),
+        Command::Dashboard(args) => execute(Log::at(Level::ERROR), dashboard::run(args)),
         Command::Inspect(args) => execute(Log::at(Level::ERROR), inspect::run(args)),
     };
     match result {

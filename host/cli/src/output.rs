@@ -1,6 +1,7 @@
 //! What commands print.
 
 use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
@@ -9,6 +10,8 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 use wasmfleet_engine::one_line;
 pub use wasmfleet_engine::printable;
+
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -55,9 +58,15 @@ pub fn print_diff(text: &str, choice: clap::ColorChoice) -> Result<()> {
 /// A reader that has had enough, such as `head`, is no error.
 pub fn write(text: &str) -> Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => IS_CLOSED.store(true, Ordering::Relaxed),
+        written => written?,
     }
+    Ok(())
+}
+
+/// Whether the reader has gone, so that a command which only prints can end.
+pub fn is_closed() -> bool {
+    IS_CLOSED.load(Ordering::Relaxed)
 }
 
 /// In kubectl's style. A cell stays on its line, whatever it holds.

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use tokio::runtime::Handle;
-use wasmfleet_clusters::{Cluster, Clusters, Error, KubeconfigSource, Objects, Settings};
-use wasmfleet_engine::api;
+use wasmfleet_clusters::{Cluster, Clusters, KubeconfigSource, Settings};
+use wasmfleet_fleet::DISCOVERY_PERIOD;
 
 use crate::output::printable;
 
@@ -58,18 +58,19 @@ impl Target {
     }
 
     pub fn connect(&self) -> Arc<Cluster> {
+        self.connect_with(Settings::default())
+    }
+
+    /// For a command that follows watches. It outlasts an outage, so only a bad kubeconfig makes this fail.
+    pub async fn connect_to_watch(&self) -> Result<Arc<Cluster>> {
+        self.source().load().await?;
+        Ok(self.connect_with(Settings { discovery_period: DISCOVERY_PERIOD, ..Settings::default() }))
+    }
+
+    fn connect_with(&self, settings: Settings) -> Arc<Cluster> {
         let source = self.source();
         // A login may take longer than a request may. If it fails, the first request says why.
         let _ = tokio::task::block_in_place(|| Handle::current().block_on(source.log_in()));
-        Clusters::new(source, Default::default(), Settings::default()).local().clone()
+        Clusters::new(source, Default::default(), settings).local().clone()
     }
-}
-
-pub async fn modules(cluster: &Arc<Cluster>) -> Result<Objects> {
-    cluster.objects(api::API_VERSION, api::KIND, None).await.map_err(|error| match error {
-        Error::UnknownKind(_) => {
-            anyhow!("no wasmfleet host has run on this cluster yet; start one with `wasmfleet run`")
-        }
-        other => other.into(),
-    })
 }

@@ -10,6 +10,8 @@ use wasmfleet_engine::api::{
     ATTACHED, Module, PENDING, PREVIEWED, PROVEN, READY, ROLLED_BACK, SOURCE_UNAVAILABLE, SUSPENDED, TRIED, Truth,
 };
 
+use crate::progress::Step;
+
 /// How long keys may fail before the first resync counts as failed. New RBAC, for one, takes a moment to apply.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -89,6 +91,7 @@ pub async fn wait(modules: &Objects, written: &Module, goal: Goal, mut timeout: 
     if goal == Goal::Proven {
         timeout += written.spec.probation.duration().unwrap_or_default();
     }
+    let step = Step::begin(&format!("Waiting for the host's verdict on {name}"));
     loop {
         let object: Value =
             modules.get(name).await?.with_context(|| format!("the Module {name} was deleted meanwhile"))?;
@@ -103,12 +106,14 @@ pub async fn wait(modules: &Objects, written: &Module, goal: Goal, mut timeout: 
             Progress::Done => return Ok(object),
             Progress::Failed(cause) => bail!(cause),
             Progress::Failing(cause) => {
+                step.update(&cause);
                 let has_lasted = failing_since.get_or_insert_with(Instant::now).elapsed() >= GRACE;
                 if is_late || (has_lasted && goal == Goal::Tried) {
                     bail!("the revision of {name} serves, but fails, and stays on probation: {cause}");
                 }
             }
             Progress::Waiting(cause) => {
+                step.update(&cause);
                 failing_since = None;
                 ensure!(!is_late, "the Module {name} is written, but has no verdict after {timeout:?}: {cause}");
             }

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Connection;
 use crate::discovery::Discovery;
+use crate::live::Form;
 use crate::watch::Watcher;
 use crate::{
     Cache, Catalog, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Scope, Settings, Target, Watched,
@@ -37,17 +38,22 @@ impl WatchQuota {
     }
 }
 
-struct Watch {
-    cache: Arc<Cache>,
-    last_used: Instant,
+/// A cache, and the task that keeps it current until this is dropped.
+pub struct RunningWatch {
+    pub cache: Arc<Cache>,
     _task: AbortOnDropHandle<()>,
+}
+
+struct Watch {
+    running: RunningWatch,
+    last_used: Instant,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Watch {
     /// Every reader holds the cache, beside this entry and its task.
     fn has_readers(&self) -> bool {
-        Arc::strong_count(&self.cache) > 2
+        Arc::strong_count(&self.running.cache) > 2
     }
 }
 
@@ -175,30 +181,37 @@ impl Cluster {
         for candidate in scope.and_wider() {
             let exact = candidate == scope;
             let open = watches.get_mut(&(resource.kind.clone(), candidate));
-            if let Some(watch) = open.filter(|watch| exact || watch.cache.check().is_ok()) {
+            if let Some(watch) = open.filter(|watch| exact || watch.running.cache.check().is_ok()) {
                 watch.last_used = Instant::now();
-                return Ok(watch.cache.clone());
+                return Ok(watch.running.cache.clone());
             }
         }
         if !["list", "watch"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)) {
             return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
         }
         let permit = quota.acquire()?;
+        let running = self.start_watch(resource, scope.clone(), "", Form::Whole);
+        let cache = running.cache.clone();
+        let watch = Watch { running, last_used: Instant::now(), _permit: permit };
+        watches.insert((resource.kind.clone(), scope), watch);
+        Ok(cache)
+    }
+
+    pub(crate) fn start_watch(&self, resource: &Arc<Resource>, scope: Scope, labels: &str, form: Form) -> RunningWatch {
         let cache =
             Cache::new(Watched { kind: resource.kind.clone(), scope: scope.clone(), cluster: self.name().into() });
         let watcher = Watcher {
             connection: self.connection.clone(),
             settings: self.settings.clone(),
             resource: resource.clone(),
-            scope: scope.clone(),
+            scope,
+            labels: labels.into(),
+            form,
             cache: cache.clone(),
             discovery_wanted: self.discovery.wanted.clone(),
             progress: Mutex::default(),
         };
-        let task = AbortOnDropHandle::new(tokio::spawn(watcher.run()));
-        let watch = Watch { cache: cache.clone(), last_used: Instant::now(), _task: task, _permit: permit };
-        watches.insert((resource.kind.clone(), scope), watch);
-        Ok(cache)
+        RunningWatch { cache, _task: AbortOnDropHandle::new(tokio::spawn(watcher.run())) }
     }
 
     /// Waits the configured time for a cache that is being filled.
@@ -225,11 +238,11 @@ impl Cluster {
     pub(crate) fn caches_covering(&self, kind: &Kind, key: &ObjectKey) -> Vec<Arc<Cache>> {
         let watches = self.watches.lock();
         let scopes = Scope::of_object(key).and_wider().into_iter();
-        scopes.filter_map(|scope| Some(watches.get(&(kind.clone(), scope))?.cache.clone())).collect()
+        scopes.filter_map(|scope| Some(watches.get(&(kind.clone(), scope))?.running.cache.clone())).collect()
     }
 
     pub fn caches(&self) -> Vec<Arc<Cache>> {
-        self.watches.lock().values().map(|watch| watch.cache.clone()).collect()
+        self.watches.lock().values().map(|watch| watch.running.cache.clone()).collect()
     }
 }
 

@@ -33,7 +33,7 @@ pub mod yaml;
 
 pub use backoff::Backoff;
 pub use cache::{Cache, Change, Interest, Target, Watched};
-pub use cluster::{Cluster, WatchQuota};
+pub use cluster::{Cluster, RunningWatch, WatchQuota};
 pub use connection::{
     Egress, Endpoint, KubeconfigSource, Remote, ServiceRequest, Services, check_ca, is_loopback, raise_open_file_limit,
 };
@@ -41,6 +41,7 @@ pub use discovery::Catalog;
 pub use error::{ApiError, Error, Result, with_causes};
 pub use fence::{Fence, Term};
 pub use lease::Lease;
+pub use live::Form;
 pub use object::{Object, ObjectKey};
 pub use paths::Paths;
 pub use reads::{Awaited, Cause, Notifier, Reads, Signal, Subscription};

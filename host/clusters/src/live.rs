@@ -35,8 +35,8 @@ impl<'a> Page<'a> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Form {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Form {
     Whole,
     /// Items need only have their metadata. A server that cannot leave out the rest sends it.
     Metadata,

@@ -7,7 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::connection::Request;
-use crate::{Cluster, Deletion, Error, Kind, Mutation, ObjectKey, Resource, Result, Write};
+use crate::live::{Form, Listing};
+use crate::{
+    Cluster, Deletion, Error, Kind, Mutation, Object, ObjectKey, Resource, Result, RunningWatch, Scope, Write,
+};
 
 /// One kind, in one namespace if it has any.
 pub struct Objects {
@@ -54,6 +57,21 @@ impl Objects {
     pub async fn list<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
         let objects = self.cluster.list_live(&self.resource, self.namespace.as_deref(), &self.selector, None).await?;
         objects.iter().map(|object| self.decode(&object.to_json())).collect()
+    }
+
+    /// What a cache of [`Self::watch`] would hold now.
+    pub async fn list_objects(&self, form: Form) -> Result<Vec<Arc<Object>>> {
+        let path = self.resource.path(self.namespace.as_deref(), None, None)?;
+        let request_timeout = self.cluster.settings.request_timeout;
+        let listing = Listing { path, labels: Some(&self.selector), fields: None, form, request_timeout };
+        let listed =
+            listing.run(&self.cluster.connection, |item| Object::to_cache(item, &self.resource.kind).map(Arc::new));
+        Ok(listed.await?.0)
+    }
+
+    /// A watch for the caller alone. Unlike a shared one, it learns of the cluster's own writes only from the server.
+    pub fn watch(&self, form: Form) -> RunningWatch {
+        self.cluster.start_watch(&self.resource, Scope::new(self.namespace.as_deref(), None), &self.selector, form)
     }
 
     /// The server's own `Table` of the objects, as kubectl prints it, with each object in its row.

@@ -10,7 +10,6 @@
 //! | dispatched slice | a consumer | `dispatch` | `execution` |
 
 mod controllers;
-mod keys;
 mod manifest;
 mod mcs;
 mod member;
@@ -18,7 +17,6 @@ mod member_object;
 mod orphaned_slices;
 mod outcomes;
 mod shared_service;
-mod sides;
 mod status;
 mod store;
 mod target;
@@ -28,6 +26,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use karmada_api::{keys, sides};
 use serde::Deserialize;
 use wasmfleet_sdk::{Connection, Module, Period, Permission, Result};
 

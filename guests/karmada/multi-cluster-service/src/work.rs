@@ -1,11 +1,11 @@
 //! Karmada's Work, the roles that it plays here, and how one is removed.
 
+pub use karmada_api::Role;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wasmfleet_sdk::{Api, Error, MetaExt, ObjectMeta, Result, View, Write, resource, submit};
 
-use crate::keys::{self, COLLECTORS, INSTRUCTION, MCS_NAME, MCS_NAMESPACE, OUR_COLLECTOR, SOURCE, SUPPRESSED};
-use crate::manifest::Identity;
+use crate::keys::{self, COLLECTORS, INSTRUCTION, MCS_NAME, MCS_NAMESPACE, OUR_COLLECTOR, SUPPRESSED};
 use crate::status::Status;
 
 pub const APPLIED: &str = "Applied";
@@ -39,15 +39,6 @@ pub struct Spec {
 #[serde(default)]
 pub struct Workload {
     pub manifests: Vec<Value>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role<'a> {
-    Marker,
-    Service,
-    Collected,
-    Dispatched { provider: &'a str },
-    Other,
 }
 
 /// A Work with only the identity of its manifests, so that a change of endpoints triggers no controller that lists
@@ -90,15 +81,7 @@ impl Work {
     }
 
     pub fn role(&self) -> Role<'_> {
-        let Identity { api_version, kind, .. } = Identity::of(self.manifest());
-        match (api_version, kind) {
-            ("networking.karmada.io/v1alpha1", "MultiClusterService") => Role::Marker,
-            ("v1", "Service") => Role::Service,
-            ("discovery.k8s.io/v1", "EndpointSlice") => {
-                self.metadata.annotation(SOURCE).map_or(Role::Collected, |provider| Role::Dispatched { provider })
-            }
-            _ => Role::Other,
-        }
+        Role::of(&self.metadata, self.manifest())
     }
 
     pub fn is_suppressed(&self) -> bool {

@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Mutation, Write};
+use wasmfleet_fleet::api::{self, PLACEMENT_API, condition, text};
 
-use crate::fleet_api::{self, PLACEMENT_API, condition, text};
 use crate::output;
 use crate::target::Target;
 
@@ -30,7 +30,7 @@ pub async fn run(Args { request: name, namespace, target }: Args) -> Result<()> 
     let hub = target.announce_and_connect().await?;
     let (namespace, prefix) = (namespace.as_deref(), if namespace.is_some() { "" } else { "Cluster" });
     let kind = format!("{prefix}ApprovalRequest");
-    let requests = fleet_api::current(&hub, PLACEMENT_API, &kind, namespace).await?;
+    let requests = api::current(&hub, PLACEMENT_API, &kind, namespace).await?;
     let Some(request) = requests.get::<Value>(&name).await? else {
         bail!("there is no {kind} {name}{}", pending(&hub, namespace).await);
     };
@@ -39,7 +39,7 @@ pub async fn run(Args { request: name, namespace, target }: Args) -> Result<()> 
         return output::print(&format!("{name} is approved already"));
     }
     // One who may approve need not be allowed to read the run.
-    let runs = fleet_api::current(&hub, PLACEMENT_API, &format!("{prefix}StagedUpdateRun"), namespace).await?;
+    let runs = api::current(&hub, PLACEMENT_API, &format!("{prefix}StagedUpdateRun"), namespace).await?;
     let parent = runs.get::<Value>(run).await.ok().flatten().unwrap_or_default();
     let verdict = condition(&parent, "Succeeded");
     ensure!(verdict["status"] != "False", "the run {run} has failed: {}", text(&verdict["message"]));

@@ -3,16 +3,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use wasmfleet_engine::api::{self, Counts, DifferenceKind, PREVIEW_KIND, Report};
+use wasmfleet_engine::api::{self, Counts, DifferenceKind, Module, PREVIEW_KIND, Report};
+use wasmfleet_fleet::modules;
+use wasmfleet_fleet::modules::preview_summary;
 
-use crate::module_notes::preview_summary;
+use crate::input;
 use crate::output::{self, Format, printable};
-use crate::target::{self, Target};
+use crate::target::Target;
 use crate::verdict::{self, Goal};
-use crate::{editing, input};
-
-pub const LIMIT: &str =
-    "A preview sees one reconcile of each key, and not what would follow from that reconcile's writes.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -40,15 +38,15 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let name = &args.name;
     let cluster = args.target.connect();
-    let modules = target::modules(&cluster).await?;
-    let module = editing::existing(&modules, name).await?;
+    let modules = modules::api(&cluster).await?;
+    let module: Module = modules::existing(&modules, name).await?;
     ensure!(
         module.spec.candidate.is_some(),
         "the Module {name} has no candidate; `wasmfleet deploy --shadow` sets one"
     );
     let completed = verdict::wait(&modules, &module, Goal::Previewed, args.timeout).await;
 
-    let module = editing::existing(&modules, name).await?;
+    let module: Module = modules::existing(&modules, name).await?;
     let preview = cluster.objects(api::API_VERSION, PREVIEW_KIND, None).await?.get::<Value>(name).await?;
     let candidate = match &module.status.candidate {
         Some(candidate) if module.is_observed() => Some(&candidate.record.id),
@@ -70,7 +68,9 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn text(report: &Report) -> String {
-    [findings(report), vec![preview_summary(&report.candidate, &report.counts), LIMIT.into()]].concat().join("\n")
+    [findings(report), vec![preview_summary(&report.candidate, &report.counts), modules::PREVIEW_LIMIT.into()]]
+        .concat()
+        .join("\n")
 }
 
 /// One paragraph for each difference and each failure.

@@ -3,18 +3,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use fleet_rules::membership::member_namespace;
+use fleet_v1beta1::keys;
+use fleet_v1beta1::kinds::BUDGETS;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use wasmfleet_clusters::{Cluster, Error};
+use wasmfleet_fleet::api::{self, PLACEMENT_API, condition, items, text};
+use wasmfleet_fleet::cordon;
 
-use super::cordon;
-use crate::fleet_api::{self, PLACEMENT_API, condition, items, text};
+use crate::progress::Step;
 use crate::target::Target;
 use crate::{input, output};
 
-const PLACEMENT_LABEL: &str = "kubernetes-fleet.io/parent-CRP";
-const NAMESPACE_LABEL: &str = "kubernetes-fleet.io/parent-placement-namespace";
-const BUDGET: &str = "ClusterResourcePlacementDisruptionBudget";
+const BUDGET: &str = BUDGETS.name;
 const VERDICT_POLL: Duration = Duration::from_millis(50);
 const REMOVAL_POLL: Duration = Duration::from_millis(500);
 
@@ -63,6 +65,7 @@ pub async fn run(Args { member, dry_run, timeout, target }: Args) -> Result<()> 
 
     let placements = drain.placements().await?;
     for (index, placement) in placements.iter().enumerate() {
+        let step = Step::begin(&format!("[{}/{}] Evicting {placement}", index + 1, placements.len()));
         let refusal = match drain.objection_to(placement).await? {
             None => drain.evict(placement).await?.map(|cause| match budgets.get(placement) {
                 Some(limit) if cause.contains(BUDGET) => {
@@ -72,6 +75,7 @@ pub async fn run(Args { member, dry_run, timeout, target }: Args) -> Result<()> 
             }),
             objection => objection,
         };
+        drop(step);
         let outcome = refusal.as_ref().map_or("is evicted".into(), |cause| format!("stays: {cause}"));
         output::print(&format!("[{}/{}] {placement} {outcome}", index + 1, placements.len()))?;
         drain.kept.extend(refusal.map(|cause| (placement.clone(), cause)));
@@ -108,20 +112,20 @@ async fn budgets(hub: &Arc<Cluster>) -> BTreeMap<String, String> {
 }
 
 fn placement_of(metadata: &Value, namespace: &Value) -> Option<String> {
-    let name = metadata["labels"][PLACEMENT_LABEL].as_str()?;
+    let name = metadata["labels"][keys::PLACEMENT].as_str()?;
     Some(namespace.as_str().map_or(name.into(), |namespace| format!("{namespace}/{name}")))
 }
 
 impl Drain {
     fn namespace(&self) -> String {
-        format!("fleet-member-{}", self.member)
+        member_namespace(&self.member)
     }
 
     /// The namespaced ones come first, since another may place their namespace.
     async fn placements(&self) -> Result<Vec<String>> {
         let mut placements = Vec::new();
         for kind in ["ResourceBinding", "ClusterResourceBinding"] {
-            for binding in fleet_api::current(&self.hub, PLACEMENT_API, kind, None).await?.list::<Value>().await? {
+            for binding in api::current(&self.hub, PLACEMENT_API, kind, None).await?.list::<Value>().await? {
                 let metadata = &binding["metadata"];
                 if binding["spec"]["targetCluster"] == self.member && metadata["deletionTimestamp"].is_null() {
                     placements.extend(placement_of(metadata, &metadata["namespace"]));
@@ -133,7 +137,7 @@ impl Drain {
     }
 
     async fn without_a_placement(&self, names: impl Iterator<Item = &String>) -> Result<String> {
-        let placements = fleet_api::current(&self.hub, PLACEMENT_API, "ClusterResourcePlacement", None).await?;
+        let placements = api::current(&self.hub, PLACEMENT_API, "ClusterResourcePlacement", None).await?;
         let mut idle = Vec::new();
         for name in names {
             if placements.get::<Value>(name).await?.is_none() {
@@ -149,7 +153,7 @@ impl Drain {
             Some((namespace, name)) => ("ResourcePlacement", Some(namespace), name),
             None => ("ClusterResourcePlacement", None, placement),
         };
-        let placements = fleet_api::current(&self.hub, PLACEMENT_API, kind, namespace).await?;
+        let placements = api::current(&self.hub, PLACEMENT_API, kind, namespace).await?;
         let found = placements.get::<Value>(name).await?.unwrap_or_default();
         if items(&found["spec"]["policy"]["tolerations"]).iter().any(cordon::is_tolerated_by) {
             return Ok(Some("it tolerates the taint, so it would come back at once".into()));
@@ -167,7 +171,7 @@ impl Drain {
 
     /// Returns why not, if the placement stays.
     async fn evict(&self, placement: &str) -> Result<Option<String>> {
-        let evictions = fleet_api::current(&self.hub, PLACEMENT_API, "ClusterResourcePlacementEviction", None).await?;
+        let evictions = api::current(&self.hub, PLACEMENT_API, "ClusterResourcePlacementEviction", None).await?;
         let metadata = json!({"generateName": format!("drain-eviction-{}-", self.member)});
         let spec = json!({"placementName": placement, "clusterName": self.member});
         let created = match evictions.create(&json!({"metadata": metadata, "spec": spec})).await {
@@ -197,11 +201,13 @@ impl Drain {
 
     /// A Work goes only when the member has removed its objects.
     async fn await_removal(&mut self) -> Result<()> {
-        let works = fleet_api::current(&self.hub, PLACEMENT_API, "Work", Some(&self.namespace())).await?;
+        let works = api::current(&self.hub, PLACEMENT_API, "Work", Some(&self.namespace())).await?;
         let mut reported = String::new();
+        let step = Step::begin(&format!("Draining {}", self.member));
         loop {
             let listed: Value = works.list_metadata().await?;
-            let owner = |work: &Value| placement_of(&work["metadata"], &work["metadata"]["labels"][NAMESPACE_LABEL]);
+            let owner =
+                |work: &Value| placement_of(&work["metadata"], &work["metadata"]["labels"][keys::PLACEMENT_NAMESPACE]);
             let listed = items(&listed["items"]);
             let going = listed.iter().filter(|work| !work["metadata"]["deletionTimestamp"].is_null());
             // The whole fleet's bindings are costly to list, so that waits until the member has no Work left to remove.
@@ -220,7 +226,9 @@ impl Drain {
                 self.member
             );
             if pending != reported {
-                output::print(&format!("Waiting for {} to remove the objects of {pending}", self.member))?;
+                step.pausing(|| {
+                    output::print(&format!("Waiting for {} to remove the objects of {pending}", self.member))
+                })?;
                 reported = pending;
             }
             sleep(REMOVAL_POLL).await;

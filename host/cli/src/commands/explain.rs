@@ -1,8 +1,8 @@
-use anyhow::{Result, ensure};
-use wasmfleet_engine::api::{CallReport, Explanation, InquirySpec, StepKind};
+use anyhow::Result;
+use wasmfleet_engine::api::{CallReport, InquirySpec};
 use wasmfleet_engine::one_line;
+use wasmfleet_fleet::inquiry;
 
-use crate::inquiry;
 use crate::output::{self, Format};
 use crate::target::Target;
 
@@ -27,12 +27,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { module, key, show_secrets, output, target }: Args) -> Result<()> {
-    let spec = InquirySpec { module: module.clone(), key: Some(key.clone()), show_secrets, ..Default::default() };
-    let explanation: Explanation = inquiry::ask(&target.connect(), spec).await?;
-    ensure!(
-        !explanation.calls.is_empty() || !explanation.waiting.is_empty(),
-        "{module} has no key {key}, and no recent reconcile for one; is the object there, and does a controller select it?"
-    );
+    let spec = InquirySpec { module, key: Some(key), show_secrets, ..Default::default() };
+    let explanation = inquiry::explain(&target.connect(), spec).await?;
     if let Some(format) = output {
         return format.print(&explanation);
     }
@@ -51,15 +47,7 @@ pub fn text(
     let about = about.as_ref().map(|about| format!(", about {}", one_line(about))).unwrap_or_default();
     let mut text = format!("{time}  {by} {key}{about}  (revision {revision}, {milliseconds} ms)");
     for step in steps {
-        let lead = match step.what {
-            StepKind::Triggered => "trigger",
-            StepKind::Read => "read",
-            StepKind::Wrote => "wrote",
-            StepKind::Asked => "asked",
-            StepKind::Logged => "logged",
-            StepKind::Note => "",
-        };
-        text += &line(lead, &step.text);
+        text += &line(step.what.word(), &step.text);
         text.extend(step.fields.iter().map(|field| line("", &format!("  {field}"))));
     }
     text + &line("result", result) + &recording.as_ref().map(|id| line("recording", id)).unwrap_or_default()

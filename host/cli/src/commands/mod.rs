@@ -1,6 +1,6 @@
 pub mod approve;
 pub mod build;
-pub mod cordon;
+pub mod dashboard;
 pub mod deploy;
 pub mod diff;
 pub mod drain;
@@ -18,5 +18,6 @@ pub mod rollout;
 pub mod run;
 pub mod status;
 pub mod test;
+pub mod uncordon;
 pub mod up;
 pub mod update;

@@ -1,8 +1,9 @@
 use anyhow::{Context, Result, bail};
-use wasmfleet_engine::api::{PREVIEWED, Spec, Truth};
+use wasmfleet_engine::api::{Module, PREVIEWED, Spec, Truth};
+use wasmfleet_fleet::modules;
 
-use crate::editing::{self, Editing};
-use crate::target::{self, Target};
+use crate::editing::Editing;
+use crate::target::Target;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -17,8 +18,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, editing, target }: Args) -> Result<()> {
-    let modules = target::modules(&target.announce_and_connect().await?).await?;
-    let module = editing::existing(&modules, &name).await?;
+    let modules = modules::api(&target.announce_and_connect().await?).await?;
+    let module: Module = modules::existing(&modules, &name).await?;
     let revision = module
         .spec
         .candidate

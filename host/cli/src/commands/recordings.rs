@@ -5,8 +5,8 @@ use anyhow::{Context, Result, ensure};
 use wasmfleet_clusters::Cluster;
 use wasmfleet_engine::api::{InquirySpec, RecordingEntry, Source};
 use wasmfleet_engine::recording::Recording;
+use wasmfleet_fleet::inquiry;
 
-use crate::inquiry;
 use crate::output::{self, Format};
 use crate::target::Target;
 

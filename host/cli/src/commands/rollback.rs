@@ -1,8 +1,9 @@
 use anyhow::{Context, Result};
 use wasmfleet_engine::api::{Module, Outcome, Record, Spec};
+use wasmfleet_fleet::modules;
 
-use crate::editing::{self, Editing};
-use crate::target::{self, Target};
+use crate::editing::Editing;
+use crate::target::Target;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -20,8 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, to, editing, target }: Args) -> Result<()> {
-    let modules = target::modules(&target.announce_and_connect().await?).await?;
-    let module = editing::existing(&modules, &name).await?;
+    let modules = modules::api(&target.announce_and_connect().await?).await?;
+    let module: Module = modules::existing(&modules, &name).await?;
     let wanted = to.as_ref().map_or("earlier good revision".into(), |id| format!("revision {id}"));
     let record = find(&module, to.as_deref())
         .with_context(|| format!("the Module {name} has no {wanted}; `wasmfleet status {name}` lists its history"))?;

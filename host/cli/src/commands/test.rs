@@ -3,10 +3,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use wasmfleet_engine::api::RevisionSpec;
 use wasmfleet_engine::{Rule, describe};
+use wasmfleet_local::Tools;
 
 use crate::component::Component;
 use crate::module_file::ModuleFile;
 use crate::output;
+use crate::progress::Step;
 use crate::registries::Registries;
 use crate::signals::Stop;
 use crate::testing::{self, Bench, Outcome, Subject, Suite, junit};
@@ -59,12 +61,17 @@ async fn test(args: &Args) -> Result<()> {
     let component = Component::find(&args.component, &args.registries).await?;
     let name = file.as_ref().map_or("test", |file| &file.metadata.name);
 
-    eprintln!("Starting a control plane, and compiling the module if it is new");
+    // An installation prints its own progress.
+    Tools::find_or_install().await?;
+    let step = Step::announce("Starting a control plane");
     let bench = Bench::start(subject(name, &component, file.as_ref()), &suite).await;
     let mut bench = bench.map_err(|error| file.iter().fold(error, |error, file| file.blame(error)))?;
+    drop(step);
     let mut outcomes = Vec::new();
-    for case in &suite.cases {
+    for (index, case) in suite.cases.iter().enumerate() {
+        let step = Step::begin(&format!("[{}/{}] {}", index + 1, suite.cases.len(), case.name));
         let outcome = testing::check(&mut bench, case).await;
+        drop(step);
         output::print(&text(&outcome))?;
         outcomes.push(outcome);
     }

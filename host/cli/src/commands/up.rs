@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use wasmfleet_engine::api::{Module, READY, Truth};
+use wasmfleet_fleet::api::FleetApi;
+use wasmfleet_fleet::modules;
 use wasmfleet_local::{ControlPlane, Options, Port, Process, Tools, User};
 
 use super::join;
-use crate::fleet_api::FleetApi;
+use crate::progress::Step;
 use crate::signals::Stop;
-use crate::target::{self, Target};
+use crate::target::Target;
 use crate::{bundle, output};
 
 const HUB: &str = "hub";
@@ -81,13 +83,16 @@ impl Fleet {
         let tools = Tools::find_or_install().await?;
         let names: Vec<_> =
             std::iter::once(HUB.to_owned()).chain((1..=members).map(|number| format!("member-{number}"))).collect();
-        eprintln!("Starting the control planes: {}", names.join(", "));
+        let steps = names.len() + 1;
+        let step = Step::announce(&format!("[1/{steps}] Starting the control planes: {}", names.join(", ")));
         let planes = (0..)
             .zip(&names)
             .map(|(index, name)| ControlPlane::start(&tools, dir, name, Options { index, ..Options::default() }));
         self.planes = futures::future::try_join_all(planes).await?;
+        drop(step);
 
-        eprintln!("Starting the hub's host, which compiles its modules the first time");
+        let step =
+            Step::announce(&format!("[2/{steps}] Starting the hub's host, which compiles its modules the first time"));
         let hub = Target::file(self.planes[0].kubeconfig(User::Admin));
         // A fleet that is started again goes on serving what it has.
         let served = FleetApi::served_by(&hub.connect()).await?;
@@ -101,8 +106,9 @@ impl Fleet {
         }
         self.start_host(0, &[HUB], &apis, &["--allow-egress", "127.0.0.1/32"])?;
         self.finish_starting(0, &[HUB], &apis, &tools).await?;
+        drop(step);
         for (index, name) in names.iter().enumerate().skip(1) {
-            eprintln!("Joining {name}");
+            let _step = Step::announce(&format!("[{}/{steps}] Joining {name}", index + 2));
             let to_hub = self.planes[index].dir.join("to-hub.kubeconfig");
             let joining = join::Args {
                 name: name.clone(),
@@ -161,7 +167,7 @@ impl Fleet {
         let expected =
             presets.iter().map(|preset| bundle::preset(preset, Some(""), apis)).collect::<Result<Vec<_>>>()?.concat();
         let loaded = async || {
-            let modules = target::modules(&cluster).await?.list::<Module>().await?;
+            let modules = modules::api(&cluster).await?.list::<Module>().await?;
             // In a folder that is used again, a Module may have been suspended or broken. That is its user's business.
             let has_verdict =
                 |module: &Module| module.status.condition(READY).is_some_and(|ready| ready.status != Truth::Unknown);
@@ -204,8 +210,12 @@ impl Fleet {
         let rows = self.planes.iter().zip(&self.hosts).map(|(plane, Host { metrics, .. })| {
             [plane.name.clone(), kubeconfig(plane), format!("http://{}/metrics", metrics.address)]
         });
+        let (members, listed) = match self.planes.len() {
+            1 => ("There are no members", "modules"),
+            _ => ("The members run no containers: a simulated node marks Pods ready", "memberclusters"),
+        };
         output::print(&format!(
-            "\n{}\n\nEach host's log is wasmfleet.log beside its kubeconfig. The members run no containers: a simulated node marks Pods ready. Try:\n  export KUBECONFIG={}\n  {} get memberclusters\n  wasmfleet status\n\nThe fleet is up. Ctrl-C stops it.",
+            "\n{}\n\nEach host's log is wasmfleet.log beside its kubeconfig. {members}. Try:\n  export KUBECONFIG={}\n  {} get {listed}\n  wasmfleet status\n  wasmfleet dashboard\n\nThe fleet is up. Ctrl-C stops it.",
             output::table(["CLUSTER", "KUBECONFIG", "METRICS"], rows),
             self.planes.iter().map(kubeconfig).collect::<Vec<_>>().join(":"),
             tools.kubectl.display(),

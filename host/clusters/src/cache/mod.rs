@@ -23,7 +23,7 @@ use self::state::WatchState;
 use self::store::Store;
 use self::tracker::Tracker;
 use crate::reads::{Signal, unique_id};
-use crate::{Awaited, Kind, Object, ObjectKey, Paths, Reads, Result, Scope, Selector, Subscription};
+use crate::{Awaited, Error, Kind, Object, ObjectKey, Paths, Reads, Result, Scope, Selector, Subscription};
 
 /// What a cache holds, and from where.
 #[derive(Debug)]
@@ -160,6 +160,14 @@ impl Cache {
     /// Whether the watch is broken because the server does not know its path.
     pub fn is_not_found(&self) -> bool {
         matches!(&*self.state.borrow(), WatchState::Broken(cause) if cause.code() == Some(404))
+    }
+
+    /// What has ended the watch, until it is current again.
+    pub fn interruption(&self) -> Option<Error> {
+        match &*self.state.borrow() {
+            WatchState::Resuming { cause, .. } | WatchState::Broken(cause) => Some(cause.clone()),
+            _ => None,
+        }
     }
 
     pub fn is_filling(&self) -> bool {

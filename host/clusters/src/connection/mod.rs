@@ -176,8 +176,7 @@ impl Connection {
     }
 
     /// Opens a response whose body is read as it comes.
-    pub async fn stream(self: &Arc<Self>, path: String) -> Result<Body> {
-        let request = Request::get(path, self.settings.request_timeout);
+    pub async fn stream(self: &Arc<Self>, request: Request) -> Result<Body> {
         let open = async {
             let response = self.send(&request).await?;
             if response.status().is_success() {

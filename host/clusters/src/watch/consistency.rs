@@ -130,7 +130,7 @@ impl Watcher {
         Ok(answered)
     }
 
-    fn metadata_listing<'a>(&self, fields: Option<&'a str>) -> Result<Listing<'a>, End> {
+    fn metadata_listing<'a>(&'a self, fields: Option<&'a str>) -> Result<Listing<'a>, End> {
         Ok(Listing { form: Form::Metadata, ..self.listing(fields).map_err(End::Failed)? })
     }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use http::{HeaderValue, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -20,7 +21,7 @@ use tokio::time::Instant;
 pub use self::restart::Relist;
 use self::restart::{BACKOFF, End, Restart};
 use crate::cache::WatchEvent;
-use crate::connection::Connection;
+use crate::connection::{Connection, Request};
 use crate::json::{self, Members, View};
 use crate::live::{Form, Listing, Position};
 use crate::resource::with_query;
@@ -28,12 +29,16 @@ use crate::{Cache, Error, Object, ObjectKey, Resource, Result, Scope, Settings};
 
 /// No object comes near this, so a longer line is not an event.
 const MAX_EVENT_BYTES: usize = 32 << 20;
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub(crate) struct Watcher {
     pub connection: Arc<Connection>,
     pub settings: Arc<Settings>,
     pub resource: Arc<Resource>,
     pub scope: Scope,
+    /// A label selector, or nothing.
+    pub labels: String,
+    pub form: Form,
     pub cache: Arc<Cache>,
     /// Asks for a discovery ahead of its schedule.
     pub discovery_wanted: Arc<Notify>,
@@ -129,9 +134,15 @@ impl Watcher {
         }
     }
 
-    fn listing<'a>(&self, fields: Option<&'a str>) -> Result<Listing<'a>> {
+    fn listing<'a>(&'a self, fields: Option<&'a str>) -> Result<Listing<'a>> {
         let path = self.resource.path(self.scope.namespace.as_deref(), None, None)?;
-        Ok(Listing { path, labels: None, fields, form: Form::Whole, request_timeout: self.settings.request_timeout })
+        Ok(Listing {
+            path,
+            labels: Some(&self.labels),
+            fields,
+            form: self.form,
+            request_timeout: self.settings.request_timeout,
+        })
     }
 
     async fn list(&self) -> Result<()> {
@@ -166,9 +177,14 @@ impl Watcher {
             ("resourceVersion", position.as_deref()),
             ("timeoutSeconds", Some(seconds_text.as_str())),
             ("fieldSelector", fields.as_deref()),
+            ("labelSelector", Some(self.labels.as_str())),
         ];
         let asked_at = Instant::now();
-        let body = self.connection.stream(with_query(&path, query)).await?;
+        let mut request = Request::get(with_query(&path, query), self.settings.request_timeout);
+        if self.form == Form::Metadata {
+            request.headers.insert(header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        }
+        let body = self.connection.stream(request).await?;
         Ok(Stream { body, asked_at, timeout: Duration::from_secs(seconds) })
     }
 

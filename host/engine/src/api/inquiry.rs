@@ -79,6 +79,19 @@ pub enum StepKind {
     Note,
 }
 
+impl StepKind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Triggered => "trigger",
+            Self::Read => "read",
+            Self::Wrote => "wrote",
+            Self::Asked => "asked",
+            Self::Logged => "logged",
+            Self::Note => "",
+        }
+    }
+}
+
 /// What will give one controller's key its next reconcile.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

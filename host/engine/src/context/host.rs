@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+use wasmfleet_clusters::text::suggestion;
 use wasmfleet_clusters::{Cache, Clusters, Kind, ObjectKey, Objects};
 use wasmfleet_sandbox::Sandbox;
 
@@ -119,7 +120,11 @@ impl HostContext {
         let builtins = self.options.builtins;
         builtins.iter().find(|builtin| builtin.name == name).map(|builtin| builtin.wasm).with_context(|| {
             let names: Vec<_> = builtins.iter().map(|builtin| builtin.name).collect();
-            format!("there is no builtin module {name:?}; this host has {}", names.join(", "))
+            format!(
+                "there is no builtin module {name:?}; this host has {}{}",
+                names.join(", "),
+                suggestion(name, &names)
+            )
         })
     }
 }

@@ -28,9 +28,9 @@ pub fn one_line(text: &str) -> String {
     })
 }
 
-/// As [`one_line`], but the lines stay.
+/// As [`one_line`], but the lines stay, and a tab becomes spaces, as it indents a stack trace.
 pub fn printable(text: &str) -> String {
-    text.split('\n').map(one_line).collect::<Vec<_>>().join("\n")
+    text.replace('\t', "    ").split('\n').map(one_line).collect::<Vec<_>>().join("\n")
 }
 
 /// For a message that other programs will print.

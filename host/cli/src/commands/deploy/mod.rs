@@ -5,23 +5,25 @@ mod watch;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Objects};
 use wasmfleet_engine::api::{self, CrdPolicy, Module, RevisionSpec, Source, Spec};
 use wasmfleet_engine::{Connection, Description};
+use wasmfleet_fleet::modules;
+use wasmfleet_fleet::modules::preview_summary;
 
 use crate::component::Component;
 use crate::config::Config;
 use crate::editing::{self, Editing};
 use crate::input;
 use crate::module_file::ModuleFile;
-use crate::module_notes::preview_summary;
 use crate::output::{self, Format, printable};
 use crate::permissions;
+use crate::progress::Step;
 use crate::registries::Registries;
-use crate::target::{self, Target};
+use crate::target::Target;
 use crate::verdict::{self, Goal};
 
 #[derive(clap::Args)]
@@ -92,7 +94,7 @@ async fn deploy(args: &Args) -> Result<()> {
     if args.fleet.fleet {
         return fleet::deploy(args, &cluster, name, &component, file.as_ref(), config).await;
     }
-    let (modules, existing) = match target::modules(&cluster).await {
+    let (modules, existing) = match modules::api(&cluster).await {
         Ok(modules) => {
             let existing = modules.get::<Module>(name).await?;
             (Some(modules), existing)
@@ -103,7 +105,13 @@ async fn deploy(args: &Args) -> Result<()> {
         }
         Err(error) => return Err(error),
     };
-    ensure!(!args.shadow || existing.is_some(), "there is no Module {name} to shadow");
+    if args.shadow && existing.is_none() {
+        let similar = match &modules {
+            Some(modules) => wasmfleet_fleet::api::similar(modules, name).await,
+            None => String::new(),
+        };
+        bail!("there is no Module {name} to shadow{similar}");
+    }
 
     let before = existing.as_ref().map(|module| &module.spec.revision);
     let (revision, description) = revision(args, &component, file.as_ref(), config, before).await?;
@@ -126,6 +134,7 @@ async fn deploy(args: &Args) -> Result<()> {
         args.editing.ask(name, &additions)?;
     }
     if matches!(component.source, Source::Stored { .. }) {
+        let _step = Step::begin("Uploading the code");
         wasmfleet_engine::upload(&cluster, &component.wasm).await.context("cannot upload the code")?;
     }
     if args.upload_only {

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Mutation};
 use wasmfleet_engine::api::{self, ATTACHED, AUTHORIZED, Identity, Module, RevisionSpec, SYNCED, Truth};
 use wasmfleet_engine::{Rule, host_rules};
+use wasmfleet_fleet::modules;
 
-use crate::editing::{self, Editing};
+use crate::editing::Editing;
 use crate::output::printable;
-use crate::target;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 /// A running host reports at once. If none does, the later wait for the verdict says so.
@@ -27,11 +27,11 @@ pub async fn offer_once_seen(
     revision: &RevisionSpec,
     editing: &Editing,
 ) -> Result<()> {
-    let modules = target::modules(cluster).await?;
+    let modules = modules::api(cluster).await?;
     let wait = async |longest: Duration, is_done: &dyn Fn(&Module) -> bool| {
         let began = Instant::now();
         loop {
-            let module = editing::existing(&modules, written.name()).await?;
+            let module = modules::existing(&modules, written.name()).await?;
             if is_done(&module) || began.elapsed() > longest.min(editing.timeout) {
                 return anyhow::Ok(module);
             }

@@ -11,12 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use wasmfleet_clusters::Error;
+use wasmfleet_fleet::api::FleetApi;
 
 use self::credentials::{Server, api_of};
 pub use self::placement::has_joined;
 pub use self::remote::Feature;
 use super::run::DEFAULT_NAMESPACE;
-use crate::fleet_api::FleetApi;
 use crate::input;
 use crate::output::{self, Format};
 use crate::target::Target;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use wasmfleet_clusters::Cluster;
+use wasmfleet_fleet::api::FleetApi;
 
 use super::credentials::{self, Account, Server, api_of, put};
 use super::{Args, HUB_NAMESPACE};
 use crate::commands::run::DEFAULT_NAMESPACE;
-use crate::fleet_api::FleetApi;
 
 pub const CREDENTIALS_SECRET: &str = "hub-kubeconfig";
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use wasmfleet_clusters::Cluster;
 
-use crate::fleet_api::{items, text};
+use wasmfleet_fleet::api::{items, text};
 
 const MEMBER_NAME: &str = "MEMBER_CLUSTER_NAME";
 

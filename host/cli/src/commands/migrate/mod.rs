@@ -12,11 +12,11 @@ use wasmfleet_clusters::{Cluster, Clusters, Fence, KubeconfigSource, Settings};
 use wasmfleet_engine::Options;
 use wasmfleet_engine::api::{Counts, Report};
 use wasmfleet_engine::harness::{PresetPreview, preview_presets};
+use wasmfleet_fleet::api::{FleetApi, PLACEMENT_API, text};
 
 use self::agent::Agent;
 use self::values::Values;
 use super::diff;
-use crate::fleet_api::{FleetApi, PLACEMENT_API, text};
 use crate::hub_headers::HubHeaders;
 use crate::target::Target;
 use crate::{bundle, component, input, output};
@@ -152,7 +152,7 @@ fn describe(previews: &[PresetPreview]) -> Vec<String> {
         lines.extend(diff::findings(&Report { differences, ..report.clone() }));
         lines.extend(statuses.iter().map(|it| format!("  only the status of {}", it.object)).collect::<BTreeSet<_>>());
     }
-    lines.push(diff::LIMIT.into());
+    lines.push(wasmfleet_fleet::modules::PREVIEW_LIMIT.into());
     lines
 }
 

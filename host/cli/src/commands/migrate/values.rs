@@ -4,9 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use wasmfleet_fleet::api::FleetApi;
 
 use super::agent::Agent;
-use crate::fleet_api::FleetApi;
 use crate::hub_headers;
 
 #[derive(Clone, Copy)]

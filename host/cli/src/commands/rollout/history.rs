@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use fleet_rules::{ResourceId, messages};
 use fleet_v1beta1::history::Entry;
+use wasmfleet_fleet::rollouts::{Placed, Rollout};
 
 use super::{find, newest};
 use crate::output;
-use crate::rollouts::{Placed, Rollout};
 
 pub async fn show(placed: &Placed<'_>, revision: Option<u64>) -> Result<()> {
     let rollout = placed.read().await?;

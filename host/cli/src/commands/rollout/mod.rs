@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 use fleet_v1beta1::history::{Entry, History};
 use fleet_v1beta1::keys;
 use serde_json::json;
+use wasmfleet_fleet::rollouts::{Placed, Progress, Verdict};
 
-use crate::rollouts::{Placed, Progress, Verdict};
+use crate::following::{catch_up, follow};
 use crate::target::Target;
 use crate::{input, output};
 
@@ -111,7 +112,7 @@ pub async fn run(Args { action }: Args) -> Result<()> {
 
 async fn status(placed: &Placed<'_>, timeout: Option<Duration>) -> Result<()> {
     let began = Instant::now();
-    placed.catch_up().await?;
+    catch_up(placed).await?;
     let check = |progress: &Progress, _| match &progress.verdict {
         Verdict::Waiting(awaited) | Verdict::GoingBack(awaited) if timeout.is_some_and(|it| began.elapsed() >= it) => {
             let first = progress.members.iter().find(|(_, line)| !line.ends_with(", available"));
@@ -120,7 +121,7 @@ async fn status(placed: &Placed<'_>, timeout: Option<Duration>) -> Result<()> {
         }
         _ => Ok(()),
     };
-    placed.follow(check).await
+    follow(placed, check).await
 }
 
 fn find(history: &History, index: u64) -> Result<&Entry> {

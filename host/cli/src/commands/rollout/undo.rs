@@ -2,13 +2,14 @@ use anyhow::{Context, Result, bail, ensure};
 use fleet_v1beta1::history::Entry;
 use fleet_v1beta1::keys;
 use serde_json::json;
+use wasmfleet_fleet::rollouts::{Placed, Rollout};
 
 use super::{find, newest};
+use crate::following::catch_up;
 use crate::output;
-use crate::rollouts::{Placed, Rollout};
 
 pub async fn run(placed: &Placed<'_>, to_revision: Option<u64>) -> Result<()> {
-    placed.catch_up().await?;
+    catch_up(placed).await?;
     let rollout = placed.read().await?;
     let (undone, destination) = plan(&rollout, to_revision)?;
     for entry in undone {

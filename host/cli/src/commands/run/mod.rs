@@ -14,9 +14,9 @@ use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
 use wasmfleet_clusters::{Clusters, Egress, Fence, Selector, Settings, Traffic};
 use wasmfleet_engine::{Engine, LogLevels, Options};
+use wasmfleet_fleet::api::FleetApi;
 use wasmfleet_sandbox::{CacheFolder, DEFAULT_CACHE_BYTES, Machine, cgroup_memory};
 
-use crate::fleet_api::FleetApi;
 use crate::hub_headers::HubHeaders;
 use crate::input::{pair, period};
 use crate::logging::Log;

@@ -15,6 +15,7 @@ use super::credentials::{Login, TokenFile};
 use super::endpoint::{self, Endpoint};
 use super::{bad, tls};
 use crate::Result;
+use crate::text::suggestion;
 
 /// Finds a cluster as kubectl does: a named file, else `KUBECONFIG`, else `~/.kube/config`, else the Pod's account.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +61,8 @@ impl KubeconfigSource {
         })?;
         let name = self.context.as_ref().or(kubeconfig.current_context.as_ref());
         let name = name.ok_or_else(|| bad("it has no current-context"))?;
-        let context = kubeconfig.contexts.get(name).ok_or_else(|| bad(format!("it has no context {name}")))?;
+        let unknown = || bad(format!("it has no context {name}{}", suggestion(name, kubeconfig.contexts.keys())));
+        let context = kubeconfig.contexts.get(name).ok_or_else(unknown)?;
         let cluster = kubeconfig.cluster_of(context)?;
         // As for kubectl, a user that is not listed is anonymous.
         let anonymous = Entry::default();

@@ -12,12 +12,14 @@ use fleet_v1beta1::stage::SCHEDULED;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Mutation, Objects};
 use wasmfleet_engine::member_patch;
+use wasmfleet_fleet::api::{self, PLACEMENT_API, items};
+use wasmfleet_fleet::rollouts::{Placed, Progress, Rollout};
 
 use super::Wanted;
 use super::objects::{self, Choices, LABEL, name_of};
-use crate::fleet_api::{self, PLACEMENT_API, items};
+use crate::following::{POLL, follow};
 use crate::output;
-use crate::rollouts::{POLL, Placed, Progress, Rollout};
+use crate::progress::Step;
 
 #[derive(Default)]
 pub struct Existing {
@@ -34,7 +36,7 @@ pub struct Hub<'a> {
 
 impl<'a> Hub<'a> {
     pub async fn open(cluster: &'a Arc<Cluster>, module: &'a str) -> Result<Self> {
-        let envelopes = fleet_api::current(cluster, PLACEMENT_API, ENVELOPES.cluster.name, None).await?;
+        let envelopes = api::current(cluster, PLACEMENT_API, ENVELOPES.cluster.name, None).await?;
         let envelopes = envelopes.matching(&format!("{LABEL}={module}"));
         Ok(Self { cluster, module, placement: objects::placement_name(module), envelopes })
     }
@@ -47,7 +49,7 @@ impl<'a> Hub<'a> {
         let placement: Option<Value> = self.placed().objects(PLACEMENTS).await?.get(&self.placement).await?;
         let envelope: Option<Value> = self.envelopes.get(&objects::envelope_name(self.module)).await?;
         for object in placement.iter().chain(&envelope) {
-            let what = format!("the {} {}", fleet_api::text(&object["kind"]), name_of(object));
+            let what = format!("the {} {}", api::text(&object["kind"]), name_of(object));
             ensure!(
                 object["metadata"]["labels"][LABEL] == self.module,
                 "{what} is not this Module's, as it lacks the label {LABEL}={}",
@@ -74,7 +76,7 @@ impl<'a> Hub<'a> {
             );
         }
         let selector = choices.members.map(ToString::to_string).unwrap_or_default();
-        let members = fleet_api::current(self.cluster, MEMBERS.api_version, MEMBERS.name, None).await?;
+        let members = api::current(self.cluster, MEMBERS.api_version, MEMBERS.name, None).await?;
         let members: Value = members.matching(&selector).list_metadata().await?;
         let members: Vec<_> = items(&members["items"]).iter().map(name_of).collect();
         ensure!(!members.is_empty() || selector.is_empty(), "no member has the labels {selector}");
@@ -140,6 +142,7 @@ impl<'a> Hub<'a> {
         mut is_done: impl AsyncFnMut(&Rollout) -> Result<bool>,
     ) -> Result<()> {
         let began = Instant::now();
+        let _step = Step::begin(&format!("Waiting until the hub has {step}"));
         loop {
             let rollout = self.placed().read().await?;
             if is_done(&rollout).await? {
@@ -198,7 +201,7 @@ impl<'a> Hub<'a> {
             ensure!(unchanged < patience, "no member has moved for {patience:?}. {later} has not ended");
             Ok(())
         };
-        self.placed().follow(check).await
+        follow(&self.placed(), check).await
     }
 }
 

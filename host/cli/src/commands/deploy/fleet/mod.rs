@@ -12,13 +12,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Selector};
 use wasmfleet_engine::api::{Module, RevisionSpec};
+use wasmfleet_fleet::api::FleetApi;
 
 use self::hub::{Existing, Hub};
 use self::objects::{Choices, MODULE_KEY, STRATEGY};
 use super::Args;
 use crate::component::Component;
 use crate::config::Config;
-use crate::fleet_api::FleetApi;
 use crate::module_file::ModuleFile;
 use crate::output::Format;
 use crate::{bundle, editing, permissions};

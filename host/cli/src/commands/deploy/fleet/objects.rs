@@ -12,9 +12,9 @@ use fleet_v1beta1::{encoded_len, keys};
 use serde_json::{Value, json};
 use wasmfleet_clusters::Selector;
 use wasmfleet_engine::api::Source;
+use wasmfleet_fleet::api::{PLACEMENT_API, text};
 
 use crate::component::Component;
-use crate::fleet_api::{PLACEMENT_API, text};
 
 /// Each of the objects has the Module's name in this label.
 pub const LABEL: &str = "wasmfleet.dev/module";

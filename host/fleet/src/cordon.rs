@@ -2,36 +2,19 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Objects};
 
-use crate::fleet_api::{self, FleetApi, text};
-use crate::output;
-use crate::target::Target;
+use crate::api::{self, FleetApi, text};
 
-const KEY: &str = "cordon-key";
+pub(crate) const KEY: &str = "cordon-key";
 const VALUE: &str = "cordon-value";
-
-#[derive(clap::Args)]
-#[command(after_help = "Example:
-  wasmfleet uncordon eu-1")]
-pub struct Args {
-    /// The MemberCluster
-    member: String,
-    #[command(flatten)]
-    target: Target,
-}
-
-pub async fn uncordon(Args { member, target }: Args) -> Result<()> {
-    let has_changed = set(&target.announce_and_connect().await?, &member, false).await?;
-    output::print(&format!("{member} is {}", if has_changed { "uncordoned" } else { "not cordoned" }))
-}
 
 pub async fn member(hub: &Arc<Cluster>, name: &str) -> Result<(Objects, Value)> {
     let kind = FleetApi::V1beta1.members();
-    let members = fleet_api::current(hub, &kind.api_version, &kind.kind, None).await?;
-    let member = members.get(name).await?.with_context(|| format!("the hub has no member {name}"))?;
+    let members = api::current(hub, &kind.api_version, &kind.kind, None).await?;
+    let member = api::existing(&members, name, "the hub has no member").await?;
     Ok((members, member))
 }
 

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
-use wasmfleet_clusters::{Cluster, Kind};
+use wasmfleet_clusters::{Cluster, Kind, Result};
 
 use crate::output;
 
@@ -79,16 +78,27 @@ fn text(cell: &Value) -> String {
     }
 }
 
+#[derive(Default)]
 pub struct Overview {
+    /// Empty if there are no such objects.
     pub text: String,
     /// The objects with a condition that does not hold, each as its kind and key.
     pub unsound: Vec<String>,
+    /// Whether an outage has kept the objects from being read.
+    pub may_recover: bool,
 }
 
-/// None if there are no such objects.
-pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<Overview>> {
+pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Overview {
+    read(cluster, kind).await.unwrap_or_else(|cause| Overview {
+        text: format!("{kind} cannot be shown: {cause}"),
+        unsound: vec![kind.to_string()],
+        may_recover: cause.is_outage(),
+    })
+}
+
+async fn read(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Overview> {
     let table: Table = cluster.objects(&kind.api_version, &kind.kind, None).await?.table().await?;
-    let Some(mut rows) = table.rows.filter(|rows| !rows.is_empty()) else { return Ok(None) };
+    let Some(mut rows) = table.rows.filter(|rows| !rows.is_empty()) else { return Ok(Overview::default()) };
     let unsound = rows.iter().filter(|row| !row.is_sound()).map(|row| format!("{} {}", kind.kind, row.key())).collect();
     // Those in trouble come first, so that they are never the ones left out.
     rows.sort_by_cached_key(|row| row.troubles().is_empty());
@@ -109,5 +119,5 @@ pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Option<Overview>>
         lines.push(format!("and {left_out} more"));
     }
     lines.extend(rows.iter().flat_map(Row::troubles).map(|trouble| format!("  {trouble}")));
-    Ok(Some(Overview { text: lines.join("\n"), unsound }))
+    Ok(Overview { text: lines.join("\n"), unsound, may_recover: false })
 }

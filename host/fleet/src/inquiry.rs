@@ -10,16 +10,17 @@ use base64::engine::general_purpose::STANDARD;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use wasmfleet_clusters::{Cluster, Error, Objects};
-use wasmfleet_engine::api::{API_VERSION, INQUIRY_KIND, InquirySpec, InquiryStatus};
+use wasmfleet_engine::api::{API_VERSION, Explanation, INQUIRY_KIND, InquirySpec, InquiryStatus};
 
-use crate::target;
+use crate::{api, modules};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub async fn ask<T: DeserializeOwned>(cluster: &Arc<Cluster>, spec: InquirySpec) -> Result<T> {
     // A failure to read is ignored, since a user who may create Inquiries might not be allowed to read Modules.
-    if let Ok(None) = target::modules(cluster).await?.get::<Value>(&spec.module).await {
-        bail!("there is no Module {}", spec.module);
+    let modules = modules::api(cluster).await?;
+    if let Ok(None) = modules.get::<Value>(&spec.module).await {
+        bail!("there is no Module {}{}", spec.module, api::similar(&modules, &spec.module).await);
     }
     let inquiries = cluster.objects(API_VERSION, INQUIRY_KIND, None).await?;
     let mut gzip = Vec::new();
@@ -70,4 +71,15 @@ async fn ask_for_part(inquiries: &Objects, spec: &InquirySpec) -> Result<Inquiry
     let answer = answer.await;
     let _or_else_the_host_will = inquiries.delete(&json!({"name": name})).await;
     answer
+}
+
+/// Fails if the host knows nothing of the spec's key.
+pub async fn explain(cluster: &Arc<Cluster>, spec: InquirySpec) -> Result<Explanation> {
+    let (module, key) = (spec.module.clone(), spec.key.clone().unwrap_or_default());
+    let explanation: Explanation = ask(cluster, spec).await?;
+    ensure!(
+        !explanation.calls.is_empty() || !explanation.waiting.is_empty(),
+        "{module} has no key {key}, and no recent reconcile for one; is the object there, and does a controller select it?"
+    );
+    Ok(explanation)
 }

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
-use serde::Deserialize;
+pub use fleet_rules::json::{items, text};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wasmfleet_clusters::{Cluster, Error, Kind, Objects};
+use wasmfleet_clusters::text::suggestion;
+use wasmfleet_clusters::{Cluster, Error, Form, Kind, Objects};
 use wasmfleet_engine::KindCondition;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum FleetApi {
     V1beta1,
@@ -69,16 +72,22 @@ pub async fn current(hub: &Arc<Cluster>, api_version: &str, kind: &str, namespac
     })
 }
 
+/// Fails with the `complaint` and the name, and suggests another.
+pub async fn existing<T: DeserializeOwned>(objects: &Objects, name: &str, complaint: &str) -> Result<T> {
+    match objects.get(name).await? {
+        Some(object) => Ok(object),
+        None => bail!("{complaint} {name}{}", similar(objects, name).await),
+    }
+}
+
+/// A [`suggestion`] among the objects. One who may not list them gets none.
+pub async fn similar(objects: &Objects, name: &str) -> String {
+    let all = objects.list_objects(Form::Metadata).await.unwrap_or_default();
+    suggestion(name, all.iter().map(|object| object.key.name()))
+}
+
 /// The condition of this type in an object's status, or null.
 pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,0 +1,216 @@
+//! A placement of either API: its state on each member, and why it is so.
+
+pub(crate) mod picks;
+#[cfg(test)]
+mod tests;
+pub(crate) mod timeline;
+mod troubles;
+pub(crate) mod v1alpha1;
+pub(crate) mod v1beta1;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fleet_rules::messages;
+use k8s_openapi::jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::picks::Pick;
+pub use self::timeline::Step;
+pub use self::troubles::{FieldDiff, Trouble, TroubleKind};
+use crate::api::FleetApi;
+use crate::{Member, State};
+
+const NOT_SEEN: &str = "The hub has not acted on the placement's latest spec yet";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct PlacementId {
+    /// `NAME`, or `NAMESPACE/NAME` for a ResourcePlacement.
+    pub name: String,
+    pub api: FleetApi,
+}
+
+impl PlacementId {
+    pub fn kind(&self) -> &'static str {
+        if self.name.contains('/') { "ResourcePlacement" } else { "ClusterResourcePlacement" }
+    }
+}
+
+/// A placement on one member.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cell {
+    pub state: State,
+    /// Why it is in that state. It is empty for one that is simply available.
+    pub message: String,
+    pub since: Option<Timestamp>,
+    /// The member is not picked any more, and still has the objects.
+    pub is_leftover: bool,
+    /// What the member has kept, and the like.
+    pub warnings: Vec<String>,
+    pub troubles: Vec<Trouble>,
+}
+
+impl Cell {
+    fn new(state: State, message: impl Into<String>) -> Self {
+        Self { state, message: message.into(), ..Self::default() }
+    }
+
+    /// Whether its message only sums up its troubles.
+    pub fn is_explained_by_troubles(&self) -> bool {
+        self.troubles.iter().any(|trouble| self.message.starts_with(&trouble.object))
+    }
+
+    fn set(&mut self, state: State, message: &str) {
+        if state != self.state {
+            self.since = None;
+        }
+        (self.state, self.message) = (state, message.into());
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Placement {
+    #[serde(flatten)]
+    pub id: PlacementId,
+    pub state: State,
+    /// How many of the picked members have it available.
+    pub available: usize,
+    /// How many members it has picked, or asks for if that is more.
+    pub wanted: usize,
+    /// What is wrong with the placement as a whole.
+    pub notes: Vec<String>,
+    #[serde(rename = "members")]
+    pub cells: BTreeMap<String, Cell>,
+    /// The Modules that it places.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<String>,
+    /// Whether staged runs roll it out.
+    #[serde(skip)]
+    pub(crate) is_external: bool,
+    #[serde(skip)]
+    pub(crate) choice: Choice,
+    /// Whether each state occurs among the cells, in the order of [`State::ALL`].
+    #[serde(skip)]
+    occurring: [bool; State::ALL.len()],
+}
+
+/// The policy by which members are picked.
+#[derive(Clone, Debug)]
+pub(crate) enum Choice {
+    V1beta1(fleet_v1beta1::policy::Policy),
+    V1alpha1(fleet_api::Policy),
+}
+
+/// The members that lack a placement for the same reason.
+pub struct Obstacle<'a> {
+    pub state: State,
+    pub message: &'a str,
+    pub members: Vec<&'a str>,
+}
+
+impl Obstacle<'_> {
+    pub fn names(&self) -> String {
+        messages::some(&self.members)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub placement: Arc<Placement>,
+    /// The picked members come first.
+    pub picks: Vec<Pick>,
+    /// The earliest first.
+    pub timeline: Vec<Step>,
+}
+
+impl Placement {
+    fn new(id: PlacementId, choice: Choice) -> Self {
+        Self {
+            id,
+            state: State::Available,
+            available: 0,
+            wanted: 0,
+            notes: Vec::new(),
+            cells: BTreeMap::new(),
+            modules: Vec::new(),
+            is_external: false,
+            choice,
+            occurring: Default::default(),
+        }
+    }
+
+    /// Notes something about the whole that makes its state at least this grave.
+    fn note(&mut self, state: State, note: &str) {
+        self.state = self.state.max(state);
+        if !note.is_empty() && !self.notes.iter().any(|known| known == note) {
+            self.notes.push(note.into());
+        }
+    }
+
+    /// For when the members' reports are about something other than what the user now asks for.
+    fn replace_available(&mut self, state: State, message: &str) {
+        for cell in self.cells.values_mut().filter(|cell| cell.state == State::Available) {
+            cell.set(state, message);
+        }
+    }
+
+    /// Sets aside the reports of silent members, and sums up the cells.
+    pub(crate) fn sum_up(mut self, members: &BTreeMap<String, Member>) -> Self {
+        for (name, cell) in &mut self.cells {
+            if let Some(silence) = members.get(name).and_then(|member| member.silence.get(&self.id.api)) {
+                cell.set(State::Silent, silence);
+            }
+            self.state = self.state.max(cell.state);
+        }
+        let picked = || self.cells.values().filter(|cell| !cell.is_leftover);
+        self.wanted = self.wanted.max(picked().count());
+        self.available = picked().filter(|cell| cell.state == State::Available).count();
+        if self.available < self.wanted || self.wanted == 0 {
+            self.state = self.state.max(State::Waiting);
+        }
+        self.occurring = State::ALL.map(|state| self.cells.values().any(|cell| cell.state == state));
+        self
+    }
+
+    /// Whether it is in this state as a whole, or on any member.
+    pub fn has(&self, wanted: State) -> bool {
+        self.state == wanted || State::ALL.iter().zip(self.occurring).any(|(state, occurs)| *state == wanted && occurs)
+    }
+
+    pub fn summary(&self) -> String {
+        if self.wanted == 0 {
+            "placed on no member".into()
+        } else {
+            format!("available on {} of {}", self.available, self.wanted)
+        }
+    }
+
+    /// The gravest first.
+    pub fn obstacles(&self) -> Vec<Obstacle<'_>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        if self.state != State::Available {
+            for (member, cell) in self.cells.iter().filter(|(_, cell)| cell.state != State::Available) {
+                groups.entry((std::cmp::Reverse(cell.state), cell.message.as_str())).or_default().push(member.as_str());
+            }
+        }
+        groups.into_iter().map(|((state, message), members)| Obstacle { state: state.0, message, members }).collect()
+    }
+
+    /// The notes that no cell repeats, the obstacles and the members' warnings, each as a line.
+    pub fn reasons(&self) -> Vec<String> {
+        let obstacles = self.obstacles();
+        let is_repeated = |note: &&String| obstacles.iter().any(|obstacle| obstacle.message == *note);
+        let mut lines: Vec<_> = self.notes.iter().filter(|note| !is_repeated(note)).cloned().collect();
+        lines.extend(obstacles.iter().map(|it| format!("{} on {}: {}", it.state.word(), it.names(), it.message)));
+        let mut warned = BTreeMap::<_, Vec<_>>::new();
+        for (member, cell) in &self.cells {
+            for warning in &cell.warnings {
+                warned.entry(warning).or_default().push(member);
+            }
+        }
+        lines.extend(warned.into_iter().map(|(warning, members)| format!("on {}, {warning}", messages::some(members))));
+        lines
+    }
+}
