@@ -29,9 +29,13 @@ def main(prefix: Path, packages: list[str]) -> None:
     root.mkdir(parents=True, exist_ok=True)
     (prefix / "bin").mkdir(exist_ok=True)
     unpack(root, packages)
-    libraries = shlex.quote(":".join(str(folder) for folder in root.glob("**/lib/*-linux-gnu")))
-    for program in root.glob("**/*bin/*"):
-        script = prefix / "bin" / program.name
+    folders = sorted({library.parent for library in root.glob("**/lib/*-linux-gnu/**/lib*.so*")})
+    libraries = shlex.quote(":".join(map(str, folders)))
+    for launcher in root.glob("**/*bin/*"):
+        script = prefix / "bin" / launcher.name
+        # Some packages have only a shell script in bin, which looks for the real program at its installed path.
+        real = root / "usr" / "lib" / launcher.name / launcher.name
+        program = real if real.is_file() else launcher
         script.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {shlex.quote(str(program))} "$@"\n')
         script.chmod(0o755)
 

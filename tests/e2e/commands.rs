@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use wasmfleet_local::{Port, Process};
 
-use crate::support::host::{file, wasmfleet};
+use crate::support::host::{file, tool, wasmfleet};
 use crate::support::kube::*;
 use crate::support::proxy::anonymous_kubeconfig;
 use crate::support::stage::{Stage, plane};
@@ -22,13 +22,19 @@ async fn bad_input_ends_a_command_with_its_cause() {
     let run = |flags: &[&'static str]| [&["run"], flags, &quiet[..]].concat();
     for (arguments, cause) in [
         (vec!["inspect", "absent.wasm"], "cannot read absent.wasm"),
-        (vec!["inspect", "work-propogation"], "the builtins are member-cluster, "),
+        (vec!["inspect", "work-propogation"], "did you mean work-propagation?"),
+        (vec!["inspect", "unheard-of"], "the builtins are member-cluster, "),
         (vec!["inspect", &text], "not a WebAssembly component"),
         (vec!["deploy", &other_world, "--name=x", "--kubeconfig", &up], "not built for a world of wasmfleet:guest"),
         (vec!["inspect", "work-applier", "--config", &misspelt], "unknown field `membername`"),
         (vec!["inspect", "work-applier", "--config", &broken], "line 2"),
         (vec!["status", "--kubeconfig", "absent.kubeconfig"], "cannot use kubeconfig absent.kubeconfig"),
         (vec!["status", "--kubeconfig", &up, "--context", "nowhere"], "nowhere"),
+        (vec!["status", "--kubeconfig", &up, "--context", "engnie"], "no context engnie; did you mean engine?"),
+        (vec!["dashboard", "--kubeconfig", &up, "--context", "nowhere"], "no context nowhere"),
+        (vec!["status", "keeps-the-pupet", "--kubeconfig", &up], "did you mean keeps-the-puppet?"),
+        (vec!["explain", "keeps-the-pupet", "key", "--kubeconfig", &up], "did you mean keeps-the-puppet?"),
+        (vec!["rollback", "keeps-the-pupet", "--kubeconfig", &up], "did you mean keeps-the-puppet?"),
         (vec!["status", "--kubeconfig", &down], "Connection refused"),
         (vec!["status", "nothing", "--kubeconfig", &up], "no Module nothing"),
         (vec!["run", "--kubeconfig", &text], "cannot use kubeconfig"),
@@ -138,6 +144,7 @@ async fn the_demo_passes_and_leaves_nothing_behind() {
         demo.log()
     );
     assert_contains(demo.log(), "The demo passed");
+    assert_contains(demo.log(), "The dashboard is at http://127.0.0.1:");
     assert_eq!(processes_under(&temporary), [""; 0]);
     assert_eq!(std::fs::read_dir(&temporary).unwrap().count(), 0);
 }
@@ -154,6 +161,7 @@ async fn a_fleet_that_is_killed_leaves_no_process_and_starts_again_from_its_fold
             .env("WASMFLEET_CACHE", scratch("cache"));
         let up = Process::spawn("up", &mut up, &scratch("hosts").join(format!("up-{round}.log"))).unwrap();
         until("the fleet", async || up.log(), |log| log.contains("The fleet is up")).await;
+        assert_contains(up.log(), "[1/2] Starting the control planes: hub\n[2/2] Starting the hub's host");
         let status =
             ["status", "member-cluster", "-o=json", "--kubeconfig", &format!("{}/hub/admin.kubeconfig", dir.display())];
         (up, serde_json::from_str::<Value>(&wasmfleet(&status).await.unwrap()).unwrap()["metadata"]["uid"].clone())
@@ -166,6 +174,25 @@ async fn a_fleet_that_is_killed_leaves_no_process_and_starts_again_from_its_fold
     drop(up);
     until("its children to go", async || processes_under(&dir), Vec::is_empty).await;
     assert_eq!(start(2).await.1, uid);
+}
+
+#[tokio::test]
+async fn a_wait_shows_a_spinner_on_a_terminal_and_plain_lines_elsewhere() {
+    let kube = plane().await;
+    let deploy = |name: &str| {
+        let flags = ["--yes", "--timeout=5s", "--kubeconfig", &kube.kubeconfig, "--name", name];
+        ["deploy", "simulated-node"].iter().chain(&flags).map(ToString::to_string).collect::<Vec<_>>()
+    };
+    // No host selects these Modules.
+    let plain = wasmfleet(&deploy("unseen").iter().map(String::as_str).collect::<Vec<_>>()).await.unwrap_err();
+    assert_contains(&plain, "\nWaiting for the host's verdict on unseen: no host has seen it");
+    assert!(!plain.contains(['\r', '\x1b']), "{plain:?}");
+
+    let on_terminal = "import os, pty, sys; os.environ['TERM'] = 'xterm'; pty.spawn(sys.argv[1:])";
+    let (binary, arguments) = (binary().display().to_string(), deploy("unseen-too"));
+    let arguments = ["-c", on_terminal, &binary].into_iter().chain(arguments.iter().map(String::as_str));
+    let drawn = tool("python3", &arguments.collect::<Vec<_>>()).await.unwrap();
+    assert!(drawn.matches("s Waiting for the host's verdict").count() > 2 && drawn.contains("\x1b[2K"), "{drawn:?}");
 }
 
 #[test]

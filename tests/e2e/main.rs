@@ -6,6 +6,7 @@ mod authoring;
 mod calling;
 mod commands;
 mod compat;
+mod dashboard;
 mod engine;
 mod faults;
 mod fleet;

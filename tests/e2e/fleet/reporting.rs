@@ -42,8 +42,8 @@ async fn a_silent_member_stays_joined_and_everything_says_that_it_is_silent() {
     let placement = hub.until_message(PLACEMENT, "mute", "Applied=Unknown", report).await;
     assert_eq!(placement["status"]["targetClusters"], json!(["mute"]));
     let status = hub.wasmfleet(&["status"]).await.unwrap();
-    assert_contains(&status, &format!("mute: not Heartbeat: {report}"));
-    assert_contains(&status, &format!("mute: Applied is unknown: {report}"));
+    assert_contains(&status, &format!("  mute: {report}"));
+    assert_contains(&status, &format!("  mute: silent on mute: {report}"));
     until("the metric", silence, |seconds| *seconds >= Some(10.0)).await;
 
     host.signal("CONT");

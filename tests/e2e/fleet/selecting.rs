@@ -170,13 +170,7 @@ async fn a_kind_that_comes_at_run_time_fails_alone_until_its_crd_is_placed_too_a
         .await;
     assert_has(&failed["status"]["failedPlacements"], json!([{"clusterName": "a", "kind": "Widget", "name": "w"}]));
     let status = crate::support::host::wasmfleet(&["status", "--kubeconfig", &hub.kubeconfig]).await.unwrap();
-    for part in [
-        "MEMBERCLUSTER ",
-        "JOINED",
-        "CLUSTERRESOURCEPLACEMENT ",
-        "SCHEDULED",
-        "late-kind: not Applied: Applying failed on a. On a, Widget late-kind/w",
-    ] {
+    for part in ["MEMBER ", "HEARTBEAT", "PLACEMENT ", "late-kind: failed on a: Widget late-kind/w"] {
         crate::support::assert_contains(&status, part);
     }
 

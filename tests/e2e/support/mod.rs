@@ -1,7 +1,9 @@
 pub mod admission;
 pub mod application;
 mod audit;
+pub mod browser;
 pub mod credentials;
+pub mod dashboard;
 pub mod etcd;
 pub mod fleet;
 pub mod host;

@@ -8,13 +8,13 @@ use crate::policies::examples::sample;
 use crate::support::fleet::job;
 
 /// The spec of a sample, with this config and this match.
-fn example(name: &str, config: Value, matching: Value) -> Value {
+pub fn example(name: &str, config: Value, matching: Value) -> Value {
     let mut spec = sample(name)["spec"].take();
     (spec["config"][name], spec["policies"][0]["match"]) = (config, matching);
     spec
 }
 
-fn frozen(member: &str) -> Value {
+pub fn frozen(member: &str) -> Value {
     let labels = json!({key("member-name"): member});
     json!([{"name": "long", "timeZone": "Asia/Tokyo", "from": "2000-01-01", "until": "2100-01-01", "memberLabels": labels}])
 }

@@ -2,6 +2,7 @@
 
 mod adopting;
 mod applying;
+mod dashboard;
 mod deleting;
 mod drift;
 mod evicting;
@@ -21,6 +22,7 @@ mod scheduling;
 mod selecting;
 mod staging;
 mod starving;
+mod status;
 mod steps;
 mod taking_over;
 mod unaided;

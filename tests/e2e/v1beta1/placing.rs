@@ -243,7 +243,7 @@ async fn a_failure_on_one_member_is_listed_under_it_and_a_drift_reaches_the_plac
         let failed = json!([{"version": "v1", "kind": "ConfigMap", "name": "c", "condition": {"reason": "ManifestApplyFailed"}}]);
         assert_has(&status["placementStatuses"], json!([{"failedPlacements": failed}, {"failedPlacements": null}]));
         let shown = fleet.hub.wasmfleet(&["status"]).await.unwrap_or_else(|shown| shown);
-        assert_contains(shown, &placement.kind().1.to_uppercase());
+        assert_contains(shown, &format!("{}: failed on a: ConfigMap {}", placement.key(), placement.inside("c")));
 
         fleet.a.delete(CONFIG_MAP, &placement.inside("c")).await;
         fleet.b.patch(CONFIG_MAP, &placement.inside("c"), json!({"data": {"v": "edited"}})).await;
