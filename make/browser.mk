@@ -3,7 +3,7 @@ export PATH := $(PATH):$(TOOLS)/chromium/bin
 
 .PHONY: chromium lint-dashboard
 
-# Where there is no apt, it has to be installed already.
+# Where apt is missing, or has it only as a snap, it has to be installed already.
 e2e: chromium
 chromium:
 	@if ! command -v chromium > /dev/null && command -v apt-get > /dev/null; then \

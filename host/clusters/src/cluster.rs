@@ -101,6 +101,11 @@ impl Cluster {
         self.connection.is_down()
     }
 
+    /// Why it is down, if it is.
+    pub fn outage(&self) -> Option<Error> {
+        self.connection.outage()
+    }
+
     /// A place among the reconciles that may wait for this cluster without counting as executing.
     pub fn try_wait_aside(&self) -> Option<OwnedSemaphorePermit> {
         self.waiting_calls.clone().try_acquire_owned().ok()

@@ -40,7 +40,7 @@ function keyOf(node) {
 function patchChildren(current, next) {
   const unused = Map.groupBy(current.childNodes, keyOf);
   const pairs = [...next.childNodes].map((child) => ({ child, match: unused.get(keyOf(child))?.shift() }));
-  // The leftovers go first, so that the others need not move past them. An element that moves loses the focus.
+  // The leftovers go first, so that the others need not move past them.
   for (const leftover of [...unused.values()].flat()) leftover.remove();
   let position = current.firstChild;
   for (const { child, match } of pairs) {
@@ -66,7 +66,10 @@ async function refresh() {
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   const [current, next] = [document, page].map((each) => each.querySelector("main"));
   if (!current || !next) throw new Error("this is not the dashboard's answer");
+  const focused = document.activeElement;
   patch(current, next);
+  // A row that has moved has lost the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
   document.title = page.title;
   version = answer.headers.get("ETag") ?? "";
 }

@@ -2,14 +2,20 @@
 //!
 //! The token is the first segment of every path. A cookie would be sent to every other port of this machine too.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
+/// Long enough for a browser to start.
+const SINGLE_USE_TIME: Duration = Duration::from_secs(60);
+
 pub struct Access {
     port: u16,
     token: String,
-    single_use: Mutex<Option<String>>,
+    /// With the time at which it expires.
+    single_use: Mutex<Option<(String, Instant)>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -44,7 +50,7 @@ impl Access {
     }
 
     pub fn single_use_address(&self) -> Result<String> {
-        Ok(self.address_with(self.single_use.lock().insert(new_token()?)))
+        Ok(self.address_with(&self.single_use.lock().insert((new_token()?, Instant::now() + SINGLE_USE_TIME)).0))
     }
 
     /// Any other `host` may be a site whose name has been pointed at loopback.
@@ -56,9 +62,10 @@ impl Access {
         let mut segments = path.splitn(3, '/').skip(1);
         let (token, rest) = (segments.next().unwrap_or_default(), segments.next());
         let is_token = is_same(token, &self.token);
+        let is_unused = |(unused, expiry): &mut (String, Instant)| is_same(token, unused) && Instant::now() < *expiry;
         match rest {
             Some(rest) if is_token => Admission::Granted(rest),
-            _ if is_token || self.single_use.lock().take_if(|unused| is_same(token, unused)).is_some() => {
+            _ if is_token || self.single_use.lock().take_if(is_unused).is_some() => {
                 Admission::Redirect(format!("/{}/", self.token))
             }
             _ => Admission::Refused("This address lacks the token. Open the one that `wasmfleet dashboard` printed."),

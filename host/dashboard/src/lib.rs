@@ -23,6 +23,8 @@ pub struct Options {
     pub port: u16,
     /// How the pages name the cluster.
     pub title: String,
+    /// What to append to a command that a page suggests, so that it goes to the same cluster.
+    pub target_flags: String,
     /// Namespaced kinds are read only there, if it is set.
     pub namespace: Option<String>,
 }
@@ -33,11 +35,12 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    pub async fn bind(cluster: Arc<Cluster>, Options { port, title, namespace }: Options) -> Result<Self> {
+    pub async fn bind(cluster: Arc<Cluster>, options: Options) -> Result<Self> {
+        let port = options.port;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
         let access = Access::new(listener.local_addr()?.port())?;
-        Ok(Self { listener, server: Server::new(access, cluster, title, namespace) })
+        Ok(Self { listener, server: Server::new(access, cluster, options) })
     }
 
     /// It has the token in it.
@@ -45,7 +48,7 @@ impl Dashboard {
         self.server.access.address()
     }
 
-    /// It redirects to [`Self::address`] once. This is the one to pass to a program, whose arguments any user can see.
+    /// It redirects to [`Self::address`] once, within a minute. This is the one to pass to a program, whose arguments any user can see.
     pub fn single_use_address(&self) -> Result<String> {
         self.server.access.single_use_address()
     }

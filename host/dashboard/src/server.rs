@@ -9,6 +9,7 @@ use wasmfleet_clusters::Cluster;
 use wasmfleet_engine::http::{Handler, Request, response};
 use wasmfleet_fleet::Reader;
 
+use crate::Options;
 use crate::access::{Access, Admission};
 use crate::pages::{self, Page};
 use crate::params::Params;
@@ -28,15 +29,15 @@ const HEADERS: [(HeaderName, &str); 4] = [
 pub struct Server {
     pub access: Access,
     cluster: Arc<Cluster>,
-    title: String,
+    options: Options,
     reader: Mutex<Reader>,
     hasher: RandomState,
 }
 
 impl Server {
-    pub fn new(access: Access, cluster: Arc<Cluster>, title: String, namespace: Option<String>) -> Self {
-        let reader = Mutex::new(Reader::watching(cluster.clone(), namespace));
-        Self { access, cluster, title, reader, hasher: RandomState::new() }
+    pub fn new(access: Access, cluster: Arc<Cluster>, options: Options) -> Self {
+        let reader = Mutex::new(Reader::watching(cluster.clone(), options.namespace.clone()));
+        Self { access, cluster, options, reader, hasher: RandomState::new() }
     }
 
     async fn route(&self, path: &str, request: &Request) -> Response<String> {
@@ -49,7 +50,7 @@ impl Server {
             "explain" => pages::explain::page(&self.cluster, &params).await,
             _ => self.live_page(path, &params).await,
         };
-        let (status, body) = (page.status, page.render(&self.title).into_string());
+        let (status, body) = (page.status, page.render(&self.options));
         let tag = format!("\"{:x}\"", self.hasher.hash_one(&body));
         if request.headers().get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag) {
             return response(StatusCode::NOT_MODIFIED, PLAIN, String::new());

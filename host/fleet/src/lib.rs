@@ -17,9 +17,7 @@ mod source;
 mod state;
 
 pub use crate::members::{Capacity, Member, MemberState, age};
-pub use crate::placements::{
-    Cell, Detail, FieldDiff, Obstacle, Pick, Placement, PlacementId, Step, Trouble, TroubleKind,
-};
+pub use crate::placements::{Cell, Detail, FieldDiff, Pick, Placement, PlacementId, Step, Trouble, TroubleKind};
 pub use crate::reader::{Fleet, Kept, Reader, Reading, Revision};
 pub use crate::services::{Endpoint, Participant, ServiceCluster, SharedService};
 pub use crate::source::{DISCOVERY_PERIOD, Gaps};

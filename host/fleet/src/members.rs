@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fleet_api::HEARTBEAT;
-use fleet_rules::membership::liveness::{SILENT_WORDS, timeout_seconds};
+use fleet_rules::membership::liveness::{DUPLICATE_WORDS, SILENT_WORDS, timeout_seconds};
 use fleet_rules::membership::{AgentStatus, HEALTHY, JOINED, LEAVE, MEMBER_AGENT};
 use fleet_rules::messages;
 use fleet_v1beta1::member::MemberCluster;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use wasmfleet_sdk::{Condition, MetaExt, ObjectMeta, Quantity, conditions};
 
 use crate::api::FleetApi;
-use crate::cordon;
+use crate::{State, cordon};
 
 const NODE_COUNT: &str = "kubernetes-fleet.io/node-count";
 /// A heartbeat carries the member's time, which may be off by this much before it counts as old.
@@ -86,7 +86,7 @@ pub struct Member {
     pub notes: Vec<String>,
     /// Why each API's reports from it cannot be trusted.
     #[serde(skip)]
-    pub(crate) silence: BTreeMap<FleetApi, String>,
+    pub(crate) doubts: BTreeMap<FleetApi, (State, String)>,
     #[serde(skip)]
     pub(crate) records: BTreeMap<FleetApi, Arc<Record>>,
 }
@@ -115,19 +115,21 @@ pub(crate) struct Probed {
 }
 
 impl Probed {
-    fn ready(&self) -> &Value {
+    fn condition(&self, name: &str) -> &Value {
         let mut conditions = crate::api::items(&self.status["conditions"]).iter();
-        conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
+        conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
     }
 
     /// Why it is not ready, if it is not.
     pub fn problem(&self) -> Option<&str> {
-        let ready = self.ready();
+        let ready = self.condition("Ready");
         (ready["status"] != "True").then(|| ready["message"].as_str().unwrap_or("it has not been probed yet"))
     }
 
     pub fn heartbeat(&self) -> Option<Timestamp> {
-        self.ready()["lastHeartbeatTime"].as_str()?.parse().ok()
+        let reachable = self.condition("ServiceClusterReachable");
+        let has_none = reachable["message"] == "No heartbeat has arrived yet";
+        reachable["lastHeartbeatTime"].as_str().filter(|_| !has_none)?.parse().ok()
     }
 }
 
@@ -168,6 +170,7 @@ impl Member {
         let illness = agent.and_then(|agent| conditions::find(&agent.conditions, HEALTHY)).filter(|it| !is_true(it));
         let has_joined = joined.is_some_and(is_true);
         let silence = record.silence(now).filter(|_| has_joined);
+        let duplicate = record.saying(DUPLICATE_WORDS);
         let state = if record.is_told_to_leave && joined.is_some_and(|joined| joined.status == "False") {
             MemberState::Left
         } else if record.is_told_to_leave || metadata.is_deleting() {
@@ -176,7 +179,7 @@ impl Member {
             MemberState::Joining
         } else if silence.is_some() {
             MemberState::Silent
-        } else if illness.is_some() || record.is_duplicate() {
+        } else if illness.is_some() || duplicate.is_some() {
             MemberState::Unhealthy
         } else {
             MemberState::Ready
@@ -192,7 +195,9 @@ impl Member {
         }
         if let Some(silence) = silence {
             self.note(silence.clone());
-            self.silence.insert(api, silence);
+            self.doubts.insert(api, (State::Silent, silence));
+        } else if let Some(duplicate) = duplicate {
+            self.doubts.insert(api, (State::Failed, duplicate));
         }
         self.heartbeat = self.heartbeat.max(heartbeat);
         self.capacity = self.capacity.take().or_else(|| record.capacity());
@@ -243,10 +248,6 @@ fn complaint(condition: &Condition) -> Option<String> {
 impl Record {
     fn saying(&self, words: &str) -> Option<String> {
         self.cluster.status.conditions.iter().filter(|it| it.message.contains(words)).find_map(complaint)
-    }
-
-    fn is_duplicate(&self) -> bool {
-        self.saying(fleet_rules::membership::liveness::DUPLICATE_WORDS).is_some()
     }
 
     /// The hub's host says when a member is silent. If that host is down, only the heartbeat's age can tell.

@@ -10,7 +10,7 @@ use wasmfleet_clusters::{Cache, Cluster, Error, Form, Kind, Object, Objects, Rea
 
 /// The setting for a cluster that is watched. It bounds the time until a new CRD or a dead server is noticed.
 pub const DISCOVERY_PERIOD: Duration = Duration::from_secs(1);
-/// How long a reading waits for a new watch, before it reports the kind as loading.
+/// How long a reading waits for all its new watches, before it reports their kinds as loading.
 const OPENING_TIME: Duration = Duration::from_secs(3);
 const LINGER: Duration = Duration::from_secs(60);
 
@@ -86,6 +86,7 @@ struct Watches {
     /// Each with the time of its last use.
     open: HashMap<Query, (RunningWatch, Instant)>,
     unserved: HashSet<Kind>,
+    reading_began: Option<Instant>,
 }
 
 pub struct Source {
@@ -98,6 +99,18 @@ pub struct Source {
 impl Source {
     pub fn new(cluster: Arc<Cluster>, is_watching: bool) -> Self {
         Self { cluster, watches: is_watching.then(Mutex::default), gaps: Mutex::default() }
+    }
+
+    pub fn begin_reading(&self) {
+        // A reading that was cancelled has left its gaps behind.
+        self.take_gaps();
+        if let Some(watches) = &self.watches {
+            watches.lock().reading_began = Some(Instant::now());
+        }
+    }
+
+    pub fn hides(&self, kind: &Kind) -> bool {
+        self.gaps.lock().hidden.contains(&qualified(kind))
     }
 
     pub fn close_unused_watches(&self) {
@@ -114,7 +127,7 @@ impl Source {
     pub async fn list(&self, query: Query) -> Vec<Arc<Object>> {
         let listed = match &self.watches {
             Some(watches) => self.list_watched(watches, &query).await,
-            None => async { self.objects(&query).await?.list_objects(query.form).await }.await,
+            None => async { objects(self.cluster.clone(), query.clone()).await?.list_objects(query.form).await }.await,
         };
         listed.unwrap_or_else(|error| {
             self.note(&query.kind, &error);
@@ -131,12 +144,11 @@ impl Source {
         parsed.map_err(|cause| self.gaps.lock().unreadable.insert(cause)).ok()
     }
 
-    async fn objects(&self, Query { kind, namespace, labels, .. }: &Query) -> Result<Objects, Error> {
-        Ok(self.cluster.objects(&kind.api_version, &kind.kind, namespace.as_deref()).await?.matching(labels))
-    }
-
     async fn list_watched(&self, watches: &Mutex<Watches>, query: &Query) -> Result<Vec<Arc<Object>>, Error> {
-        let Some(cache) = self.cache(watches, query).await? else { return Ok(Vec::new()) };
+        let Some(cache) = self.cache(watches, query).await? else {
+            // The kind may have been added since the server last answered.
+            return self.cluster.outage().map_or(Ok(Vec::new()), Err);
+        };
         match cache.interruption() {
             // What was read before the permission or the CRD went is not shown any longer.
             Some(cause) if cause.code() == Some(403) => return Err(cause),
@@ -163,8 +175,14 @@ impl Source {
                 return Ok(None);
             }
         }
-        let Ok(objects) = tokio::time::timeout(OPENING_TIME, self.objects(query)).await else {
-            return Err(Error::Unreachable(format!("it has not answered within {OPENING_TIME:?}")));
+        let time_left =
+            || OPENING_TIME.saturating_sub(watches.lock().reading_began.map_or(Duration::ZERO, |it| it.elapsed()));
+        // As a task, a slow discovery goes on after this reading has given up on it.
+        let lookup = objects(self.cluster.clone(), query.clone());
+        let lookup = async { if is_listed { Ok(lookup.await) } else { tokio::spawn(lookup).await } };
+        let Ok(Ok(objects)) = tokio::time::timeout(time_left(), lookup).await else {
+            self.gaps.lock().loading.insert(query.kind.kind.clone());
+            return Ok(None);
         };
         if let Err(Error::UnknownKind(_)) = objects {
             watches.lock().unserved.insert(query.kind.clone());
@@ -172,7 +190,7 @@ impl Source {
         let watch = objects?.watch(query.form);
         let cache = watch.cache.clone();
         watches.lock().open.insert(query.clone(), (watch, Instant::now()));
-        cache.settle(OPENING_TIME).await;
+        cache.settle(time_left()).await;
         Ok(Some(cache))
     }
 
@@ -181,11 +199,19 @@ impl Source {
         match error {
             Error::UnknownKind(_) => {}
             Error::Unreachable(_) | Error::BadConnection(_) => gaps.lost = Some(error.to_string()),
-            _ if error.code() == Some(401) => gaps.lost = Some(error.to_string()),
-            _ if error.code() == Some(403) => drop(gaps.hidden.insert(format!("{}.{}", kind.kind, kind.group()))),
+            _ if matches!(error.code(), Some(401 | 502..=504)) => gaps.lost = Some(error.to_string()),
+            _ if error.code() == Some(403) => drop(gaps.hidden.insert(qualified(kind))),
             _ => drop(gaps.unreadable.insert(format!("{kind} cannot be read: {error}"))),
         }
     }
+}
+
+fn qualified(kind: &Kind) -> String {
+    format!("{}.{}", kind.kind, kind.group())
+}
+
+async fn objects(cluster: Arc<Cluster>, Query { kind, namespace, labels, .. }: Query) -> Result<Objects, Error> {
+    Ok(cluster.objects(&kind.api_version, &kind.kind, namespace.as_deref()).await?.matching(&labels))
 }
 
 /// The error gives the place and not the text there, which may be a Secret's.

@@ -35,10 +35,11 @@ async fn only_loopback_with_the_token_and_its_own_host_is_answered_and_the_brows
     let (server, root) = split(&address);
     let port = server.trim_start_matches("127.0.0.1:");
 
-    let (code, page) = ask(server, "GET", &format!("{root}modules"), server).await;
+    let modules = async || ask(server, "GET", &format!("{root}modules"), server).await;
+    let (code, page) = until("the Modules", modules, |(_, page)| page.contains("keeps-the-puppet")).await;
     assert_eq!(code, 200);
     assert_contains(&page, "content-security-policy: default-src 'none'");
-    assert!(page.contains("keeps-the-puppet") && !page.contains(root.trim_matches('/')), "{page}");
+    assert!(!page.contains(root.trim_matches('/')), "{page}");
     for (method, path, host, expected) in [
         ("GET", "/", server, 403),
         ("GET", "/modules", server, 403),

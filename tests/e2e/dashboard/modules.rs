@@ -32,7 +32,12 @@ async fn a_module_shows_its_failing_keys_their_reconciles_its_preview_and_its_ca
     dashboard.until("main", "result was stopped: the guest trapped").await;
     dashboard.visit("explain?module=seen&key=seen/key").await;
     let explained = dashboard.until("main", "read get Secret seen/s: found").await;
-    assert!(explained.contains("masked-") && !explained.contains(&STANDARD.encode("hunter2")), "{explained}");
+    assert!(
+        explained.contains("masked-")
+            && !explained.contains("hunter2")
+            && !explained.contains(&STANDARD.encode("hunter2")),
+        "{explained}"
+    );
     dashboard.photograph("explain").await;
     dashboard.visit("module?name=seen").await;
     dashboard.tab_to("#explain input[name=key]").await;

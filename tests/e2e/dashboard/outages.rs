@@ -23,6 +23,11 @@ async fn an_empty_cluster_a_lost_connection_and_rbac_are_each_named() {
         dashboard.until("main", advice).await;
     }
     dashboard.photograph("empty").await;
+    let meanwhile = async |_: &_| {
+        dashboard.until("#gaps", "The connection to the cluster is lost").await;
+        assert_eq!(dashboard.text("#no-members").await, None);
+    };
+    plane.restart_with(&tools().await, meanwhile).await.unwrap();
     install_crds(&kube, &[crds::MEMBER_CLUSTER, crds::PLACEMENTS[1]]).await;
     kube.create(MEMBER, "first", json!({"spec": member_spec("first")})).await;
     dashboard.until("#member-first", "first joining no heartbeat").await;

@@ -30,6 +30,7 @@ pub struct Browser {
     commands: ChildStdin,
     answers: BufReader<ChildStdout>,
     _process: Child,
+    _temporary: tempfile::TempDir,
     session: Option<Value>,
     last_id: u64,
     /// Every address that a page has asked for.
@@ -41,6 +42,8 @@ pub struct Browser {
 impl Browser {
     pub async fn start(name: &str) -> Self {
         let dir = scratch(&format!("browser-{name}"));
+        // The path of a socket in it has to be short.
+        let temporary = tempfile::tempdir().unwrap();
         let is_root = dir.metadata().unwrap().uid() == 0;
         let mut process = Command::new("sh")
             .args(["-c", r#"exec chromium "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"])
@@ -48,6 +51,7 @@ impl Browser {
             .args(is_root.then_some("--no-sandbox"))
             .arg(format!("--user-data-dir={}", dir.display()))
             .env("HOME", &dir)
+            .env("TMPDIR", temporary.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(std::fs::File::create(dir.join("chromium.log")).unwrap())
@@ -58,6 +62,7 @@ impl Browser {
             commands: process.stdin.take().unwrap(),
             answers: BufReader::new(process.stdout.take().unwrap()),
             _process: process,
+            _temporary: temporary,
             session: None,
             last_id: 0,
             requested: Vec::new(),

@@ -62,6 +62,7 @@ async fn the_grid_follows_a_rollout_through_a_bad_image_a_gate_and_a_rollback() 
     dashboard.until("h1", "seen-rolling failed").await;
     dashboard.until(".notes .command", "wasmfleet rollout retry seen-rolling").await;
     dashboard.until("#rollout", "Snapshot 3 failed").await;
+    dashboard.until("#verdict", "available on 0 of 3, and in an earlier version on 3").await;
     dashboard.photograph("placement-rolled-back").await;
     dashboard.finish();
 }
@@ -125,7 +126,15 @@ async fn a_run_shows_its_stages_and_the_command_for_its_approval() {
         placement.run("1", json!([stage("canary", &["b"], tasks), stage("prod", &["a"], json!({}))]), json!({})).await;
     dashboard.until_cells(&[("a", "held"), ("b", "available"), ("c", "not picked")]).await;
     dashboard.click("#placement-seen-staged a").await;
-    dashboard.until("#rollout", "To approve: wasmfleet approve seen-staged-1-after-canary Wait of 1s done").await;
+    dashboard
+        .until(
+            "#rollout",
+            &format!(
+                "To approve: wasmfleet approve seen-staged-1-after-canary --kubeconfig {} Wait of 1s done",
+                fleet.hub.kubeconfig
+            ),
+        )
+        .await;
     dashboard.until("#rollout", "Stage prod waiting a waiting").await;
     dashboard.until("#pick-a", "a was among the best 2").await;
     dashboard.until("#pick-c", "c matches no required term").await;

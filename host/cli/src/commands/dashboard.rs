@@ -28,7 +28,8 @@ pub async fn run(Args { no_open, port, namespace, target }: Args) -> Result<()> 
     let mut stop = Stop::listen()?;
     let title = target.source().load().await?.describe();
     let namespace = namespace.filter(|name| !name.is_empty());
-    let dashboard = Dashboard::bind(cluster, Options { port: port.unwrap_or(0), title, namespace }).await?;
+    let options = Options { port: port.unwrap_or(0), title, target_flags: target_flags(&target)?, namespace };
+    let dashboard = Dashboard::bind(cluster, options).await?;
     target.announce("Cluster").await?;
     output::print(&dashboard.address())?;
     eprintln!(
@@ -48,4 +49,16 @@ pub async fn run(Args { no_open, port, namespace, target }: Args) -> Result<()> 
         () = stop.requested() => {}
     }
     Ok(())
+}
+
+/// Those that the user gave, for a shell in any folder.
+fn target_flags(target: &Target) -> Result<String> {
+    let path = target.source().path.map(std::path::absolute).transpose()?.map(|path| path.display().to_string());
+    let mut flags = String::new();
+    for (flag, value) in [("kubeconfig", path), ("context", target.context.clone())] {
+        if let Some(value) = value {
+            flags += &format!(" --{flag} {}", shlex::try_quote(&value)?);
+        }
+    }
+    Ok(flags)
 }

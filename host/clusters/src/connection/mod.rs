@@ -215,6 +215,10 @@ impl Connection {
         self.down.borrow().is_some()
     }
 
+    pub fn outage(&self) -> Option<Error> {
+        self.down.borrow().clone()
+    }
+
     pub fn is_stalled(&self) -> bool {
         *self.stalled.borrow()
     }

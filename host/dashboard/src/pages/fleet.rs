@@ -1,5 +1,7 @@
 //! The grid of placements by members, and why whatever is not available is not.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 use wasmfleet_fleet::api::FleetApi;
 use wasmfleet_fleet::{Cell, Fleet, Kept, Member, MemberState, Placement, Reading, State};
@@ -79,6 +81,7 @@ fn overview(fleet: &Fleet, Selection { placements, members }: Selection, params:
         let mut cells = troubled.iter().filter_map(|placement| placement.cells.get(&member.name));
         member.state == MemberState::Ready && cells.all(|cell| cell.state <= State::Waiting)
     };
+    let filtered: BTreeSet<_> = members.iter().map(|member| member.name.as_str()).collect();
     let rows = paging::page(members, paging::ROWS, "members", params, is_well);
     let has_both_apis = fleet.placements.windows(2).any(|pair| pair[0].id.api != pair[1].id.api);
     html! {
@@ -104,14 +107,14 @@ fn overview(fleet: &Fleet, Selection { placements, members }: Selection, params:
                         tr id={ "member-" (member.name) } {
                             th scope="row" { (row_header(member, fleet)) }
                             @for placement in &columns.items {
-                                td { (cell(placement, &member.name, placement.cells.get(&member.name))) }
+                                td id={ (column_id(placement)) "@" (member.name) } { (cell(placement, &member.name, placement.cells.get(&member.name))) }
                             }
                         }
                     }
                 }
             }
         }
-        (reasons(&columns.items, &rows.items))
+        (reasons(&columns.items, &rows.items, &filtered))
     }
 }
 
@@ -144,14 +147,19 @@ fn cell(placement: &Placement, member: &str, cell: Option<&Cell>) -> Markup {
             Some(cell) if cell.state == State::Available && cell.warnings.is_empty() => (parts::state(cell.state)),
             Some(cell) => a href=(placement_address(&placement.id, member)) title=(cell.message) {
                 (parts::state(cell.state))
+                @if cell.serves_earlier { div { small { "earlier version is up" } } }
                 @if !cell.warnings.is_empty() { div { small { "with a warning" } } }
             },
         }
     }
 }
 
-fn reasons(placements: &[&Placement], members: &[&Member]) -> Markup {
-    let explained: Vec<_> = placements.iter().map(|it| (it, it.reasons())).filter(|(_, all)| !all.is_empty()).collect();
+fn reasons(placements: &[&Placement], members: &[&Member], filtered: &BTreeSet<&str>) -> Markup {
+    let explained: Vec<_> = placements
+        .iter()
+        .map(|it| (it, it.reasons_on(&|name| filtered.contains(name))))
+        .filter(|(_, all)| !all.is_empty())
+        .collect();
     let noted: Vec<_> = members.iter().filter(|member| !member.notes.is_empty()).collect();
     html! {
         @if !explained.is_empty() || !noted.is_empty() {

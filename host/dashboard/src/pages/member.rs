@@ -18,7 +18,7 @@ pub async fn page(mut reading: Reading<'_>, params: &Params) -> Page {
     let placed = paging::page(placed, paging::ROWS, "placements", params, |(_, cell)| cell.state == State::Available);
     let rows = html! {
         @for (id, cell) in &placed.items {
-            tr {
+            tr id={ (id.api.name()) "-" (id.name) } {
                 th scope="row" { (placement_link(id)) " " small { (id.api.name()) } }
                 td { (parts::state(cell.state)) (placement::since(cell, fleet.now)) }
                 td .wide { (placement::report(cell)) }

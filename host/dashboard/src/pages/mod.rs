@@ -15,6 +15,8 @@ use http::StatusCode;
 use maud::{DOCTYPE, Markup, html};
 use wasmfleet_fleet::Gaps;
 
+use crate::Options;
+
 const SECTIONS: [(&str, &str); 3] = [(FLEET, "./"), (MODULES, "modules"), (SERVICES, "services")];
 const FLEET: &str = "Fleet";
 const MODULES: &str = "Modules";
@@ -48,7 +50,13 @@ impl Page {
         Self { status: StatusCode::NOT_FOUND, ..Self::new("", "Not found", gaps, content) }
     }
 
-    pub fn render(&self, cluster: &str) -> Markup {
+    pub fn render(&self, options: &Options) -> String {
+        // Escaped text cannot contain the empty element.
+        let [empty, filled] = ["", &options.target_flags].map(|flags| parts::target_flags(flags).into_string());
+        self.framed(&options.title).into_string().replace(&empty, &filled)
+    }
+
+    fn framed(&self, cluster: &str) -> Markup {
         html! {
             (DOCTYPE)
             html lang="en" {

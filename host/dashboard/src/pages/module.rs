@@ -103,7 +103,7 @@ fn differences(name: &str, report: &Report) -> Markup {
             h2 { "Preview" }
             p {
                 "The " (modules::preview_summary(&report.candidate, &report.counts)) ". To make it active: "
-                code .command { "wasmfleet promote " (name) }
+                (parts::on_this_cluster(&format!("wasmfleet promote {name}")))
             }
             @for difference in &report.differences {
                 div .card {
@@ -173,7 +173,7 @@ fn on_members(placement: &Placement, revisions: &BTreeMap<String, Revision>, par
     html! {
         section {
             h2 { "On the members" }
-            p { (placement.summary()) ", through the placement " (placement_link(&placement.id)) }
+            p { (placement.long_summary()) ", through the placement " (placement_link(&placement.id)) }
             (parts::notes(&placement.notes))
             (paged.links)
             (parts::table("Members", &["Member", "State", "Revision", "Code", "Details"], rows))

@@ -25,10 +25,10 @@ pub async fn page(mut reading: Reading<'_>) -> Page {
     let placed: Vec<_> = fleet.placements.iter().flat_map(|it| it.modules.iter().map(move |name| (name, it))).collect();
     let placed_rows = html! {
         @for (name, placement) in &placed {
-            tr {
+            tr id={ "placed-" (name) "@" (placement.id.name) } {
                 th scope="row" { (module_link(name)) }
                 td { (parts::state(placement.state)) }
-                td { (placement.summary()) }
+                td { (placement.long_summary()) }
                 td { (placement_link(&placement.id)) }
             }
         }

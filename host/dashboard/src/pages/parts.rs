@@ -63,7 +63,25 @@ pub fn prose(text: &str) -> Markup {
     let (before, rest) = text.split_at(start);
     let end = [". ", ", ", " (", "; ", "`", "\n"].iter().filter_map(|end| rest.find(end)).min();
     let (command, after) = rest.split_at(end.unwrap_or(rest.len()));
-    html! { (before) code .command { (command) } (prose(after)) }
+    // The message may come from a member or a guest, so nothing that a shell would act on is offered.
+    if !command.chars().all(|c| c.is_ascii_alphanumeric() || " ._=/-".contains(c)) {
+        return html! { (text) };
+    }
+    let shown = if command.starts_with("wasmfleet") {
+        on_this_cluster(command)
+    } else {
+        html! { code .command { (command) } }
+    };
+    html! { (before) (shown) (prose(after)) }
+}
+
+/// The page's frame fills in the flags that choose the dashboard's cluster.
+pub fn on_this_cluster(command: &str) -> Markup {
+    html! { code .command { (command) (target_flags("")) } }
+}
+
+pub fn target_flags(flags: &str) -> Markup {
+    html! { span .target { (flags) } }
 }
 
 pub fn notes(notes: &[String]) -> Markup {
@@ -100,12 +118,12 @@ pub fn table(name: &str, columns: &[&str], rows: Markup) -> Markup {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_command_is_set_apart_and_the_rest_stays_text() {
-        let shown = super::prose("<b>. To go on: wasmfleet rollout resume web -n a.b. Or wasmfleet approve <i>");
+    fn a_plain_command_is_set_apart_and_the_rest_stays_text() {
+        let shown = super::prose("<b>. Run: kubectl annotate crp a.b c=d. Or wasmfleet approve a && reboot");
         assert_eq!(
             shown.into_string(),
-            "&lt;b&gt;. To go on: <code class=\"command\">wasmfleet rollout resume web -n a.b</code>. \
-             Or <code class=\"command\">wasmfleet approve &lt;i&gt;</code>"
+            "&lt;b&gt;. Run: <code class=\"command\">kubectl annotate crp a.b c=d</code>. \
+             Or wasmfleet approve a &amp;&amp; reboot"
         );
     }
 }

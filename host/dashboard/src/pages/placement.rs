@@ -26,7 +26,7 @@ pub async fn page(mut reading: Reading<'_>, params: &Params) -> Page {
     let content = html! {
         h1 { (name) " " (parts::state(placement.state)) }
         p #verdict {
-            (placement.summary()) " · " (placement.id.kind()) " of " (placement.id.api.name())
+            (placement.long_summary()) " · " (placement.id.kind()) " of " (placement.id.api.name())
             @for module in &placement.modules { " · places the Module " (module_link(module)) }
         }
         (parts::notes(&placement.notes))

@@ -11,9 +11,11 @@ pub(crate) mod v1beta1;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fleet_rules::membership::liveness::{DUPLICATE_WORDS, SILENT_WORDS};
 use fleet_rules::messages;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
+use wasmfleet_sdk::Condition;
 
 pub use self::picks::Pick;
 pub use self::timeline::Step;
@@ -46,6 +48,8 @@ pub struct Cell {
     pub since: Option<Timestamp>,
     /// The member is not picked any more, and still has the objects.
     pub is_leftover: bool,
+    /// It lacks the latest change, and is known to have what it had before available.
+    pub serves_earlier: bool,
     /// What the member has kept, and the like.
     pub warnings: Vec<String>,
     pub troubles: Vec<Trouble>,
@@ -64,6 +68,8 @@ impl Cell {
     fn set(&mut self, state: State, message: &str) {
         if state != self.state {
             self.since = None;
+            let is_up = self.serves_earlier || self.state == State::Available;
+            self.serves_earlier = is_up && matches!(state, State::Waiting | State::Held);
         }
         (self.state, self.message) = (state, message.into());
     }
@@ -76,6 +82,9 @@ pub struct Placement {
     pub state: State,
     /// How many of the picked members have it available.
     pub available: usize,
+    /// How many of the others are known to have an earlier version available.
+    #[serde(rename = "servingEarlier")]
+    pub serving_earlier: usize,
     /// How many members it has picked, or asks for if that is more.
     pub wanted: usize,
     /// What is wrong with the placement as a whole.
@@ -103,16 +112,10 @@ pub(crate) enum Choice {
 }
 
 /// The members that lack a placement for the same reason.
-pub struct Obstacle<'a> {
-    pub state: State,
-    pub message: &'a str,
-    pub members: Vec<&'a str>,
-}
-
-impl Obstacle<'_> {
-    pub fn names(&self) -> String {
-        messages::some(&self.members)
-    }
+struct Obstacle<'a> {
+    state: State,
+    message: &'a str,
+    members: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -131,6 +134,7 @@ impl Placement {
             id,
             state: State::Available,
             available: 0,
+            serving_earlier: 0,
             wanted: 0,
             notes: Vec::new(),
             cells: BTreeMap::new(),
@@ -156,17 +160,38 @@ impl Placement {
         }
     }
 
-    /// Sets aside the reports of silent members, and sums up the cells.
+    /// The hub names silent and duplicate members in a placement's conditions, for one who may not read the members.
+    fn heed_doubts(&mut self, conditions: &[Condition]) {
+        for message in conditions.iter().map(|condition| condition.message.as_str()) {
+            for (at, _) in message.match_indices(SILENT_WORDS) {
+                let name = message[..at].split_whitespace().last().unwrap_or_default();
+                self.doubt(name, State::Silent, format!("{name} has sent no heartbeat for a while"));
+            }
+            for rest in message.split(DUPLICATE_WORDS).skip(1) {
+                let name = rest.trim_start().split(',').next().unwrap_or_default();
+                self.doubt(name, State::Failed, format!("{DUPLICATE_WORDS} {name}"));
+            }
+        }
+    }
+
+    fn doubt(&mut self, member: &str, state: State, message: String) {
+        if let Some(cell) = self.cells.get_mut(member) {
+            cell.set(state, &message);
+        }
+    }
+
+    /// Sets aside the reports of silent and duplicate members, and sums up the cells.
     pub(crate) fn sum_up(mut self, members: &BTreeMap<String, Member>) -> Self {
         for (name, cell) in &mut self.cells {
-            if let Some(silence) = members.get(name).and_then(|member| member.silence.get(&self.id.api)) {
-                cell.set(State::Silent, silence);
+            if let Some((state, doubt)) = members.get(name).and_then(|member| member.doubts.get(&self.id.api)) {
+                cell.set(*state, doubt);
             }
             self.state = self.state.max(cell.state);
         }
         let picked = || self.cells.values().filter(|cell| !cell.is_leftover);
         self.wanted = self.wanted.max(picked().count());
         self.available = picked().filter(|cell| cell.state == State::Available).count();
+        self.serving_earlier = picked().filter(|cell| cell.serves_earlier).count();
         if self.available < self.wanted || self.wanted == 0 {
             self.state = self.state.max(State::Waiting);
         }
@@ -187,11 +212,21 @@ impl Placement {
         }
     }
 
+    /// With what keeps the application up meanwhile.
+    pub fn long_summary(&self) -> String {
+        match self.serving_earlier {
+            0 => self.summary(),
+            count => format!("{}, and in an earlier version on {count}", self.summary()),
+        }
+    }
+
     /// The gravest first.
-    pub fn obstacles(&self) -> Vec<Obstacle<'_>> {
+    fn obstacles(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Obstacle<'_>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         if self.state != State::Available {
-            for (member, cell) in self.cells.iter().filter(|(_, cell)| cell.state != State::Available) {
+            for (member, cell) in
+                self.cells.iter().filter(|(name, cell)| cell.state != State::Available && is_wanted(name))
+            {
                 groups.entry((std::cmp::Reverse(cell.state), cell.message.as_str())).or_default().push(member.as_str());
             }
         }
@@ -200,12 +235,21 @@ impl Placement {
 
     /// The notes that no cell repeats, the obstacles and the members' warnings, each as a line.
     pub fn reasons(&self) -> Vec<String> {
-        let obstacles = self.obstacles();
+        self.reasons_on(&|_| true)
+    }
+
+    /// Only about these members.
+    pub fn reasons_on(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
+        let obstacles = self.obstacles(is_wanted);
         let is_repeated = |note: &&String| obstacles.iter().any(|obstacle| obstacle.message == *note);
         let mut lines: Vec<_> = self.notes.iter().filter(|note| !is_repeated(note)).cloned().collect();
-        lines.extend(obstacles.iter().map(|it| format!("{} on {}: {}", it.state.word(), it.names(), it.message)));
+        lines.extend(
+            obstacles
+                .iter()
+                .map(|it| format!("{} on {}: {}", it.state.word(), messages::some(&it.members), it.message)),
+        );
         let mut warned = BTreeMap::<_, Vec<_>>::new();
-        for (member, cell) in &self.cells {
+        for (member, cell) in self.cells.iter().filter(|(name, cell)| !cell.warnings.is_empty() && is_wanted(name)) {
             for warning in &cell.warnings {
                 warned.entry(warning).or_default().push(member);
             }

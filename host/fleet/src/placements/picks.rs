@@ -17,7 +17,7 @@ use wasmfleet_sdk::conditions::Status;
 use wasmfleet_sdk::{MetaExt, Selector, Time};
 
 use super::{Choice, Placement};
-use crate::Member;
+use crate::Fleet;
 
 const UNEXPLAINED: &str = "fits, but a policy at fleet/clusters leaves it out, or the hub has not decided yet";
 
@@ -31,13 +31,19 @@ pub struct Pick {
 }
 
 /// `decisions` are those of the latest policy snapshot.
-pub fn explain(placement: &Placement, members: &[Member], decisions: &[Decision], now: Timestamp) -> Vec<Pick> {
+pub fn explain(placement: &Placement, fleet: &Fleet, decisions: &[Decision], are_members_hidden: bool) -> Vec<Pick> {
+    let Fleet { members, now, .. } = fleet;
     let decisions: BTreeMap<_, _> = decisions.iter().map(|it| (it.cluster_name.as_str(), it)).collect();
     let named = match &placement.choice {
         Choice::V1beta1(policy) => &policy.cluster_names,
         Choice::V1alpha1(policy) => &policy.cluster_names,
     };
     let is_picked = |name: &str| placement.cells.get(name).is_some_and(|cell| !cell.is_leftover);
+    let recorded = |name: &str| {
+        decisions
+            .get(name)
+            .map_or_else(|| format!("{name} cannot be read, so the reason is unknown"), |it| it.reason.clone())
+    };
     let mut picks = Vec::new();
     for member in members {
         let (name, decision) = (&member.name, decisions.get(member.name.as_str()).copied());
@@ -49,16 +55,21 @@ pub fn explain(placement: &Placement, members: &[Member], decisions: &[Decision]
                 Some(_) => format!("{name} matches a term of the affinity"),
                 None => format!("{name} has joined, and the policy takes every member"),
             },
+            (_, None) if are_members_hidden => recorded(name),
             (_, None) => format!("{name} has no MemberCluster of {}", placement.id.api.name()),
             _ if !named.is_empty() && !named.contains(name) => format!("{name} is not named in clusterNames"),
-            (Choice::V1beta1(policy), Some(record)) => passed_over(placement, policy, record, decision, now),
+            (Choice::V1beta1(policy), Some(record)) => passed_over(placement, policy, record, decision, *now),
             (Choice::V1alpha1(policy), Some(record)) => passed_over_by_v1alpha1(policy, record),
         };
         picks.push(Pick { member: name.clone(), is_picked: is_picked(name), reason });
     }
     for name in named {
         if !picks.iter().any(|pick| pick.member == *name) {
-            let reason = format!("{name} is named in clusterNames, and is not a member");
+            let reason = if are_members_hidden {
+                recorded(name)
+            } else {
+                format!("{name} is named in clusterNames, and is not a member")
+            };
             picks.push(Pick { member: name.clone(), is_picked: false, reason });
         }
     }

@@ -168,6 +168,87 @@ fn a_member_that_is_kept_by_a_mistake_is_shown_and_not_counted() {
 }
 
 #[test]
+fn after_a_rollback_it_is_said_whether_the_earlier_version_is_available() {
+    let judge = |available| {
+        let stages = ["Overridden=True", "WorkSynchronized=True", "Applied=True", available];
+        let spec = json!({"state": "Bound", "targetCluster": "a", "resourceSnapshotName": "earlier"});
+        let status = json!({"conditions": stages.map(|stage| condition(stage, "cause"))});
+        let bindings = vec![json!({"metadata": {"generation": 1}, "spec": spec, "status": status})];
+        Hub { bindings, ..Hub::default() }.judge(object(entry("RolloutStarted=False/RolledBack", "back")))
+    };
+    assert_eq!(judge("Available=True").long_summary(), "available on 0 of 1, and in an earlier version on 1");
+    assert_eq!(judge("Available=False").long_summary(), "available on 0 of 1");
+    assert_eq!(judge("Available=False").reasons()[1], "on a, its earlier version is not available: cause");
+}
+
+#[test]
+fn what_the_hub_only_warns_of_is_not_available() {
+    let state = |warning: &str| {
+        let mut warned = object(entry("Available=True", ""));
+        let available = condition("ClusterResourcePlacementAvailable=True", &format!("Available. Warning: {warning}"));
+        warned["status"]["conditions"].as_array_mut().unwrap().push(available);
+        Hub::default().judge(warned).state
+    };
+    assert_eq!(state("a has been silent for at least 1m: it has sent no heartbeat"), State::Silent);
+    assert_eq!(state("two clusters run as a, whose kube-system namespaces differ"), State::Failed);
+    assert_eq!(state("changes are not placed: no watch"), State::Held);
+    assert_eq!(state("aa has been silent for at least 1m"), State::Available);
+}
+
+#[test]
+fn the_bindings_stand_in_for_a_status_that_is_shortened_or_awaits_the_scheduler() {
+    let stages = ["Overridden=True", "WorkSynchronized=True", "Applied=True", "Available=True"];
+    let status = with_drift(json!({"conditions": stages.map(|stage| condition(stage, ""))}), "Job");
+    let spec = json!({"state": "Bound", "targetCluster": "a", "resourceSnapshotName": "s"});
+    let hub = Hub {
+        bindings: vec![json!({"metadata": {"generation": 1}, "spec": spec, "status": status})],
+        ..Hub::default()
+    };
+    let mut large = object(entry("Available=True", ""));
+    let started = condition("ClusterResourcePlacementRolloutStarted=True", fleet_v1beta1::troubles::SHORTENED);
+    large["status"]["conditions"].as_array_mut().unwrap().push(started);
+    assert!(Report::of(read(large.clone())).needs_bindings);
+    assert_eq!(hub.judge(large.clone()).cells["a"].state, State::Drifted);
+    large["status"] = json!({});
+    assert_eq!(hub.judge(large).summary(), "available on 0 of 1");
+}
+
+#[test]
+fn a_longer_deadline_is_waited_for() {
+    let mut slow = object(entry("Available=False", "1 of 20 Pods"));
+    slow["metadata"]["annotations"] = json!({keys::PROGRESS_DEADLINE: "1h"});
+    let state = |now| Hub { now, ..Hub::default() }.judge(slow.clone()).state;
+    assert_eq!([state(3600), state(3601)], [State::RollingOut, State::Failed]);
+}
+
+#[test]
+fn a_run_that_is_under_way_counts_before_a_newer_one_that_is_only_planned() {
+    let rank = |created, verdict| {
+        let status = json!({"conditions": [condition(verdict, "")]});
+        v1beta1::runs::rank(&read(
+            json!({"metadata": {"creationTimestamp": at(created)}, "spec": {}, "status": status}),
+        ))
+    };
+    assert!(rank(0, "Progressing=False") > rank(1, "Initialized=True"));
+    assert!(rank(0, "Succeeded=True") < rank(1, "Initialized=True"));
+}
+
+#[test]
+fn under_v1alpha1_an_edit_is_no_failure_and_a_silent_member_needs_no_works() {
+    let placement = |scheduled, applied: &str| {
+        let conditions = [condition(scheduled, ""), condition("Applied=Unknown", applied)];
+        let status = json!({"conditions": conditions, "targetClusters": ["a", "b"]});
+        read(json!({"metadata": {"name": "web", "generation": 1}, "spec": {"resourceSelectors": []}, "status": status}))
+    };
+    assert_eq!(v1alpha1::read(&placement("Scheduled=Unknown", ""), &[]).state, State::RollingOut);
+    let silence = "b has been silent for at least 1m";
+    let silent = placement("Scheduled=True", silence);
+    assert!(!v1alpha1::needs_works(&silent));
+    assert_eq!(v1alpha1::read(&silent, &[]).sum_up(&BTreeMap::new()).summary(), "available on 1 of 2");
+    assert!(v1alpha1::needs_works(&placement("Scheduled=True", &format!("{}. {silence}", fleet_api::NOT_ALL_APPLIED))));
+}
+
+#[test]
 fn no_field_of_a_secret_is_in_a_diff() {
     let diff = |kind| {
         Hub::default().judge(object(with_drift(entry("Available=True", ""), kind))).cells["a"].troubles[0].diff()

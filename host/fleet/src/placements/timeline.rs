@@ -84,7 +84,7 @@ fn member(placement: &Placement, history: &History, latest: &Entry, binding: &Bi
     Some(Step::new(title, cell.state, None, has.into_iter().chain(cause).collect::<Vec<_>>().join(". ")))
 }
 
-/// `runs` has the earliest first. Only the latest is shown with its stages.
+/// Only the last of the `runs` is shown with its stages.
 pub fn of_runs(placement: &Placement, runs: &[&Run]) -> Vec<Step> {
     let recent = &runs[runs.len().saturating_sub(MAX_RUNS)..];
     let mut steps: Vec<_> = recent.iter().map(|run| outline(run)).collect();

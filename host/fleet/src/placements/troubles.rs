@@ -60,9 +60,10 @@ impl Trouble {
     }
 }
 
-/// No field of a Secret is shown. An agent hides only its data, and an annotation may hold a copy of that.
+/// No field of a Secret is shown. An agent hides only its data, and an annotation may hold a copy of that. The same goes
+/// for a Module, whose config may hold a credential.
 fn fields(object: &ResourceId, differences: &[Difference]) -> Vec<FieldDiff> {
-    let is_secret = object.group_kind() == ("", "Secret");
+    let is_secret = object.group_kind() == ("", "Secret") || fleet_rules::modules::is_module(object);
     let shown = |value: &str| if is_secret && !value.is_empty() { HIDDEN.into() } else { value.into() };
     let field = |it: &Difference| FieldDiff {
         path: it.path.clone(),

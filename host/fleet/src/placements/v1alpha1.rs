@@ -1,7 +1,8 @@
 //! A placement of the older API. Its status speaks of the fleet as a whole, so the members' Works are needed unless
 //! all is well. That API has no word on availability, and what is applied counts as available.
 
-use fleet_api::{APPLIED, ClusterResourcePlacement, Work};
+use fleet_api::{APPLIED, ClusterResourcePlacement, HELD_WORDS, NOT_ALL_APPLIED, Work};
+use fleet_rules::membership::liveness::SILENT_WORDS;
 use fleet_rules::membership::member_namespace;
 use fleet_rules::messages::{self, without_warnings};
 use fleet_v1beta1::stage::{NO_REPORT, SCHEDULED, is_true};
@@ -11,16 +12,20 @@ use super::{Cell, Choice, NOT_SEEN, Placement, PlacementId, Trouble, TroubleKind
 use crate::State;
 use crate::api::FleetApi;
 
-const HELD_WORDS: &str = "so these are held on";
-
 fn current<'a>(placement: &'a ClusterResourcePlacement, name: &str) -> Option<&'a Condition> {
     conditions::find(&placement.status.conditions, name)
         .filter(|condition| condition.observed_generation == placement.metadata.generation)
 }
 
 pub fn needs_works(placement: &ClusterResourcePlacement) -> bool {
-    let is_plain = |applied: &Condition| is_true(applied) && messages::warning_in(&applied.message).is_none();
-    placement.metadata.is_deleting() || !current(placement, APPLIED).is_some_and(is_plain)
+    // A large fleet mostly has a silent member, which alone is no reason to read every Work.
+    let is_plain = |applied: &Condition| match applied.status.as_str() {
+        "True" => messages::warning_in(&applied.message).is_none(),
+        "Unknown" => applied.message.contains(SILENT_WORDS) && !applied.message.contains(NOT_ALL_APPLIED),
+        _ => false,
+    };
+    let is_scheduled = current(placement, SCHEDULED).is_some_and(is_true);
+    placement.metadata.is_deleting() || !is_scheduled || !current(placement, APPLIED).is_some_and(is_plain)
 }
 
 pub fn read(object: &ClusterResourcePlacement, works: &[Work]) -> Placement {
@@ -47,7 +52,10 @@ pub fn read(object: &ClusterResourcePlacement, works: &[Work]) -> Placement {
         }
         Some(scheduled) => {
             let message = without_warnings(&scheduled.message);
-            if !is_true(scheduled) {
+            if scheduled.status == "Unknown" {
+                placement.note(State::RollingOut, message);
+                placement.replace_available(State::Waiting, message);
+            } else if !is_true(scheduled) {
                 let state = if message.contains(HELD_WORDS) {
                     State::Held
                 } else if placement.cells.is_empty() {
@@ -61,6 +69,7 @@ pub fn read(object: &ClusterResourcePlacement, works: &[Work]) -> Placement {
             placement.note(State::Available, messages::warning_in(&scheduled.message).unwrap_or_default());
         }
     }
+    placement.heed_doubts(&object.status.conditions);
     placement
 }
 

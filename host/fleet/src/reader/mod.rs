@@ -98,8 +98,7 @@ impl Reader {
     }
 
     pub fn read(&mut self) -> Reading<'_> {
-        // A reading that was cancelled leaves its gaps behind.
-        self.source.take_gaps();
+        self.source.begin_reading();
         Reading(self)
     }
 }

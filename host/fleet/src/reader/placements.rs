@@ -19,7 +19,7 @@ use wasmfleet_clusters::{Object, ObjectKey};
 use super::{Fleet, Parsed, Reading, parse_all};
 use crate::api::FleetApi;
 use crate::memo::{Memo, fingerprint, fingerprint_of};
-use crate::placements::v1beta1::{Report, Surroundings};
+use crate::placements::v1beta1::{Report, Surroundings, runs};
 use crate::placements::{picks, timeline, v1alpha1};
 use crate::source::{Query, Source, parse};
 use crate::{Detail, Member, Placement};
@@ -95,7 +95,7 @@ pub struct Memos {
     judged: Memo<Judged>,
     /// What the latest reading has found for each placement of the current API.
     snapshots_of: BTreeMap<ObjectKey, Objects>,
-    /// The earliest first.
+    /// The one that counts is last.
     runs_of: BTreeMap<ObjectKey, Vec<Arc<Run>>>,
 }
 
@@ -112,9 +112,9 @@ impl Memos {
         self.old_placements.next_round();
         self.judged.next_round();
         self.index(source, &listed);
-        let silence: Vec<_> = members.values().map(|member| (&member.name, &member.silence)).collect();
-        // Time matters only to a limit of ten minutes.
-        let common = fingerprint((silence, now.as_second() / 60));
+        let doubts: Vec<_> = members.values().map(|member| (&member.name, &member.doubts)).collect();
+        // Time matters only to a deadline, which may be noticed a minute late.
+        let common = fingerprint((doubts, now.as_second() / 60));
         let sum_up = |placement: Placement| {
             let strangers = placement.cells.keys().filter(|name| !members.contains_key(*name)).cloned().collect();
             (Arc::new(placement.sum_up(members)), strangers)
@@ -128,7 +128,7 @@ impl Memos {
             .filter_map(|it| Some((it, source.keep(self.reports.get(it.mark(), || report(it)))?)))
             .collect();
         let queries = reports.iter().map(|(it, report)| {
-            (report.may_have_leftovers && can_have_children(it.key.name())).then(|| children(BINDINGS, &it.key))
+            (report.needs_bindings && can_have_children(it.key.name())).then(|| children(BINDINGS, &it.key))
         });
         for ((object, report), bindings) in reports.iter().zip(list_each(source, queries.collect()).await) {
             let snapshots = self.snapshots_of.get(&object.key).map_or(&[][..], Vec::as_slice);
@@ -174,7 +174,7 @@ impl Memos {
         self.runs.next_round();
         self.runs_of.clear();
         let mut runs = parse_all(source, &mut self.runs, &listed.runs);
-        runs.sort_by_key(|run| (run.metadata.creation_timestamp.clone(), !run.is_finished()));
+        runs.sort_by_key(|run| runs::rank(run));
         for run in runs {
             let placement = ObjectKey::new(run.metadata.namespace.as_deref(), &run.spec.placement_name);
             self.runs_of.entry(placement).or_default().push(run);
@@ -206,7 +206,7 @@ impl Reading<'_> {
                 steps = timeline::of_rolling_update(placement, &history, &bindings);
             }
         }
-        let picks = picks::explain(placement, &fleet.members, &decisions, fleet.now);
+        let picks = picks::explain(placement, fleet, &decisions, source.hides(&placement.id.api.members()));
         Detail { placement: placement.clone(), picks, timeline: steps }
     }
 }

@@ -5,6 +5,11 @@ use wasmfleet_sdk::{Condition, ObjectMeta, resource};
 
 use crate::{FLEET_API, ResourceId};
 
+/// In the message of `Applied`. It names no members, or each one's report would cost a write.
+pub const NOT_ALL_APPLIED: &str = "Not every target has applied its Work yet";
+/// In the message of `Scheduled`, while a mistake keeps objects from being removed.
+pub const HELD_WORDS: &str = "so these are held on";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClusterResourcePlacement {
     pub metadata: ObjectMeta,

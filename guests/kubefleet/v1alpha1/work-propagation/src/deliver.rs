@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fleet_api::{APPLIED, ClusterResourcePlacement, MemberCluster, PlacementStatus, ResourceId};
+use fleet_api::{APPLIED, ClusterResourcePlacement, HELD_WORDS, MemberCluster, PlacementStatus, ResourceId};
 use fleet_rules::hub::authorship::Authors;
 use fleet_rules::hub::bindings;
 use fleet_rules::hub::departures::Departures;
@@ -196,7 +196,7 @@ fn query<'a>(exclusions: &'a Exclusions, placement: &'a ClusterResourcePlacement
 fn hold_message(delivery: &Delivery) -> Option<String> {
     (!delivery.mistakes.is_empty()).then(|| {
         format!(
-            "{}, so these are held on {} and not removed: {}. Correct that, or take it out of the placement to remove them",
+            "{}, {HELD_WORDS} {} and not removed: {}. Correct that, or take it out of the placement to remove them",
             delivery.mistakes.iter().map(String::as_str).collect::<Vec<_>>().join(", and "),
             messages::some(&delivery.held_members),
             messages::some(&delivery.held),

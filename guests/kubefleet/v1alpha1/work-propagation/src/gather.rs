@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fleet_api::{
-    APPLIED, ClusterResourcePlacement, FailedPlacement, HEARTBEAT, MemberCluster, MemberClusterStatus, UNIQUE, Work,
-    WorkStatus,
+    APPLIED, ClusterResourcePlacement, FailedPlacement, HEARTBEAT, MemberCluster, MemberClusterStatus, NOT_ALL_APPLIED,
+    UNIQUE, Work, WorkStatus,
 };
 use fleet_rules::membership::member_namespace;
 use fleet_rules::{messages, pacing};
@@ -137,11 +137,10 @@ impl<'a> Tally<'a> {
             (Status::False, "ApplyFailed", format!("Applying failed on {members}. {cause}{more}{liveness_problems}"))
         } else if self.is_unscheduled {
             (Status::Unknown, PENDING, format!("{NOT_SCHEDULED}{liveness_problems}"))
+        } else if !self.pending.is_empty() {
+            (Status::Unknown, PENDING, format!("{NOT_ALL_APPLIED}{liveness_problems}"))
         } else if !self.liveness_problems.is_empty() {
             (Status::Unknown, PENDING, messages::some(&self.liveness_problems))
-        } else if !self.pending.is_empty() {
-            // It names no members, or each one's report would cost a write.
-            (Status::Unknown, PENDING, "Not every target has applied its Work yet".into())
         } else {
             let warnings = Vec::from_iter((!self.warnings.is_empty()).then(|| messages::some(&self.warnings)));
             (Status::True, "ApplySucceeded", messages::with_warnings("Every target has applied its Work", &warnings))
@@ -169,8 +168,11 @@ fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {
     let is_unscheduled = conditions::status(&placement.status.conditions, SCHEDULED) != Some(Status::True);
     let mut tally = Tally { is_unscheduled, ..Tally::default() };
     for member in &placement.status.target_clusters {
-        tally.liveness_problems.extend(liveness_problem(member)?);
+        let problem = liveness_problem(member)?;
         tally.add(member, report_of(member, placement.metadata.name())?);
+        // A silent member is named as that, so that the message says whether any other is pending.
+        tally.pending.pop_if(|last| last == member && problem.is_some());
+        tally.liveness_problems.extend(problem);
     }
     let (applied, reason, message) = tally.outcome();
     let before = conditions::status(&placement.status.conditions, APPLIED);

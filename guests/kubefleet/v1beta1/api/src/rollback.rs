@@ -11,7 +11,7 @@ use crate::keys::{ON_FAILURE, PACE_NEW_MEMBERS, PROGRESS_DEADLINE};
 pub const ROLLBACK: &str = "Rollback";
 const HALT: &str = "Halt";
 /// As a Deployment's.
-const DEFAULT_DEADLINE: Duration = Duration::from_secs(600);
+pub const DEFAULT_DEADLINE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Terms {

@@ -28,6 +28,8 @@ pub const ROLLOUT_FAILED: &str = "RolloutFailed";
 pub const ROLLED_BACK: &str = "RolledBack";
 /// A placement's warning about a member that it has dropped has these words.
 pub const LEFTOVER_WORDS: &str = "is no longer picked and still has the objects";
+/// These begin the warning of a placement that keeps its last verdict, because it cannot take a snapshot or roll one out.
+pub const STALLED_WORDS: [&str; 2] = ["changes are not placed", "no change is rolled out"];
 /// A binding's message for a stage that is False only because the member has yet to answer.
 pub const NO_REPORT: &str = "The member has not reported yet";
 /// A placement's reason for not being `Scheduled` when a mistake keeps objects from being removed.

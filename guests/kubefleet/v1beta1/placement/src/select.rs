@@ -26,7 +26,7 @@ const RESYNC: Duration = Duration::from_secs(300);
 const POLL: Duration = Duration::from_secs(10);
 /// About what a member's entry takes in the status, without its lists and messages.
 const MEMBER_ENTRY_BYTES: usize = 1000;
-const STALLED: &str = "changes are not placed";
+const STALLED: &str = stage::STALLED_WORDS[0];
 
 /// What a reconcile has found and done.
 struct Selected {

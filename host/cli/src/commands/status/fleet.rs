@@ -63,8 +63,9 @@ pub fn placements(fleet: &Fleet) -> String {
     }
     let explained: Vec<_> = fleet.placements.iter().map(|placement| (placement, placement.reasons())).collect();
     let (shown, rest) = first_rows(&explained, |(it, reasons)| it.state == State::Available && reasons.is_empty());
-    let rows =
-        shown.iter().map(|(it, _)| [it.id.name.clone(), it.id.api.name().into(), it.state.word().into(), it.summary()]);
+    let rows = shown
+        .iter()
+        .map(|(it, _)| [it.id.name.clone(), it.id.api.name().into(), it.state.word().into(), it.long_summary()]);
     let mut text = table(["PLACEMENT", "API", "STATE", "MEMBERS"], rows) + &rest;
     for (placement, reasons) in shown {
         let name = &placement.id.name;
@@ -110,8 +111,14 @@ fn timeline(steps: &[Step], depth: usize, now: Option<Timestamp>) -> String {
 
 pub fn placement(Detail { placement, picks, timeline: steps }: &Detail, now: Option<Timestamp>) -> String {
     let id = &placement.id;
-    let mut text =
-        format!("{} {} ({}): {}, {}", id.kind(), id.name, id.api.name(), placement.state.word(), placement.summary());
+    let mut text = format!(
+        "{} {} ({}): {}, {}",
+        id.kind(),
+        id.name,
+        id.api.name(),
+        placement.state.word(),
+        placement.long_summary()
+    );
     text.extend(placement.notes.iter().map(|note| indented(1, note)));
     let rows = picks.iter().map(|pick| {
         let cell = placement.cells.get(&pick.member);

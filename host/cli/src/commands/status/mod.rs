@@ -74,11 +74,11 @@ pub async fn run(Args { name: subject, namespace, output, watch, exit_code, targ
     }
     let cluster = target.connect();
     let reader = Reader::live(cluster.clone(), namespace.clone());
-    let view = Viewer::new(cluster, reader, subject, namespace).once(exit_code).await?;
+    let view = Viewer::new(cluster, reader, subject, namespace).once(exit_code, output.is_some()).await?;
     match output {
         Some(format) => {
             format.print(&view.data()?)?;
-            for message in view.gaps.messages() {
+            for message in view.warnings() {
                 eprintln!("warning: {}", output::printable(&message));
             }
         }

@@ -88,16 +88,17 @@ pub struct Overview {
     pub may_recover: bool,
 }
 
-pub async fn of(cluster: &Arc<Cluster>, kind: &Kind) -> Overview {
-    read(cluster, kind).await.unwrap_or_else(|cause| Overview {
+pub async fn of(cluster: &Arc<Cluster>, kind: &Kind, namespace: Option<&str>) -> Overview {
+    read(cluster, kind, namespace).await.unwrap_or_else(|cause| Overview {
         text: format!("{kind} cannot be shown: {cause}"),
         unsound: vec![kind.to_string()],
         may_recover: cause.is_outage(),
     })
 }
 
-async fn read(cluster: &Arc<Cluster>, kind: &Kind) -> Result<Overview> {
-    let table: Table = cluster.objects(&kind.api_version, &kind.kind, None).await?.table().await?;
+async fn read(cluster: &Arc<Cluster>, kind: &Kind, namespace: Option<&str>) -> Result<Overview> {
+    let namespace = if cluster.resolve(kind, None).await?.namespaced { namespace } else { None };
+    let table: Table = cluster.objects(&kind.api_version, &kind.kind, namespace).await?.table().await?;
     let Some(mut rows) = table.rows.filter(|rows| !rows.is_empty()) else { return Ok(Overview::default()) };
     let unsound = rows.iter().filter(|row| !row.is_sound()).map(|row| format!("{} {}", kind.kind, row.key())).collect();
     // Those in trouble come first, so that they are never the ones left out.

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use wasmfleet_clusters::text::suggestion;
-use wasmfleet_clusters::{Cluster, Kind};
+use wasmfleet_clusters::{Cluster, Form, Kind};
 use wasmfleet_engine::api::Module;
 use wasmfleet_fleet::{Detail, Fleet, Gaps, Member, MemberState, Reader, Reading, State, modules};
 
@@ -18,7 +18,7 @@ pub struct View {
     content: Content,
     /// The kinds that the Modules ask to have shown.
     overviews: Vec<(Kind, Arc<Overview>)>,
-    pub gaps: Gaps,
+    gaps: Gaps,
 }
 
 enum Content {
@@ -45,10 +45,14 @@ impl Viewer {
     }
 
     /// Fails if there is nothing to show. The exit code goes by the conditions of every kind, shown as a table or not.
-    pub async fn once(mut self, for_exit_code: bool) -> Result<View> {
+    pub async fn once(mut self, for_exit_code: bool, as_data: bool) -> Result<View> {
         let mut content = None;
         if let None | Some(Subject::Module(_)) = &self.subject {
             let api = modules::api(&self.cluster).await?;
+            // Data has no place to say that its items are missing.
+            if as_data && self.subject.is_none() {
+                api.list_objects(Form::Metadata).await?;
+            }
             // One who may get a Module need not be allowed to list them.
             if let Some(Subject::Module(name)) = &self.subject
                 && let Some(json) = api.get::<Box<RawValue>>(name).await?
@@ -75,7 +79,8 @@ impl Viewer {
         }
         let mut overviews = Vec::new();
         for kind in content.overview_kinds().into_iter().filter(|kind| for_exit_code || content.shows(kind)) {
-            overviews.push((kind.clone(), Arc::new(overview::of(&self.cluster, kind).await)));
+            overviews
+                .push((kind.clone(), Arc::new(overview::of(&self.cluster, kind, self.namespace.as_deref()).await)));
         }
         Ok(View { content, overviews, gaps })
     }
@@ -89,7 +94,10 @@ impl Viewer {
             let version = reading.version_of(kind).await;
             let is_current = |(seen, known): &(u64, Arc<Overview>)| *seen == version && !known.may_recover;
             if !self.overviews.get(kind).is_some_and(is_current) && !self.cluster.is_down() {
-                self.overviews.insert(kind.clone(), (version, Arc::new(overview::of(&self.cluster, kind).await)));
+                self.overviews.insert(
+                    kind.clone(),
+                    (version, Arc::new(overview::of(&self.cluster, kind, self.namespace.as_deref()).await)),
+                );
             }
             overviews.extend(self.overviews.get(kind).map(|(_, overview)| (kind.clone(), overview.clone())));
         }
@@ -126,8 +134,10 @@ async fn read(reading: &mut Reading<'_>, subject: Option<&Subject>, namespace: O
             }
         }
         Some(Subject::Placement(name)) => {
-            let name = namespace.filter(|_| !name.contains('/')).map_or(name.clone(), |it| format!("{it}/{name}"));
             let (fleet, mut details) = (reading.fleet().await, Vec::new());
+            let within = namespace.map(|namespace| format!("{namespace}/{name}"));
+            let name =
+                within.filter(|name| fleet.placements.iter().any(|it| it.id.name == *name)).unwrap_or(name.clone());
             for placement in fleet.placements.iter().filter(|placement| placement.id.name == name) {
                 details.push(reading.detail(&fleet, placement).await);
             }
@@ -194,6 +204,12 @@ impl View {
         parts.join("\n\n")
     }
 
+    /// What the data has no place for.
+    pub fn warnings(&self) -> Vec<String> {
+        let missing = if let Content::Missing(message) = &self.content { Some(message.clone()) } else { None };
+        self.gaps.lost.iter().cloned().chain(missing).chain(self.gaps.messages()).collect()
+    }
+
     pub fn data(&self) -> Result<Value> {
         Ok(match &self.content {
             Content::All(modules, fleet) => {
@@ -228,6 +244,7 @@ impl View {
                 let failed = fleet.placements.iter().filter(|placement| placement.state == State::Failed);
                 unsound.extend(failed.map(|it| placement(&it.id.name, it.state)));
                 unsound.extend(fleet.members.iter().filter(|it| it.state == MemberState::Silent).map(member));
+                unsound.extend(self.gaps.unreadable.iter().cloned());
                 if modules.is_empty() && !self.gaps.is_empty() {
                     unsound.push("no Module can be read".into());
                 }
@@ -237,6 +254,7 @@ impl View {
                 unsound.extend(lacking.map(|it| placement(&it.id.name, it.state)));
             }
             Content::Member(own, fleet) => {
+                unsound.extend(self.gaps.messages());
                 unsound.extend((own.state != MemberState::Ready).then(|| member(own)));
                 let cells =
                     fleet.placements.iter().filter_map(|it| Some((&it.id.name, it.cells.get(&own.name)?.state)));
@@ -246,7 +264,6 @@ impl View {
             }
             Content::Module(..) | Content::Missing(_) => {}
         }
-        unsound.extend(self.gaps.unreadable.iter().cloned());
         unsound
     }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use console::Term;
+use fleet_rules::json;
+use serde_json::Value;
 
 use super::view::Viewer;
 use crate::output::{self, Format, printable};
@@ -16,7 +18,10 @@ pub async fn follow(mut viewer: Viewer, format: Option<Format>) -> Result<()> {
     let mut shown = None;
     while !output::is_closed() {
         let view = viewer.again().await;
-        let text = printable(&view.text(terminal.is_some()));
+        let text = match format {
+            None => printable(&view.text(terminal.is_some())),
+            Some(_) => format!("{} {:?}", without_heartbeats(view.data()?), view.warnings()),
+        };
         if shown.as_ref() != Some(&text) {
             match (&terminal, format) {
                 (Some(terminal), _) => {
@@ -24,7 +29,7 @@ pub async fn follow(mut viewer: Viewer, format: Option<Format>) -> Result<()> {
                     output::write(&fitted(&text, terminal.size()))?;
                 }
                 (None, Some(format)) => {
-                    for message in view.gaps.lost.iter().cloned().chain(view.gaps.messages()) {
+                    for message in view.warnings() {
                         eprintln!("warning: {}", printable(&message));
                     }
                     if let Format::Yaml = format {
@@ -42,6 +47,14 @@ pub async fn follow(mut viewer: Viewer, format: Option<Format>) -> Result<()> {
         tokio::time::sleep(PERIOD).await;
     }
     Ok(())
+}
+
+fn without_heartbeats(mut data: Value) -> Value {
+    json::remove(&mut data, "", &["heartbeat"]);
+    for member in data.get_mut("members").and_then(Value::as_array_mut).into_iter().flatten() {
+        json::remove(member, "", &["heartbeat"]);
+    }
+    data
 }
 
 /// A screen that scrolls cannot be drawn again. The first line says if the connection is lost, and the placements come

@@ -46,12 +46,12 @@ impl Sent {
                 _ if is_exact => true,
                 _ if self.is_to_status && !is_within(pointer, "/status") => false,
                 Mutation::Replace(_) => false,
+                // Most kinds ignore the status in a write to the object itself.
+                _ if !self.is_to_status && is_within(pointer, "/status") && body.pointer(pointer) != Some(new) => false,
                 Mutation::Delete(_) => pointer.starts_with("/metadata/deletion"),
                 Mutation::MergePatch(_) => sets(&body, &path, new, false),
                 Mutation::StrategicPatch(_) => sets(&body, &path, new, true),
-                Mutation::Apply { .. } if new.is_null() && (self.is_to_status || !is_within(pointer, "/status")) => {
-                    return Credit::Unsure;
-                }
+                Mutation::Apply { .. } if new.is_null() => return Credit::Unsure,
                 Mutation::Apply { .. } => sets(&body, &path, new, true),
                 Mutation::JsonPatch(_) => body.as_array().into_iter().flatten().any(|step| touches(step, pointer)),
             };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wasmfleet_clusters::{Change, Object, Paths};
+use wasmfleet_clusters::{Change, Mutation, Object, Paths};
 
 use super::credit::{Credit, Sent, is_within};
 use crate::util::diff::differing_fields;
@@ -33,7 +33,11 @@ pub(super) fn fields(change: &Change, paths: &Paths, mask: Option<&Mask>) -> Vec
 }
 
 pub(super) fn written_fields(change: &Change, sent: &Sent, mask: Option<&Mask>) -> Vec<String> {
-    compare(change, &Paths::whole(), mask, sent.judge(change.old.as_ref().and_then(|old| old.version)))
+    let judge = sent.judge(change.old.as_ref().and_then(|old| old.version));
+    if matches!(sent.mutation, Mutation::Replace(_)) && judge("", &Value::Null) == Credit::Other {
+        return vec!["its fields are unknown, since the cache did not have the version that it replaced".into()];
+    }
+    compare(change, &Paths::whole(), mask, judge)
 }
 
 fn compare(

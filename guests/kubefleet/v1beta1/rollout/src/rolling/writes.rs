@@ -60,8 +60,11 @@ pub fn refuse_all(bindings: &[Binding], snapshot: Option<&str>, cause: &str) -> 
     let wanted = bindings.iter().filter(|binding| binding.is_picked());
     send(wanted.filter_map(|binding| {
         if snapshot == Some(&binding.spec.resource_snapshot_name) {
-            Notice::started(messages::with_warnings(STARTED, &[format!("no change is rolled out, as {cause}")]))
-                .write(binding)
+            Notice::started(messages::with_warnings(
+                STARTED,
+                &[format!("{}, as {cause}", fleet_v1beta1::stage::STALLED_WORDS[1])],
+            ))
+            .write(binding)
         } else {
             Notice::waiting(cause).write(binding)
         }
