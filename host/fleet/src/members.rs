@@ -19,7 +19,7 @@ use crate::{State, cordon};
 
 const NODE_COUNT: &str = "kubernetes-fleet.io/node-count";
 /// A heartbeat carries the member's time, which may be off by this much before it counts as old.
-const SKEW_SECONDS: i64 = 30;
+const SKEW_SECONDS: i64 = 10;
 
 /// The gravest is last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -169,9 +169,10 @@ impl Member {
         let agent = AgentStatus::find(&status.agent_status, MEMBER_AGENT);
         let illness = agent.and_then(|agent| conditions::find(&agent.conditions, HEALTHY)).filter(|it| !is_true(it));
         let has_joined = joined.is_some_and(is_true);
-        let silence = record.silence(now).filter(|_| has_joined);
+        let has_left = joined.is_some_and(|joined| joined.status == "False");
+        let silence = record.silence(now).filter(|_| !has_left);
         let duplicate = record.saying(DUPLICATE_WORDS);
-        let state = if record.is_told_to_leave && joined.is_some_and(|joined| joined.status == "False") {
+        let state = if record.is_told_to_leave && has_left {
             MemberState::Left
         } else if record.is_told_to_leave || metadata.is_deleting() {
             MemberState::Leaving
@@ -198,6 +199,8 @@ impl Member {
             self.doubts.insert(api, (State::Silent, silence));
         } else if let Some(duplicate) = duplicate {
             self.doubts.insert(api, (State::Failed, duplicate));
+        } else if matches!(state, MemberState::Leaving | MemberState::Left) {
+            self.doubts.insert(api, (State::Waiting, "It is leaving the fleet, and no longer reports".into()));
         }
         self.heartbeat = self.heartbeat.max(heartbeat);
         self.capacity = self.capacity.take().or_else(|| record.capacity());
@@ -301,8 +304,8 @@ mod tests {
 
     #[test]
     fn a_member_is_silent_if_the_hub_says_so_or_if_the_hub_says_nothing_for_too_long() {
-        assert_eq!(member("True", "Joined", 60).state, MemberState::Ready);
-        let unnoticed = member("True", "Joined", 61);
+        assert_eq!(member("True", "Joined", 40).state, MemberState::Ready);
+        let unnoticed = member("True", "Joined", 41);
         assert_eq!(unnoticed.state, MemberState::Silent);
         assert!(unnoticed.notes[0].contains("The hub's host may be down"));
         let noticed = member("True", "Joined. Warning: a has been silent for at least 30s", 0);
@@ -311,6 +314,14 @@ mod tests {
             (MemberState::Silent, vec!["a has been silent for at least 30s".into()])
         );
         assert_eq!(member("Unknown", "", 1000).state, MemberState::Joining);
+    }
+
+    #[test]
+    fn the_reports_of_a_member_that_is_being_deleted_do_not_count() {
+        let record = json!({"metadata": {"name": "a", "deletionTimestamp": at(0)}});
+        let mut member = Member::named("a");
+        member.add_record(FleetApi::V1beta1, Arc::new(Record::deserialize(record).unwrap()), at(0));
+        assert_eq!((member.state, member.doubts[&FleetApi::V1beta1].0), (MemberState::Leaving, State::Waiting));
     }
 
     #[test]

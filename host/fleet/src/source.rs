@@ -63,6 +63,13 @@ impl Gaps {
         self.lost.is_none() && self.hidden.is_empty() && self.loading.is_empty() && self.unreadable.is_empty()
     }
 
+    /// The hidden kinds without which nothing can be called well. For one namespace, those are only its placements.
+    pub fn hidden_essentials(&self) -> Vec<&str> {
+        let kinds = ["ResourcePlacement.", "ClusterResourcePlacement.", "MemberCluster.", "Module."];
+        let essential = if self.is_for_all_namespaces { &kinds[..] } else { &kinds[..1] };
+        self.hidden.iter().map(String::as_str).filter(|it| essential.iter().any(|kind| it.starts_with(kind))).collect()
+    }
+
     /// A sentence for each gap, apart from a lost connection.
     pub fn messages(&self) -> Vec<String> {
         let list = |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(", ");

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::{install_crds, member_spec};
 use crate::support::dashboard::Dashboard;
 use crate::support::fleet::by_name;
-use crate::support::host::file;
+use crate::support::host::{file, wasmfleet};
 use crate::support::kube::{CONFIG_MAP, Kube};
 use crate::support::v1beta1::{MEMBER, NAMESPACED_PLACEMENT};
-use crate::support::{control_plane, tools};
+use crate::support::{assert_contains, control_plane, tools};
 
 #[tokio::test]
 async fn an_empty_cluster_a_lost_connection_and_rbac_are_each_named() {
@@ -56,8 +56,8 @@ async fn an_empty_cluster_a_lost_connection_and_rbac_are_each_named() {
         .await;
     let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(&kube.kubeconfig).unwrap()).unwrap();
     kubeconfig["users"][0]["user"]["as"] = json!("tenant");
-    let mut tenant =
-        Dashboard::start("tenant", &file("tenant.kubeconfig", kubeconfig.to_string()), &["-n", "team"]).await;
+    let kubeconfig = file("tenant.kubeconfig", kubeconfig.to_string());
+    let mut tenant = Dashboard::start("tenant", &kubeconfig, &["-n", "team"]).await;
     tenant.visit("").await;
     tenant
         .until("#gaps", "you may not list and watch MemberCluster.cluster.kubernetes-fleet.io, ResourcePlacement.")
@@ -68,4 +68,6 @@ async fn an_empty_cluster_a_lost_connection_and_rbac_are_each_named() {
     assert!(!tenant.until("#gaps", "MemberCluster").await.contains("ResourcePlacement"));
     tenant.photograph("rbac").await;
     tenant.finish();
+    let status = ["status", "placement/team/web", "--exit-code", "--kubeconfig", &kubeconfig];
+    assert_contains(wasmfleet(&status).await.unwrap_err(), "placement team/web (waiting)");
 }

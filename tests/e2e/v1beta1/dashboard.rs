@@ -187,6 +187,13 @@ async fn a_silent_members_last_report_is_not_shown_as_available() {
     assert_contains(solo.hub.wasmfleet(&["status", "--exit-code"]).await.unwrap_err(), "member solo (silent)");
     solo.member_host.signal("CONT");
     dashboard.until_cells(&[("solo", "available")]).await;
+
+    // With the hub's host down, nothing on the hub says that its reports are old.
+    solo.hub_host.signal("STOP");
+    dashboard.until_cells(&[("solo", "silent")]).await;
+    dashboard.until("#why-member-solo", "The hub's host may be down").await;
+    solo.hub_host.signal("CONT");
+    dashboard.until_cells(&[("solo", "available")]).await;
     dashboard.finish();
 }
 

@@ -71,10 +71,12 @@ fn first_steps(fleet: &Fleet) -> Markup {
     }
 }
 
-fn overview(fleet: &Fleet, Selection { placements, members }: Selection, params: &Params) -> Markup {
+fn overview(fleet: &Fleet, Selection { mut placements, members }: Selection, params: &Params) -> Markup {
     if members.is_empty() && placements.is_empty() {
         return html! { p { "Nothing matches the filters." } };
     }
+    // Even on one page, these must not be beyond the edge of the screen. An ordinary rollout moves no column.
+    placements.sort_by_key(|placement| placement.state < State::Held);
     let columns = paging::page(placements, COLUMNS, "placements", params, |it| it.state == State::Available);
     let troubled: Vec<_> = columns.items.iter().filter(|placement| placement.state != State::Available).collect();
     let is_well = |member: &&Member| {

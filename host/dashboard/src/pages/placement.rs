@@ -41,11 +41,8 @@ pub async fn page(mut reading: Reading<'_>, params: &Params) -> Page {
 }
 
 fn troubles(placement: &Placement, is_shown: &dyn Fn(&str) -> bool, params: &Params, now: Timestamp) -> Markup {
-    let has_news = |cell: &Cell| {
-        let has_own_cause = cell.state != State::Available && !placement.notes.contains(&cell.message);
-        has_own_cause || !cell.warnings.is_empty() || !cell.troubles.is_empty()
-    };
-    let cells: Vec<_> = placement.cells.iter().filter(|(member, cell)| is_shown(member) && has_news(cell)).collect();
+    let cells: Vec<_> =
+        placement.cells.iter().filter(|(member, cell)| is_shown(member) && placement.has_news(cell)).collect();
     let paged = paging::page(cells, CARDS, "reports", params, |(_, cell)| cell.state <= State::Waiting);
     html! {
         @if !paged.items.is_empty() {

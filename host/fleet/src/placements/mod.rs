@@ -185,6 +185,7 @@ impl Placement {
         for (name, cell) in &mut self.cells {
             if let Some((state, doubt)) = members.get(name).and_then(|member| member.doubts.get(&self.id.api)) {
                 cell.set(*state, doubt);
+                cell.serves_earlier = false;
             }
             self.state = self.state.max(cell.state);
         }
@@ -210,6 +211,12 @@ impl Placement {
         } else {
             format!("available on {} of {}", self.available, self.wanted)
         }
+    }
+
+    /// Whether the cell says more than the notes do.
+    pub fn has_news(&self, cell: &Cell) -> bool {
+        let has_own_cause = cell.state != State::Available && !self.notes.contains(&cell.message);
+        has_own_cause || !cell.warnings.is_empty() || !cell.troubles.is_empty()
     }
 
     /// With what keeps the application up meanwhile.

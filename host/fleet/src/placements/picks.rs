@@ -17,9 +17,10 @@ use wasmfleet_sdk::conditions::Status;
 use wasmfleet_sdk::{MetaExt, Selector, Time};
 
 use super::{Choice, Placement};
-use crate::Fleet;
+use crate::{Fleet, State};
 
-const UNEXPLAINED: &str = "fits, but a policy at fleet/clusters leaves it out, or the hub has not decided yet";
+const UNEXPLAINED: &str =
+    "fits. The hub has not picked it yet, or a policy at fleet/clusters, if there is one, leaves it out";
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +59,9 @@ pub fn explain(placement: &Placement, fleet: &Fleet, decisions: &[Decision], are
             (_, None) if are_members_hidden => recorded(name),
             (_, None) => format!("{name} has no MemberCluster of {}", placement.id.api.name()),
             _ if !named.is_empty() && !named.contains(name) => format!("{name} is not named in clusterNames"),
+            _ if placement.cells.is_empty() && placement.state == State::Failed => {
+                format!("{name} gets nothing while the placement has failed")
+            }
             (Choice::V1beta1(policy), Some(record)) => passed_over(placement, policy, record, decision, *now),
             (Choice::V1alpha1(policy), Some(record)) => passed_over_by_v1alpha1(policy, record),
         };

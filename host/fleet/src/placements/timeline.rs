@@ -6,7 +6,7 @@ use fleet_v1beta1::run::{
     ClusterUpdate, ELAPSED, INITIALIZED, PROGRESSING, REQUEST_APPROVED, REQUEST_CREATED, Run, STARTED, SUCCEEDED,
     StageStatus, Task, TaskStatus, TaskType,
 };
-use fleet_v1beta1::stage::{ROLLOUT_HELD, ROLLOUT_STARTED, is_true};
+use fleet_v1beta1::stage::{OVERRIDDEN, ROLLOUT_HELD, ROLLOUT_STARTED, is_true};
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use wasmfleet_sdk::{Condition, MetaExt, conditions};
@@ -53,6 +53,9 @@ pub fn of_rolling_update(placement: &Placement, history: &History, bindings: &[B
         step.steps.sort_by_key(|step| (step.time.is_none(), step.time, step.title.clone()));
         if !latest.is_retired() {
             step.state = Some(step.steps.iter().filter_map(|step| step.state).max().unwrap_or(State::Waiting));
+            if step.state != Some(State::Available) {
+                step.detail.clear();
+            }
         }
     }
     steps.extend(history.pause().map(|pause| Step::new("Pause".into(), State::Held, None, pause)));
@@ -73,14 +76,15 @@ fn member(placement: &Placement, history: &History, latest: &Entry, binding: &Bi
     let name = &binding.spec.target_cluster;
     let cell = placement.cells.get(name).filter(|_| binding.is_picked())?;
     let started = binding.current(ROLLOUT_STARTED);
+    let cause = Some(cell.message.clone()).filter(|message| !placement.notes.contains(message));
     if binding.is_bound_to(latest.name()) {
-        return Some(Step::new(name.clone(), cell.state, started.and_then(time_of), &cell.message));
+        // This condition's time moves with each change of the binding, and that of `RolloutStarted` does not.
+        let began = binding.current(OVERRIDDEN).and_then(time_of);
+        return Some(Step::new(name.clone(), cell.state, began.max(cell.since), cause.unwrap_or_default()));
     }
     let is_at_gate = started.is_some_and(|started| started.reason == ROLLOUT_HELD);
     let title = if is_at_gate { format!("Gate before {name}") } else { name.clone() };
     let has = history.named(&binding.spec.resource_snapshot_name).map(|it| format!("It has snapshot {}", it.index));
-    // The snapshot's own step says why it is retired.
-    let cause = (!latest.is_retired()).then(|| cell.message.clone());
     Some(Step::new(title, cell.state, None, has.into_iter().chain(cause).collect::<Vec<_>>().join(". ")))
 }
 

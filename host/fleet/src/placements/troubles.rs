@@ -99,6 +99,9 @@ pub(super) fn of(troubles: &Troubles) -> Vec<Trouble> {
         let (object, fields) = (id.to_string(), fields(id, differences));
         match all.iter_mut().find(|known| known.object == object) {
             Some(known) => known.fields.extend(fields),
+            None if differences.iter().all(|it| it.path == "/" && it.value_in_member.is_empty()) => {
+                all.push(Trouble { object, kind, message: "it is missing on the member".into(), fields: Vec::new() });
+            }
             None => all.push(Trouble { object, kind, message: String::new(), fields }),
         }
     }

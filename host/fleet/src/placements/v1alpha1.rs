@@ -58,7 +58,7 @@ pub fn read(object: &ClusterResourcePlacement, works: &[Work]) -> Placement {
             } else if !is_true(scheduled) {
                 let state = if message.contains(HELD_WORDS) {
                     State::Held
-                } else if placement.cells.is_empty() {
+                } else if placement.cells.is_empty() && message.starts_with("no member") {
                     State::Waiting
                 } else {
                     State::Failed

@@ -1,7 +1,7 @@
 //! Members and placements as text. With no `now`, ages are left out.
 
 use k8s_openapi::jiff::Timestamp;
-use wasmfleet_fleet::{Cell, Detail, Fleet, Member, MemberState, State, Step, age};
+use wasmfleet_fleet::{Cell, Detail, Fleet, Member, MemberState, PlacementId, State, Step, age};
 
 use crate::output::table;
 
@@ -57,6 +57,12 @@ pub fn members(fleet: &Fleet, now: Option<Timestamp>) -> String {
     text
 }
 
+/// With its API, if the other has a placement of that name too.
+pub fn label(id: &PlacementId, fleet: &Fleet) -> String {
+    let has_namesake = fleet.placements.iter().any(|other| other.id.name == id.name && other.id.api != id.api);
+    if has_namesake { format!("{} ({})", id.name, id.api.name()) } else { id.name.clone() }
+}
+
 pub fn placements(fleet: &Fleet) -> String {
     if fleet.placements.is_empty() {
         return String::new();
@@ -68,10 +74,10 @@ pub fn placements(fleet: &Fleet) -> String {
         .map(|(it, _)| [it.id.name.clone(), it.id.api.name().into(), it.state.word().into(), it.long_summary()]);
     let mut text = table(["PLACEMENT", "API", "STATE", "MEMBERS"], rows) + &rest;
     for (placement, reasons) in shown {
-        let name = &placement.id.name;
-        text.extend(reasons.iter().take(MAX_REASONS).map(|reason| indented(1, &format!("{name}: {reason}"))));
+        let (name, label) = (&placement.id.name, label(&placement.id, fleet));
+        text.extend(reasons.iter().take(MAX_REASONS).map(|reason| indented(1, &format!("{label}: {reason}"))));
         if reasons.len() > MAX_REASONS {
-            text += &indented(1, &format!("{name}: and more, in `wasmfleet status placement/{name}`"));
+            text += &indented(1, &format!("{label}: and more, in `wasmfleet status placement/{name}`"));
         }
     }
     text
@@ -131,7 +137,8 @@ pub fn placement(Detail { placement, picks, timeline: steps }: &Detail, now: Opt
     if !steps.is_empty() {
         text += &format!("\n\nRollout{}", timeline(steps, 1, now));
     }
-    text.extend(placement.cells.iter().map(|(member, cell)| report(&format!("On {member}"), cell)));
+    let with_news = placement.cells.iter().filter(|(_, cell)| placement.has_news(cell));
+    text.extend(with_news.map(|(member, cell)| report(&format!("On {member}"), cell)));
     text
 }
 
@@ -156,6 +163,6 @@ pub fn member(member: &Member, fleet: &Fleet, now: Option<Timestamp>) -> String 
         .iter()
         .map(|(id, it)| [id.name.clone(), id.api.name().into(), it.state.word().into(), ago(it.since, now)]);
     text += &format!("\n\n{}", table(["PLACEMENT", "API", "STATE", "SINCE"], rows));
-    text.extend(placed.iter().map(|(id, cell)| report(&id.name, cell)));
+    text.extend(placed.iter().map(|(id, cell)| report(&label(id, fleet), cell)));
     text
 }

@@ -34,8 +34,8 @@ pub struct Args {
     /// Show it again whenever it changes, until Ctrl-C
     #[arg(short, long, conflicts_with = "exit_code")]
     watch: bool,
-    /// Fail if a condition of a Module, or of an object that is shown with it, does not hold, or if a member is silent.
-    /// For one placement or member, fail unless it is available or ready
+    /// Fail unless each placement that is shown is available, each member is ready, and the conditions of the Modules and
+    /// of the other objects hold
     #[arg(long)]
     exit_code: bool,
     #[command(flatten)]
@@ -66,7 +66,9 @@ impl Subject {
 }
 
 pub async fn run(Args { name: subject, namespace, output, watch, exit_code, target }: Args) -> Result<()> {
-    let namespace = namespace.filter(|name| !name.is_empty());
+    let implied = if let Some(Subject::Placement(name)) = &subject { name.split_once('/') } else { None };
+    let namespace =
+        implied.map(|(namespace, _)| namespace.into()).or(namespace).filter(|name: &String| !name.is_empty());
     if watch {
         let cluster = target.connect_to_watch().await?;
         let reader = Reader::watching(cluster.clone(), namespace.clone());
@@ -74,7 +76,7 @@ pub async fn run(Args { name: subject, namespace, output, watch, exit_code, targ
     }
     let cluster = target.connect();
     let reader = Reader::live(cluster.clone(), namespace.clone());
-    let view = Viewer::new(cluster, reader, subject, namespace).once(exit_code, output.is_some()).await?;
+    let view = Viewer::new(cluster, reader, subject, namespace).once(output.is_some()).await?;
     match output {
         Some(format) => {
             format.print(&view.data()?)?;

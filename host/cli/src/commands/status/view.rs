@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use wasmfleet_clusters::text::suggestion;
 use wasmfleet_clusters::{Cluster, Form, Kind};
 use wasmfleet_engine::api::Module;
-use wasmfleet_fleet::{Detail, Fleet, Gaps, Member, MemberState, Reader, Reading, State, modules};
+use wasmfleet_fleet::{Detail, Fleet, Gaps, Member, MemberState, PlacementId, Reader, Reading, State, modules};
 
 use super::overview::{self, Overview};
 use super::{Subject, fleet};
@@ -17,7 +17,7 @@ use super::{Subject, fleet};
 pub struct View {
     content: Content,
     /// The kinds that the Modules ask to have shown.
-    overviews: Vec<(Kind, Arc<Overview>)>,
+    overviews: Vec<Arc<Overview>>,
     gaps: Gaps,
 }
 
@@ -44,8 +44,8 @@ impl Viewer {
         Self { cluster, reader, subject, namespace, overviews: BTreeMap::new() }
     }
 
-    /// Fails if there is nothing to show. The exit code goes by the conditions of every kind, shown as a table or not.
-    pub async fn once(mut self, for_exit_code: bool, as_data: bool) -> Result<View> {
+    /// Fails if there is nothing to show.
+    pub async fn once(mut self, as_data: bool) -> Result<View> {
         let mut content = None;
         if let None | Some(Subject::Module(_)) = &self.subject {
             let api = modules::api(&self.cluster).await?;
@@ -78,9 +78,8 @@ impl Viewer {
             _ => {}
         }
         let mut overviews = Vec::new();
-        for kind in content.overview_kinds().into_iter().filter(|kind| for_exit_code || content.shows(kind)) {
-            overviews
-                .push((kind.clone(), Arc::new(overview::of(&self.cluster, kind, self.namespace.as_deref()).await)));
+        for kind in content.overview_kinds() {
+            overviews.push(Arc::new(overview::of(&self.cluster, kind, self.namespace.as_deref()).await));
         }
         Ok(View { content, overviews, gaps })
     }
@@ -90,7 +89,7 @@ impl Viewer {
         let mut reading = self.reader.read();
         let content = read(&mut reading, self.subject.as_ref(), self.namespace.as_deref()).await;
         let mut overviews = Vec::new();
-        for kind in content.overview_kinds().into_iter().filter(|kind| content.shows(kind)) {
+        for kind in content.overview_kinds() {
             let version = reading.version_of(kind).await;
             let is_current = |(seen, known): &(u64, Arc<Overview>)| *seen == version && !known.may_recover;
             if !self.overviews.get(kind).is_some_and(is_current) && !self.cluster.is_down() {
@@ -99,7 +98,7 @@ impl Viewer {
                     (version, Arc::new(overview::of(&self.cluster, kind, self.namespace.as_deref()).await)),
                 );
             }
-            overviews.extend(self.overviews.get(kind).map(|(_, overview)| (kind.clone(), overview.clone())));
+            overviews.extend(self.overviews.get(kind).map(|(_, overview)| overview.clone()));
         }
         View { content, overviews, gaps: reading.finish() }
     }
@@ -143,7 +142,8 @@ async fn read(reading: &mut Reading<'_>, subject: Option<&Subject>, namespace: O
             }
             if details.is_empty() {
                 let similar = suggestion(&name, fleet.placements.iter().map(|placement| &placement.id.name));
-                return Content::Missing(format!("there is no placement {name}{similar}"));
+                let hint = if fleet.members.is_empty() && similar.is_empty() { "; is this the hub?" } else { &similar };
+                return Content::Missing(format!("there is no placement {name}{hint}"));
             }
             Content::Placement(details, fleet)
         }
@@ -159,14 +159,11 @@ impl Content {
         }
     }
 
+    /// The kinds that get a table of their own.
     fn overview_kinds(&self) -> BTreeSet<&Kind> {
         let active = self.modules().into_iter().flat_map(|module| &module.status.revisions.active);
-        active.flat_map(|active| &active.overview).collect()
-    }
-
-    /// Whether the kind gets a table of its own.
-    fn shows(&self, kind: &Kind) -> bool {
-        !matches!(self, Self::All(..)) || !Fleet::covers(kind)
+        let kinds = active.flat_map(|active| &active.overview);
+        kinds.filter(|kind| !matches!(self, Self::All(..)) || !Fleet::covers(kind)).collect()
     }
 }
 
@@ -180,8 +177,7 @@ impl View {
     /// Without `with_ages`, it changes only when the cluster does, and not with each heartbeat.
     pub fn text(&self, with_ages: bool) -> String {
         let now = |fleet: &Fleet| with_ages.then_some(fleet.now);
-        let shown = self.overviews.iter().filter(|(kind, _)| self.content.shows(kind));
-        let overviews: Vec<_> = shown.map(|(_, overview)| overview.text.clone()).collect();
+        let overviews: Vec<_> = self.overviews.iter().map(|overview| overview.text.clone()).collect();
         let mut parts = match &self.content {
             Content::All(modules, fleet) => {
                 let first = match modules.as_slice() {
@@ -236,31 +232,29 @@ impl View {
     pub fn unsound(&self) -> Vec<String> {
         let faulty = |module: &Module| Some(format!("Module {} ({})", module.name(), modules::fault(module)?));
         let mut unsound: Vec<_> = self.content.modules().into_iter().filter_map(faulty).collect();
-        unsound.extend(self.overviews.iter().flat_map(|(_, overview)| overview.unsound.clone()));
-        let placement = |name: &str, state: State| format!("placement {name} ({})", state.word());
-        let member = |member: &Member| format!("member {} ({})", member.name, member.state.word());
+        unsound.extend(self.overviews.iter().flat_map(|overview| overview.unsound.clone()));
+        let lacking = |id: &PlacementId, state: State, fleet| {
+            (state != State::Available).then(|| format!("placement {} ({})", fleet::label(id, fleet), state.word()))
+        };
+        let unready = |member: &Member| {
+            (member.state > MemberState::Left).then(|| format!("member {} ({})", member.name, member.state.word()))
+        };
         match &self.content {
-            Content::All(modules, fleet) => {
-                let failed = fleet.placements.iter().filter(|placement| placement.state == State::Failed);
-                unsound.extend(failed.map(|it| placement(&it.id.name, it.state)));
-                unsound.extend(fleet.members.iter().filter(|it| it.state == MemberState::Silent).map(member));
+            Content::All(_, fleet) => {
+                unsound.extend(fleet.members.iter().filter(|it| it.state != MemberState::Unknown).filter_map(unready));
+                unsound.extend(fleet.placements.iter().filter_map(|it| lacking(&it.id, it.state, fleet)));
                 unsound.extend(self.gaps.unreadable.iter().cloned());
-                if modules.is_empty() && !self.gaps.is_empty() {
-                    unsound.push("no Module can be read".into());
-                }
+                unsound
+                    .extend(self.gaps.hidden_essentials().into_iter().map(|kind| format!("{kind} (hidden by RBAC)")));
             }
-            Content::Placement(details, _) => {
-                let lacking = details.iter().map(|it| &it.placement).filter(|it| it.state != State::Available);
-                unsound.extend(lacking.map(|it| placement(&it.id.name, it.state)));
+            Content::Placement(details, fleet) => {
+                unsound.extend(details.iter().filter_map(|it| lacking(&it.placement.id, it.placement.state, fleet)));
             }
-            Content::Member(own, fleet) => {
+            Content::Member(member, fleet) => {
+                unsound.extend(unready(member));
+                let cells = fleet.placements.iter().filter_map(|it| Some((&it.id, it.cells.get(&member.name)?.state)));
+                unsound.extend(cells.filter_map(|(id, state)| lacking(id, state, fleet)));
                 unsound.extend(self.gaps.messages());
-                unsound.extend((own.state != MemberState::Ready).then(|| member(own)));
-                let cells =
-                    fleet.placements.iter().filter_map(|it| Some((&it.id.name, it.cells.get(&own.name)?.state)));
-                unsound.extend(
-                    cells.filter(|(_, state)| *state != State::Available).map(|(name, it)| placement(name, it)),
-                );
             }
             Content::Module(..) | Content::Missing(_) => {}
         }
