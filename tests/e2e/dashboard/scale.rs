@@ -81,5 +81,7 @@ async fn a_large_fleet_has_small_pages_that_show_a_change_within_two_seconds() {
     dashboard.visit("?labels=region%3Dr5").await;
     dashboard.click("a[href*='members-page=2']").await;
     dashboard.until("main", "51 to 100 of 100 members").await;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", dashboard.process.id())).unwrap();
+    println!("the dashboard took {}", status.lines().find(|line| line.starts_with("VmHWM")).unwrap());
     dashboard.finish();
 }
