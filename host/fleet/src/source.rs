@@ -55,6 +55,8 @@ pub struct Gaps {
     pub loading: BTreeSet<String>,
     /// A message for each kind or object that could not be read for another reason.
     pub unreadable: BTreeSet<String>,
+    /// The server's words for one of the hidden kinds. They say whom it takes the user for.
+    pub refusal: Option<String>,
     pub(crate) is_for_all_namespaces: bool,
 }
 
@@ -207,7 +209,10 @@ impl Source {
             Error::UnknownKind(_) => {}
             Error::Unreachable(_) | Error::BadConnection(_) => gaps.lost = Some(error.to_string()),
             _ if matches!(error.code(), Some(401 | 502..=504)) => gaps.lost = Some(error.to_string()),
-            _ if error.code() == Some(403) => drop(gaps.hidden.insert(qualified(kind))),
+            _ if error.code() == Some(403) => {
+                gaps.hidden.insert(qualified(kind));
+                gaps.refusal.get_or_insert_with(|| error.to_string());
+            }
             _ => drop(gaps.unreadable.insert(format!("{kind} cannot be read: {error}"))),
         }
     }

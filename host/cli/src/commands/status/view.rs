@@ -73,7 +73,7 @@ impl Viewer {
             (Content::All(modules, fleet), _)
                 if modules.is_empty() && fleet.placements.is_empty() && !gaps.is_empty() =>
             {
-                bail!("{}", gaps.messages().join("\n"))
+                bail!("{}", [Vec::from_iter(gaps.refusal.clone()), gaps.messages()].concat().join("\n"))
             }
             _ => {}
         }
