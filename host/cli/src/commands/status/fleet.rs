@@ -67,7 +67,11 @@ pub fn placements(fleet: &Fleet) -> String {
     if fleet.placements.is_empty() {
         return String::new();
     }
-    let explained: Vec<_> = fleet.placements.iter().map(|placement| (placement, placement.reasons())).collect();
+    let mut explained: Vec<_> = fleet.placements.iter().map(|placement| (placement, placement.reasons())).collect();
+    if explained.len() > MAX_ROWS {
+        // Many warnings or ordinary rollouts must not crowd out one failure.
+        explained.sort_by_key(|(placement, _)| placement.state < State::Held);
+    }
     let (shown, rest) = first_rows(&explained, |(it, reasons)| it.state == State::Available && reasons.is_empty());
     let rows = shown
         .iter()
