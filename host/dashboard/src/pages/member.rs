@@ -14,7 +14,7 @@ pub async fn page(mut reading: Reading<'_>, params: &Params) -> Page {
     let Some(member) = fleet.member(name) else {
         return Page::missing("member", name, suggestion(name, fleet.members.iter().map(|it| &it.name)), gaps);
     };
-    let placed: Vec<_> = fleet.placements.iter().filter_map(|it| Some((&it.id, it.cells.get(name)?))).collect();
+    let placed = fleet.placed_on(name);
     let placed = paging::page(placed, paging::ROWS, "placements", params, |(_, cell)| cell.state == State::Available);
     let rows = html! {
         @for (id, cell) in &placed.items {

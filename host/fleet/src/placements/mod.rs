@@ -8,6 +8,7 @@ mod troubles;
 pub(crate) mod v1alpha1;
 pub(crate) mod v1beta1;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -99,9 +100,6 @@ pub struct Placement {
     pub(crate) is_external: bool,
     #[serde(skip)]
     pub(crate) choice: Choice,
-    /// Whether each state occurs among the cells, in the order of [`State::ALL`].
-    #[serde(skip)]
-    occurring: [bool; State::ALL.len()],
 }
 
 /// The policy by which members are picked.
@@ -109,13 +107,6 @@ pub struct Placement {
 pub(crate) enum Choice {
     V1beta1(fleet_v1beta1::policy::Policy),
     V1alpha1(fleet_api::Policy),
-}
-
-/// The members that lack a placement for the same reason.
-struct Obstacle<'a> {
-    state: State,
-    message: &'a str,
-    members: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -141,7 +132,6 @@ impl Placement {
             modules: Vec::new(),
             is_external: false,
             choice,
-            occurring: Default::default(),
         }
     }
 
@@ -196,13 +186,12 @@ impl Placement {
         if self.available < self.wanted || self.wanted == 0 {
             self.state = self.state.max(State::Waiting);
         }
-        self.occurring = State::ALL.map(|state| self.cells.values().any(|cell| cell.state == state));
         self
     }
 
     /// Whether it is in this state as a whole, or on any member.
     pub fn has(&self, wanted: State) -> bool {
-        self.state == wanted || State::ALL.iter().zip(self.occurring).any(|(state, occurs)| *state == wanted && occurs)
+        self.state == wanted || self.cells.values().any(|cell| cell.state == wanted)
     }
 
     pub fn summary(&self) -> String {
@@ -227,19 +216,6 @@ impl Placement {
         }
     }
 
-    /// The gravest first.
-    fn obstacles(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<Obstacle<'_>> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        if self.state != State::Available {
-            for (member, cell) in
-                self.cells.iter().filter(|(name, cell)| cell.state != State::Available && is_wanted(name))
-            {
-                groups.entry((std::cmp::Reverse(cell.state), cell.message.as_str())).or_default().push(member.as_str());
-            }
-        }
-        groups.into_iter().map(|((state, message), members)| Obstacle { state: state.0, message, members }).collect()
-    }
-
     /// The notes that no cell repeats, the obstacles and the members' warnings, each as a line.
     pub fn reasons(&self) -> Vec<String> {
         self.reasons_on(&|_| true)
@@ -247,19 +223,21 @@ impl Placement {
 
     /// Only about these members.
     pub fn reasons_on(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<String> {
-        let obstacles = self.obstacles(is_wanted);
-        let is_repeated = |note: &&String| obstacles.iter().any(|obstacle| obstacle.message == *note);
-        let mut lines: Vec<_> = self.notes.iter().filter(|note| !is_repeated(note)).cloned().collect();
-        lines.extend(
-            obstacles
-                .iter()
-                .map(|it| format!("{} on {}: {}", it.state.word(), messages::some(&it.members), it.message)),
-        );
-        let mut warned = BTreeMap::<_, Vec<_>>::new();
-        for (member, cell) in self.cells.iter().filter(|(name, cell)| !cell.warnings.is_empty() && is_wanted(name)) {
+        // The members are grouped by what they say, with the gravest state first.
+        let (mut obstacles, mut warned) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let is_plain = |cell: &Cell| cell.state == State::Available && cell.warnings.is_empty();
+        for (member, cell) in self.cells.iter().filter(|(name, cell)| !is_plain(cell) && is_wanted(name)) {
+            if cell.state != State::Available {
+                obstacles.entry((Reverse(cell.state), &cell.message)).or_default().push(member);
+            }
             for warning in &cell.warnings {
                 warned.entry(warning).or_default().push(member);
             }
+        }
+        let is_repeated = |note: &&String| obstacles.keys().any(|(_, message)| message == note);
+        let mut lines: Vec<_> = self.notes.iter().filter(|note| !is_repeated(note)).cloned().collect();
+        for ((Reverse(state), message), members) in obstacles {
+            lines.push(format!("{} on {}: {message}", state.word(), messages::some(members)));
         }
         lines.extend(warned.into_iter().map(|(warning, members)| format!("on {}, {warning}", messages::some(members))));
         lines

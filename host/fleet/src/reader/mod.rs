@@ -24,7 +24,7 @@ use crate::members::{Probed, Record};
 use crate::memo::{Memo, fingerprint_of};
 use crate::services::{self, KarmadaObject};
 use crate::source::{Query, Source, parse};
-use crate::{Gaps, Member, Placement, PlacementId, ServiceCluster, SharedService};
+use crate::{Cell, Gaps, Member, Placement, PlacementId, ServiceCluster, SharedService};
 
 const KARMADA_CLUSTERS: (&str, &str) = ("cluster.karmada.io/v1alpha1", "Cluster");
 const SERVICE_CLUSTERS: (&str, &str) = ("kubecarrier.io/v1alpha1", "ServiceCluster");
@@ -44,8 +44,9 @@ impl Fleet {
         self.members.iter().find(|member| member.name == name)
     }
 
-    pub fn placement(&self, id: &PlacementId) -> Option<&Arc<Placement>> {
-        self.placements.iter().find(|placement| placement.id == *id)
+    /// The placements that have a cell for the member.
+    pub fn placed_on(&self, member: &str) -> Vec<(&PlacementId, &Cell)> {
+        self.placements.iter().filter_map(|it| Some((&it.id, it.cells.get(member)?))).collect()
     }
 
     /// Whether a [`Fleet`] says all that the objects of this kind do.

@@ -159,7 +159,7 @@ pub fn member(member: &Member, fleet: &Fleet, now: Option<Timestamp>) -> String 
     ] {
         text += &indented(0, &format!("{name:15} {}", or_dash(value)));
     }
-    let placed: Vec<_> = fleet.placements.iter().filter_map(|it| Some((&it.id, it.cells.get(&member.name)?))).collect();
+    let placed = fleet.placed_on(&member.name);
     if placed.is_empty() {
         return text + "\n\nNo placement has picked it.";
     }

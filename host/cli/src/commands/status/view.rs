@@ -216,10 +216,10 @@ impl View {
             Content::Placement(details, _) => json!(details[0]),
             Content::Member(member, fleet) => {
                 let mut data = json!(member);
-                let placed = fleet.placements.iter().filter_map(|placement| {
-                    let mut cell = json!(placement.cells.get(&member.name)?);
-                    (cell["name"], cell["api"]) = (json!(placement.id.name), json!(placement.id.api));
-                    Some(cell)
+                let placed = fleet.placed_on(&member.name).into_iter().map(|(id, cell)| {
+                    let mut cell = json!(cell);
+                    (cell["name"], cell["api"]) = (json!(id.name), json!(id.api));
+                    cell
                 });
                 data["placements"] = placed.collect();
                 data
@@ -252,8 +252,8 @@ impl View {
             }
             Content::Member(member, fleet) => {
                 unsound.extend(unready(member));
-                let cells = fleet.placements.iter().filter_map(|it| Some((&it.id, it.cells.get(&member.name)?.state)));
-                unsound.extend(cells.filter_map(|(id, state)| lacking(id, state, fleet)));
+                let placed = fleet.placed_on(&member.name);
+                unsound.extend(placed.into_iter().filter_map(|(id, cell)| lacking(id, cell.state, fleet)));
                 unsound.extend(self.gaps.messages());
             }
             Content::Module(..) | Content::Missing(_) => {}

@@ -35,11 +35,7 @@ pub fn of_entry(entry: &ClusterStatus, generation: Option<i64>) -> Cell {
         (_, Status::True | Status::Unknown) => (State::RollingOut, said),
         _ if said == NO_REPORT => (State::RollingOut, said),
         (AVAILABLE, _) => unavailable(entry, last, said),
-        (APPLIED, _)
-            if !troubles.is_empty()
-                && troubles.iter().all(|it| it.kind != TroubleKind::Refused)
-                && changed().next().is_some() =>
-        {
+        (APPLIED, _) if troubles.iter().all(|it| it.kind != TroubleKind::Refused) && changed().next().is_some() => {
             (State::Drifted, drift())
         }
         _ => (State::Failed, said),
