@@ -1,67 +1,30 @@
 //! One cluster: its connection, its kinds, and the watches that all readers share.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::connection::Connection;
 use crate::discovery::Discovery;
 use crate::live::Form;
 use crate::watch::Watcher;
+use crate::watches::{RunningWatch, Watch, WatchQuota, Watches};
 use crate::{
     Cache, Catalog, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Scope, Settings, Target, Watched,
 };
 
-const WATCHES_PER_QUOTA: usize = 4096;
 /// Watches that ask for a discovery tend to do so together.
 const DISCOVERY_DELAY: Duration = Duration::from_secs(1);
-
-/// Bounds the watches and remote connections that one module can open. Each is charged to whoever opened it.
-#[derive(Clone)]
-pub struct WatchQuota(Arc<Semaphore>);
-
-impl Default for WatchQuota {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(WATCHES_PER_QUOTA)))
-    }
-}
-
-impl WatchQuota {
-    pub(crate) fn acquire(&self) -> Result<OwnedSemaphorePermit> {
-        let over = |_| Error::Invalid(format!("a module may open {WATCHES_PER_QUOTA} watches and connections at most"));
-        self.0.clone().try_acquire_owned().map_err(over)
-    }
-}
-
-/// A cache, and the task that keeps it current until this is dropped.
-pub struct RunningWatch {
-    pub cache: Arc<Cache>,
-    _task: AbortOnDropHandle<()>,
-}
-
-struct Watch {
-    running: RunningWatch,
-    last_used: Instant,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl Watch {
-    /// Every reader holds the cache, beside this entry and its task.
-    fn has_readers(&self) -> bool {
-        Arc::strong_count(&self.running.cache) > 2
-    }
-}
 
 pub struct Cluster {
     pub(crate) connection: Arc<Connection>,
     pub(crate) settings: Arc<Settings>,
     discovery: Discovery,
-    watches: Mutex<HashMap<(Kind, Scope), Watch>>,
+    watches: Mutex<Watches>,
     waiting_calls: Arc<Semaphore>,
     _upkeep: [AbortOnDropHandle<()>; 2],
 }
@@ -182,34 +145,69 @@ impl Cluster {
 
     /// A cache that covers `scope`: a working one that is open already, or else the one for exactly that scope.
     pub fn cache(&self, resource: &Arc<Resource>, scope: Scope, quota: &WatchQuota) -> Result<Arc<Cache>> {
-        let mut watches = self.watches.lock();
-        for candidate in scope.and_wider() {
-            let exact = candidate == scope;
-            let open = watches.get_mut(&(resource.kind.clone(), candidate));
-            if let Some(watch) = open.filter(|watch| exact || watch.running.cache.check().is_ok()) {
-                watch.last_used = Instant::now();
-                return Ok(watch.running.cache.clone());
-            }
-        }
-        if !["list", "watch"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)) {
-            return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
-        }
-        let permit = quota.acquire()?;
-        let running = self.start_watch(resource, scope.clone(), "", Form::Whole);
-        let cache = running.cache.clone();
-        let watch = Watch { running, last_used: Instant::now(), _permit: permit };
-        watches.insert((resource.kind.clone(), scope), watch);
-        Ok(cache)
+        self.watches.lock().of(&resource.kind).lasting(scope, &self.starter(resource, quota))
     }
 
-    pub(crate) fn start_watch(&self, resource: &Arc<Resource>, scope: Scope, labels: &str, form: Form) -> RunningWatch {
-        let cache =
-            Cache::new(Watched { kind: resource.kind.clone(), scope: scope.clone(), cluster: self.name().into() });
+    /// The cache of all namespaces, for a reader of these, once it has filled. None while it would hold too much that
+    /// nobody reads. It may be replaced, so it is for reads and not to follow.
+    pub async fn wide_cache(
+        &self,
+        resource: &Arc<Resource>,
+        namespaces: &[&str],
+        quota: &WatchQuota,
+    ) -> Result<Option<Arc<Cache>>> {
+        let find = || self.watches.lock().of(&resource.kind).wide(namespaces, &self.starter(resource, quota));
+        match find()? {
+            Some(cache) if cache.is_filling() => {
+                self.settle(&cache).await;
+                find()
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// What to read while there is no [`Self::wide_cache`]. It may be replaced too.
+    pub fn narrow_cache(&self, resource: &Arc<Resource>, namespace: &str, quota: &WatchQuota) -> Result<Arc<Cache>> {
+        self.watches.lock().of(&resource.kind).narrow(namespace, &self.starter(resource, quota))
+    }
+
+    pub fn is_worth_watching_alone(&self, kind: &Kind, object: &Scope) -> bool {
+        self.watches.lock().of(kind).is_worth_watching_alone(object)
+    }
+
+    fn starter(
+        &self,
+        resource: &Arc<Resource>,
+        quota: &WatchQuota,
+    ) -> impl Fn(Scope, Option<BTreeSet<&str>>) -> Result<Watch> {
+        move |scope, read| {
+            if !["list", "watch"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)) {
+                return Err(Error::Invalid(format!("{} cannot be watched; read it live", resource.kind)));
+            }
+            let (permit, cache) = (quota.acquire()?, self.new_cache(resource, scope));
+            if let Some(namespaces) = read {
+                cache.make_provisional(namespaces);
+            }
+            Ok(Watch::new(self.start_watch(resource, cache, "", Form::Whole), permit))
+        }
+    }
+
+    pub(crate) fn new_cache(&self, resource: &Resource, scope: Scope) -> Arc<Cache> {
+        Cache::new(Watched { kind: resource.kind.clone(), scope, cluster: self.name().into() })
+    }
+
+    pub(crate) fn start_watch(
+        &self,
+        resource: &Arc<Resource>,
+        cache: Arc<Cache>,
+        labels: &str,
+        form: Form,
+    ) -> RunningWatch {
         let watcher = Watcher {
             connection: self.connection.clone(),
             settings: self.settings.clone(),
             resource: resource.clone(),
-            scope,
+            scope: cache.subject().scope.clone(),
             labels: labels.into(),
             form,
             cache: cache.clone(),
@@ -234,6 +232,7 @@ impl Cluster {
         let scope = match &target {
             Target::One(key) => Scope::of_object(key),
             Target::Many { namespace, .. } => Scope::new(namespace.as_deref(), None),
+            Target::Among { .. } => Scope::default(),
         };
         let cache = self.cache(&self.resolve(kind, Some(reads)).await?, scope, &WatchQuota::default())?;
         self.settle(&cache).await;
@@ -241,13 +240,11 @@ impl Cluster {
     }
 
     pub(crate) fn caches_covering(&self, kind: &Kind, key: &ObjectKey) -> Vec<Arc<Cache>> {
-        let watches = self.watches.lock();
-        let scopes = Scope::of_object(key).and_wider().into_iter();
-        scopes.filter_map(|scope| Some(watches.get(&(kind.clone(), scope))?.running.cache.clone())).collect()
+        self.watches.lock().covering(kind, key)
     }
 
     pub fn caches(&self) -> Vec<Arc<Cache>> {
-        self.watches.lock().values().map(|watch| watch.running.cache.clone()).collect()
+        self.watches.lock().caches()
     }
 }
 
@@ -269,11 +266,6 @@ async fn close_idle_watches(cluster: Weak<Cluster>, settings: Arc<Settings>) {
     loop {
         tokio::time::sleep(settings.watch_linger / 4).await;
         let Some(cluster) = cluster.upgrade() else { continue };
-        cluster.watches.lock().retain(|_, watch| {
-            if watch.has_readers() {
-                watch.last_used = Instant::now();
-            }
-            watch.last_used.elapsed() < settings.watch_linger
-        });
+        cluster.watches.lock().close_idle(settings.watch_linger);
     }
 }

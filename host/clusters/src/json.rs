@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 const SHARED_FROM_BYTES: usize = 2048;
 /// Each level of splitting reads the text once more.
 const MAX_SPLIT_DEPTH: usize = 6;
+/// The same goes for comparing, so deeper values are parsed whole.
+const MAX_COMPARED_DEPTH: usize = 3;
 const USUAL_MEMBERS: usize = 12;
 
 static SHARED: LazyLock<Mutex<HashMap<u64, Weak<Node>>>> = LazyLock::new(Mutex::default);
@@ -249,17 +251,32 @@ pub(crate) fn members(text: &str) -> serde_json::Result<Vec<(Key<'_>, View<'_>)>
     serde_json::from_str(text).map(|Members(members)| members)
 }
 
-/// Whether both are the same JSON object, however it is spelt. It parses only members whose texts differ.
-pub(crate) fn is_same_object(a: View, b: View) -> bool {
+/// Whether both are the same JSON, however it is spelt. It stops at the first part that differs.
+pub(crate) fn is_same(a: View, b: View) -> bool {
+    is_same_at(a, b, 0)
+}
+
+fn is_same_at(a: View, b: View, depth: usize) -> bool {
+    if let (View::Text(a), View::Text(b)) = (a, b)
+        && a == b
+    {
+        return true;
+    }
     let [of_a, of_b] = &mut [String::new(), String::new()];
-    let (Shape::Object(a), Shape::Object(b)) = (a.shape(of_a), b.shape(of_b)) else { return false };
-    let [a, b] = [a, b].map(|members| BTreeMap::from_iter(members.into_iter().map(|(key, value)| (key.name(), value))));
-    let is_same = |(a, b): (&View, &View)| {
-        let (a, b) = (a.text(), b.text());
-        let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok();
-        a == b || parse(&a).is_some_and(|a| Some(a) == parse(&b))
-    };
-    a.keys().eq(b.keys()) && a.values().zip(b.values()).all(is_same)
+    match (depth < MAX_COMPARED_DEPTH).then(|| (a.shape(of_a), b.shape(of_b))) {
+        Some((Shape::Object(a), Shape::Object(b))) => {
+            let [a, b] =
+                [a, b].map(|members| BTreeMap::from_iter(members.into_iter().map(|(key, value)| (key.name(), value))));
+            a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| is_same_at(*a, *b, depth + 1))
+        }
+        Some((Shape::Array(a), Shape::Array(b))) => {
+            a.len() == b.len() && a.into_iter().zip(b).all(|(a, b)| is_same_at(a, b, depth + 1))
+        }
+        _ => {
+            let parse = |value: View| serde_json::from_str::<serde_json::Value>(&value.text()).ok();
+            parse(a).is_some_and(|a| Some(a) == parse(b))
+        }
+    }
 }
 
 #[cfg(test)]
@@ -297,13 +314,18 @@ mod tests {
 
     #[test]
     fn objects_are_the_same_in_any_order_and_spelling_but_with_no_member_more() {
-        let same = |other| is_same_object(View::Text(r#"{"a":{"x":"<","y":1},"b":2}"#), View::Text(other));
+        let same = |other| is_same(View::Text(r#"{"a":{"x":"<","y":1},"b":2}"#), View::Text(other));
         assert!(same(r#"{"b":2,"\u0061":{"y":1, "x":"\u003c"}}"#));
         for other in
             [r#"{"a":{"x":"<","y":1}}"#, r#"{"a":{"x":"<","y":2},"b":2}"#, r#"{"a":{"x":"<","y":1},"c":2}"#, "[]"]
         {
             assert!(!same(other), "{other}");
         }
+        let same_list = |other| is_same(View::Text(r#"[[[[{"x":1,"y":2}]]],3]"#), View::Text(other));
+        assert_eq!(
+            [r#"[[[[{"y":2,"x":1}]]], 3]"#, r#"[[[[{"x":1}]]],3]"#, r#"[[[[{"x":1,"y":2}]]]]"#].map(same_list),
+            [true, false, false]
+        );
     }
 
     #[test]

@@ -28,12 +28,13 @@ mod traffic;
 mod typed;
 mod unknown_writes;
 mod watch;
+mod watches;
 mod write;
 pub mod yaml;
 
 pub use backoff::Backoff;
 pub use cache::{Cache, Change, Interest, Target, Watched};
-pub use cluster::{Cluster, RunningWatch, WatchQuota};
+pub use cluster::Cluster;
 pub use connection::{
     Egress, Endpoint, KubeconfigSource, Remote, ServiceRequest, Services, check_ca, is_loopback, raise_open_file_limit,
 };
@@ -54,4 +55,5 @@ pub use simulate::fold_string_data;
 pub use traffic::Traffic;
 pub use typed::Objects;
 pub use watch::Relist;
+pub use watches::{RunningWatch, WatchQuota};
 pub use write::{Deletion, Mutation, Write, Written};

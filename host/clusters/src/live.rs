@@ -12,7 +12,9 @@ use crate::json::Members;
 use crate::resource::with_query;
 use crate::{Cluster, Error, Object, ObjectKey, Resource, Result};
 
-const PAGE_SIZE: &str = "500";
+const MAX_PAGE_ITEMS: usize = 500;
+/// A longer page is dropped and asked for with fewer items, so that a list of large objects takes little memory.
+const MAX_PAGE_BYTES: usize = 2 << 20;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Default, Deserialize)]
@@ -55,11 +57,11 @@ impl Listing<'_> {
     pub async fn run<T>(
         &self,
         connection: &Arc<Connection>,
-        convert: impl Fn(&Members) -> Result<T>,
+        mut convert: impl FnMut(&Members) -> Result<T>,
     ) -> Result<(Vec<T>, String)> {
         let mut items = Vec::new();
         let mut next = String::new();
-        let mut limit = Some(PAGE_SIZE);
+        let mut limit = Some(MAX_PAGE_ITEMS);
         loop {
             let body = match self.page(connection, limit, &next).await {
                 // The first page's version has been compacted, and another paged list would take as long.
@@ -71,6 +73,12 @@ impl Listing<'_> {
                 }
                 body => body?,
             };
+            if let Some(asked) = limit {
+                limit = Some(next_limit(asked, body.len()));
+                if is_cut(asked, body.len()) {
+                    continue;
+                }
+            }
             let page = Page::parse(&body)?;
             for item in page.items.iter().flatten() {
                 items.push(convert(item)?);
@@ -84,22 +92,34 @@ impl Listing<'_> {
 
     /// The `resourceVersion` that a list would have now.
     pub async fn version(&self, connection: &Arc<Connection>) -> Result<String> {
-        Ok(Page::parse(&self.page(connection, Some("1"), "").await?)?.metadata.resource_version)
+        Ok(Page::parse(&self.page(connection, Some(1), "").await?)?.metadata.resource_version)
     }
 
-    async fn page(&self, connection: &Arc<Connection>, limit: Option<&str>, next: &str) -> Result<Bytes> {
+    async fn page(&self, connection: &Arc<Connection>, limit: Option<usize>, next: &str) -> Result<Bytes> {
+        let limit_text = limit.map(|limit| limit.to_string());
         let query = [
-            ("limit", limit),
+            ("limit", limit_text.as_deref()),
             ("continue", Some(next)),
             ("labelSelector", self.labels),
             ("fieldSelector", self.fields),
         ];
         let mut request = Request::get(with_query(&self.path, query), 4 * self.request_timeout);
+        request.cut_at = limit.filter(|limit| *limit > 1).map(|_| MAX_PAGE_BYTES);
         if self.form == Form::Metadata {
             request.headers.insert(header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         }
         Ok(connection.call(request).await?.into_body())
     }
+}
+
+fn is_cut(limit: usize, bytes: usize) -> bool {
+    limit > 1 && bytes >= MAX_PAGE_BYTES
+}
+
+/// After a page of so many bytes. It aims at three quarters of the most, since objects vary.
+fn next_limit(limit: usize, bytes: usize) -> usize {
+    let fitting = if is_cut(limit, bytes) { limit / 8 } else { limit * (MAX_PAGE_BYTES / 4 * 3) / bytes.max(1) };
+    fitting.clamp(1, MAX_PAGE_ITEMS.min(2 * limit))
 }
 
 impl Cluster {
@@ -146,6 +166,15 @@ impl Cluster {
         Ok(objects)
     }
 
+    /// Whether the kind has an object in any namespace.
+    pub async fn has_any(&self, resource: &Resource) -> Result<bool> {
+        let (path, request_timeout) = (resource.path(None, None, None)?, self.settings.request_timeout);
+        let listing = Listing { path, labels: None, fields: None, form: Form::Metadata, request_timeout };
+        let body = listing.page(&self.connection, Some(1), "").await?;
+        let Page { metadata, items } = Page::parse(&body)?;
+        Ok(items.is_some_and(|items| !items.is_empty()) || !metadata.r#continue.is_empty())
+    }
+
     /// The status and body of a GET on a path that is no resource.
     pub async fn probe(&self, path: &str, timeout: Duration) -> Result<(u16, String)> {
         let response = self.connection.probe(path.to_owned(), timeout).await?;
@@ -168,4 +197,22 @@ impl Cluster {
 pub(crate) fn names_an_object(details: Option<&str>) -> bool {
     let details = details.and_then(|details| serde_json::from_str::<serde_json::Value>(details).ok());
     details.is_some_and(|details| details["name"].is_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_shrink_until_they_fit_and_grow_back_when_objects_are_small_again() {
+        let limits = |from: usize, object_bytes: usize| {
+            let next = |limit: &usize| Some(next_limit(*limit, limit * object_bytes));
+            std::iter::successors(Some(from), next).take(5).collect::<Vec<_>>()
+        };
+        assert_eq!(limits(500, 3000), [500; 5]);
+        assert_eq!(limits(500, 200_000), [500, 62, 7, 7, 7]);
+        assert_eq!(limits(500, 3 << 20), [500, 62, 7, 1, 1]);
+        assert_eq!(limits(62, 100), [62, 124, 248, 496, 500]);
+        assert!(!is_cut(1, 3 << 20));
+    }
 }

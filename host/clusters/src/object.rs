@@ -1,6 +1,5 @@
 //! An API object as the cache holds it.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -61,26 +60,81 @@ pub struct Object {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Metadata<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
+struct Metadata {
+    name: String,
     namespace: Option<String>,
     uid: Box<str>,
-    #[serde(borrow)]
-    resource_version: Cow<'a, str>,
+    resource_version: String,
     deletion_timestamp: Option<String>,
     finalizers: Option<Box<[Box<str>]>>,
     labels: Option<BTreeMap<Box<str>, Box<str>>>,
 }
 
+/// An object's metadata alone, which is enough to tell whether the rest is of any use.
+pub(crate) struct Head {
+    pub key: ObjectKey,
+    pub version: Option<u64>,
+    metadata: Metadata,
+    text: String,
+}
+
+impl Head {
+    /// For the cache, which drops `managedFields`.
+    pub fn to_cache(members: &Members) -> Result<Self> {
+        Self::without(members, Some("managedFields")).map_err(|error| Error::malformed("object", &error))
+    }
+
+    fn without(members: &Members, dropped: Option<&str>) -> serde_json::Result<Self> {
+        let given = members.get("metadata").map_or("{}".into(), View::text);
+        let mut text = String::with_capacity(given.len());
+        json::write_object(
+            json::members(&given)?.into_iter().filter(|(key, _)| Some(&*key.name()) != dropped),
+            &mut text,
+        );
+        let metadata: Metadata = serde_json::from_str(&text)?;
+        let key =
+            ObjectKey::new(metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty()), &metadata.name);
+        Ok(Self { key, version: metadata.resource_version.parse().ok(), metadata, text })
+    }
+
+    pub fn into_uid(self) -> Box<str> {
+        self.metadata.uid
+    }
+
+    /// Items of a list may lack `apiVersion` and `kind`. Both are put first, so the text is the same from any source.
+    pub fn complete(self, members: &Members, kind: &Kind) -> Object {
+        let Self { key, version, metadata, text } = self;
+        let [api_version, kind] =
+            [&kind.api_version, &kind.kind].map(|name| serde_json::Value::from(&**name).to_string());
+        let head = [(r#""apiVersion""#, &api_version), (r#""kind""#, &kind), (r#""metadata""#, &text)];
+        let rest =
+            members.0.iter().copied().filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind" | "metadata"));
+        let mut compact = String::with_capacity(USUAL_BYTES);
+        json::write_object(
+            head.into_iter().map(|(key, value)| (Key(key), View::Text(value))).chain(rest),
+            &mut compact,
+        );
+        Object {
+            key,
+            uid: metadata.uid,
+            version,
+            deleting: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default().into_iter().collect(),
+            size: compact.len(),
+            json: Json::new(&compact),
+        }
+    }
+}
+
 impl Object {
     /// For the cache, which drops `managedFields`.
     pub(crate) fn to_cache(members: &Members, kind: &Kind) -> Result<Self> {
-        Self::without(members, kind, Some("managedFields")).map_err(|error| Error::malformed("object", &error))
+        Ok(Head::to_cache(members)?.complete(members, kind))
     }
 
     pub(crate) fn whole(members: &Members, kind: &Kind) -> Result<Self> {
-        Self::without(members, kind, None).map_err(|error| Error::malformed("object", &error))
+        Ok(Head::without(members, None).map_err(|error| Error::malformed("object", &error))?.complete(members, kind))
     }
 
     pub(crate) fn parse(text: &str, kind: &Kind) -> Result<Self> {
@@ -89,41 +143,6 @@ impl Object {
 
     pub fn parse_whole(text: &str, kind: &Kind) -> Result<Self> {
         Self::whole(&serde_json::from_str(text).map_err(|error| Error::malformed("object", &error))?, kind)
-    }
-
-    /// Items of a list may lack `apiVersion` and `kind`. Both are put first, so the text is the same from any source.
-    fn without(members: &Members, kind: &Kind, dropped_metadata: Option<&str>) -> serde_json::Result<Self> {
-        let given = members.get("metadata").map_or("{}".into(), View::text);
-        let mut kept = String::with_capacity(given.len());
-        json::write_object(
-            json::members(&given)?.into_iter().filter(|(key, _)| Some(&*key.name()) != dropped_metadata),
-            &mut kept,
-        );
-        let metadata: Metadata = serde_json::from_str(&kept)?;
-
-        let (api_version, kind) = (serde_json::to_string(&kind.api_version)?, serde_json::to_string(&kind.kind)?);
-        let head = [(r#""apiVersion""#, &api_version), (r#""kind""#, &kind), (r#""metadata""#, &kept)];
-        let rest =
-            members.0.iter().copied().filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind" | "metadata"));
-        let mut compact = String::with_capacity(USUAL_BYTES);
-        json::write_object(
-            head.into_iter().map(|(key, value)| (Key(key), View::Text(value))).chain(rest),
-            &mut compact,
-        );
-
-        Ok(Self {
-            key: ObjectKey::new(
-                metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty()),
-                &metadata.name,
-            ),
-            uid: metadata.uid,
-            version: metadata.resource_version.parse().ok(),
-            deleting: metadata.deletion_timestamp.is_some(),
-            finalizers: metadata.finalizers.unwrap_or_default(),
-            labels: metadata.labels.unwrap_or_default().into_iter().collect(),
-            size: compact.len(),
-            json: Json::new(&compact),
-        })
     }
 
     /// Tells this state of this object from any other. A version alone would not, since each cluster counts its own.
@@ -147,7 +166,7 @@ impl Object {
     }
 
     pub(crate) fn equals_json(&self, text: &str) -> bool {
-        json::is_same_object(self.json.view(), View::Text(text))
+        json::is_same(self.json.view(), View::Text(text))
     }
 
     pub fn select(&self, paths: &Paths) -> String {

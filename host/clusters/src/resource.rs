@@ -113,11 +113,10 @@ impl Scope {
         Self::new(key.namespace(), Some(key.name()))
     }
 
-    /// The scopes that cover this one, from itself to the whole cluster.
-    pub(crate) fn and_wider(&self) -> Vec<Self> {
-        let mut scopes = vec![self.clone(), Self::new(self.namespace.as_deref(), None), Self::default()];
-        scopes.dedup();
-        scopes
+    /// The other scopes that cover this one, up to the whole cluster.
+    pub(crate) fn wider(&self) -> impl Iterator<Item = Self> {
+        let namespace = self.name.as_ref().and(self.namespace.as_deref()).map(|it| Self::new(Some(it), None));
+        namespace.into_iter().chain((*self != Self::default()).then(Self::default))
     }
 
     pub fn field_selector(&self) -> Option<String> {

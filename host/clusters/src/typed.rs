@@ -71,7 +71,8 @@ impl Objects {
 
     /// A watch for the caller alone. Unlike a shared one, it learns of the cluster's own writes only from the server.
     pub fn watch(&self, form: Form) -> RunningWatch {
-        self.cluster.start_watch(&self.resource, Scope::new(self.namespace.as_deref(), None), &self.selector, form)
+        let cache = self.cluster.new_cache(&self.resource, Scope::new(self.namespace.as_deref(), None));
+        self.cluster.start_watch(&self.resource, cache, &self.selector, form)
     }
 
     /// The server's own `Table` of the objects, as kubectl prints it, with each object in its row.

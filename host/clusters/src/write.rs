@@ -155,6 +155,7 @@ impl Write {
             body: body.into(),
             timeout,
             is_fenced: self.is_fenced && !self.dry_run,
+            cut_at: None,
         })
     }
 

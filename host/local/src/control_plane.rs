@@ -30,6 +30,7 @@ pub struct Options {
     pub audit: bool,
     /// Runs only the controllers that delete, so that objects hold nothing but what was written to them.
     pub bare: bool,
+    pub api_server_flags: &'static [&'static str],
 }
 
 /// Dropping it kills its processes. etcd has synced every write that it answered, so the folder can be used again.
@@ -232,7 +233,7 @@ impl ControlPlane {
             "--allow-privileged=true",
         ];
         let own_range = format!("10.{}.0.0/16", options.index.wrapping_add(96));
-        let mut flags = Vec::from(fixed.map(String::from));
+        let mut flags: Vec<_> = fixed.iter().chain(options.api_server_flags).map(ToString::to_string).collect();
         flags.extend([
             format!("--etcd-servers=unix://{ETCD_CLIENTS}"),
             format!("--secure-port={}", self.port.address.port()),

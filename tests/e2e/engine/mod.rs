@@ -1,7 +1,9 @@
+mod breadth;
 mod connections;
 mod contexts;
 mod crds;
 mod grants;
+mod http2;
 mod kubeconfigs;
 mod misbehaving;
 mod open_files;

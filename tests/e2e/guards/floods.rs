@@ -136,7 +136,10 @@ async fn a_flood_of_watches_and_connections_ends_at_the_modules_quota() {
     let connection =
         json!({"name": "far", "keys": ["token"], "servers": ["http://127.0.0.1:*"], "allowInsecure": true});
     let far = json!({"connection": "far", "nonResourceURLs": ["/version"], "verbs": ["get"]});
-    let spec = json!({"connections": [connection], "permissions": [far, rule("secrets", "guard-watches", &["get"])]});
+    // A grant by name gives each object a watch of its own.
+    let names: Vec<_> = (0..=500).map(|number| format!("s{number}")).collect();
+    let secrets = with(rule("secrets", "guard-watches", &["get"]), &json!({"resourceNames": names}));
+    let spec = json!({"connections": [connection], "permissions": [far, secrets]});
     let rogue = Rogue::with_neighbour("guard-watches", &[], with(spec, &patient())).await;
     rogue.kube.create(SECRET, "guard-watches/access", json!({"stringData": {"token": "any"}})).await;
     let url = format!("{}/{{i}}", rogue.proxy.url);

@@ -13,6 +13,7 @@ pub mod mesh;
 pub mod project;
 pub mod proxy;
 pub mod registry;
+pub mod relay;
 pub mod service;
 pub mod shared;
 pub mod stage;

@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
-use wasmfleet_local::ControlPlane;
+use wasmfleet_local::{ControlPlane, Options};
 
 use super::host::{Host, file, wasmfleet};
 use super::kube::{CONFIG_MAP, Kube, MODULE, key_of};
 use super::proxy::Proxy;
 use super::shared::hold_until_the_test_ends;
-use super::{control_plane, guest, has, tools, until};
+use super::{control_plane_with, guest, has, tools, until};
 
 /// The shared plane. It serves Modules, and has the puppet's code stored.
 pub async fn plane() -> Kube {
@@ -45,7 +45,11 @@ async fn sweep(kube: &Kube, stage: &str) {
 }
 
 pub async fn start_plane(name: &str) -> ControlPlane {
-    let mut plane = control_plane(name, 0).await;
+    start_plane_with(name, &[]).await
+}
+
+pub async fn start_plane_with(name: &str, api_server_flags: &'static [&'static str]) -> ControlPlane {
+    let mut plane = control_plane_with(name, Options { audit: true, api_server_flags, ..Options::default() }).await;
     let kube = Kube::of(&plane).await;
     Host::start(&format!("{name}-setup"), &kube.host_kubeconfig, &[]).ready().await.stop().await;
     plane.start_controllers(&tools().await).unwrap();

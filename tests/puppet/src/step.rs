@@ -22,6 +22,7 @@ pub struct At {
     kind: Option<String>,
     /// Empty means none.
     namespace: Option<String>,
+    namespaces: Option<Vec<String>>,
     name: String,
     selector: String,
     live: bool,
@@ -106,6 +107,9 @@ impl At {
                     Some(secret) => Cluster::kubeconfig(SecretKey::new(own.metadata.namespace(), secret, "kubeconfig")),
                     None => self.cluster.as_ref().map_or(Cluster::Local, Cluster::named),
                 });
+        if let Some(namespaces) = &self.namespaces {
+            api = api.within_each(namespaces.iter().map(String::as_str));
+        }
         if let Some(paths) = &self.wake_on {
             api = api.wake_on(&paths.iter().map(String::as_str).collect::<Vec<_>>());
         }

@@ -1,7 +1,7 @@
 use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::decode::decode;
 use crate::host::read::{self, Mode, Query};
@@ -62,6 +62,19 @@ impl<K> Api<K> {
         self
     }
 
+    /// Lists cover these namespaces, as one read. It replaces [`Self::within`].
+    pub fn within_each<'a>(self, namespaces: impl IntoIterator<Item = &'a str>) -> Self {
+        self.within(None).with_option("namespaces", namespaces.into_iter().collect())
+    }
+
+    fn with_option(mut self, name: &str, value: Value) -> Self {
+        let given = self.query.options.as_deref().and_then(|options| serde_json::from_str(options).ok());
+        let mut options: Map<_, _> = given.unwrap_or_default();
+        options.insert(name.into(), value);
+        self.query.options = Some(Value::Object(options).to_string());
+        self
+    }
+
     /// The same kind on another cluster.
     pub fn on(mut self, cluster: &Cluster) -> Self {
         self.query.cluster = cluster.clone();
@@ -75,9 +88,8 @@ impl<K> Api<K> {
     }
 
     /// As [`Self::live`], for lists of the objects that match a field selector, such as `metadata.name=web`.
-    pub fn live_where(mut self, field_selector: &str) -> Self {
-        self.query.options = Some(serde_json::json!({"fieldSelector": field_selector}).to_string());
-        self.live()
+    pub fn live_where(self, field_selector: &str) -> Self {
+        self.with_option("fieldSelector", field_selector.into()).live()
     }
 
     /// Reads come from the cache, and trigger no reconcile.

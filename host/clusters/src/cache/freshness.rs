@@ -92,8 +92,7 @@ impl Reads {
         let sources: Vec<_> = self.sources.0.lock().values().cloned().collect();
         let confirm = async |(cache, epoch): (Weak<Cache>, u64)| {
             let cache = cache.upgrade().ok_or_else(|| Error::NotSynced("a watch that was read has closed".into()))?;
-            cache.recovered.listen(self, cache.clone())?;
-            cache.check()?;
+            cache.check_and_listen(self)?;
             match tokio::time::timeout(timeout, cache.freshness.was_current(epoch)).await {
                 Ok(true) => Ok(()),
                 Ok(false) => {

@@ -1,21 +1,26 @@
 //! The cache of one watch. One lock covers its objects and its readers, so a read and its registration are atomic.
 
+mod demand;
 mod freshness;
+mod provisional;
 mod state;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, watch};
 use tokio::time::Instant;
 
+use self::demand::Demand;
+pub(crate) use self::demand::MAX_NAMESPACES;
 use self::freshness::Freshness;
 pub(crate) use self::freshness::Sources;
 pub(crate) use self::state::WatchEvent;
@@ -50,7 +55,15 @@ impl fmt::Display for Watched {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     One(ObjectKey),
-    Many { namespace: Option<String>, selector: Selector },
+    Many {
+        namespace: Option<String>,
+        selector: Selector,
+    },
+    /// As `Many` in each of these namespaces, but as one read.
+    Among {
+        namespaces: Arc<BTreeSet<String>>,
+        selector: Selector,
+    },
 }
 
 impl Target {
@@ -60,7 +73,14 @@ impl Target {
             Self::Many { namespace, selector } => {
                 (namespace.is_none() || namespace.as_deref() == object.key.namespace()) && selector.matches(object)
             }
+            Self::Among { namespaces, selector } => {
+                object.key.namespace().is_some_and(|it| namespaces.contains(it)) && selector.matches(object)
+            }
         }
+    }
+
+    fn all_in(namespace: Option<&str>) -> Self {
+        Self::Many { namespace: namespace.map(Into::into), selector: Selector::default() }
     }
 }
 
@@ -87,11 +107,18 @@ struct Contents {
     tracker: Tracker,
     followers: HashMap<u64, Follower>,
     listed_before: bool,
+    /// Set while the cache is provisional, which means that other watches may replace it.
+    demand: Option<Demand>,
+    /// A successor would not know of these, so the cache is not replaced while it listens for any.
+    unknown_writes: usize,
 }
 
 impl Contents {
-    fn announce(&self, watched: &Arc<Watched>, changes: impl IntoIterator<Item = Change>) {
+    fn announce(&mut self, watched: &Arc<Watched>, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
+            if let Some(demand) = &mut self.demand {
+                demand.note(&change);
+            }
             self.tracker.trigger(watched, &change);
             for follower in self.followers.values() {
                 follower(&change, !self.listed_before);
@@ -108,6 +135,8 @@ pub struct Cache {
     contents: Mutex<Contents>,
     state: watch::Sender<WatchState>,
     recovered: Signal,
+    /// Whether it has a demand. Most caches have none, and their readers then need no lock to choose one.
+    is_provisional: AtomicBool,
     pub(crate) freshness: Freshness,
 }
 
@@ -118,6 +147,7 @@ impl Cache {
             recovered: Signal::new(format!("the watch of {subject} works")),
             subject: Arc::new(subject),
             gate: Arc::default(),
+            is_provisional: false.into(),
             contents: Mutex::default(),
             state: watch::Sender::new(WatchState::Filling),
             freshness: Freshness::default(),
@@ -135,7 +165,7 @@ impl Cache {
 
     /// All that it holds, synced or not.
     pub fn objects(&self) -> Vec<Arc<Object>> {
-        self.contents.lock().store.find(&Target::Many { namespace: None, selector: Selector::default() })
+        self.contents.lock().store.find(&Target::all_in(None))
     }
 
     /// The number of its objects, and the bytes of their JSON.
@@ -186,12 +216,15 @@ impl Cache {
         // The epoch is read before the state, so that an epoch which ends meanwhile is the one that counts.
         let epoch = self.freshness.epoch();
         if self.check().is_err() {
-            // Listening comes before the second look, so a recovery between the two is not missed.
-            self.recovered.listen(reads, self.clone())?;
-            self.check()?;
+            self.check_and_listen(reads)?;
         }
         reads.sources.note(self, epoch);
         let mut contents = self.contents.lock();
+        if self.is_replaced() {
+            drop(contents);
+            reads.notifier()(&self.replacement());
+            return Err(state::replaced(&self.subject));
+        }
         let objects = contents.store.find(&target);
         if let Some(wake_on) = wake_on {
             let id = unique_id();
@@ -209,15 +242,31 @@ impl Cache {
         Ok(objects)
     }
 
+    /// As [`Self::check`], but the reader is triggered when it is worth asking again.
+    fn check_and_listen(self: &Arc<Self>, reads: &Reads) -> Result<()> {
+        // Listening comes before the look, so a recovery between the two is not missed.
+        self.recovered.listen(reads, self.clone())?;
+        let checked = self.check();
+        if self.is_replaced() {
+            reads.notifier()(&self.replacement());
+        }
+        checked
+    }
+
     /// Has any change of the object trigger the reader. This does not keep the watch open.
     pub(crate) fn note_unknown_write(self: &Arc<Self>, key: &ObjectKey, reads: &Reads) {
         let interest = Arc::new(Interest { target: Target::One(key.clone()), wake_on: Paths::whole() });
         let id = unique_id();
         let cache = Arc::downgrade(self);
-        self.contents.lock().tracker.add(id, &interest, reads.notifier());
+        let mut contents = self.contents.lock();
+        contents.tracker.add(id, &interest, reads.notifier());
+        contents.unknown_writes += 1;
+        drop(contents);
         let end = move || {
             if let Some(cache) = cache.upgrade() {
-                cache.contents.lock().tracker.remove(id, &interest);
+                let mut contents = cache.contents.lock();
+                contents.tracker.remove(id, &interest);
+                contents.unknown_writes -= 1;
             }
         };
         reads.unknown_writes.add(self.id, key.clone(), Subscription::ended_by(end));
@@ -237,7 +286,7 @@ impl Cache {
         let id = unique_id();
         let cache = self.clone();
         let mut contents = self.contents.lock();
-        for object in contents.store.find(&Target::Many { namespace: None, selector: Selector::default() }) {
+        for object in contents.store.find(&Target::all_in(None)) {
             follower(&Change { key: object.key.clone(), old: None, new: Some(object) }, true);
         }
         contents.followers.insert(id, Box::new(follower));
@@ -249,12 +298,17 @@ impl Cache {
 
     /// Returns whether the state changed.
     pub(crate) fn handle(&self, event: WatchEvent) -> bool {
-        let state = self.state.borrow().after(event, Instant::now());
-        if state != WatchState::Synced {
-            self.freshness.withdraw_proof();
-        }
-        let changed = self.state.send_replace(state.clone()) != state;
-        if changed && state == WatchState::Synced {
+        let (mut changed, mut is_synced) = (false, false);
+        self.state.send_modify(|state| {
+            let next = state.after(event, Instant::now());
+            is_synced = next == WatchState::Synced;
+            if !is_synced {
+                self.freshness.withdraw_proof();
+            }
+            changed = next != *state;
+            *state = next;
+        });
+        if changed && is_synced {
             self.recovered.fire();
         }
         changed
@@ -271,6 +325,12 @@ impl Cache {
         let changes = contents.store.finish_list(objects, version);
         contents.announce(&self.subject, changes);
         contents.listed_before = true;
+        self.replace_if_wasteful(&contents, 0);
+    }
+
+    /// If the event only repeats an own write, it is dealt with, and its object need not be built for [`Self::observe`].
+    pub(crate) fn absorb_echo(&self, key: &ObjectKey, version: Option<u64>) -> bool {
+        self.contents.lock().store.absorb_echo(key, version)
     }
 
     pub(crate) fn observe(&self, object: Object, gone: bool) {
@@ -289,5 +349,6 @@ impl Cache {
         let mut contents = self.contents.lock();
         let change = edit(&mut contents.store);
         contents.announce(&self.subject, change);
+        self.replace_if_wasteful(&contents, 0);
     }
 }

@@ -23,6 +23,8 @@ pub(crate) enum WatchState {
     Stale(String),
     /// Readers fail at once, until it is current again.
     Broken(Error),
+    /// A wider watch or narrower ones have taken its place, for good.
+    Replaced,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,11 +38,17 @@ pub(crate) enum WatchEvent {
     /// The server no longer has the events to resume from.
     Expired,
     FoundStale(String),
+    Replaced,
+}
+
+pub(super) fn replaced(subject: impl std::fmt::Display) -> Error {
+    Error::NotSynced(format!("the watch of {subject} has just been replaced"))
 }
 
 impl WatchState {
     pub fn after(&self, event: WatchEvent, now: Instant) -> Self {
         match (event, self) {
+            (WatchEvent::Replaced, _) | (_, Self::Replaced) => Self::Replaced,
             (WatchEvent::Current, _) => Self::Synced,
             (WatchEvent::ListStarted, _) if self.answers(now) => Self::Filling,
             (WatchEvent::ListStarted, _) => self.clone(),
@@ -57,7 +65,7 @@ impl WatchState {
         match self {
             Self::Synced => true,
             Self::Resuming { until, .. } => now < *until,
-            Self::Filling | Self::Stale(_) | Self::Broken(_) => false,
+            Self::Filling | Self::Stale(_) | Self::Broken(_) | Self::Replaced => false,
         }
     }
 
@@ -65,6 +73,7 @@ impl WatchState {
     pub fn check(&self, subject: impl std::fmt::Display, now: Instant) -> Result<(), Error> {
         let cause = match self {
             _ if self.answers(now) => return Ok(()),
+            Self::Replaced => return Err(replaced(subject)),
             Self::Stale(cause) => format!("the cache of {subject} is out of date: {cause}"),
             Self::Resuming { cause, .. } | Self::Broken(cause) => format!("cannot watch {subject}: {cause}"),
             Self::Filling | Self::Synced => format!("{subject} is not listed yet"),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::{Change, Target};
-use crate::{Object, ObjectKey};
+use crate::{Object, ObjectKey, Selector};
 
 /// A watch that lags by more deletions than this can briefly show one of the oldest again.
 const REMEMBERED_DELETIONS: usize = 10_000;
@@ -17,6 +17,8 @@ type ByValue = HashMap<Box<str>, BTreeSet<ObjectKey>>;
 #[derive(Default)]
 pub(super) struct Store {
     objects: BTreeMap<ObjectKey, Arc<Object>>,
+    /// The length of their JSON.
+    bytes: usize,
     /// An index of the objects, built only for the label keys that selectors have used.
     by_label: HashMap<Box<str>, ByValue>,
     /// The version up to which the watch has reported.
@@ -30,7 +32,7 @@ pub(super) struct Store {
 
 impl Store {
     pub fn size(&self) -> (usize, usize) {
-        (self.objects.len(), self.objects.values().map(|object| object.size).sum())
+        (self.objects.len(), self.bytes)
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<&Arc<Object>> {
@@ -39,10 +41,17 @@ impl Store {
 
     /// In key order.
     pub fn find(&mut self, target: &Target) -> Vec<Arc<Object>> {
-        let (namespace, selector) = match target {
-            Target::One(key) => return self.get(key).cloned().into_iter().collect(),
-            Target::Many { namespace, selector } => (namespace.as_deref(), selector),
-        };
+        match target {
+            Target::One(key) => self.get(key).cloned().into_iter().collect(),
+            Target::Many { namespace, selector } => self.select(namespace.as_deref(), selector),
+            Target::Among { .. } if self.objects.is_empty() => Vec::new(),
+            Target::Among { namespaces, selector } => {
+                namespaces.iter().flat_map(|namespace| self.select(Some(namespace), selector)).collect()
+            }
+        }
+    }
+
+    fn select(&mut self, namespace: Option<&str>, selector: &Selector) -> Vec<Arc<Object>> {
         let first = ObjectKey::new(namespace, "");
         let within = |key: &ObjectKey| namespace.is_none() || key.namespace() == namespace;
         let indexable = |label: &str| self.by_label.len() < MAX_INDEXES || self.by_label.contains_key(label);
@@ -56,20 +65,34 @@ impl Store {
         keys.into_iter().map(|key| &self.objects[key]).filter(|object| selector.matches(object)).cloned().collect()
     }
 
+    /// Deals with a watch event if an own write has shown that state or a later one. Otherwise it changes nothing.
+    pub fn absorb_echo(&mut self, key: &ObjectKey, version: Option<u64>) -> bool {
+        let Some((version, &written)) =
+            version.zip(self.ahead.get(key)).filter(|(version, written)| version <= *written)
+        else {
+            return false;
+        };
+        self.position = self.position.max(version);
+        if version == written {
+            self.forget_write(key);
+        }
+        true
+    }
+
+    fn forget_write(&mut self, key: &ObjectKey) {
+        self.ahead.remove(key);
+        crate::shrink(&mut self.ahead);
+    }
+
     /// A watch event: the object's new state or, if `gone`, its last.
     pub fn observe(&mut self, object: Object, gone: bool) -> Option<Change> {
         let key = object.key.clone();
+        if self.absorb_echo(&key, object.version) {
+            return None;
+        }
         if let Some(version) = object.version {
             self.position = self.position.max(version);
-            if let Some(&written) = self.ahead.get(&key) {
-                if version >= written {
-                    self.ahead.remove(&key);
-                    crate::shrink(&mut self.ahead);
-                }
-                if version <= written {
-                    return None;
-                }
-            }
+            self.forget_write(&key);
         }
         let present = !gone && !self.deleted.contains(&object.uid);
         self.set(key, present.then(|| Arc::new(object)))
@@ -126,6 +149,8 @@ impl Store {
             Some(object) => self.objects.insert(key.clone(), object.clone()),
             None => self.objects.remove(&key),
         };
+        let size = |object: &Option<Arc<Object>>| object.as_ref().map_or(0, |object| object.size);
+        self.bytes = self.bytes + size(&new) - size(&old);
         for (label, index) in &mut self.by_label {
             if let Some(value) = old.as_ref().and_then(|old| old.label(label))
                 && index.get_mut(value).is_some_and(|keys| keys.remove(&key) && keys.is_empty())

@@ -47,6 +47,7 @@ impl Tracker {
         let (namespace, selector) = match &interest.target {
             Target::One(key) => return vec![place(Anchor::Object(key))],
             Target::Many { namespace, selector } => (namespace.as_deref(), selector),
+            Target::Among { selector, .. } => (None, selector),
         };
         match selector.anchor().filter(|(_, values)| values.len() <= MAX_ANCHORS) {
             Some((key, values)) => values.iter().map(|value| place(Anchor::Label { namespace, key, value })).collect(),
@@ -73,6 +74,10 @@ impl Tracker {
                 notify(&Cause::Change(watched.clone(), change.clone(), interest.wake_on.clone()));
             }
         }
+    }
+
+    pub fn trigger_all(&self, cause: &Cause) {
+        self.readers.values().for_each(|(_, notify)| notify(cause));
     }
 
     pub(super) fn candidates(&self, change: &Change) -> impl Iterator<Item = &Reader> {

@@ -10,6 +10,7 @@ mod plugin;
 mod redaction;
 mod remote;
 mod services;
+mod session;
 mod tls;
 mod transport;
 mod warnings;
@@ -22,8 +23,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderMap, Method, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
-use kube::Client;
-use kube::client::Body;
+use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
@@ -36,7 +36,9 @@ pub use self::open_files::raise_open_file_limit;
 use self::plugin::Plugin;
 pub use self::remote::Remote;
 pub use self::services::{ServiceRequest, Services, check_ca};
-use self::tls::Identity;
+pub(crate) use self::session::Lane;
+use self::session::Session;
+use self::transport::Client;
 use self::warnings::Warnings;
 use crate::reads::Signal;
 use crate::{ApiError, Backoff, Error, Result, Settings, with_causes};
@@ -61,25 +63,27 @@ pub(crate) struct Request {
     pub timeout: Duration,
     /// Whether only a leader may send it.
     pub is_fenced: bool,
+    /// The rest of an answer is dropped once so many bytes have come.
+    pub cut_at: Option<usize>,
 }
 
 impl Request {
     pub fn get(path: String, timeout: Duration) -> Self {
-        Self { method: Method::GET, path, headers: HeaderMap::new(), body: Bytes::new(), timeout, is_fenced: false }
+        Self {
+            method: Method::GET,
+            path,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            timeout,
+            is_fenced: false,
+            cut_at: None,
+        }
     }
 }
 
 pub(crate) enum Source {
     File(KubeconfigSource),
     Remote(Box<Remote>),
-}
-
-/// A pool of connections, and what it was made from.
-struct Session {
-    client: Client,
-    endpoint: Endpoint,
-    /// The client certificate of its connections. When a plugin gives another, they cannot be used any more.
-    identity: Option<Identity>,
 }
 
 pub(crate) struct Connection {
@@ -176,16 +180,26 @@ impl Connection {
     }
 
     /// Opens a response whose body is read as it comes.
-    pub async fn stream(self: &Arc<Self>, request: Request) -> Result<Body> {
+    pub async fn stream(self: &Arc<Self>, request: Request) -> Result<(Incoming, Arc<Lane>)> {
+        let mut unanswered = None;
         let open = async {
-            let response = self.send(&request).await?;
+            let (session, credential) = self.session().await?;
+            let lane = session.lane().map_err(|error| self.unusable(&*error))?;
+            unanswered = Some((session.clone(), Arc::strong_count(&lane)));
+            let response = self.send(&request, &session, &credential, &lane.client).await;
+            unanswered = None;
+            let response = response?;
             if response.status().is_success() {
-                return Ok(response.into_body());
+                return Ok((response.into_body(), lane));
             }
-            let response = self.collect(response, MAX_PROBE_ANSWER_BYTES).await?;
+            let response = self.collect(response, MAX_PROBE_ANSWER_BYTES, None).await?;
             Err(self.refusal(response.status(), response.body()))
         };
-        Box::pin(self.unless_down(self.watched(self.within(request.timeout, open)))).await
+        let opened = Box::pin(self.unless_down(self.watched(self.within(request.timeout, open)))).await;
+        if let Some((session, place)) = unanswered {
+            session.shorten_lanes(place);
+        }
+        opened
     }
 
     /// Any answer to a GET, asked for even while the server is known to be down.
@@ -259,7 +273,12 @@ impl Connection {
     }
 
     fn exchange<'a>(&'a self, request: &'a Request, largest: usize) -> BoxFuture<'a, Result<Response<Bytes>>> {
-        Box::pin(self.within(request.timeout, async move { self.collect(self.send(request).await?, largest).await }))
+        Box::pin(self.within(request.timeout, async move {
+            let (session, credential) = self.session().await?;
+            let response = self.send(request, &session, &credential, &session.requests).await?;
+            session.note_version(response.version());
+            self.collect(response, largest, request.cut_at).await
+        }))
     }
 
     async fn within<T>(&self, timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -270,16 +289,20 @@ impl Connection {
         tokio::time::timeout(timeout, work).await.map_err(late)?
     }
 
-    async fn send(&self, request: &Request) -> Result<Response<Body>> {
+    async fn send(
+        &self,
+        request: &Request,
+        session: &Session,
+        credential: &Credential,
+        client: &Client,
+    ) -> Result<Response<Incoming>> {
         // A path with no leading slash would extend the server's address, and could name another host.
         if !request.path.starts_with('/') {
             return Err(Error::Invalid("invalid path: it does not start with a slash".into()));
         }
-        let (session, credential) =
-            Box::pin(self.session()).await.map_err(|error| open_files::explain(error, &self.name))?;
         let server = &session.endpoint.config.cluster_url;
         let url = format!("{}{}{}", origin(server), server.path().trim_end_matches('/'), request.path);
-        let mut outgoing = http::Request::new(Body::from(request.body.clone()));
+        let mut outgoing = http::Request::new(request.body.clone());
         *outgoing.method_mut() = request.method.clone();
         *outgoing.uri_mut() = url.parse().map_err(|error| Error::Invalid(format!("invalid path: {error}")))?;
         *outgoing.headers_mut() = request.headers.clone();
@@ -290,8 +313,8 @@ impl Connection {
         if request.is_fenced {
             self.settings.fence.admit()?;
         }
-        let response = session.client.send(outgoing).await;
-        let response = response.map_err(|error| open_files::explain(self.failure(&error), &self.name));
+        let response = client.send(outgoing).await;
+        let response = response.map_err(|error| open_files::explain(self.failure(&*error), &self.name));
         let status = response.as_ref().ok().map(|response| response.status().as_u16());
         self.settings.traffic.count((self.label.clone(), request.method.clone(), status));
         if let Ok(response) = &response {
@@ -307,29 +330,43 @@ impl Connection {
         response
     }
 
-    async fn collect(&self, response: Response<Body>, largest: usize) -> Result<Response<Bytes>> {
+    async fn collect(
+        &self,
+        response: Response<Incoming>,
+        largest: usize,
+        cut_at: Option<usize>,
+    ) -> Result<Response<Bytes>> {
         let (head, body) = response.into_parts();
-        let body = Limited::new(body, largest).collect().await.map_err(|error| self.failure(&*error))?;
-        Ok(Response::from_parts(head, body.to_bytes()))
+        let (mut body, mut bytes) = (Limited::new(body, largest), Vec::new());
+        while cut_at.is_none_or(|most| bytes.len() < most)
+            && let Some(frame) = body.frame().await
+        {
+            bytes.extend_from_slice(&frame.map_err(|error| self.failure(&*error))?.into_data().unwrap_or_default());
+        }
+        Ok(Response::from_parts(head, bytes.into()))
     }
 
     async fn session(&self) -> Result<(Arc<Session>, Credential)> {
         let current = self.session.lock().clone();
         if let Some(session) = current {
-            let credential = session.endpoint.login.credential().await.map_err(|cause| self.unusable(&cause))?;
+            let credential = Box::pin(session.endpoint.login.credential()).await;
+            let credential = credential.map_err(|cause| open_files::explain(self.unusable(&cause), &self.name))?;
             if credential.identity == session.identity {
                 return Ok((session, credential));
             }
         }
+        Box::pin(self.new_session()).await.map_err(|error| open_files::explain(error, &self.name))
+    }
+
+    async fn new_session(&self) -> Result<(Arc<Session>, Credential)> {
         let endpoint = self.load().await?;
-        let Endpoint { config, login, proxy_headers, .. } = &endpoint;
+        let Endpoint { config, login, .. } = &endpoint;
         if config.proxy_url.is_some() {
             self.egress.check_behind_proxy(&config.cluster_url).await.map_err(|refused| self.unusable(&*refused))?;
         }
         let credential = login.credential().await.map_err(|cause| self.unusable(&cause))?;
-        let client = transport::client(config, credential.identity.as_ref(), proxy_headers.clone(), &self.egress)
-            .map_err(|error| self.unusable(&*error))?;
-        let session = Arc::new(Session { client, endpoint, identity: credential.identity.clone() });
+        let session = Session::new(endpoint, credential.identity.clone(), self.egress.clone());
+        let session = Arc::new(session.map_err(|error| self.unusable(&*error))?);
         *self.session.lock() = Some(session.clone());
         Ok((session, credential))
     }
@@ -380,9 +417,8 @@ impl Connection {
         if let Some(refused) = causes().find(|cause| cause.is::<egress::Refused>()) {
             return self.unusable(refused);
         }
-        // The outer errors only name layers of the HTTP client.
-        let telling =
-            causes().find(|cause| !cause.is::<kube::Error>() && !cause.is::<hyper_util::client::legacy::Error>());
+        // The outer error only names a layer of the HTTP client.
+        let telling = causes().find(|cause| !cause.is::<hyper_util::client::legacy::Error>());
         Error::Unreachable(format!("cannot reach {}: {}", self.route.lock(), with_causes(telling.unwrap_or(error))))
     }
 }

@@ -1,4 +1,4 @@
-//! The process's limit on open files. Each watch takes one.
+//! The process's limit on open files. Over HTTP/1.1, each watch takes one.
 
 use std::io;
 

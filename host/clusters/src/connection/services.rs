@@ -7,12 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use kube::Client;
-use kube::client::Body;
 use parking_lot::Mutex;
 
 use super::egress::Refused;
 use super::endpoint::{self, origin};
+use super::transport::{Client, Purpose};
 use super::{USER_AGENT, bad, tls, transport};
 use crate::{Error, Result, Settings, with_causes};
 
@@ -68,7 +67,7 @@ impl Services {
             self.settings.egress.check_behind_proxy(&url).await.map_err(|error| failure(&url, &*error))?;
         }
         request.headers_mut().entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
-        let response = client.send(request.map(Body::from)).await.map_err(|error| failure(&url, &error))?;
+        let response = client.send(request).await.map_err(|error| failure(&url, &*error))?;
         let (head, body) = response.into_parts();
         let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| failure(&url, &*error))?;
         Ok(Response::from_parts(head, body.to_bytes()))
@@ -85,7 +84,7 @@ impl Services {
             config.proxy_url = None;
         }
         config.root_cert = trust.1.as_deref().map(tls::authorities).transpose()?;
-        let client = transport::client(&config, None, HeaderMap::new(), &self.settings.egress)
+        let client = transport::client(&config, None, HeaderMap::new(), &self.settings.egress, Purpose::Service)
             .map_err(|error| bad(format!("cannot make a client for {}: {}", trust.0, with_causes(&*error))))?;
         let route = Route { client, has_proxy: config.proxy_url.is_some() };
         let mut routes = self.routes.lock();

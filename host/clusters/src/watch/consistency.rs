@@ -14,6 +14,7 @@ use super::{End, Relist, Watcher};
 use crate::cache::WatchEvent;
 use crate::json::Members;
 use crate::live::{Form, Listing};
+use crate::object::Head;
 use crate::{Object, ObjectKey};
 
 /// The longest time between two checks.
@@ -119,8 +120,9 @@ impl Watcher {
         let before = self.progress.lock().number();
         let fields = self.scope.field_selector();
         let identify = |item: &Members| {
-            let object = Object::to_cache(item, &self.resource.kind)?;
-            Ok((object.key.clone(), mark_of(&object)))
+            let head = Head::to_cache(item)?;
+            let (key, version) = (head.key.clone(), head.version);
+            Ok((key, (head.into_uid(), version)))
         };
         let listed = self.metadata_listing(fields.as_deref())?.run(&self.connection, identify).await;
         let (listed, version) = listed.map_err(End::Interrupted)?;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use http::{HeaderValue, header};
 use http_body_util::BodyExt;
-use kube::client::Body;
+use hyper::body::Incoming;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
@@ -21,9 +21,10 @@ use tokio::time::Instant;
 pub use self::restart::Relist;
 use self::restart::{BACKOFF, End, Restart};
 use crate::cache::WatchEvent;
-use crate::connection::{Connection, Request};
+use crate::connection::{Connection, Lane, Request};
 use crate::json::{self, Members, View};
 use crate::live::{Form, Listing, Position};
+use crate::object::Head;
 use crate::resource::with_query;
 use crate::{Cache, Error, Object, ObjectKey, Resource, Result, Scope, Settings};
 
@@ -61,7 +62,9 @@ impl Progress {
 
 /// An open watch.
 struct Stream {
-    body: Body,
+    body: Incoming,
+    /// It is kept until the next is open, so that a renewal finds its connection.
+    _lane: Arc<Lane>,
     asked_at: Instant,
     /// The time after which the server ends the watch.
     timeout: Duration,
@@ -76,6 +79,14 @@ struct Event<'a> {
 
 impl Watcher {
     pub async fn run(self) {
+        tokio::select! {
+            biased;
+            () = self.cache.until_replaced() => {}
+            never = self.keep_watching() => match never {},
+        }
+    }
+
+    async fn keep_watching(&self) -> Infallible {
         let mut failures = 0;
         loop {
             let began = Instant::now();
@@ -148,8 +159,10 @@ impl Watcher {
     async fn list(&self) -> Result<()> {
         let fields = self.scope.field_selector();
         self.cache.begin_list();
+        let mut unread_bytes = 0;
         let keep = |item: &Members| {
             let object = Object::to_cache(item, &self.resource.kind)?;
+            self.cache.note_listed(&object, &mut unread_bytes);
             // Reusing what has not changed keeps a relist from doubling the memory. A version is no proof of that,
             // since a restored cluster gives the same numbers out again.
             let same = |held: &Arc<Object>| held.version == object.version && held.to_json() == object.to_json();
@@ -184,8 +197,8 @@ impl Watcher {
         if self.form == Form::Metadata {
             request.headers.insert(header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         }
-        let body = self.connection.stream(request).await?;
-        Ok(Stream { body, asked_at, timeout: Duration::from_secs(seconds) })
+        let (body, lane) = self.connection.stream(request).await?;
+        Ok(Stream { body, _lane: lane, asked_at, timeout: Duration::from_secs(seconds) })
     }
 
     async fn keep_renewing(&self, mut stream: Stream) -> Result<Infallible, End> {
@@ -205,7 +218,7 @@ impl Watcher {
         }
     }
 
-    async fn consume(&self, mut body: Body) -> Result<()> {
+    async fn consume(&self, mut body: Incoming) -> Result<()> {
         let mut line = Vec::new();
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(|error| self.connection.failure(&error))?.into_data() else { continue };
@@ -230,7 +243,7 @@ impl Watcher {
             json::write_object(object.0, &mut status);
             return Err(self.connection.refusal(http::StatusCode::INTERNAL_SERVER_ERROR, status.as_bytes()));
         }
-        let changed = (step != "BOOKMARK").then(|| Object::to_cache(&object, &self.resource.kind)).transpose()?;
+        let changed = (step != "BOOKMARK").then(|| Head::to_cache(&object)).transpose()?;
         let version = match changed.as_ref().and_then(|changed| changed.version) {
             Some(version) => version.to_string(),
             None => {
@@ -247,7 +260,9 @@ impl Watcher {
             if let Some(events) = &mut progress.events {
                 events.insert(changed.key.clone(), changed.version);
             }
-            self.cache.observe(changed, step == "DELETED");
+            if !self.cache.absorb_echo(&changed.key, changed.version) {
+                self.cache.observe(changed.complete(&object, &self.resource.kind), step == "DELETED");
+            }
         }
         Ok(())
     }

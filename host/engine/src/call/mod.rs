@@ -1,6 +1,7 @@
 //! One call of a guest, and all that the guest can reach during it.
 
 mod allowance;
+mod cached;
 mod consult;
 mod context;
 mod convert;

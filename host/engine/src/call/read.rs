@@ -1,5 +1,6 @@
 //! A guest's reads, each checked against its grant.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use wasmfleet_clusters::{Cluster, Error, Object, ObjectKey, Paths, Resource, Res
 use wasmfleet_sandbox::abi::{self, Mode, Query};
 
 use super::GuestCall;
+use super::cached::Allowed;
 use super::convert::{self, options};
 use super::effects::Read;
 use crate::api::{Action, Place};
@@ -19,12 +21,26 @@ use crate::revision::bounded_selector;
 pub(crate) struct QueryOptions {
     field_selector: Option<String>,
     subresource: Option<String>,
+    pub(super) namespaces: Option<BTreeSet<String>>,
+}
+
+/// What a list asks for, with the `namespaces` of its options.
+pub(super) fn list_target(query: &Query, namespaces: Option<BTreeSet<String>>, selector: &str) -> Result<Target> {
+    let selector = bounded_selector(selector)?;
+    match (query.namespace.clone(), namespaces) {
+        (namespace, None) => Ok(Target::Many { namespace, selector }),
+        (None, Some(namespaces)) => Ok(Target::Among { namespaces: namespaces.into(), selector }),
+        (Some(_), Some(_)) => Err(Error::Invalid("a list takes a namespace or namespaces, not both".into())),
+    }
 }
 
 impl GuestCall {
     pub(super) async fn read_one(&self, query: &Query, name: &str) -> Result<Option<String>> {
         self.admit_read(query)?;
-        let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
+        let QueryOptions { field_selector, subresource, namespaces } = options(query.options.as_deref())?;
+        if namespaces.is_some() {
+            return Err(Error::Invalid("a get takes one namespace, and no namespaces".into()));
+        }
         if field_selector.is_some() || (subresource.is_some() && query.mode != Mode::Live) {
             return Err(Error::Invalid("a get takes no fieldSelector, and a subresource only when it is live".into()));
         }
@@ -40,7 +56,10 @@ impl GuestCall {
         let target = Target::One(key.clone());
         let read = Read { cluster: &cluster, query, target: &target, allowance: &self.context.allowance };
         if query.mode != Mode::Live {
-            let cached = self.read_cache(query, &cluster, &resource, &get, target.clone(), "");
+            let cached = self.read_cache(
+                Allowed { query, cluster: &cluster, resource: &resource, action: get, selector: "" },
+                &target,
+            );
             return Ok(self.context.effects.read(read, cached).await?.first().map(|object| object.select(&fields)));
         }
         let live = Box::pin(self.over_network(&cluster, cluster.get_live(&resource, &key, subresource)));
@@ -51,31 +70,36 @@ impl GuestCall {
         self.context.effects.get_live(read, &fields, live).await
     }
 
-    pub(super) async fn read_many(&self, query: &Query, selector_text: &str) -> Result<Vec<String>> {
+    pub(super) async fn read_many(&self, query: &Query, selector: &str) -> Result<Vec<String>> {
         self.admit_read(query)?;
-        let QueryOptions { field_selector, subresource } = options(query.options.as_deref())?;
+        let QueryOptions { field_selector, subresource, namespaces } = options(query.options.as_deref())?;
         if subresource.is_some() || (field_selector.is_some() && query.mode != Mode::Live) {
             return Err(Error::Invalid("a list takes no subresource, and a fieldSelector only when it is live".into()));
         }
         let namespace = query.namespace.as_deref();
-        let selector = bounded_selector(selector_text)?;
+        let target = list_target(query, namespaces, selector)?;
         let fields = Paths::projection(&query.fields)?;
         let (cluster, place, resource) = self.locate(&query.cluster, &query.kind).await?;
-        resource.check_address(namespace, None, true)?;
         let grant = &self.context.revision.grant;
         let list = Action::new(place, "list", &resource, namespace);
-        self.context.authorize(Permission::List(list))?;
-        if !grant.shows(&list, namespace) {
+        let namespaces = match &target {
+            Target::Among { namespaces, .. } => namespaces.iter().map(|namespace| Some(namespace.as_str())).collect(),
+            _ => vec![namespace],
+        };
+        for &namespace in &namespaces {
+            resource.check_address(namespace, None, true)?;
+            self.context.authorize(Permission::List(Action { namespace, ..list }))?;
+        }
+        if !namespaces.iter().any(|namespace| grant.shows(&list, *namespace)) {
             return Ok(Vec::new());
         }
 
-        let target = Target::Many { namespace: query.namespace.clone(), selector };
+        let allowed = Allowed { query, cluster: &cluster, resource: &resource, action: list, selector };
         let fetch = async {
-            if query.mode != Mode::Live {
-                return self.read_cache(query, &cluster, &resource, &list, target.clone(), selector_text).await;
+            match query.mode {
+                Mode::Live => Box::pin(self.list_live(allowed, &namespaces, field_selector.as_deref())).await,
+                Mode::Tracked | Mode::Cached => self.read_cache(allowed, &target).await,
             }
-            let listing = cluster.list_live(&resource, namespace, selector_text, field_selector.as_deref());
-            Ok(self.over_network(&cluster, listing).await?.into_iter().map(Arc::new).collect())
         };
         let read = Read { cluster: &cluster, query, target: &target, allowance: &self.context.allowance };
         let objects = self.context.effects.read(read, fetch).await?;
@@ -94,6 +118,30 @@ impl GuestCall {
             ))
         };
         fitted.collect::<Option<_>>().ok_or_else(too_large)
+    }
+
+    async fn list_live(
+        &self,
+        read: Allowed<'_>,
+        namespaces: &[Option<&str>],
+        fields: Option<&str>,
+    ) -> Result<Vec<Arc<Object>>> {
+        let Allowed { cluster, resource, action, selector, .. } = read;
+        // Most kinds have no object at all, and one request then answers for every namespace.
+        let may_ask_all = namespaces.len() > 2 && self.context.revision.grant.may_watch_all_namespaces(&action);
+        if may_ask_all && self.over_network(cluster, cluster.has_any(resource)).await == Ok(false) {
+            return Ok(Vec::new());
+        }
+        let mut objects = Vec::new();
+        for (index, namespace) in namespaces.iter().enumerate() {
+            // The first request has been counted with the read.
+            if index > 0 {
+                self.context.allowance.request()?;
+            }
+            let listing = cluster.list_live(resource, *namespace, selector, fields);
+            objects.extend(self.over_network(cluster, listing).await?.into_iter().map(Arc::new));
+        }
+        Ok(objects)
     }
 
     pub(super) async fn read_catalog(&self, cluster: &abi::Cluster) -> Result<abi::Discovery> {
@@ -146,43 +194,11 @@ impl GuestCall {
         Ok((cluster, place, resource))
     }
 
-    async fn read_cache(
+    pub(super) async fn over_network<T>(
         &self,
-        query: &Query,
         cluster: &Arc<Cluster>,
-        resource: &Arc<Resource>,
-        action: &Action<'_>,
-        target: Target,
-        selector: &str,
-    ) -> Result<Vec<Arc<Object>>> {
-        let wake_on = match &query.wake_on {
-            _ if query.mode != Mode::Tracked => None,
-            Some(pointers) => Some(Paths::parse(pointers)?),
-            None if query.fields.is_empty() => Some(Paths::whole()),
-            None => Some(Paths::parse(&query.fields)?),
-        };
-        let scope = self.context.revision.grant.watch_scope(action);
-        let cache = cluster.cache(resource, scope, &self.context.module.watch_quota)?;
-        if cache.is_filling() {
-            self.slot.aside(cluster, cluster.settle(&cache)).await;
-        }
-        let tracked = self.context.reads.count();
-        let answer = cache.read(target, wake_on, &self.context.reads);
-        if self.context.reads.count() > tracked {
-            let paths = query.wake_on.as_ref().unwrap_or(&query.fields);
-            self.context.allowance.track(paths.iter().map(String::as_str).chain([selector]));
-        }
-        match answer {
-            // A kind that has gone since it was last discovered shows as a broken watch first.
-            Err(broken @ Error::NotSynced(_)) if cache.is_not_found() => {
-                self.over_network(cluster, cluster.resolve_afresh(&resource.kind)).await?;
-                Err(broken)
-            }
-            answer => answer,
-        }
-    }
-
-    async fn over_network<T>(&self, cluster: &Arc<Cluster>, call: impl Future<Output = Result<T>>) -> Result<T> {
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.slot.aside(cluster, cluster.attempt(&self.context.reads, call)).await
     }
 }

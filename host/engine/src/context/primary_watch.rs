@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
-use wasmfleet_clusters::{Backoff, Cache, Cause, Cluster, Error, Resource, Subscription};
+use wasmfleet_clusters::{Backoff, Cache, Cause, Cluster, Error, Resource, Scope, Subscription};
 
 use super::ModuleContext;
 use crate::queue::Priority;
@@ -102,7 +102,7 @@ impl PrimaryWatch {
         let controller = &revision.description.controllers[self.primary.index];
         let resource = cluster.resolve(&controller.primary, None).await?;
         check_grant(controller, &resource, |permission| module.interceptor.authorize(&revision.grant, permission))?;
-        let scope = revision.grant.watch_scope(&self.primary.list_action(&resource));
+        let scope = Scope::new(self.primary.namespace.as_deref(), None);
         let cache = cluster.cache(&resource, scope, &module.watch_quota)?;
         *self.state.lock() = State::Open(cache.clone(), resource.clone());
 

@@ -5,7 +5,7 @@ pub(crate) mod http;
 use std::fmt;
 
 use anyhow::{Context, ensure};
-use wasmfleet_clusters::{Error, Remote, Scope};
+use wasmfleet_clusters::{Error, Remote};
 use wasmfleet_sandbox::abi::SecretKey;
 
 use crate::api::{self, Action, Bound, Connection, HttpRule, Place, Rule};
@@ -168,18 +168,14 @@ impl Grant {
         !self.is_reserved(&there) || self.allows(&there)
     }
 
-    /// How much to watch for a read: as much as is granted, so that one watch serves many reads. On another cluster,
-    /// and for one Secret, no more than the read.
-    pub fn watch_scope(&self, read: &Action) -> Scope {
-        let one_secret = (read.group, read.resource) == ("", "secrets") && read.name.is_some();
-        if read.place == Place::Local && !one_secret {
-            for namespace in [None, read.namespace] {
-                if self.covers(&Action { namespace, name: None, ..*read }) {
-                    return Scope::new(namespace, None);
-                }
-            }
-        }
-        Scope::new(read.namespace, read.name)
+    /// Whether one watch may serve this read along with the others in its namespace. On another cluster, a watch covers
+    /// no more than the read.
+    pub fn may_watch_all_names(&self, read: &Action) -> bool {
+        read.place == Place::Local && self.covers(&Action { name: None, ..*read })
+    }
+
+    pub fn may_watch_all_namespaces(&self, read: &Action) -> bool {
+        self.may_watch_all_names(&Action { namespace: None, ..*read })
     }
 
     /// Discovery shows no objects, so any rule for the cluster allows it.

@@ -67,15 +67,16 @@ fn a_list_leaves_out_the_hosts_own_objects_and_nothing_else() {
 }
 
 #[test]
-fn a_watch_is_as_wide_as_the_grant_except_for_one_secret_or_another_cluster() {
+fn a_watch_may_be_as_wide_as_the_grant_except_on_another_cluster() {
     let read = action("get", "", "configmaps", Some("a"), Some("x"));
-    let narrow = Scope::new(Some("a"), Some("x"));
-    assert_eq!(grant(EVERYTHING).watch_scope(&read), Scope::default());
-    assert_eq!(grant(EVERYTHING).watch_scope(&Action { resource: "secrets", ..read }), narrow);
+    let width = |grant: Grant, read| (grant.may_watch_all_namespaces(&read), grant.may_watch_all_names(&read));
+    assert_eq!(width(grant(EVERYTHING), read), (true, true));
+    let named = grant("[{apiGroups: [''], resources: [configmaps], resourceNames: [x], verbs: [get]}]");
+    assert_eq!(width(named, read), (false, false));
     let namespaced = grant("[{apiGroups: [''], resources: [configmaps], namespaces: [a, b], verbs: [get]}]");
-    assert_eq!(namespaced.watch_scope(&read), Scope::new(Some("a"), None));
+    assert_eq!(width(namespaced, read), (false, true));
     let remote = grant("[{cluster: hub, apiGroups: ['*'], resources: ['*'], verbs: ['*']}]");
-    assert_eq!(remote.watch_scope(&Action { place: Place::Named("hub"), ..read }), narrow);
+    assert_eq!(width(remote, Action { place: Place::Named("hub"), ..read }), (false, false));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wasmfleet_clusters::{Awaited, Interest, Paths, Target};
+use wasmfleet_clusters::{Awaited, Interest, Paths, Selector, Target};
 
 use crate::api::{Explanation, Waiting};
 use crate::context::ModuleContext;
@@ -64,14 +64,15 @@ fn describe(awaited: &Awaited) -> String {
         Awaited::Signal(event) => return format!("news that {event}"),
         Awaited::Change(watched, interest) => (watched, &**interest),
     };
+    let any = |selector: &Selector, within: Option<String>| {
+        let with = Some(selector.to_string()).filter(|text| !text.is_empty()).map(|text| format!(" with {text}"));
+        let within = within.map(|names| format!(" in {names}"));
+        format!("any {}{}{}", watched.kind.kind, with.unwrap_or_default(), within.unwrap_or_default())
+    };
     let objects = match target {
         Target::One(key) => format!("{} {key}", watched.kind.kind),
-        Target::Many { namespace, selector } => {
-            let selector = Some(selector.to_string()).filter(|selector| !selector.is_empty());
-            let with = selector.map(|text| format!(" with {text}"));
-            let within = namespace.as_ref().map(|name| format!(" in {name}"));
-            format!("any {}{}{}", watched.kind.kind, with.unwrap_or_default(), within.unwrap_or_default())
-        }
+        Target::Many { namespace, selector } => any(selector, namespace.clone()),
+        Target::Among { namespaces, selector } => any(selector, Some(format!("{} namespaces", namespaces.len()))),
     };
     format!("a change of {objects}{}{}", place(watched), paths(wake_on))
 }

@@ -18,6 +18,9 @@ use super::selector::{ResourceSelector, SelectionScope};
 use crate::json::{is_deleting, text};
 use crate::{ResourceId, V1BETA1};
 
+/// Their names have to fit the 64 KiB of a read's options.
+const NAMESPACES_IN_A_READ: usize = 900;
+
 /// Where the two APIs select differently.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rules {
@@ -177,7 +180,7 @@ impl<'a> Selecting<'a> {
     }
 
     fn add_contents(&self, selection: &mut Selection) -> Result<()> {
-        let namespaces = selection.whole_namespaces.clone();
+        let namespaces = Vec::from_iter(selection.whole_namespaces.clone());
         let discovery = Cluster::Local.discover()?;
         for group in discovery.failed_groups.iter().filter(|group| !self.query.exclusions.skips_group(group)) {
             if self.query.has_lost_its_record {
@@ -192,26 +195,27 @@ impl<'a> Selecting<'a> {
             if !served.namespaced || !served.preferred || !watchable || self.skips_kind(api_version, kind) {
                 continue;
             }
-            let mut is_watched = true;
-            for namespace in &namespaces {
-                let api = self.api(api_version, kind).within(Some(namespace));
+            let mut objects = Vec::new();
+            for some in namespaces.chunks(NAMESPACES_IN_A_READ) {
+                let api = match some {
+                    [only] => self.api(api_version, kind).within(Some(only)),
+                    _ => self.api(api_version, kind).within_each(some.iter().map(String::as_str)),
+                };
                 // One object that cannot be converted fails its kind's watch in every namespace, but only its own list.
-                let objects = match is_watched.then(|| api.list("")) {
-                    None => api.live().list("")?,
-                    Some(Err(error)) if error.to_string().contains("conversion webhook") => {
-                        is_watched = false;
+                objects.extend(match api.list("") {
+                    Err(error) if error.to_string().contains("conversion webhook") => {
                         selection.needs_polling = true;
                         api.live().list("").map_err(|_| error)?
                     }
-                    Some(listed) => listed?,
-                };
-                for object in objects {
-                    let id = ResourceId::of(&object);
-                    // An owner in the same namespace goes by its kind, since the cache may not show it yet.
-                    let is_placed = |owner: &ResourceId| Ok(owner.namespace().is_some() || selection.places(owner));
-                    if let Some(evaluation) = self.evaluate(&id, object, self.source, is_placed)? {
-                        selection.add(id, evaluation);
-                    }
+                    listed => listed?,
+                });
+            }
+            for object in objects {
+                let id = ResourceId::of(&object);
+                // An owner in the same namespace goes by its kind, since the cache may not show it yet.
+                let is_placed = |owner: &ResourceId| Ok(owner.namespace().is_some() || selection.places(owner));
+                if let Some(evaluation) = self.evaluate(&id, object, self.source, is_placed)? {
+                    selection.add(id, evaluation);
                 }
             }
         }

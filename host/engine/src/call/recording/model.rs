@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use wasmfleet_clusters::{Error, Kind, Object, ObjectKey, Paths, Resource, Result, Target, Write};
+use wasmfleet_clusters::{Error, Kind, Object, ObjectKey, Paths, Resource, Result, Write};
 use wasmfleet_sandbox::abi::{self, Cluster, Query};
 
 use super::{Ask, Recording, Request};
 use crate::call::convert;
+use crate::call::read::{QueryOptions, list_target};
 use crate::util::random::{Seed, SeededRng};
 
 /// The cluster is None for the host's own.
@@ -94,7 +95,8 @@ impl Model {
 
     pub fn list(&self, query: &Query, selector: &str) -> Result<Vec<String>> {
         let (cluster, kind, _) = id(&query.cluster, &query.kind, None, "");
-        let target = Target::Many { namespace: query.namespace.clone(), selector: selector.parse()? };
+        let options: QueryOptions = convert::options(query.options.as_deref())?;
+        let target = list_target(query, options.namespaces, selector)?;
         let fields = Paths::projection(&query.fields)?;
         let current: BTreeMap<_, _> = self.before.iter().chain(&self.written).collect();
         let of_kind =

@@ -49,6 +49,7 @@ type Query struct {
 	WakeOn witTypes.Option[[]string]
 	Mode   Mode
 	// For live reads: `fieldSelector` with `list`, `subresource` with `get`.
+	// For any `list`: `namespaces`, in place of `namespace`.
 	Options witTypes.Option[string]
 }
 
