@@ -73,6 +73,8 @@ impl Runner {
     }
 
     fn swap(&mut self, serving: Arc<Serving>, standing_by: bool) {
+        // After a start or a takeover nobody has looked after the keys, so their resync is in a hurry.
+        self.context.queue.pace_resyncs(self.serving().is_some() && !self.is_standing_by());
         // The revision is set before any key is enqueued, so that none of them finds the old one.
         self.settings.send_modify(|settings| {
             settings.serving = Some(serving.clone());

@@ -73,6 +73,11 @@ impl WorkQueue {
         });
     }
 
+    /// Whether resyncs leave most of the CPU to changes, for as long as those keep coming.
+    pub fn pace_resyncs(&self, is_paced: bool) {
+        self.edit(|contents| contents.schedule.paces_resyncs = is_paced);
+    }
+
     /// How long until [`Self::start`] has a key, if nothing is enqueued before.
     pub fn due_in(&self) -> Option<Duration> {
         let now = self.clock.now();

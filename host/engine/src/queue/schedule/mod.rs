@@ -15,6 +15,10 @@ const FREE_SELF_TRIGGERS: u32 = 16;
 const SELF_TRIGGER_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(60) };
 /// After this many changes in a row a resync gets one turn, so that a busy module still finishes it.
 const CHANGES_PER_RESYNC: u32 = 15;
+/// While changes keep coming, a paced resync starts one key in so long. That leaves the CPU to them and to the server.
+const RESYNC_PACE: Duration = Duration::from_millis(1);
+/// Changes have stopped coming after this long.
+const QUIET: Duration = Duration::from_secs(1);
 const MAX_CAUSES: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +90,9 @@ pub(crate) struct Schedule<K> {
     timers: BTreeMap<(Instant, u64), K>,
     next_number: u64,
     changes_in_a_row: u32,
+    pub paces_resyncs: bool,
+    /// When a key was last started from each lane.
+    last_starts: [Option<Instant>; 2],
 }
 
 impl<K: Clone + Eq + Hash> Schedule<K> {
@@ -96,6 +103,8 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             timers: BTreeMap::new(),
             next_number: 0,
             changes_in_a_row: 0,
+            paces_resyncs: false,
+            last_starts: [None; 2],
         }
     }
 
@@ -109,7 +118,16 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
 
     /// When [`Self::start`] will next have a key, if nothing is triggered before.
     pub fn next_due(&self, now: Instant) -> Option<Instant> {
-        if self.depth() > 0 { Some(now) } else { self.timers.keys().next().map(|(due, _)| *due) }
+        let change = (!self.lanes[Priority::Change as usize].is_empty()).then_some(now);
+        [change, self.resync_due(now), self.timers.keys().next().map(|(due, _)| *due)].into_iter().flatten().min()
+    }
+
+    fn resync_due(&self, now: Instant) -> Option<Instant> {
+        let due = match self.last_starts {
+            [Some(resync), Some(change)] if self.paces_resyncs && now < change + QUIET => now.max(resync + RESYNC_PACE),
+            _ => now,
+        };
+        (!self.lanes[Priority::Resync as usize].is_empty()).then_some(due)
     }
 
     /// Makes sure that a reconcile of `key` starts after this moment.
@@ -144,11 +162,14 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             self.make_ready(&key.clone(), Priority::Change, now);
         }
         let [resyncs, changes] = &self.lanes;
-        let resync = !resyncs.is_empty() && (changes.is_empty() || self.changes_in_a_row >= CHANGES_PER_RESYNC);
+        let resync =
+            self.resync_due(now) == Some(now) && (changes.is_empty() || self.changes_in_a_row >= CHANGES_PER_RESYNC);
+        let priority = if resync { Priority::Resync } else { Priority::Change };
+        let key = self.lanes[priority as usize].values().next()?.clone();
         self.changes_in_a_row = if resync || resyncs.is_empty() { 0 } else { self.changes_in_a_row + 1 };
-        let key = if resync { resyncs } else { changes }.values().next()?.clone();
+        self.last_starts[priority as usize] = Some(now);
         self.set(&key, State::Running(None, HashSet::new()), now);
-        Some((key, if resync { Priority::Resync } else { Priority::Change }))
+        Some((key, priority))
     }
 
     pub fn finish(&mut self, key: &K, result: &WorkResult, now: Instant) -> QueueResult {

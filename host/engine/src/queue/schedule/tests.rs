@@ -128,3 +128,16 @@ fn a_queue_whose_keys_have_gone_gives_up_their_room() {
     }
     assert!(queue.entries.capacity() < 1000, "{}", queue.entries.capacity());
 }
+
+#[test]
+fn a_paced_resync_trickles_while_changes_come_and_runs_freely_once_they_stop() {
+    let (mut queue, began) = (Schedule::new(), Instant::now());
+    queue.paces_resyncs = true;
+    (0..10).for_each(|key| queue.enqueue(&key, Priority::Resync, None, began));
+    queue.enqueue(&10, Priority::Change, None, began);
+    let mut start_all = |now| Vec::from_iter(std::iter::from_fn(|| queue.start(now).map(|(key, _)| key)));
+    assert_eq!(start_all(began), [10, 0]);
+    assert_eq!(start_all(began + RESYNC_PACE), [1]);
+    assert_eq!(queue.next_due(began + RESYNC_PACE), Some(began + 2 * RESYNC_PACE));
+    assert_eq!(std::iter::from_fn(|| queue.start(began + QUIET)).count(), 8);
+}
