@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
+
 const EXAMPLES: &str = "../../guests/examples";
 
 fn main() {
@@ -15,7 +17,9 @@ fn main() {
     };
     let builtin = |name: &str| {
         let path = Path::new(&dir).join(name.replace('-', "_")).with_extension("wasm");
-        format!("Builtin {{ name: {name:?}, wasm: include_bytes!({path:?}) }},")
+        println!("cargo::rerun-if-changed={}", path.display());
+        let hash = Sha256::digest(fs::read(&path).expect("make has built it"));
+        format!("Builtin {{ name: {name:?}, wasm: include_bytes!({path:?}), digest: \"sha256:{hash:x}\" }},")
     };
     write_table("builtins.rs", names.split_whitespace().map(builtin));
 

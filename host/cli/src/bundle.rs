@@ -81,7 +81,7 @@ pub fn objects(presets: &[String]) -> Result<Vec<serde_json::Value>> {
 }
 
 pub fn precompile(dir: &std::path::Path) -> Result<()> {
-    let precompile = |Builtin { name, wasm }: &Builtin| {
+    let precompile = |Builtin { name, wasm, .. }: &Builtin| {
         wasmfleet_sandbox::precompile(wasm, dir)
             .map_err(|error| anyhow::anyhow!("cannot precompile {name} into {}: {error:#}", dir.display()))
     };

@@ -100,7 +100,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// `compiler` is a program that calls [`compile_stdin`] when its one argument is [`COMPILE_COMMAND`].
     pub fn new(compiler: PathBuf, cache: CacheFolder, machine: Machine) -> wasmtime::Result<Self> {
-        allocator::fix_thresholds();
+        allocator::tune();
         let ticker = Arc::new(Ticker::start()?);
         let renewal = Renewal::new(machine.clone(), ticker.clone())?;
         Ok(Self {
@@ -116,8 +116,11 @@ impl Sandbox {
 
     /// Compiles `wasm`, unless the cache has it, and links it against the WIT.
     pub async fn load(&self, wasm: &[u8]) -> Result<Guest, LoadError> {
-        check_header(wasm)?;
-        let digest = digest(wasm);
+        self.load_as(digest(wasm), wasm).await
+    }
+
+    /// As [`Self::load`], for a component whose [`digest`] is known. If the cache has it, `wasm` is not read.
+    pub async fn load_as(&self, digest: String, wasm: &[u8]) -> Result<Guest, LoadError> {
         let _alone = self.lock_for(&digest).lock_owned().await;
         let mut engines = self.renewal.engines();
         let component = match self.cache.load(&digest, engines.all()).await {
@@ -125,6 +128,7 @@ impl Sandbox {
             None => {
                 // Compiling can take minutes, and must not keep a pool alive that is replaced meanwhile.
                 drop(engines);
+                check_header(wasm)?;
                 self.compiler.admit(&digest, wasm)?;
                 self.compilations.fetch_add(1, Ordering::Relaxed);
                 let code = self.compiler.compile(&digest, wasm).await?;

@@ -18,7 +18,7 @@ const TABLES_PER_SLOT: u32 = 4;
 const KEPT_BYTES: usize = 1 << 20;
 const KEPT_TABLE_BYTES: usize = 256 << 10;
 /// So much of a stack is wiped by writing zeros. The rest goes back to the kernel.
-const KEPT_STACK_BYTES: usize = 128 << 10;
+const KEPT_STACK_BYTES: usize = 64 << 10;
 /// Less than this is not worth copying every component to a new pool.
 const NEGLIGIBLE_BYTES: usize = 4 << 20;
 /// With more modules than this taking turns, a slot has to change its code.

@@ -106,9 +106,9 @@ async fn what_a_guest_left_on_its_stack_is_gone_when_its_call_has_ended() {
     let rogue = Rogue::new("wiped-stacks", &[], json!({})).await;
     rogue.is_stopped(json!({"do": "recurse"}), "call stack exhausted").await;
     rogue.run(&[]).await;
-    // The guest has written 512 KiB. wasmtime zeroes the first 128 KiB in place.
+    // The guest has written 512 KiB. wasmtime zeroes the first 64 KiB in place.
     let deepest = async || stacks(&rogue.host).into_iter().max();
-    until("the stacks to be wiped", deepest, |deepest| *deepest == Some(128)).await;
+    until("the stacks to be wiped", deepest, |deepest| *deepest == Some(64)).await;
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ use wasmfleet_clusters::text::suggestion;
 use wasmfleet_clusters::{Cache, Clusters, Kind, ObjectKey, Objects};
 use wasmfleet_sandbox::Sandbox;
 
+use super::options::Builtin;
 use super::policies::Policies;
 use super::{ModuleContext, Options};
 use crate::api::{self, Identity, Module};
@@ -116,9 +117,9 @@ impl HostContext {
         held.flatten().is_some_and(|held| Some(&*held.uid) == module.metadata.uid.as_deref())
     }
 
-    pub fn builtin(&self, name: &str) -> Result<&'static [u8]> {
+    pub fn builtin(&self, name: &str) -> Result<&'static Builtin> {
         let builtins = self.options.builtins;
-        builtins.iter().find(|builtin| builtin.name == name).map(|builtin| builtin.wasm).with_context(|| {
+        builtins.iter().find(|builtin| builtin.name == name).with_context(|| {
             let names: Vec<_> = builtins.iter().map(|builtin| builtin.name).collect();
             format!(
                 "there is no builtin module {name:?}; this host has {}{}",

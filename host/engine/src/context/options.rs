@@ -15,6 +15,8 @@ use crate::telemetry::{LogLevels, Tracing};
 pub struct Builtin {
     pub name: &'static str,
     pub wasm: &'static [u8],
+    /// It is known from the build, so that a host with compiled code never reads `wasm` into memory.
+    pub digest: &'static str,
 }
 
 pub struct Options {

@@ -21,7 +21,7 @@ pub fn crd_incompatibility(live: &Value, carried: &Value) -> Option<String> {
     })
 }
 
-pub(super) fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
+fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
     crd["spec"]["versions"].as_array().into_iter().flatten()
 }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use wasmfleet_clusters::{Backoff, Cluster, Error, Kind, Mutation, Objects, Reads, Write};
+use wasmfleet_clusters::{Backoff, Cluster, Error, Mutation, Objects, Paths, Reads, Write};
 
-use super::crd_compatibility::{crd_incompatibility, versions};
+use super::crd_compatibility::crd_incompatibility;
 use crate::api::CrdPolicy;
+use crate::revision::CarriedCrd;
 
 const OWN: [&str; 4] = [
     include_str!("../../crds/inquiries.yaml"),
@@ -41,8 +43,8 @@ pub(crate) struct Installing {
     pub dry_run: bool,
 }
 
-fn own() -> Result<Vec<Value>> {
-    Ok(OWN.iter().map(|yaml| serde_saphyr::from_str(yaml)).collect::<Result<_, _>>()?)
+fn own() -> Result<Vec<CarriedCrd>> {
+    OWN.iter().map(|yaml| Ok(CarriedCrd::new(&serde_saphyr::from_str(yaml)?))).collect()
 }
 
 /// Installs the kinds of the group `wasmfleet.dev`.
@@ -56,13 +58,13 @@ pub(crate) async fn until_own_restored(cluster: &Arc<Cluster>) {
 }
 
 /// Waits until one of these CRDs is deleted, restores it, and returns.
-pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried: &[Value]) {
+pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried: &[CarriedCrd]) {
     let changed = Arc::new(Notify::new());
     let mut failures = 0;
     let mut was_missing = false;
     loop {
         let reads = Reads::notifying(&changed);
-        let is_listed = |crd: &Value| served_kinds(crd).iter().any(|kind| cluster.lists(kind, &reads) == Ok(true));
+        let is_listed = |crd: &CarriedCrd| crd.served_kinds.iter().any(|kind| cluster.lists(kind, &reads) == Ok(true));
         let restore = async {
             let mut missing = Vec::new();
             for crd in carried {
@@ -87,7 +89,12 @@ pub(super) async fn until_restored(cluster: &Arc<Cluster>, module: &str, carried
     }
 }
 
-pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Value], how: Installing) -> Result<()> {
+pub(crate) async fn install(
+    cluster: &Arc<Cluster>,
+    module: &str,
+    carried: &[CarriedCrd],
+    how: Installing,
+) -> Result<()> {
     if how.policy == CrdPolicy::Skip || carried.is_empty() {
         return Ok(());
     }
@@ -96,7 +103,7 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Val
     let crds = if module == THE_HOST { crds.unfenced() } else { crds };
     let mut writes = Vec::new();
     for crd in carried {
-        let context = || format!("cannot install the CRD {}", name(crd));
+        let context = || format!("cannot install the CRD {}", crd.name());
         if let Some(write) = plan(cluster, &crds, module, crd, how).await.with_context(context)? {
             // Each gets a dry run before any is sent, so that one bad CRD leaves the others as they were.
             send(&crds, Write { dry_run: true, ..write.clone() }).await.with_context(context)?;
@@ -106,11 +113,11 @@ pub(crate) async fn install(cluster: &Arc<Cluster>, module: &str, carried: &[Val
         }
     }
     for (crd, write) in &writes {
-        send(&crds, write.clone()).await.with_context(|| format!("cannot install the CRD {}", name(crd)))?;
-        tracing::info!(crd = name(crd), "installed a CRD");
+        send(&crds, write.clone()).await.with_context(|| format!("cannot install the CRD {}", crd.name()))?;
+        tracing::info!(crd = crd.name(), "installed a CRD");
     }
     for (crd, _) in writes {
-        until_served(cluster, crd).await.with_context(|| format!("the CRD {} is not established", name(crd)))?;
+        until_served(cluster, crd).await.with_context(|| format!("the CRD {} is not established", crd.name()))?;
     }
     Ok(())
 }
@@ -119,10 +126,10 @@ async fn plan(
     cluster: &Arc<Cluster>,
     crds: &Objects,
     module: &str,
-    carried: &Value,
+    carried: &CarriedCrd,
     Installing { policy, may_be_older, .. }: Installing,
 ) -> Result<Option<Write>> {
-    let live = match crds.get::<Value>(name(carried)).await {
+    let live = match crds.get::<Box<RawValue>>(carried.name()).await {
         // A host may well be barred from CRDs that someone else installs for it.
         Err(error)
             if error.code() == Some(403) && policy == CrdPolicy::Create && is_served(cluster, carried).await? =>
@@ -131,21 +138,25 @@ async fn plan(
         }
         live => live?,
     };
-    let hash = json!(wasmfleet_sandbox::digest(carried.to_string().as_bytes()));
+    let hash = json!(wasmfleet_sandbox::digest(carried.json().as_bytes()));
     let mark = |crd: &mut Value| {
         annotate(crd, INSTALLED, hash.clone()).and_then(|()| annotate(crd, INSTALLED_BY, json!(module)))
     };
-    let Some(mut live) = live else {
-        let mut new = carried.clone();
+    let Some(live) = live else {
+        let mut new: Value = serde_json::from_str(carried.json())?;
         mark(&mut new)?;
-        let create = crds.write(Some(name(carried)), Mutation::Create(new.to_string()));
+        let create = crds.write(Some(carried.name()), Mutation::Create(new.to_string()));
         // An aggregated API may serve the kind with no CRD.
         return Ok((!is_served(cluster, carried).await?).then_some(create));
     };
-    let marks = &live["metadata"]["annotations"];
+    // Mostly it is up to date, and its schemas need not be parsed.
+    let marks: Value = serde_json::from_str(&Paths::parse(&["/metadata/annotations".into()])?.select_from(live.get()))?;
+    let marks = &marks["metadata"]["annotations"];
     if marks[INSTALLED] == hash || (marks[INSTALLED_BY] != module && policy != CrdPolicy::Adopt) {
         return Ok(None);
     }
+    let (name, mut live) = (carried.name(), serde_json::from_str::<Value>(live.get())?);
+    let carried = &serde_json::from_str::<Value>(carried.json())?;
     if let Some(loss) = crd_incompatibility(&live, carried)
         .or(is_numbered_lower(&live, carried).then(|| format!("it has a lower {REVISION}")))
     {
@@ -153,7 +164,7 @@ async fn plan(
             may_be_older || is_numbered_lower(&live, carried),
             "it is incompatible with the installed one: {loss}. If that is meant, change the CRD yourself first"
         );
-        tracing::warn!(crd = name(carried), loss, "the carried CRD would be a downgrade, so the installed one stays");
+        tracing::warn!(crd = name, loss, "the carried CRD would be a downgrade, so the installed one stays");
         return Ok(None);
     }
     live["spec"] = with_conversion_of(&live["spec"], carried["spec"].clone());
@@ -161,7 +172,7 @@ async fn plan(
         annotate(&mut live, key, value.clone())?;
     }
     mark(&mut live)?;
-    Ok(Some(crds.write(Some(name(carried)), Mutation::Replace(live.to_string()))))
+    Ok(Some(crds.write(Some(name), Mutation::Replace(live.to_string()))))
 }
 
 /// A conversion webhook, and its CA bundle above all, is usually filled in for each cluster by someone else.
@@ -192,22 +203,9 @@ fn annotate(crd: &mut Value, key: &str, value: Value) -> Result<()> {
     Ok(())
 }
 
-fn name(crd: &Value) -> &str {
-    crd["metadata"]["name"].as_str().unwrap_or_default()
-}
-
-fn served_kinds(crd: &Value) -> Vec<Kind> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
-    versions(crd)
-        .filter(|version| version["served"] == true)
-        .map(|version| Kind::new(format!("{group}/{}", text(&version["name"])), &kind))
-        .collect()
-}
-
-async fn is_served(cluster: &Arc<Cluster>, crd: &Value) -> Result<bool> {
-    for kind in served_kinds(crd) {
-        match cluster.resolve_afresh(&kind).await {
+async fn is_served(cluster: &Arc<Cluster>, crd: &CarriedCrd) -> Result<bool> {
+    for kind in &crd.served_kinds {
+        match cluster.resolve_afresh(kind).await {
             Err(Error::UnknownKind(_)) => {}
             result => return Ok(result.map(|_| true)?),
         }
@@ -215,10 +213,10 @@ async fn is_served(cluster: &Arc<Cluster>, crd: &Value) -> Result<bool> {
     Ok(false)
 }
 
-async fn until_served(cluster: &Arc<Cluster>, crd: &Value) -> Result<()> {
-    for kind in served_kinds(crd) {
+async fn until_served(cluster: &Arc<Cluster>, crd: &CarriedCrd) -> Result<()> {
+    for kind in &crd.served_kinds {
         for tries in 1.. {
-            match cluster.resolve_afresh(&kind).await {
+            match cluster.resolve_afresh(kind).await {
                 Ok(_) => break,
                 Err(error) if tries == SERVED_TRIES => return Err(error.into()),
                 Err(_) => SERVED_BACKOFF.wait(tries).await,

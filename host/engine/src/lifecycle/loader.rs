@@ -138,9 +138,7 @@ impl Loader {
         self.spec.probation.duration().map_err(permanent("InvalidSpec"))?;
         // A host with newer builtins gives one that failed another chance.
         let has_new_code = |record: &Record| match &spec.source {
-            Source::Builtin(name) => {
-                self.host.builtin(name).is_ok_and(|wasm| wasmfleet_sandbox::digest(wasm) != record.digest)
-            }
+            Source::Builtin(name) => self.host.builtin(name).is_ok_and(|builtin| builtin.digest != record.digest),
             _ => false,
         };
         if let Some(rejection) =

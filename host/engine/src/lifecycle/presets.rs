@@ -140,7 +140,8 @@ pub(crate) async fn revision(host: &HostContext, preset: &PresetModule) -> Resul
     let limits = Limits::default();
     let builtin = &preset.builtin;
     let described = async {
-        let guest = host.sandbox.load(host.builtin(builtin)?).await?;
+        let code = host.builtin(builtin)?;
+        let guest = host.sandbox.load_as(code.digest.into(), code.wasm).await?;
         describe(&guest, &preset.config, limits.per_call()?).await
     };
     let wanted = described.await.with_context(|| format!("module {} of the {} preset", preset.name, preset.preset))?;

@@ -72,10 +72,12 @@ pub(super) async fn fetch(
 ) -> Result<(Guest, Option<Pin>), LoadFailure> {
     match &spec.source {
         Source::Builtin(name) => {
-            let wasm = host.builtin(name).map_err(permanent("UnknownBuiltin"))?;
-            match known.guest(&wasmfleet_sandbox::digest(wasm)) {
+            let builtin = host.builtin(name).map_err(permanent("UnknownBuiltin"))?;
+            match known.guest(builtin.digest) {
                 Some(guest) => Ok((guest, None)),
-                None => Ok((compile(host, wasm).await?, None)),
+                None => {
+                    Ok((host.sandbox.load_as(builtin.digest.into(), builtin.wasm).await.map_err(not_loaded)?, None))
+                }
             }
         }
         Source::Stored { digest } => {
@@ -175,11 +177,15 @@ async fn credentials(host: &HostContext, name: &str, reference: &Reference) -> R
 }
 
 async fn compile(host: &HostContext, wasm: &[u8]) -> Result<Guest, LoadFailure> {
-    host.sandbox.load(wasm).await.map_err(|error| match error {
+    host.sandbox.load(wasm).await.map_err(not_loaded)
+}
+
+fn not_loaded(error: LoadError) -> LoadFailure {
+    match error {
         LoadError::Compiler(_) => transient("CompilerFailed")(error.into()),
         LoadError::OutOfMemory(_) => permanent("CompilerFailed")(error.into()),
         _ => permanent("InvalidComponent")(anyhow!("the code cannot run: {error}")),
-    })
+    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use wasmfleet_clusters::{Kind, yaml};
 
+use super::CarriedCrd;
 use super::{Filter, Point};
 use crate::api::{Attachment, Connection, HttpRule, Rule};
 use crate::telemetry::{Metric, MetricsAlias};
@@ -29,7 +30,7 @@ pub struct Description {
     pub connections: Vec<Connection>,
     pub http: Vec<HttpRule>,
     #[serde(deserialize_with = "objects_or_yaml")]
-    pub crds: Vec<Value>,
+    pub crds: Vec<CarriedCrd>,
     pub metrics: Vec<Metric>,
     pub overview: Vec<Kind>,
     pub policies: Vec<String>,
@@ -62,7 +63,7 @@ pub struct Controller {
 }
 
 /// YAML is accepted so that a guest can embed a CRD's file without a parser of its own.
-fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Value>, D::Error> {
+fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<CarriedCrd>, D::Error> {
     let mut crds = Vec::new();
     let mut bytes = 0;
     for entry in Vec::<Value>::deserialize(deserializer)? {
@@ -71,14 +72,15 @@ fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Val
                 // Keys are read as written. kubectl would rename a property `y` to `true`, which prunes that field from
                 // stored objects.
                 let documents = yaml::parse(&text, yaml::Keys::AsWritten).map_err(serde::de::Error::custom)?;
-                let documents: Vec<_> = documents.into_iter().map(|document| document.value).collect();
-                bytes += documents.iter().map(|document| document.to_string().len()).sum::<usize>();
+                let documents: Vec<_> =
+                    documents.into_iter().map(|document| CarriedCrd::new(&document.value)).collect();
+                bytes += documents.iter().map(|document| document.json().len()).sum::<usize>();
                 if bytes > MAX_CRDS_BYTES {
                     return Err(serde::de::Error::custom(format!("they come to more than {MAX_CRDS_BYTES} bytes")));
                 }
                 crds.extend(documents);
             }
-            object => crds.push(object),
+            object => crds.push(CarriedCrd::new(&object)),
         }
     }
     Ok(crds)
@@ -86,7 +88,7 @@ fn objects_or_yaml<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Val
 
 impl Description {
     pub fn crd_names(&self) -> impl Iterator<Item = &str> {
-        self.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str())
+        self.crds.iter().map(CarriedCrd::name)
     }
 
     pub(crate) fn check_attachments(&self, attachments: &[Attachment]) -> anyhow::Result<()> {
@@ -155,9 +157,8 @@ impl Description {
         crate::grant::validate(&description.permissions, &description.connections)?;
         crate::grant::http::validate(&description.http)?;
         for (index, crd) in description.crds.iter().enumerate() {
-            let named = crd["kind"] == "CustomResourceDefinition" && crd["metadata"]["name"].is_string();
-            ensure!(named, "crds[{index}] is not a CustomResourceDefinition with a name");
-            ensure!(crd["spec"]["group"] != crate::api::GROUP, "crds[{index}] is in the host's own group");
+            ensure!(crd.is_named_crd(), "crds[{index}] is not a CustomResourceDefinition with a name");
+            ensure!(crd.group != crate::api::GROUP, "crds[{index}] is in the host's own group");
         }
         for metric in &description.metrics {
             metric.validate().with_context(|| format!("metric {:.256}", metric.name))?;
@@ -195,6 +196,6 @@ mod tests {
     #[test]
     fn a_carried_crd_has_kubectls_values_and_keeps_the_names_of_its_properties() {
         let crds = objects_or_yaml(json!(["properties: {y: {default: 0400}}\n---\n"])).unwrap();
-        assert_eq!(crds, [json!({"properties": {"y": {"default": 256}}})]);
+        assert_eq!(json!(crds), json!([{"properties": {"y": {"default": 256}}}]));
     }
 }

@@ -1,5 +1,6 @@
 //! A loaded revision as data: its code, what it says of itself, and its probation.
 
+mod carried_crd;
 mod description;
 mod filter;
 mod point;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use wasmfleet_sandbox::{Guest, Limits};
 
+pub(crate) use self::carried_crd::CarriedCrd;
 pub(crate) use self::description::Controller;
 pub use self::description::Description;
 pub(crate) use self::filter::{Filter, bounded_selector};
