@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::fleet::{Fleet, config_map, deployment, job};
+use crate::support::fleet::{Exclusive, Fleet, config_map, deployment, job};
 use crate::support::kube::*;
 use crate::support::{assert_contains, assert_has, condition, until};
 
@@ -274,4 +274,21 @@ async fn a_service_from_a_hub_of_another_ip_family_gets_the_members() {
             json!({"spec": {"ipFamilies": ["IPv4"], "ports": [{"port": port}]}}),
         );
     }
+}
+
+#[tokio::test]
+async fn an_edit_of_one_object_asks_the_member_about_no_other() {
+    let fleet = Exclusive::new("one-edit").await;
+    fleet.place_application("one-edit").await;
+    let edit = async |value: &str| {
+        fleet.hub.put(CONFIG_MAP, "one-edit/app", json!({"data": {"v": value}})).await;
+        fleet.member.until(CONFIG_MAP, "one-edit/app", json!({"data": {"v": value}})).await;
+    };
+    edit("1").await;
+    edit("2").await;
+    let about_others =
+        || fleet.member_proxy.count(|seen| ["/secrets/key", "/services/web"].iter().any(|it| seen.path.ends_with(it)));
+    let before = about_others();
+    edit("3").await;
+    assert_eq!(about_others(), before);
 }

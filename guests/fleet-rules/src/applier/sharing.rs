@@ -1,5 +1,5 @@
-//! Handles Works that share an object. A lagging Work may write an older state and then drop the object, and objects
-//! are not watched. So a Work that drops an object asks the others to resync.
+//! Handles Works that share an object. A lagging Work may write an older state and then drop the object, and that
+//! need not trigger the others. So a Work that drops an object asks the others to resync.
 
 use std::collections::BTreeSet;
 

@@ -56,7 +56,7 @@ fn module(config: &Config) -> Result<Module<'_>> {
             // The placement shows these, so someone else's must not stand until the next resync.
             "/status/conditions/*/status",
         ])
-        // Applied objects are not watched, so only a retry notices that a missing namespace or CRD has come.
+        // Applied objects trigger no reconcile, so only a retry notices that a missing namespace or CRD has come.
         .max_backoff(applier.max_backoff())
         .event_source("work_controller");
     Ok(applier.module().controller(applier.member.watching_hub(works)).crd(crds::APPLIED_WORK).metric(APPLY_TIME))

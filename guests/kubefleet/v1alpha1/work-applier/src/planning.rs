@@ -19,12 +19,16 @@ const GENERATED_SUFFIX: usize = 5;
 
 pub fn prepare(manifests: &[Value], inventory: &Inventory) -> Vec<Step> {
     let (mut identifier, mut generated) = (Identifier::default(), BTreeMap::new());
-    let mut budget = SlowRequestBudget::new(Duration::MAX);
+    let [mut budget, mut cache_budget] = [Duration::MAX; 2].map(SlowRequestBudget::new);
     let step = |(ordinal, manifest): (usize, &Value)| {
         let mut id = WorkId { ordinal, ..Default::default() };
         let manifest = with_name(manifest, &inventory.owner(), &mut generated);
         let plan = match identifier.identify(&manifest, &mut id) {
-            Ok(()) => budget.fail_once_per_kind(&id.object(), || plan_one(&manifest, &id, inventory)),
+            Ok(()) => {
+                let object = id.object();
+                let cached = cache_budget.fail_once_per_kind(&object, || object.api().cached().get(&id.name));
+                budget.fail_once_per_kind(&object, || plan_one(&manifest, &id, cached.ok().flatten(), inventory))
+            }
             Err(unusable) => Err(unusable.into()),
         };
         Step { id, plan, secret_values: secrets::values(&manifest) }
@@ -32,8 +36,14 @@ pub fn prepare(manifests: &[Value], inventory: &Inventory) -> Vec<Step> {
     manifests.iter().enumerate().map(step).collect()
 }
 
-fn plan_one(manifest: &Value, id: &WorkId, inventory: &Inventory) -> Result<(Api<Value>, Plan)> {
+fn plan_one(manifest: &Value, id: &WorkId, cached: Option<Value>, inventory: &Inventory) -> Result<(Api<Value>, Plan)> {
     let api = id.object().api().live().managed_by(V1ALPHA1.field_manager);
+    // An object that the cache shows as settled needs no request. Any write rests on the live one.
+    if let Some(cached) = cached.filter(|cached| last_applied::redaction(cached, &V1ALPHA1).is_none())
+        && let Ok(keep @ Plan::Keep(_)) = plan::plan(manifest, &inventory.owner(), Some(cached), |_, _| Ok(()))
+    {
+        return Ok((api, keep));
+    }
     let mut live = api.get(&id.name)?;
     if let Some(redaction) = live.as_ref().and_then(|live| last_applied::redaction(live, &V1ALPHA1)) {
         live = Some(api.merge_patch(&id.name, &redaction).stored()?);
