@@ -1,13 +1,12 @@
 //! The controller that folds the members' reports into a placement's `Applied` condition.
 
-use std::time::Duration;
-
 use fleet_api::{
     APPLIED, ClusterResourcePlacement, FailedPlacement, HEARTBEAT, MemberCluster, MemberClusterStatus, NOT_ALL_APPLIED,
     UNIQUE, Work, WorkStatus,
 };
 use fleet_rules::membership::member_namespace;
-use fleet_rules::{messages, pacing};
+use fleet_rules::messages;
+use fleet_rules::pacing::Pace;
 use serde::Deserialize;
 use wasmfleet_sdk::conditions::{self, Stamp, Status};
 use wasmfleet_sdk::{MetaExt, Metric, Next, ObjectMeta, Request, Result, View};
@@ -24,7 +23,7 @@ pub const FAILED_PLACEMENTS: Metric =
 const MAX_FAILURES: usize = 1000;
 /// With the selection beside them, the failures have to fit in one object.
 const MAX_FAILURE_BYTES: usize = 768 << 10;
-const PAUSE_PER_MEMBER: Duration = Duration::from_millis(10);
+const PAUSE_MS_PER_MEMBER: i64 = 10;
 
 #[derive(Deserialize)]
 struct Reported {
@@ -157,11 +156,12 @@ pub fn reconcile(request: Request<ClusterResourcePlacement>) -> Result<Next> {
     if !is_decided || placement.status.target_clusters.is_empty() || placement.metadata.is_deleting() {
         return Ok(Next::wait());
     }
-    if let Some(pause) = pacing::pause(request.memo, PAUSE_PER_MEMBER) {
+    let pace = Pace::begin(PAUSE_MS_PER_MEMBER);
+    if let Some(pause) = pace.pause(request.memo) {
         return Ok(pause);
     }
-    let memo = pacing::memo(placement.status.target_clusters.len());
-    gather(placement).map(|()| Next::wait().with_memo(memo))
+    let members = placement.status.target_clusters.len();
+    gather(placement).map(|()| Next::wait().with_memo(pace.memo(members)))
 }
 
 fn gather(mut placement: ClusterResourcePlacement) -> Result<()> {

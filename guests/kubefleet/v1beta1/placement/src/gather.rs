@@ -1,9 +1,8 @@
 //! The controller that folds a placement's bindings into the stages after `Scheduled`.
 
-use std::time::Duration;
-
 use fleet_rules::membership::JOINED;
-use fleet_rules::{ResourceId, messages, pacing};
+use fleet_rules::pacing::Pace;
+use fleet_rules::{ResourceId, messages};
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::keys;
 use fleet_v1beta1::kinds::{self, BINDINGS, MEMBERS, RESOURCE_SNAPSHOTS};
@@ -25,7 +24,7 @@ pub const STATUS_TIME: Metric = Metric::gauge(
     &["namespace", "name", "generation", "conditionType", "status", "reason"],
 )
 .one_per_key();
-const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
+const PAUSE_MS_PER_MEMBER: i64 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reads {
@@ -50,7 +49,8 @@ pub fn reconcile(request: Request<Placement>) -> Result<Next> {
     let Some(placement) = request.object.filter(|placement| !placement.metadata.is_deleting()) else {
         return Ok(Next::wait());
     };
-    if let Some(pause) = pacing::pause(request.memo, PAUSE_PER_MEMBER) {
+    let pace = Pace::begin(PAUSE_MS_PER_MEMBER);
+    if let Some(pause) = pace.pause(request.memo) {
         return Ok(pause);
     }
     let mut status = placement.status.clone();
@@ -62,10 +62,10 @@ pub fn reconcile(request: Request<Placement>) -> Result<Next> {
         add_stages(&placement, &policy, &mut status, Reads::Tracked)?;
     }
     let synced = namespace_status::sync(&placement, &mut status);
-    let memo = pacing::memo(status.placement_statuses.len());
+    let members = status.placement_statuses.len();
     measure(&placement, &status);
     publish::write(&placement, status)?;
-    synced.map(|()| Next::wait().with_memo(memo))
+    synced.map(|()| Next::wait().with_memo(pace.memo(members)))
 }
 
 /// `status` has its `Scheduled` condition and its index already.

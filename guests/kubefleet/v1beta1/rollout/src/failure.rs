@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fleet_rules::membership::{AgentStatus, HEALTHY, MEMBER_AGENT, member_namespace};
-use fleet_rules::{messages, pacing};
+use fleet_rules::messages;
+use fleet_rules::pacing::Pace;
 use fleet_v1beta1::binding::Binding;
 use fleet_v1beta1::kinds::{MEMBERS, WORKS};
 use fleet_v1beta1::member::MemberCluster;
@@ -18,8 +19,7 @@ use serde_json::{Value, json};
 use wasmfleet_sdk::conditions::{self, Status};
 use wasmfleet_sdk::{MetaExt, Next, ObjectMeta, Result, View};
 
-use crate::PAUSE_PER_MEMBER;
-
+const PAUSE_MS_PER_MEMBER: i64 = 2;
 /// A memo is small, and any one member that is late fails the rollout.
 const MAX_CLOCKS: usize = 200;
 /// How late a heartbeat may be, beyond half a period.
@@ -30,6 +30,8 @@ const SLACK_SECONDS: i64 = 5;
 #[serde(default)]
 pub struct Memo {
     pacing: Option<Value>,
+    #[serde(skip)]
+    pace: Pace,
     /// By member.
     clocks: BTreeMap<String, Clock>,
     /// The member that the gates had no time for. It comes first the next time, or it might never be asked about.
@@ -80,12 +82,13 @@ impl View for Report {
 
 impl Memo {
     pub fn read(memo: Option<Value>) -> Self {
-        memo.and_then(|memo| serde_json::from_value(memo).ok()).unwrap_or_default()
+        let earlier = memo.and_then(|memo| serde_json::from_value(memo).ok()).unwrap_or_default();
+        Self { pace: Pace::begin(PAUSE_MS_PER_MEMBER), ..earlier }
     }
 
-    /// See [`pacing::pause`].
+    /// See [`Pace::pause`].
     pub fn pause(&self) -> Option<Next> {
-        pacing::pause(self.pacing.clone(), PAUSE_PER_MEMBER).map(|pause| pause.with_memo(json!(self)))
+        self.pace.pause(self.pacing.clone()).map(|pause| pause.with_memo(json!(self)))
     }
 
     /// Ends a reconcile that has read so many members. `until` is in seconds since the epoch.
@@ -93,7 +96,7 @@ impl Memo {
         let after = |until: i64| {
             Next::after(Duration::from_secs((until - wasmfleet_sdk::now().0.as_second()).max(0).unsigned_abs()))
         };
-        until.map_or(Next::wait(), after).with_memo(json!(Self { pacing: Some(pacing::memo(members)), ..self }))
+        until.map_or(Next::wait(), after).with_memo(json!(Self { pacing: Some(self.pace.memo(members)), ..self }))
     }
 
     /// One of these members on which its snapshot has failed, and why. The clocks of all other members stop.

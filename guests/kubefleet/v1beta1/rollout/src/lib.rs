@@ -26,7 +26,6 @@ use serde::Deserialize;
 use wasmfleet_sdk::{Module, Permission, Result};
 
 const EVENT_SOURCE: &str = "rollout-controller";
-const PAUSE_PER_MEMBER: Duration = Duration::from_millis(2);
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
 
 #[derive(Default, Deserialize)]

@@ -2,6 +2,7 @@
 
 use fleet_rules::messages;
 use fleet_v1beta1::binding::{Binding, OverrideNames, State};
+use fleet_v1beta1::keys;
 use fleet_v1beta1::placement::Placement;
 use fleet_v1beta1::stage::{self, ROLLOUT_NOT_STARTED, ROLLOUT_STARTED};
 use fleet_v1beta1::strategy::ApplyStrategy;
@@ -35,7 +36,12 @@ impl Target {
             "clusterResourceOverrideSnapshots": lists["clusterResourceOverrideSnapshots"],
             "resourceOverrideSnapshots": lists["resourceOverrideSnapshots"],
         });
-        let patch = json!({"metadata": {"resourceVersion": binding.metadata.resource_version}, "spec": spec});
+        let mut patch = json!({"metadata": {"resourceVersion": binding.metadata.resource_version}, "spec": spec});
+        // The work generator would add it in a write of its own, which conflicts with the report that follows this one.
+        if !binding.metadata.has_finalizer(keys::WORK_FINALIZER) {
+            let held = binding.metadata.finalizers.iter().flatten().map(String::as_str);
+            patch["metadata"]["finalizers"] = held.chain([keys::WORK_FINALIZER]).collect();
+        }
         binding.api().merge_patch(binding.metadata.name(), &patch)
     }
 }

@@ -100,7 +100,7 @@ fn report(binding: &Binding, delivery: &Delivery, works: &[Work]) -> Result<()> 
         return Ok(());
     }
     let updated = Binding { status, ..binding.clone() };
-    binding.api().replace_status(&updated).send()?;
+    binding.api().replace_status(&updated).quiet().send()?;
     let duplicate =
         |it: &Binding| Some(it.current(WORK_SYNCHRONIZED)?.message.clone()).filter(|it| it.contains(DUPLICATE_WORDS));
     if let (None, Some(message)) = (duplicate(binding), duplicate(&updated)) {
