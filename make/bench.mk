@@ -6,7 +6,7 @@ GUESTS += bench-edit bench-ring bench-settings rust-policy
 baseline_go = cd $(BASELINE) && export CGO_ENABLED=0 &&
 # With the build of this profile, in this folder.
 run_bench = $(CARGO_TARGET_DIR)/$(1)/bench --host $(CARGO_TARGET_DIR)/$(1)/wasmfleet --baseline $(BENCH)/baseline \
-	--guests $(WASMFLEET_GUESTS) --dir $(BENCH)/$(2)
+	--guests $(WASMFLEET_GUESTS) --dir $(BENCH)/$(2) $(if $(KUBEFLEET),--kubefleet $(abspath $(KUBEFLEET)))
 
 .PHONY: bench tiny-bench baseline lint-baseline
 

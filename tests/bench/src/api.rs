@@ -90,6 +90,10 @@ impl Api {
         Ok(serde_json::from_str(&self.client.request_text(request).await.with_context(|| format!("GET {path}"))?)?)
     }
 
+    pub async fn find(&self, collection: &str, name: &str) -> Result<Value> {
+        Ok(self.list(&format!("{collection}?fieldSelector=metadata.name%3D{name}")).await?.pop().unwrap_or_default())
+    }
+
     pub async fn list(&self, collection: &str) -> Result<Vec<Value>> {
         Ok(serde_json::from_value(self.get(collection).await?["items"].take())?)
     }
@@ -160,6 +164,14 @@ pub fn name(object: &Value) -> &str {
 pub fn is_true(object: &Value, condition: &str) -> bool {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.any(|held| held["type"] == condition && held["status"] == "True")
+}
+
+/// Whether the condition is true of the object's present spec.
+pub fn is_current(object: &Value, condition: &str) -> bool {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let generation = &object["metadata"]["generation"];
+    conditions
+        .any(|held| held["type"] == condition && held["status"] == "True" && held["observedGeneration"] == *generation)
 }
 
 /// For each number below `count`, several at once.

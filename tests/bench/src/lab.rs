@@ -1,63 +1,38 @@
-//! What every workload needs: the programs, the sizes, and fresh control planes.
+//! What every workload needs: the programs and fresh control planes.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use wasmfleet_local::{ControlPlane, Options, Tools, User};
 use wasmfleet_sandbox::{CacheFolder, Machine, Sandbox};
 
-use crate::api::{Api, until};
+use crate::api::{Api, is_current, name, until};
 use crate::operator::Operator;
+use crate::sizes::Sizes;
 
 pub const MODULES: &str = "/apis/wasmfleet.dev/v1alpha1/modules";
 
-pub struct Sizes {
-    pub deployments: usize,
-    pub changes: usize,
-    pub ring: usize,
-    pub rounds: usize,
-    pub reconciles: usize,
-    pub members: usize,
-    pub placements: usize,
-    pub heartbeats: usize,
-    pub services: usize,
-    pub reviews: usize,
-}
-
-impl Sizes {
-    pub const FULL: Self = Self {
-        deployments: 5000,
-        changes: 300,
-        ring: 100,
-        rounds: 9,
-        reconciles: 20_000,
-        members: 100,
-        placements: 100,
-        heartbeats: 2000,
-        services: 300,
-        reviews: 2000,
-    };
-    pub const TINY: Self = Self {
-        deployments: 20,
-        changes: 10,
-        ring: 3,
-        rounds: 1,
-        reconciles: 100,
-        members: 2,
-        placements: 2,
-        heartbeats: 20,
-        services: 2,
-        reviews: 10,
-    };
+#[derive(clap::Args)]
+pub struct Programs {
+    /// The wasmfleet binary
+    #[arg(long)]
+    pub host: PathBuf,
+    /// The binary built from tests/bench/baseline
+    #[arg(long)]
+    pub baseline: PathBuf,
+    /// The built Rust guests
+    #[arg(long)]
+    guests: PathBuf,
+    /// The folder with KubeFleet's hubagent and memberagent. Without it, the workloads against them are skipped
+    #[arg(long)]
+    pub kubefleet: Option<PathBuf>,
 }
 
 pub struct Lab {
-    pub host: PathBuf,
-    pub baseline: PathBuf,
-    guests: PathBuf,
+    pub programs: Programs,
     pub dir: PathBuf,
     pub runs: usize,
     pub sizes: Sizes,
@@ -74,18 +49,23 @@ impl Plane {
     pub fn kubeconfig(&self) -> PathBuf {
         self.servers.kubeconfig(User::Host)
     }
+
+    /// Merges each spec into its Module's, and waits until no Module is on probation. A host must be running.
+    pub async fn configure(&self, specs: &[(&str, Value)]) -> Result<()> {
+        for module in self.api.list(MODULES).await? {
+            let given = specs.iter().find(|(wanted, _)| *wanted == name(&module));
+            let mut spec = given.map_or(json!({}), |(_, spec)| spec.clone());
+            spec["probation"] = json!({"period": "1s"});
+            self.api.patch(&format!("{MODULES}/{}", name(&module)), &json!({"spec": spec})).await?;
+        }
+        let are_proven = async || Ok(self.api.list(MODULES).await?.iter().all(|module| is_current(module, "Proven")));
+        until("the end of the probations", are_proven).await
+    }
 }
 
 impl Lab {
-    pub async fn open(
-        host: PathBuf,
-        baseline: PathBuf,
-        guests: PathBuf,
-        dir: PathBuf,
-        runs: usize,
-        sizes: Sizes,
-    ) -> Result<Self> {
-        let lab = Self { host, baseline, guests, dir, runs, sizes, tools: Tools::find_or_install().await? };
+    pub async fn open(programs: Programs, dir: PathBuf, runs: usize, sizes: Sizes) -> Result<Self> {
+        let lab = Self { programs, dir, runs, sizes, tools: Tools::find_or_install().await? };
         lab.empty_folder("logs")?;
         Ok(lab)
     }
@@ -107,7 +87,7 @@ impl Lab {
     }
 
     pub fn guest(&self, name: &str) -> Result<Vec<u8>> {
-        let file = self.guests.join(format!("{}.wasm", name.replace('-', "_")));
+        let file = self.programs.guests.join(format!("{}.wasm", name.replace('-', "_")));
         fs::read(&file).with_context(|| format!("cannot read {}", file.display()))
     }
 
@@ -116,7 +96,7 @@ impl Lab {
     }
 
     pub fn sandbox(&self) -> Result<Sandbox> {
-        Sandbox::new(self.host.clone(), CacheFolder::at(self.compile_cache()), Machine::default())
+        Sandbox::new(self.programs.host.clone(), CacheFolder::at(self.compile_cache()), Machine::default())
             .map_err(|error| anyhow!("{error:#}"))
     }
 
@@ -124,7 +104,7 @@ impl Lab {
     pub async fn build(&self, folder: &str, flags: &[&str]) -> Result<Vec<u8>> {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder).join(".");
         let (project, mut copy, mut build) =
-            (self.empty_folder("project")?, Command::new("cp"), Command::new(&self.host));
+            (self.empty_folder("project")?, Command::new("cp"), Command::new(&self.programs.host));
         copy.arg("-RL").args([&source, &project]);
         build.arg("build").arg(&project).args(flags);
         succeed(copy).await?;
@@ -132,14 +112,14 @@ impl Lab {
         Ok(fs::read(project.join("module.wasm"))?)
     }
 
-    fn command(&self, program: &Path, plane: &Plane) -> Command {
+    pub fn command(&self, program: &Path, plane: &Plane) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("WASMFLEET_CACHE", &self.dir).env("KUBECONFIG", plane.kubeconfig());
         command
     }
 
     pub fn start_host(&self, plane: &Plane, flags: &[&str]) -> Result<Operator> {
-        let mut command = self.command(&self.host, plane);
+        let mut command = self.command(&self.programs.host, plane);
         Operator::start("host", command.args(["run", "--health-probe-bind-address=0"]), flags, &self.dir.join("logs"))
     }
 
@@ -150,7 +130,7 @@ impl Lab {
     /// As a user would, with the permissions that the guest asks for. A host must be running.
     pub async fn deploy(&self, plane: &Plane, name: &str, wasm: &[u8], config: &Value) -> Result<()> {
         let are_discovered = async || {
-            let mut status = self.command(&self.host, plane);
+            let mut status = self.command(&self.programs.host, plane);
             status.arg("status");
             Ok(succeed(status).await.is_ok())
         };
@@ -158,7 +138,7 @@ impl Lab {
         let [code, settings] = ["wasm", "json"].map(|extension| plane.servers.dir.join(name).with_extension(extension));
         fs::write(&code, wasm)?;
         fs::write(&settings, config.to_string())?;
-        let mut deploy = self.command(&self.host, plane);
+        let mut deploy = self.command(&self.programs.host, plane);
         deploy.args(["deploy", "--yes", "--name", name]).arg(code).arg("--config").arg(settings);
         succeed(deploy).await
     }

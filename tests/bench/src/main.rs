@@ -3,10 +3,13 @@
 mod api;
 mod chart;
 mod figure;
+mod kubefleet;
 mod lab;
 mod members;
 mod operator;
+mod reports;
 mod samples;
+mod sizes;
 mod store;
 mod workloads;
 
@@ -17,22 +20,16 @@ use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
 use crate::figure::Figure;
-use crate::lab::{Lab, Sizes};
+use crate::lab::{Lab, Programs};
+use crate::sizes::Sizes;
 use crate::workloads::Workload;
 
 #[derive(Parser)]
 struct Args {
     /// All of them, if none is named
     workloads: Vec<Workload>,
-    /// The wasmfleet binary
-    #[arg(long)]
-    host: PathBuf,
-    /// The binary built from tests/bench/baseline
-    #[arg(long)]
-    baseline: PathBuf,
-    /// The built Rust guests
-    #[arg(long)]
-    guests: PathBuf,
+    #[command(flatten)]
+    programs: Programs,
     /// For control planes, logs, compiled code and results
     #[arg(long)]
     dir: PathBuf,
@@ -46,11 +43,15 @@ struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Args { workloads, host, baseline, guests, dir, runs, tiny } = Args::parse();
+    let Args { workloads, programs, dir, runs, tiny } = Args::parse();
     let sizes = if tiny { Sizes::TINY } else { Sizes::FULL };
-    let lab = Lab::open(host, baseline, guests, dir, runs.into(), sizes).await?;
+    let lab = Lab::open(programs, dir, runs.into(), sizes).await?;
     let saved = |workload: &Workload| lab.dir.join(format!("{workload:?}.json").to_lowercase());
     for workload in if workloads.is_empty() { Workload::value_variants() } else { &workloads } {
+        if workload.needs_kubefleet() && lab.programs.kubefleet.is_none() {
+            println!("{workload:?} is skipped, since KUBEFLEET does not name the folder of KubeFleet's agents.\n");
+            continue;
+        }
         let figures = workload.run(&lab).await.with_context(|| format!("{workload:?}, with logs in {:?}", lab.dir))?;
         println!("{}", figure::table(&figures));
         fs::write(saved(workload), serde_json::to_vec(&figures)?)?;

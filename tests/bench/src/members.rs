@@ -6,11 +6,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::api::{Api, each, is_true, name};
+use crate::api::{each, is_true, name, until};
 use crate::lab::{Lab, Plane};
 use crate::operator::Operator;
 
-pub const WORKS: &str = "/apis/multicluster.x-k8s.io/v1alpha1/works";
 /// A Namespace, and ConfigMaps in it.
 pub const OBJECTS_IN_A_PLACEMENT: usize = 20;
 
@@ -19,20 +18,27 @@ pub struct FleetApi {
     flag: &'static str,
     members: &'static str,
     placements: &'static str,
+    works: &'static str,
     hub_modules: usize,
+    /// A placement's condition that is true once its members have done their part.
+    pub done: &'static str,
 }
 
 pub const V1ALPHA1: FleetApi = FleetApi {
     flag: "--fleet-api=v1alpha1",
     members: "fleet.azure.com/v1alpha1",
     placements: "fleet.azure.com/v1alpha1",
+    works: "multicluster.x-k8s.io/v1alpha1",
     hub_modules: 4,
+    done: "Applied",
 };
 pub const V1BETA1: FleetApi = FleetApi {
     flag: "--fleet-api=v1beta1",
     members: "cluster.kubernetes-fleet.io/v1beta1",
     placements: "placement.kubernetes-fleet.io/v1beta1",
+    works: "placement.kubernetes-fleet.io/v1beta1",
     hub_modules: 7,
+    done: "ClusterResourcePlacementAvailable",
 };
 
 impl FleetApi {
@@ -42,6 +48,32 @@ impl FleetApi {
 
     pub fn placements(&self) -> String {
         format!("/apis/{}/clusterresourceplacements", self.placements)
+    }
+
+    pub fn version(&self) -> &str {
+        self.flag.trim_start_matches("--fleet-api=")
+    }
+
+    pub fn works(&self) -> String {
+        format!("/apis/{}/works", self.works)
+    }
+
+    pub fn works_in(&self, namespace: &str) -> String {
+        format!("/apis/{}/namespaces/{namespace}/works", self.works)
+    }
+
+    pub async fn start_hub(&self, lab: &Lab, plane: &Plane) -> Result<Operator> {
+        let host = lab.start_host(plane, &["--preset=hub", self.flag, "--allow-egress=127.0.0.1/32"])?;
+        host.until_modules_serve(self.hub_modules).await.map(|()| host)
+    }
+
+    /// A hub whose Modules are past their probation, and place a change at once. Its host has stopped.
+    pub async fn install_hub(&self, lab: &Lab, plane: &Plane, more: &[(&str, Value)]) -> Result<()> {
+        let host = self.start_hub(lab, plane).await?;
+        let config =
+            json!({"resourceChangesCollectionDuration": "0s", "resourceSnapshotCreationMinimumInterval": "0s"});
+        plane.configure(&[&[("fleet-placement", json!({"config": config}))], more].concat()).await?;
+        host.stop().await
     }
 }
 
@@ -55,10 +87,6 @@ pub fn member(number: usize) -> String {
     format!("m{number}")
 }
 
-pub fn works_in(namespace: &str) -> String {
-    WORKS.replace("/works", &format!("/namespaces/{namespace}/works"))
-}
-
 pub fn namespace_of(member: &str) -> String {
     format!("fleet-member-{member}")
 }
@@ -70,8 +98,17 @@ impl Hub {
 
     pub async fn serving(fleet: &'static FleetApi, lab: &Lab, plane_name: &str, members: usize) -> Result<Self> {
         let plane = lab.plane(plane_name).await?;
-        let host = lab.start_host(&plane, &["--preset=hub", fleet.flag, "--allow-egress=127.0.0.1/32"])?;
-        host.until_modules_serve(fleet.hub_modules).await?;
+        Self::run_by(fleet.start_hub(lab, &plane).await?, fleet, plane, members).await
+    }
+
+    /// As [`Self::serving`], after [`FleetApi::install_hub`].
+    pub async fn installed(fleet: &'static FleetApi, lab: &Lab, plane: Plane, members: usize) -> Result<Self> {
+        fleet.install_hub(lab, &plane, &[]).await?;
+        Self::run_by(fleet.start_hub(lab, &plane).await?, fleet, plane, members).await
+    }
+
+    /// Returns once so many members have joined.
+    pub async fn run_by(host: Operator, fleet: &'static FleetApi, plane: Plane, members: usize) -> Result<Self> {
         let hub = Self { host, plane, fleet };
         let mut watch = hub.plane.api.watch(&fleet.members()).await?;
         let mut until_all = async |condition| {
@@ -116,9 +153,13 @@ impl Hub {
 
     /// What the placement of that number selects.
     pub async fn create_application(&self, number: usize) -> Result<()> {
+        self.create_application_of(OBJECTS_IN_A_PLACEMENT, number).await
+    }
+
+    pub async fn create_application_of(&self, objects: usize, number: usize) -> Result<()> {
         let (api, namespace) = (self.plane.api.brief(), format!("app-{number}"));
         api.create_namespace(&namespace).await?;
-        for index in 1..OBJECTS_IN_A_PLACEMENT {
+        for index in 1..objects {
             let data =
                 json!({"settings.yaml": format!("endpoint: https://{namespace}.example.com/v1/{index}\n").repeat(4)});
             let object =
@@ -128,6 +169,21 @@ impl Hub {
         Ok(())
     }
 
+    /// Changes one ConfigMap of that application, so that it has `edit`.
+    pub async fn edit(&self, number: usize, edit: &str) -> Result<()> {
+        let path = format!("/api/v1/namespaces/app-{number}/configmaps/settings-1");
+        self.plane.api.brief().patch(&path, &json!({"data": {"edit": edit}})).await
+    }
+
+    /// Returns once the member has that edit of the first application, and all placements are done.
+    pub async fn until_delivered(&self, member: &Plane, edit: &str) -> Result<()> {
+        let settings = async || member.api.find("/api/v1/namespaces/app-0/configmaps", "settings-1").await;
+        until("the edit to arrive", async || Ok(settings().await?["data"]["edit"] == edit)).await?;
+        let placements = async || self.plane.api.list(&self.fleet.placements()).await;
+        until("the placements", async || Ok(placements().await?.iter().all(|it| is_true(it, self.fleet.done)))).await
+    }
+
+    /// `spec` may have selectors of its own.
     pub async fn place(&self, number: usize, spec: Value) -> Result<()> {
         let name = format!("app-{number}");
         let selector = json!({"group": "", "version": "v1", "kind": "Namespace", "name": name});
@@ -135,10 +191,16 @@ impl Hub {
             "apiVersion": self.fleet.placements,
             "kind": "ClusterResourcePlacement",
             "metadata": {"name": name},
-            "spec": with(spec, json!({"resourceSelectors": [selector]})),
+            "spec": with(json!({"resourceSelectors": [selector]}), spec),
         });
         self.plane.api.create(&self.fleet.placements(), &placement).await
     }
+}
+
+/// The host of the first member, where that is a real one.
+pub fn start_member(lab: &Lab, hub: &Plane, plane: &Plane) -> Result<Operator> {
+    let to_hub = format!("--cluster=hub={}", hub.kubeconfig().display());
+    lab.start_host(plane, &["--preset=member", "--member-name", &member(0), &to_hub])
 }
 
 pub fn with(mut object: Value, more: Value) -> Value {
@@ -146,31 +208,11 @@ pub fn with(mut object: Value, more: Value) -> Value {
     object
 }
 
-fn condition(name: &str, reason: &str, since: &str) -> Value {
+pub fn condition(name: &str, reason: &str, since: &str) -> Value {
     json!({"type": name, "status": "True", "reason": reason, "message": reason, "observedGeneration": 1, "lastTransitionTime": since})
 }
 
-fn time(seconds: usize) -> String {
+pub fn time(seconds: usize) -> String {
     let start = SystemTime::UNIX_EPOCH + Duration::from_secs(1_767_225_600);
     humantime::format_rfc3339_seconds(start + Duration::from_secs(seconds as u64)).to_string()
-}
-
-/// With a condition for each manifest. `second` keeps members' reports from being equal, which a cache could share.
-pub async fn report_applied(api: &Api, namespace: &str, work: &str, second: usize) -> Result<()> {
-    let since = time(second);
-    let manifest = |ordinal: usize| {
-        let id = match ordinal {
-            0 => json!({"kind": "Namespace", "resource": "namespaces", "name": work}),
-            _ => {
-                json!({"kind": "ConfigMap", "resource": "configmaps", "namespace": work, "name": format!("settings-{ordinal}")})
-            }
-        };
-        let identifier = with(id, json!({"ordinal": ordinal, "version": "v1"}));
-        json!({"identifier": identifier, "conditions": [condition("Applied", "ManifestCreated", &since)]})
-    };
-    let status = json!({
-        "conditions": [condition("Applied", "appliedWorkComplete", &since)],
-        "manifestConditions": (0..OBJECTS_IN_A_PLACEMENT).map(manifest).collect::<Value>(),
-    });
-    api.brief().patch(&format!("{}/{work}/status", works_in(namespace)), &json!({"status": status})).await
 }

@@ -1,5 +1,6 @@
 //! A process under measurement, as the kernel and its own metrics see it.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -65,6 +66,24 @@ impl Operator {
 
     pub async fn reconciles(&self, controller: &str) -> Result<f64> {
         self.metric("controller_runtime_reconcile_total", &format!("controller=\"{controller}\"")).await
+    }
+
+    /// Those that it has sent to the API servers whose `host` label starts with this.
+    pub async fn requests(&self, host: &str) -> Result<f64> {
+        self.metric("rest_client_requests_total", &format!("host=\"{host}")).await
+    }
+
+    /// The TCP connections that it has open to this port.
+    pub fn connections(&self, port: u16) -> Result<usize> {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.process.id()))?;
+        let files: HashSet<_> = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok()).collect();
+        let is_ours = |line: &&str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, _, remote, _, _, _, _, _, _, inode, ..] => {
+                remote.ends_with(&format!(":{port:04X}")) && files.contains(Path::new(&format!("socket:[{inode}]")))
+            }
+            _ => false,
+        };
+        Ok(self.kernel("net/tcp")?.lines().filter(is_ours).count())
     }
 
     pub async fn until_modules_serve(&self, count: usize) -> Result<()> {

@@ -74,5 +74,5 @@ async fn start_go(lab: &Lab, plane: &Plane, port: &Port) -> Result<Operator> {
     });
     let configuration = json!({"metadata": {"name": "pinned-images"}, "webhooks": [webhook]});
     plane.api.create("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", &configuration).await?;
-    lab.start_baseline(&lab.baseline, plane, &[&flags[0], &flags[1], "webhook"])
+    lab.start_baseline(&lab.programs.baseline, plane, &[&flags[0], &flags[1], "webhook"])
 }

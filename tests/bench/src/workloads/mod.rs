@@ -1,14 +1,19 @@
 mod admission;
+mod agent;
 mod deployments;
+mod edit;
 mod heartbeats;
+mod kinds;
 mod placements;
 mod reconcile;
 mod ring;
+mod rollout;
 mod services;
 mod settings;
 mod snapshot;
 mod swap;
 mod tracking;
+mod unplaced;
 
 use std::fmt::Debug;
 
@@ -33,9 +38,19 @@ pub enum Workload {
     Tracking,
     Services,
     Admission,
+    Unplaced,
+    Edit,
+    Kinds,
+    Growth,
+    Rollout,
+    Agent,
 }
 
 impl Workload {
+    pub fn needs_kubefleet(self) -> bool {
+        matches!(self, Self::Rollout | Self::Agent)
+    }
+
     pub async fn run(self, lab: &Lab) -> Result<Vec<Figure>> {
         match self {
             Self::Settings => settings::run(lab).await,
@@ -50,6 +65,12 @@ impl Workload {
             Self::Tracking => tracking::run(lab).await,
             Self::Services => services::run(lab).await,
             Self::Admission => admission::run(lab).await,
+            Self::Unplaced => unplaced::run(lab).await,
+            Self::Edit => edit::run(lab).await,
+            Self::Kinds => kinds::run(lab).await,
+            Self::Growth => rollout::at_ten_times(lab).await,
+            Self::Rollout => rollout::against_kubefleet(lab).await,
+            Self::Agent => agent::run(lab).await,
         }
     }
 }

@@ -11,11 +11,11 @@ use super::{Each, a_tenth, growth, in_turn};
 use crate::api::{Api, Watch, each, is_true, name, text};
 use crate::figure::{Comparison, Figure, Target};
 use crate::lab::Lab;
-use crate::members::{self, Hub, OBJECTS_IN_A_PLACEMENT, V1ALPHA1, WORKS, member, namespace_of, works_in};
+use crate::members::{Hub, OBJECTS_IN_A_PLACEMENT, V1ALPHA1, member, namespace_of};
+use crate::reports::{REPORTS_AT_ONCE, report_applied};
 
 /// As many as a host sends to one cluster.
 const WRITES_AT_ONCE: usize = 64;
-const REPORTS_AT_ONCE: usize = 16;
 const HASH: &str = "work.fleet.azure.com/spec-hash-value";
 
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +68,8 @@ async fn by_the_host(lab: &Lab, members: usize, placements: usize) -> Result<(Ru
     let hub = Hub::start(lab, "placements", members).await?;
     let (api, host) = (&hub.plane.api, &hub.host);
     each(placements, async |number| hub.create_application(number).await).await?;
-    let (new_works, mut statuses) = (api.brief().watch(WORKS).await?, api.watch(&V1ALPHA1.placements()).await?);
+    let (new_works, mut statuses) =
+        (api.brief().watch(&V1ALPHA1.works()).await?, api.watch(&V1ALPHA1.placements()).await?);
     host.until_still().await?;
 
     let (cpu, megabytes, began) = (host.cpu_seconds()?, host.resident_megabytes()?, Instant::now());
@@ -82,7 +83,7 @@ async fn by_the_host(lab: &Lab, members: usize, placements: usize) -> Result<(Ru
     host.until_still().await?;
     let (cpu, peak) = (host.cpu_seconds()? - cpu, host.peak_megabytes()?);
 
-    let works = api.list(&works_in(&namespace_of(&member(0)))).await?;
+    let works = api.list(&V1ALPHA1.works_in(&namespace_of(&member(0)))).await?;
     ensure!(works.len() == placements, "a member has {} Works", works.len());
     check(api, members, &works).await?;
     Ok((Run { seconds, cpu, megabytes: peak, each: Each::of(members * placements, cpu, peak - megabytes) }, works))
@@ -98,11 +99,12 @@ async fn by_a_plain_client(lab: &Lab, members: usize, works: &[Value]) -> Result
         let kept = ["name", "labels", "annotations", "ownerReferences"].map(|key| (key, work["metadata"][key].clone()));
         json!({"apiVersion": work["apiVersion"], "kind": "Work", "metadata": Value::from_iter(kept), "spec": work["spec"]})
     };
-    let (bodies, new_works): (Vec<_>, _) = (works.iter().map(as_written).collect(), api.brief().watch(WORKS).await?);
+    let (bodies, new_works): (Vec<_>, _) =
+        (works.iter().map(as_written).collect(), api.brief().watch(&V1ALPHA1.works()).await?);
 
     let began = Instant::now();
     let create = async |index: usize| {
-        api.create(&works_in(&namespace_of(&member(index % members))), &bodies[index / members]).await
+        api.create(&V1ALPHA1.works_in(&namespace_of(&member(index % members))), &bodies[index / members]).await
     };
     let writing =
         futures::stream::iter(0..members * works.len()).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, &create);
@@ -121,7 +123,7 @@ async fn report_all(api: &Api, watch: Watch, count: usize) -> Result<()> {
     };
     let report = async |(index, work): (usize, Result<Value>)| {
         let work = work?;
-        members::report_applied(api, text(&work["metadata"]["namespace"]), name(&work), index).await
+        report_applied(api, text(&work["metadata"]["namespace"]), name(&work), index).await
     };
     let works = futures::stream::try_unfold(watch, next).take(count).enumerate();
     works.map(Ok).try_for_each_concurrent(REPORTS_AT_ONCE, &report).await
@@ -131,9 +133,9 @@ async fn report_all(api: &Api, watch: Watch, count: usize) -> Result<()> {
 async fn check(api: &Api, members: usize, works: &[Value]) -> Result<()> {
     let identity = |work: &Value| format!("{} {}", name(work), work["metadata"]["annotations"][HASH]);
     let mut copies = BTreeMap::new();
-    api.brief().list(WORKS).await?.iter().for_each(|work| *copies.entry(identity(work)).or_default() += 1);
+    api.brief().list(&V1ALPHA1.works()).await?.iter().for_each(|work| *copies.entry(identity(work)).or_default() += 1);
     ensure!(copies == works.iter().map(|work| (identity(work), members)).collect(), "the Works are {copies:?}");
-    for (held, work) in api.list(&works_in(&namespace_of(&member(members - 1)))).await?.iter().zip(works) {
+    for (held, work) in api.list(&V1ALPHA1.works_in(&namespace_of(&member(members - 1)))).await?.iter().zip(works) {
         let manifests = held["spec"]["workload"]["manifests"].as_array().map_or(0, Vec::len);
         ensure!(
             held["spec"] == work["spec"] && manifests == OBJECTS_IN_A_PLACEMENT && is_true(held, "Applied"),

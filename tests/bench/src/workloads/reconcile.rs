@@ -54,7 +54,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
         let runs =
             Comparison { workload, ours: &runs[*code as usize], other: ("native", &runs[Code::Native as usize]) };
         match code {
-            Code::Rust => runs.both("Rust", "µs", Target::Times(6.0), |micros| *micros),
+            Code::Rust => runs.both("Rust", "µs", Target::Times(4.0), |micros| *micros),
             _ => runs.ours(&format!("{code:?}"), "ms", Target::None, |micros| micros / 1e3),
         }
     };

@@ -41,7 +41,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     each(size + 1, furnish).await?;
     install(lab, &plane).await?;
     let copies = lab.empty_folder("copies")?;
-    (0..size).try_for_each(|number| fs::copy(&lab.baseline, copies.join(namespace(number))).map(drop))?;
+    (0..size).try_for_each(|number| fs::copy(&lab.programs.baseline, copies.join(namespace(number))).map(drop))?;
 
     let (mut watch, mut count) = (api.watch(&config_maps(size)).await?, 0);
     let one_run = async |side| {

@@ -87,7 +87,7 @@ pub async fn run_ported(lab: &Lab) -> Result<Vec<Figure>> {
 fn start(lab: &Lab, plane: &Plane, side: Side) -> Result<Operator> {
     match side {
         Side::Host => lab.start_host(plane, &[]),
-        Side::Go => lab.start_baseline(&lab.baseline, plane, &["settings"]),
+        Side::Go => lab.start_baseline(&lab.programs.baseline, plane, &["settings"]),
     }
 }
 

@@ -36,12 +36,13 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
 
     let (mut replicas, mut swaps) = (1, 0);
     let numbers: Vec<_> = (0..count).step_by(count / lab.sizes.changes).take(lab.sizes.changes).collect();
-    let is_list = |labels: &str| {
-        labels.contains(r#"verb="LIST""#) && ["deployments", "configmaps"].iter().any(|kind| labels.contains(kind))
+    // The server cannot tell these from the lists of metadata that check each watch.
+    let listed = async || {
+        anyhow::Ok(host.metric("wasmfleet_relists_total", "").await? + host.metric("wasmfleet_watches", "").await?)
     };
     let one_run = async |with_swap: bool| {
         host.until_still().await?;
-        let (lists, reconciles) = (api.requests(is_list).await?, host.reconciles("settings").await?);
+        let (lists, reconciles) = (listed().await?, host.reconciles("settings").await?);
         let swap = async {
             if !with_swap {
                 return Ok(());
@@ -63,7 +64,7 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
         Ok(Run {
             wait_p99: waits.context("an update had no stamp")?.percentile(99),
             latency_p99: Samples::from_iter(changes.iter().map(|change| change.latency)).percentile(99),
-            lists: api.requests(is_list).await? - lists,
+            lists: listed().await? - lists,
         })
     };
     let [swapped, steady] = in_turn(lab, [true, false], one_run).await?;
@@ -74,6 +75,6 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     Ok(vec![
         runs.both("p99 wait for a reconcile", "ms", Target::Above(20.0), |run| run.wait_p99),
         runs.both("p99 of a whole change", "ms", Target::None, |run| run.latency_p99),
-        runs.ours("LISTs", "", Target::AtMost(0.0), |run| run.lists),
+        runs.ours("new lists", "", Target::AtMost(0.0), |run| run.lists),
     ])
 }

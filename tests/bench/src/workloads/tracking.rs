@@ -9,10 +9,10 @@ use super::{a_tenth, in_turn};
 use crate::api::{Api, each, is_true, name, until};
 use crate::figure::{Comparison, Figure, Target};
 use crate::lab::Lab;
-use crate::members::{Hub, V1BETA1, member};
+use crate::members::{Hub, V1BETA1, start_member};
 use crate::samples::Samples;
 
-const AVAILABLE: &str = "ClusterResourcePlacementAvailable";
+const AVAILABLE: &str = V1BETA1.done;
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/app-0/deployments";
 const SETTINGS: &str = "/api/v1/namespaces/app-0/configmaps/settings-1";
 const HEARTBEAT_SECONDS: u16 = 2;
@@ -27,9 +27,8 @@ struct Run {
 
 pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     let (hub, plane) = tokio::try_join!(Hub::serving(&V1BETA1, lab, "hub", 0), lab.plane("member"))?;
-    let to_hub = format!("--cluster=hub={}", hub.plane.kubeconfig().display());
     hub.register(0, HEARTBEAT_SECONDS).await?;
-    let agent = lab.start_host(&plane, &["--preset=member", "--member-name", &member(0), &to_hub])?;
+    let agent = start_member(lab, &hub.plane, &plane)?;
     let (on_hub, on_member, placements) = (&hub.plane.api, &plane.api, lab.sizes.placements);
 
     each(placements, async |number| hub.create_application(number).await).await?;
