@@ -45,6 +45,7 @@ fn arguments(page: &mut String, name: &str, command: &clap::Command) -> std::fmt
             Some(long) => format!("--{long}"),
             None => value,
         };
+        let name = argument.get_short().map_or(name.clone(), |short| format!("-{short}, {name}"));
         let default: String =
             argument.get_default_values().iter().map(|value| format!("`{}`", value.display())).collect();
         let variable = argument.get_env().map(|name| format!(" (or `${}`)", name.display())).unwrap_or_default();

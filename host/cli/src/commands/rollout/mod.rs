@@ -40,7 +40,7 @@ struct Named {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Follow the rollout until it ends, and fail if it does
+    /// Follow the rollout until it ends, and exit 1 if it fails
     Status {
         #[command(flatten)]
         placement: Named,

@@ -53,7 +53,7 @@ pub struct Args {
     cluster: Vec<(String, String)>,
     #[command(flatten)]
     hub_headers: HubHeaders,
-    /// Let connections to other clusters, registries and HTTP services go to this loopback or link-local range
+    /// Let other clusters, registries and HTTP services be reached in this loopback, link-local or metadata range
     #[arg(long, value_name = "CIDR", value_parser = range, value_delimiter = ',')]
     allow_egress: Vec<IpNet>,
     /// Run only the Modules with these labels, so that several hosts can share a cluster
