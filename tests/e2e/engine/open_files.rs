@@ -34,7 +34,10 @@ async fn a_host_that_runs_out_of_open_files_says_so_and_recovers() {
     let said = until("the cause in the log", cut_off, |said| said.contains("open files")).await;
     assert!(said.contains("raise its hard limit from 40") && !said.contains("is down"), "{said}");
 
+    let watches = proxy.count(|seen| seen.watches("modules"));
     drop(scrapes);
-    host.until_logged("the cluster answers again").await;
+    // One may have got a descriptor before, and must not pass for the recovery.
+    proxy.cut("modules");
+    proxy.until_seen(watches + 1, |seen| seen.watches("modules")).await;
     host.ready().await;
 }

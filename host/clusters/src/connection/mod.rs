@@ -32,6 +32,7 @@ pub use self::egress::{Egress, is_loopback};
 pub use self::endpoint::Endpoint;
 use self::endpoint::{host_and_port, origin};
 pub use self::kubeconfig::KubeconfigSource;
+pub(crate) use self::open_files::is_out_of_open_files;
 pub use self::open_files::raise_open_file_limit;
 use self::plugin::Plugin;
 pub use self::remote::Remote;
@@ -184,7 +185,7 @@ impl Connection {
         let mut unanswered = None;
         let open = async {
             let (session, credential) = self.session().await?;
-            let lane = session.lane().map_err(|error| self.unusable(&*error))?;
+            let lane = session.lane().map_err(|error| open_files::explain(self.unusable(&*error), &self.name))?;
             unanswered = Some((session.clone(), Arc::strong_count(&lane)));
             let response = self.send(&request, &session, &credential, &lane.client).await;
             unanswered = None;
@@ -447,7 +448,7 @@ async fn check_until_up(connection: Weak<Connection>) {
             Err(cause) => {
                 // A new cause is logged too: a server that was restarting may come back with an untrusted certificate.
                 if connection.down.send_replace(Some(cause.clone())).as_ref() != Some(&cause) {
-                    if cause.to_string().starts_with(open_files::EXHAUSTED) {
+                    if is_out_of_open_files(&cause) {
                         tracing::error!(cluster = connection.name, %cause, "out of open files");
                     } else {
                         tracing::warn!(cluster = connection.name, %cause, "the cluster is down");

@@ -7,12 +7,16 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Error;
 
-pub(super) const EXHAUSTED: &str = "this process has run out of open files";
+const EXHAUSTED: &str = "this process has run out of open files";
 
 /// Raises the soft limit to the hard one, as Go's runtime does. A Pod's soft limit is often 1,024.
 pub fn raise_open_file_limit() -> io::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
+}
+
+pub(crate) fn is_out_of_open_files(error: &Error) -> bool {
+    error.to_string().starts_with(EXHAUSTED)
 }
 
 /// Puts the true cause in the place of a failure to dial, to look up a name or to read a credential.

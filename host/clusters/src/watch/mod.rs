@@ -21,7 +21,7 @@ use tokio::time::Instant;
 pub use self::restart::Relist;
 use self::restart::{BACKOFF, End, Restart};
 use crate::cache::WatchEvent;
-use crate::connection::{Connection, Lane, Request};
+use crate::connection::{Connection, Lane, Request, is_out_of_open_files};
 use crate::json::{self, Members, View};
 use crate::live::{Form, Listing, Position};
 use crate::object::Head;
@@ -116,6 +116,10 @@ impl Watcher {
         let watch = self.cache.subject().to_string();
         let is_news = self.cache.handle(event.clone());
         match event {
+            // Requests may go on over a connection that is open, so the cluster need not count as down.
+            WatchEvent::Failed(cause) if is_news && is_out_of_open_files(&cause) => {
+                tracing::error!(watch, %cause, "the watch is broken");
+            }
             WatchEvent::Failed(cause) if is_news => {
                 tracing::warn!(watch, %cause, "the watch is broken");
                 if cause.code() == Some(404) {
