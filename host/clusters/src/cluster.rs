@@ -143,7 +143,7 @@ impl Cluster {
         catalog.resources.get(kind).cloned().ok_or_else(unknown)
     }
 
-    /// A cache that covers `scope`: a working one that is open already, or else the one for exactly that scope.
+    /// A cache that covers `scope` and is never replaced, so that it can be followed.
     pub fn cache(&self, resource: &Arc<Resource>, scope: Scope, quota: &WatchQuota) -> Result<Arc<Cache>> {
         self.watches.lock().of(&resource.kind).lasting(scope, &self.starter(resource, quota))
     }
@@ -207,7 +207,6 @@ impl Cluster {
             connection: self.connection.clone(),
             settings: self.settings.clone(),
             resource: resource.clone(),
-            scope: cache.subject().scope.clone(),
             labels: labels.into(),
             form,
             cache: cache.clone(),

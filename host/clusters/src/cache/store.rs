@@ -44,6 +44,7 @@ impl Store {
         match target {
             Target::One(key) => self.get(key).cloned().into_iter().collect(),
             Target::Many { namespace, selector } => self.select(namespace.as_deref(), selector),
+            // Most kinds have no object, and a placement reads them all.
             Target::Among { .. } if self.objects.is_empty() => Vec::new(),
             Target::Among { namespaces, selector } => {
                 namespaces.iter().flat_map(|namespace| self.select(Some(namespace), selector)).collect()

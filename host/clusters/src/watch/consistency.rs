@@ -102,7 +102,7 @@ impl Watcher {
     /// Asks only for the server's version. Returns when that was answered, if the watch then gets as far.
     async fn check_version(&self) -> Result<Option<Instant>, End> {
         let before = self.progress.lock().number();
-        let fields = self.scope.field_selector();
+        let fields = self.scope().field_selector();
         let version = self.metadata_listing(fields.as_deref())?.version(&self.connection).await;
         let listed_at = not_before(before, &version.map_err(End::Interrupted)?)?;
         let answered = Instant::now();
@@ -118,7 +118,7 @@ impl Watcher {
     /// Returns when the list was answered, once the cache has caught up with it.
     async fn compare(&self) -> Result<Instant, End> {
         let before = self.progress.lock().number();
-        let fields = self.scope.field_selector();
+        let fields = self.scope().field_selector();
         let identify = |item: &Members| {
             let head = Head::to_cache(item)?;
             let (key, version) = (head.key.clone(), head.version);

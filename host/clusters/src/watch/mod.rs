@@ -36,7 +36,6 @@ pub(crate) struct Watcher {
     pub connection: Arc<Connection>,
     pub settings: Arc<Settings>,
     pub resource: Arc<Resource>,
-    pub scope: Scope,
     /// A label selector, or nothing.
     pub labels: String,
     pub form: Form,
@@ -84,6 +83,10 @@ impl Watcher {
             () = self.cache.until_replaced() => {}
             never = self.keep_watching() => match never {},
         }
+    }
+
+    fn scope(&self) -> &Scope {
+        &self.cache.subject().scope
     }
 
     async fn keep_watching(&self) -> Infallible {
@@ -150,7 +153,7 @@ impl Watcher {
     }
 
     fn listing<'a>(&'a self, fields: Option<&'a str>) -> Result<Listing<'a>> {
-        let path = self.resource.path(self.scope.namespace.as_deref(), None, None)?;
+        let path = self.resource.path(self.scope().namespace.as_deref(), None, None)?;
         Ok(Listing {
             path,
             labels: Some(&self.labels),
@@ -161,7 +164,7 @@ impl Watcher {
     }
 
     async fn list(&self) -> Result<()> {
-        let fields = self.scope.field_selector();
+        let fields = self.scope().field_selector();
         self.cache.begin_list();
         let mut unread_bytes = 0;
         let keep = |item: &Members| {
@@ -181,9 +184,9 @@ impl Watcher {
     }
 
     async fn open(&self) -> Result<Stream> {
-        let path = self.resource.path(self.scope.namespace.as_deref(), None, None)?;
+        let path = self.resource.path(self.scope().namespace.as_deref(), None, None)?;
         let position = self.progress.lock().position.clone();
-        let fields = self.scope.field_selector();
+        let fields = self.scope().field_selector();
         // Watches that began together would otherwise all be renewed together.
         let longest = self.settings.watch_timeout.as_secs().max(1);
         let seconds = fastrand::u64(longest - longest / 4..=longest);
