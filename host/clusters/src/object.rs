@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use crate::json::{self, Json, Key, Members, View};
+use crate::json::{self, Dictionary, Json, Key, Members, View};
 use crate::{Error, Kind, Paths, Result};
 
 /// Ordered by namespace, then name.
@@ -102,7 +102,7 @@ impl Head {
     }
 
     /// Items of a list may lack `apiVersion` and `kind`. Both are put first, so the text is the same from any source.
-    pub fn complete(self, members: &Members, kind: &Kind) -> Object {
+    pub fn complete(self, members: &Members, kind: &Kind, dictionary: Option<&Dictionary>) -> Object {
         let Self { key, version, metadata, text } = self;
         let [api_version, kind] =
             [&kind.api_version, &kind.kind].map(|name| serde_json::Value::from(&**name).to_string());
@@ -122,19 +122,21 @@ impl Head {
             finalizers: metadata.finalizers.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default().into_iter().collect(),
             size: compact.len(),
-            json: Json::new(&compact),
+            json: Json::new(&compact, dictionary),
         }
     }
 }
 
 impl Object {
-    /// For the cache, which drops `managedFields`.
+    /// As the cache would hold it, which drops `managedFields`.
     pub(crate) fn to_cache(members: &Members, kind: &Kind) -> Result<Self> {
-        Ok(Head::to_cache(members)?.complete(members, kind))
+        Ok(Head::to_cache(members)?.complete(members, kind, None))
     }
 
     pub(crate) fn whole(members: &Members, kind: &Kind) -> Result<Self> {
-        Ok(Head::without(members, None).map_err(|error| Error::malformed("object", &error))?.complete(members, kind))
+        Ok(Head::without(members, None)
+            .map_err(|error| Error::malformed("object", &error))?
+            .complete(members, kind, None))
     }
 
     pub(crate) fn parse(text: &str, kind: &Kind) -> Result<Self> {

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ObjectKey, Result};
+
+const USUAL_PATH_BYTES: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -56,15 +58,17 @@ impl Resource {
         {
             return Err(Error::Invalid(format!("{other:?} is not a subresource of a Namespace")));
         }
-        let root = if self.kind.group().is_empty() { "api" } else { "apis" };
-        let mut path = format!("/{root}/{}", self.kind.api_version);
+        let mut path = String::with_capacity(USUAL_PATH_BYTES);
+        path.extend([if self.kind.group().is_empty() { "/api/" } else { "/apis/" }, &self.kind.api_version]);
         if let Some(namespace) = namespace {
-            path += &format!("/namespaces/{}", segment("namespace", namespace)?);
+            path += "/namespaces/";
+            path.extend(segment("namespace", namespace)?);
         }
-        path += &format!("/{}", self.plural);
+        path.extend(["/", &self.plural]);
         for (what, text) in [("name", name), ("subresource", subresource)] {
             if let Some(text) = text {
-                path += &format!("/{}", segment(what, text)?);
+                path.push('/');
+                path.extend(segment(what, text)?);
             }
         }
         Ok(path)
@@ -81,12 +85,12 @@ impl Resource {
 }
 
 /// One path segment. Anything that could address another object than the one named is refused.
-fn segment(what: &str, text: &str) -> Result<String> {
+fn segment<'a>(what: &str, text: &'a str) -> Result<PercentEncode<'a>> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
     if matches!(text, "" | "." | "..") || text.contains(['/', '%']) {
         return Err(Error::Invalid(format!("{text:?} is not a valid {what}")));
     }
-    Ok(utf8_percent_encode(text, ESCAPED).to_string())
+    Ok(utf8_percent_encode(text, ESCAPED))
 }
 
 pub(crate) fn with_query<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> String {

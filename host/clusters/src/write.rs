@@ -11,7 +11,7 @@ use crate::connection::Request;
 use crate::json::{self, Key, Members, View};
 use crate::reads::mark_of_removal;
 use crate::resource::with_query;
-use crate::{Cache, Cluster, Error, Kind, Object, ObjectKey, Paths, Reads, Resource, Result, Target};
+use crate::{Cache, Cluster, Error, Kind, ObjectKey, Paths, Reads, Resource, Result, Target, object};
 
 /// The API server's own bound on a request.
 const MAX_BODY_BYTES: usize = 3 << 20;
@@ -162,13 +162,17 @@ impl Write {
     /// Checks that the body is the object that the operation names, since that is what was granted, and gives it
     /// its `apiVersion` and `kind` if it has none.
     fn whole_object(&self, text: &str) -> Result<String> {
-        let text = valid(text)?;
-        let invalid = |error| Error::Invalid(format!("the body is no Kubernetes object: {error}"));
-        let head: Head = serde_json::from_str(&text).map_err(invalid)?;
+        check_size(text)?;
+        let invalid = |error: serde_json::Error| match valid(text) {
+            Ok(_) => Error::Invalid(format!("the body is no Kubernetes object: {error}")),
+            Err(no_json) => no_json,
+        };
+        let head: Head = serde_json::from_str(text).map_err(invalid)?;
+        let is_typed = text.starts_with('{') && head.api_version.is_some() && head.kind.is_some();
         let Kind { api_version, kind } = &self.resource.kind;
         // Other subresources take a kind of their own, such as an Eviction.
         if self.subresource.as_ref().is_some_and(|subresource| subresource != "status") {
-            return Ok(text);
+            return Ok(text.into());
         }
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
         let agreements = [
@@ -190,9 +194,12 @@ impl Write {
         if matches!(self.mutation, Mutation::Replace(_)) && !is_as_read {
             return Err(Error::Invalid("a replace needs the object's resourceVersion and uid".into()));
         }
+        if is_typed {
+            return Ok(text.into());
+        }
         let (api_version, kind) = (json!(api_version).to_string(), json!(kind).to_string());
         let head = [(Key(r#""apiVersion""#), View::Text(&api_version)), (Key(r#""kind""#), View::Text(&kind))];
-        let rest = json::members(&text)
+        let rest = json::members(text)
             .map_err(invalid)?
             .into_iter()
             .filter(|(key, _)| !matches!(&*key.name(), "apiVersion" | "kind"));
@@ -202,10 +209,15 @@ impl Write {
     }
 }
 
-fn valid(body: &str) -> Result<String> {
+fn check_size(body: &str) -> Result<()> {
     if body.len() > MAX_BODY_BYTES {
         return Err(Error::Invalid(format!("the body has {} bytes; an API server takes {MAX_BODY_BYTES}", body.len())));
     }
+    Ok(())
+}
+
+fn valid(body: &str) -> Result<String> {
+    check_size(body)?;
     serde_json::from_str::<IgnoredAny>(body)
         .map_err(|error| Error::Invalid(format!("the body is not JSON: {error}")))?;
     Ok(body.to_owned())
@@ -257,12 +269,13 @@ impl Cluster {
         let kind = &write.resource.kind;
         let text = str::from_utf8(answer).map_or_else(|_| String::from_utf8_lossy(answer), Into::into);
         let text = text.trim_end();
-        let tell = |key: &ObjectKey, news: &dyn Fn(&Cache)| {
-            for cache in if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) } {
+        let covering = |key: &ObjectKey| if write.dry_run { Vec::new() } else { self.caches_covering(kind, key) };
+        let tell = |caches: &[Arc<Cache>], key: &ObjectKey, news: &dyn Fn(&Cache)| {
+            for cache in caches {
                 if let Some(reads) = reads {
                     cache.resolve_unknown_write(key, reads);
                 }
-                news(&cache);
+                news(cache);
             }
         };
         let deleted = matches!(write.mutation, Mutation::Delete(_)) && write.subresource.is_none();
@@ -271,14 +284,16 @@ impl Cluster {
         if members.get("kind").is_none_or(|given| given.text().trim_matches('"') != kind.kind) {
             let status: Value = serde_json::from_str(text).unwrap_or_default();
             if let (true, Some(key), Some(uid)) = (deleted, &write.key(), status["details"]["uid"].as_str()) {
-                tell(key, &|cache| cache.removed(key, uid));
+                tell(&covering(key), key, &|cache| cache.removed(key, uid));
             }
             let mark = if deleted { before.map(mark_of_removal) } else { None };
             return Ok(Written { object: (!deleted).then(|| text.into()), changed: !write.dry_run, mark });
         }
-        let object = Arc::new(Object::to_cache(&members, kind)?);
+        let head = object::Head::to_cache(&members)?;
+        let caches = covering(&head.key);
+        let object = Arc::new(head.complete(&members, kind, caches.first().map(|cache| &cache.dictionary)));
         let gone = if object.deleting { is_finalized(text) } else { deleted };
-        tell(&object.key, &|cache| {
+        tell(&caches, &object.key, &|cache| {
             if gone { cache.removed(&object.key, &object.uid) } else { cache.wrote(object.clone()) }
         });
         let unchanged = !gone && before.is_some() && before == object.mark();
@@ -326,6 +341,8 @@ mod tests {
             r#"{"metadata":{"name":"a","name":"b"}}"#,
             r#"{"kind":"Secret","metadata":{"name":"a"}}"#,
             r#"[]"#,
+            r#"["v1","ConfigMap",{"name":"a"}]"#,
+            r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":}"#,
         ] {
             assert!(matches!(body_of(Mutation::Create(body.into())), Err(Error::Invalid(_))), "{body}");
         }

@@ -27,6 +27,7 @@ pub(crate) use self::state::WatchEvent;
 use self::state::WatchState;
 use self::store::Store;
 use self::tracker::Tracker;
+use crate::json::Dictionary;
 use crate::reads::{Signal, unique_id};
 use crate::{Awaited, Error, Kind, Object, ObjectKey, Paths, Reads, Result, Scope, Selector, Subscription};
 
@@ -138,6 +139,7 @@ pub struct Cache {
     /// Whether it has a demand. Most caches have none, and their readers then need no lock to choose one.
     is_provisional: AtomicBool,
     pub(crate) freshness: Freshness,
+    pub(crate) dictionary: Dictionary,
 }
 
 impl Cache {
@@ -151,6 +153,7 @@ impl Cache {
             contents: Mutex::default(),
             state: watch::Sender::new(WatchState::Filling),
             freshness: Freshness::default(),
+            dictionary: Dictionary::default(),
         })
     }
 

@@ -163,12 +163,16 @@ impl Watcher {
         })
     }
 
+    fn complete(&self, head: Head, object: &Members) -> Object {
+        head.complete(object, &self.resource.kind, Some(&self.cache.dictionary))
+    }
+
     async fn list(&self) -> Result<()> {
         let fields = self.scope().field_selector();
         self.cache.begin_list();
         let mut unread_bytes = 0;
         let keep = |item: &Members| {
-            let object = Object::to_cache(item, &self.resource.kind)?;
+            let object = self.complete(Head::to_cache(item)?, item);
             self.cache.note_listed(&object, &mut unread_bytes);
             // Reusing what has not changed keeps a relist from doubling the memory. A version is no proof of that,
             // since a restored cluster gives the same numbers out again.
@@ -268,7 +272,7 @@ impl Watcher {
                 events.insert(changed.key.clone(), changed.version);
             }
             if !self.cache.absorb_echo(&changed.key, changed.version) {
-                self.cache.observe(changed.complete(&object, &self.resource.kind), step == "DELETED");
+                self.cache.observe(self.complete(changed, &object), step == "DELETED");
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! JSON kept as text, with equal large subtrees stored once, and repetitive ones compressed.
 
+mod packed;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
@@ -8,6 +10,9 @@ use std::sync::{Arc, LazyLock, Weak};
 use parking_lot::Mutex;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+pub(crate) use self::packed::Dictionary;
+use self::packed::{Packed, Packer};
 
 /// Below this size, sharing costs more than it saves.
 const SHARED_FROM_BYTES: usize = 2048;
@@ -23,6 +28,7 @@ static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 #[derive(Debug)]
 pub(crate) enum Json {
     Text(Box<str>),
+    Packed(Box<Packed>),
     Shared(Arc<Node>),
 }
 
@@ -37,32 +43,23 @@ enum Parts {
     Members(Box<[(Box<str>, Json)]>),
     Items(Box<[Json]>),
     Whole(Box<str>),
-    /// LZ4, and the length of the text.
-    Packed(Box<[u8]>, usize),
-}
-
-impl Parts {
-    /// Compresses the text. None unless that saves half, as it does on a long list of conditions.
-    fn packed(text: &str) -> Option<Self> {
-        let packed = lz4_flex::block::compress(text.as_bytes());
-        (packed.len() <= text.len() / 2).then(|| Self::Packed(packed.as_slice().into(), text.len()))
-    }
-}
-
-fn unpack(packed: &[u8], length: usize) -> String {
-    let text = lz4_flex::block::decompress(packed, length).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    text.expect("this process has packed it")
+    Packed(Packed),
 }
 
 impl Json {
     /// `text` must be valid JSON.
-    pub fn new(text: &str) -> Self {
-        Self::at_depth(text, 0)
+    pub fn new(text: &str, dictionary: Option<&Dictionary>) -> Self {
+        match dictionary {
+            Some(dictionary) => dictionary.with_packer(text, |packer| Self::at_depth(text, 0, packer)),
+            None => Self::at_depth(text, 0, &mut Packer::default()),
+        }
     }
 
-    fn at_depth(text: &str, depth: usize) -> Self {
+    fn at_depth(text: &str, depth: usize, packer: &mut Packer) -> Self {
         if text.len() < SHARED_FROM_BYTES {
-            return Self::Text(text.into());
+            // Deeper parts are many, and each would cost a reading of the dictionary.
+            let packed = (depth <= 1).then(|| packer.pack_short(text)).flatten();
+            return packed.map_or_else(|| Self::Text(text.into()), |packed| Self::Packed(packed.into()));
         }
         let hash = HASHER.hash_one(text);
         // The lock is released before any node can drop, since dropping takes it too.
@@ -70,18 +67,18 @@ impl Json {
         if let Some(known) = known.map(Self::Shared).filter(|known| known.view().text() == text) {
             return known;
         }
-        let child = |view: View| Self::at_depth(&view.text(), depth + 1);
-        let split = |shape| match shape {
+        let shape = if depth < MAX_SPLIT_DEPTH { shape_of(text) } else { Shape::Scalar };
+        // A large object is not packed whole, since most reads want only its metadata.
+        let packed = (depth > 0 && shape.has_only_small_parts()).then(|| packer.pack(text)).flatten();
+        let mut child = |view: View| Self::at_depth(&view.text(), depth + 1, packer);
+        let split = || match shape {
             Shape::Object(members) => {
                 Parts::Members(members.into_iter().map(|(key, value)| (key.0.into(), child(value))).collect())
             }
             Shape::Array(items) => Parts::Items(items.into_iter().map(child).collect()),
             Shape::Scalar => Parts::Whole(text.into()),
         };
-        let shape = if depth < MAX_SPLIT_DEPTH { shape_of(text) } else { Shape::Scalar };
-        // A whole object is not packed, since most reads want only its metadata.
-        let packed = (depth > 0 && shape.has_only_small_parts()).then(|| Parts::packed(text)).flatten();
-        let node = Arc::new(Node { hash, parts: packed.unwrap_or_else(|| split(shape)) });
+        let node = Arc::new(Node { hash, parts: packed.map_or_else(split, Parts::Packed) });
         SHARED.lock().insert(hash, Arc::downgrade(&node));
         Self::Shared(node)
     }
@@ -89,6 +86,7 @@ impl Json {
     pub fn view(&self) -> View<'_> {
         match self {
             Self::Text(text) => View::Text(text),
+            Self::Packed(packed) => View::Packed(packed),
             Self::Shared(node) => View::Node(node),
         }
     }
@@ -108,6 +106,7 @@ impl Drop for Node {
 #[derive(Clone, Copy)]
 pub(crate) enum View<'a> {
     Text(&'a str),
+    Packed(&'a Packed),
     Node(&'a Node),
 }
 
@@ -148,14 +147,15 @@ impl<'a> View<'a> {
     pub fn shape(self, unpacked: &'a mut String) -> Shape<'a> {
         match self {
             Self::Text(text) => shape_of(text),
+            Self::Packed(packed) => {
+                *unpacked = packed.text();
+                shape_of(unpacked)
+            }
             Self::Node(node) => match &node.parts {
                 Parts::Members(members) => Shape::Object(members.iter().map(|(k, v)| (Key(k), v.view())).collect()),
                 Parts::Items(items) => Shape::Array(items.iter().map(Json::view).collect()),
                 Parts::Whole(text) => shape_of(text),
-                Parts::Packed(packed, length) => {
-                    *unpacked = unpack(packed, *length);
-                    shape_of(unpacked)
-                }
+                Parts::Packed(packed) => Self::Packed(packed).shape(unpacked),
             },
         }
     }
@@ -163,6 +163,7 @@ impl<'a> View<'a> {
     pub fn text(self) -> Cow<'a, str> {
         match self {
             Self::Text(text) => Cow::Borrowed(text),
+            Self::Packed(packed) => Cow::Owned(packed.text()),
             Self::Node(_) => {
                 let mut text = String::new();
                 self.write(&mut text);
@@ -175,7 +176,9 @@ impl<'a> View<'a> {
         match self {
             Self::Text(text) => out.push_str(text),
             Self::Node(Node { parts: Parts::Whole(text), .. }) => out.push_str(text),
-            Self::Node(Node { parts: Parts::Packed(packed, length), .. }) => out.push_str(&unpack(packed, *length)),
+            Self::Packed(packed) | Self::Node(Node { parts: Parts::Packed(packed), .. }) => {
+                out.push_str(&packed.text())
+            }
             Self::Node(Node { parts: Parts::Members(members), .. }) => {
                 write_object(members.iter().map(|(key, value)| (Key(key), value.view())), out);
             }
@@ -283,6 +286,10 @@ fn is_same_at(a: View, b: View, depth: usize) -> bool {
 mod tests {
     use super::*;
 
+    fn stored(text: &str) -> Json {
+        Json::new(text, None)
+    }
+
     fn work(name: &str, filler: &str) -> String {
         let big = filler.repeat(SHARED_FROM_BYTES);
         format!(r#"{{"name":"{name}","spec":{{"k\u003c":[{{"data":"{big}"}},1.0,1e21,9223372036854775808,null]}}}}"#)
@@ -297,19 +304,38 @@ mod tests {
     #[test]
     fn text_comes_back_byte_for_byte() {
         let text = work("a", "t");
-        assert_eq!(Json::new(&text).view().text(), text);
+        assert_eq!(stored(&text).view().text(), text);
     }
 
     #[test]
     fn a_repetitive_list_takes_a_fraction_of_its_text_and_reads_as_before() {
         let items: Vec<_> = (0..100).map(|n| format!(r#"{{"type":"Applied","reason":"Créé","n":{n}.0}}"#)).collect();
         let text = format!(r#"{{"name":"a","list":[{}]}}"#, items.join(","));
-        let json = Json::new(&text);
-        assert!(matches!(&spec(&json).parts, Parts::Packed(packed, _) if packed.len() < text.len() / 4));
-        assert!(std::ptr::eq(spec(&json), spec(&Json::new(&text.replace(r#""a""#, r#""b""#)))));
+        let json = stored(&text);
+        assert!(matches!(&spec(&json).parts, Parts::Packed(packed) if packed.size() < text.len() / 4));
+        assert!(std::ptr::eq(spec(&json), spec(&stored(&text.replace(r#""a""#, r#""b""#)))));
         assert_eq!(json.view().text(), text);
         let paths = crate::Paths::parse(&["/list/*/n".into(), "/list/7/reason".into()]).unwrap();
         assert_eq!(paths.select(json.view()), paths.select_from(&text));
+    }
+
+    #[test]
+    fn a_small_object_and_the_parts_of_a_larger_one_are_packed_and_read_as_before() {
+        let dictionary = Dictionary::default();
+        let part: String = std::iter::repeat_with(fastrand::alphanumeric).take(1500).collect();
+        let small = |n| format!(r#"{{"n":{n},"a":{{"x":"{part}"}}}}"#);
+        let large = |n| format!(r#"{{"n":{n},"a":{{"x":"{part}"}},"b":["{part}"]}}"#);
+        (0..100).for_each(|n| drop(Json::new(&small(n), Some(&dictionary))));
+        let stored = [small(7), large(7)].map(|text| (Json::new(&text, Some(&dictionary)), text));
+        assert!(matches!(stored[0].0, Json::Packed(_)));
+        let View::Node(Node { parts: Parts::Members(members), .. }) = stored[1].0.view() else { panic!("not split") };
+        assert!(matches!(&members[..], [(_, Json::Text(_)), (_, Json::Packed(_)), (_, Json::Packed(_))]));
+        let paths = crate::Paths::parse(&["/n".into(), "/a/x".into()]).unwrap();
+        for (json, text) in &stored {
+            assert_eq!(json.view().text(), *text);
+            assert_eq!(paths.select(json.view()), small(7));
+            assert!(is_same(json.view(), View::Text(text)) && !is_same(json.view(), View::Text(&small(8))));
+        }
     }
 
     #[test]
@@ -330,9 +356,9 @@ mod tests {
 
     #[test]
     fn equal_large_subtrees_are_stored_once_and_freed_with_their_last_user() {
-        let a = Json::new(&work("a", "x"));
-        let b = Json::new(&work("b", "x"));
-        let other = Json::new(&work("c", "y"));
+        let a = stored(&work("a", "x"));
+        let b = stored(&work("b", "x"));
+        let other = stored(&work("c", "y"));
         assert!(std::ptr::eq(spec(&a), spec(&b)));
         assert!(!std::ptr::eq(spec(&a), spec(&other)));
         let hash = spec(&a).hash;
