@@ -10,6 +10,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use wasmfleet_clusters::Cluster;
 
+/// A call that is answered within this keeps its slot. More reconciles would only queue at that server, each with an
+/// instance.
+const PROMPT: Duration = Duration::from_millis(100);
+
 /// A reconcile's place among the module's executing reconciles.
 pub(super) struct Slot {
     slots: Arc<Semaphore>,
@@ -32,12 +36,12 @@ impl Slot {
         self.held.lock().take();
     }
 
-    /// Gives the slot to another reconcile while `work` waits for `cluster`. When too many wait for that cluster
+    /// Gives the slot to another reconcile while `work` waits long for `cluster`. When too many wait for that cluster
     /// already, the slot is kept, which bounds the number of live instances, until the cluster stalls and admits no
     /// more.
     pub async fn aside<T>(&self, cluster: &Cluster, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
-        if let Poll::Ready(answer) = futures::poll!(&mut work) {
+        if let Ok(answer) = tokio::time::timeout(PROMPT, &mut work).await {
             return answer;
         }
         let place = cluster.try_wait_aside();
@@ -76,7 +80,25 @@ pub(super) async fn sharing_cpu<T>(threads: &Semaphore, work: impl Future<Output
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
+    use wasmfleet_clusters::{Clusters, KubeconfigSource};
+
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reconcile_lends_its_slot_only_while_an_answer_is_late() {
+        let nowhere = KubeconfigSource { path: Some("/dev/null".into()), ..Default::default() };
+        let clusters = Clusters::new(nowhere, Default::default(), Default::default());
+        let slots = Arc::new(Semaphore::new(1));
+        let slot = Slot::new(slots.clone().try_acquire_owned().unwrap());
+        for (wait, lent) in [(PROMPT / 2, 0), (PROMPT * 2, 1)] {
+            let call = async {
+                tokio::time::sleep(wait).await;
+                slots.available_permits()
+            };
+            assert_eq!(slot.aside(clusters.local(), call).await, lent, "{wait:?}");
+            assert_eq!(slots.available_permits(), 0);
+        }
+    }
 
     /// Takes slices of the CPU as a spinning guest does, until `until` has counted 200.
     async fn spin(threads: Arc<Semaphore>, slices: Arc<AtomicUsize>, until: Arc<AtomicUsize>) {

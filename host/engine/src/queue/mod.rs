@@ -48,7 +48,7 @@ impl WorkQueue {
         self.edit(|Contents { schedule, causes }| {
             schedule.enqueue(key, priority, mark, self.clock.now());
             if priority == Priority::Change {
-                let kept = causes.entry(key.clone()).or_default();
+                let kept = causes.entry(key.clone()).or_insert_with(|| Vec::with_capacity(1));
                 // Several reads can cover one object.
                 let is_known = mark.is_some() && kept.iter().any(|known| known.mark() == mark);
                 if kept.len() < CAUSES_KEPT && !is_known {
