@@ -8,6 +8,8 @@ use super::wrap;
 
 /// A reconcile that fits in the initial heap need not grow its memory.
 const INITIAL_HEAP: &str = "-Clink-arg=--initial-heap=65536";
+/// With it, a struct is copied in line. Without it, most copies are calls to the host.
+const SIMD: &str = "-Ctarget-feature=+simd128";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum RustTarget {
@@ -47,7 +49,7 @@ pub async fn build(dir: &Path, wanted: Option<RustTarget>) -> Result<Vec<u8>> {
     };
     eprintln!("Running cargo for {target}, which fetches what Cargo.toml names from crates.io");
     let arguments = ["rustc", "--lib", "--release", "--target", target, "--message-format", "json-render-diagnostics"];
-    let flags = ["--config", &remap_paths(root.trim()), "--", INITIAL_HEAP];
+    let flags = ["--config", &remap_paths(root.trim()), "--", INITIAL_HEAP, SIMD];
     let messages = CARGO.finish(&mut CARGO.command(dir, &[&arguments[..], &flags].concat())).await?;
     let files = |line: &str| serde_json::from_str::<Value>(line).ok()?["filenames"].as_array().cloned();
     let mut files = messages.lines().rev().filter_map(files).flatten();
