@@ -8,7 +8,7 @@ use super::wrap;
 
 /// A reconcile that fits in the initial heap need not grow its memory.
 const INITIAL_HEAP: &str = "-Clink-arg=--initial-heap=65536";
-/// With it, a struct is copied in line. Without it, most copies are calls to the host.
+/// With it, a struct is copied inline. Without it, most copies are calls to the host.
 const SIMD: &str = "-Ctarget-feature=+simd128";
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 const PACKED_FROM_BYTES: usize = 256;
 /// Packing a text reads the whole dictionary.
 const MAX_DICTIONARY_BYTES: usize = 8 << 10;
-/// After so many objects in a row that it does not suit, a dictionary is replaced. A small cache never gets one.
+/// After so many objects in a row that it does not suit, a dictionary is replaced. The first comes as late.
 const MISSES_BEFORE_CHANGE: usize = 50;
 
 /// LZ4.
