@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-/// Placements that are each on all members.
 #[derive(Clone, Copy, Debug)]
 pub struct FleetSize {
     pub members: usize,
@@ -26,9 +25,12 @@ pub struct Sizes {
     pub placed_objects: usize,
     pub crds: usize,
     pub namespaces: usize,
+    /// Each placement is on all members.
     pub rollout: FleetSize,
     /// Each of its numbers is then made ten times as large.
     pub growth: FleetSize,
+    /// Each placement is on a tenth of the members.
+    pub scale: FleetSize,
     pub idle: Duration,
 }
 
@@ -50,6 +52,7 @@ impl Sizes {
         namespaces: 70,
         rollout: FleetSize { members: 50, placements: 20, objects: 20 },
         growth: FleetSize { members: 20, placements: 5, objects: 20 },
+        scale: FleetSize { members: 1000, placements: 100, objects: 3 },
         idle: Duration::from_secs(300),
     };
     pub const TINY: Self = Self {
@@ -69,6 +72,7 @@ impl Sizes {
         namespaces: 2,
         rollout: FleetSize { members: 2, placements: 2, objects: 3 },
         growth: FleetSize { members: 1, placements: 1, objects: 2 },
+        scale: FleetSize { members: 10, placements: 2, objects: 2 },
         idle: Duration::from_secs(1),
     };
 }

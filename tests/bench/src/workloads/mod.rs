@@ -8,6 +8,7 @@ mod placements;
 mod reconcile;
 mod ring;
 mod rollout;
+mod scale;
 mod services;
 mod settings;
 mod snapshot;
@@ -42,6 +43,7 @@ pub enum Workload {
     Edit,
     Kinds,
     Growth,
+    Scale,
     Rollout,
     Agent,
 }
@@ -69,6 +71,7 @@ impl Workload {
             Self::Edit => edit::run(lab).await,
             Self::Kinds => kinds::run(lab).await,
             Self::Growth => rollout::at_ten_times(lab).await,
+            Self::Scale => scale::run(lab).await,
             Self::Rollout => rollout::against_kubefleet(lab).await,
             Self::Agent => agent::run(lab).await,
         }
