@@ -87,6 +87,11 @@ pub fn member(number: usize) -> String {
     format!("m{number}")
 }
 
+/// The name of a placement, and of the namespace that it selects.
+pub fn application(number: usize) -> String {
+    format!("app-{number}")
+}
+
 pub fn namespace_of(member: &str) -> String {
     format!("fleet-member-{member}")
 }
@@ -110,7 +115,11 @@ impl Hub {
     /// Returns once so many members have joined.
     pub async fn run_by(host: Operator, fleet: &'static FleetApi, plane: Plane, members: usize) -> Result<Self> {
         let hub = Self { host, plane, fleet };
-        let mut watch = hub.plane.api.watch(&fleet.members()).await?;
+        hub.join(members, 60).await.map(|()| hub)
+    }
+
+    pub async fn join(&self, members: usize, heartbeat_seconds: u16) -> Result<()> {
+        let mut watch = self.plane.api.watch(&self.fleet.members()).await?;
         let mut until_all = async |condition| {
             let mut seen = HashSet::new();
             while seen.len() < members {
@@ -119,12 +128,11 @@ impl Hub {
             }
             anyhow::Ok(())
         };
-        each(members, async |number| hub.register(number, 60).await).await?;
+        each(members, async |number| self.register(number, heartbeat_seconds).await).await?;
         until_all("ReadyToJoin").await?;
-        each(members, async |number| hub.send_heartbeat(number, 0).await).await?;
+        each(members, async |number| self.send_heartbeat(number, 0).await).await?;
         until_all("Joined").await?;
-        hub.host.until_still().await?;
-        Ok(hub)
+        self.host.until_still().await
     }
 
     /// The current API has no `state`, and its server drops that field.
@@ -157,7 +165,7 @@ impl Hub {
     }
 
     pub async fn create_application_of(&self, objects: usize, number: usize) -> Result<()> {
-        let (api, namespace) = (self.plane.api.brief(), format!("app-{number}"));
+        let (api, namespace) = (self.plane.api.brief(), application(number));
         api.create_namespace(&namespace).await?;
         for index in 1..objects {
             let data =
@@ -185,7 +193,7 @@ impl Hub {
 
     /// `spec` may have selectors of its own.
     pub async fn place(&self, number: usize, spec: Value) -> Result<()> {
-        let name = format!("app-{number}");
+        let name = application(number);
         let selector = json!({"group": "", "version": "v1", "kind": "Namespace", "name": name});
         let placement = json!({
             "apiVersion": self.fleet.placements,

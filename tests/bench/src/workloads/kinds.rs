@@ -52,9 +52,9 @@ async fn one_run(lab: &Lab, crds: usize) -> Result<Run> {
         let labels = json!({"matchLabels": {"team": "shop"}});
         let selector = json!({"group": "", "version": "v1", "kind": "Namespace", "labelSelector": labels});
         hub.place(0, json!({"resourceSelectors": [selector]})).await?;
-        until_available(&mut statuses, 1, 0).await?;
+        until_available(&mut statuses, 0..1, 0).await?;
         hub.edit(0, "edited").await?;
-        until_available(&mut statuses, 1, 1).await
+        until_available(&mut statuses, 0..1, 1).await
     };
     tokio::select! {
         placed = place => placed?,

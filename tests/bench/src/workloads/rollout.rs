@@ -1,6 +1,7 @@
 //! v1beta1 placements on simulated members until all are available, and then a rolling update of all.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,7 @@ use crate::api::{Event, Watch, each, is_current, name};
 use crate::figure::{Comparison, Figure, Target};
 use crate::kubefleet;
 use crate::lab::Lab;
-use crate::members::{Hub, V1BETA1};
+use crate::members::{Hub, V1BETA1, application};
 use crate::reports::keep_reporting;
 use crate::sizes::FleetSize;
 
@@ -59,15 +60,16 @@ pub async fn at_ten_times(lab: &Lab) -> Result<Vec<Figure>> {
     Ok(["members", "placements", "objects"].into_iter().zip(&larger).flat_map(figures).collect())
 }
 
-/// Returns once so many placements have said that the snapshot of this index is available everywhere.
-pub async fn until_available(statuses: &mut Watch, placements: usize, index: usize) -> Result<Instant> {
-    let (index, mut done) = (index.to_string(), HashSet::new());
+/// Returns once the placements of these numbers have said that the snapshot of this index is available everywhere.
+pub async fn until_available(statuses: &mut Watch, placements: Range<usize>, index: usize) -> Result<Instant> {
+    let (index, count) = (index.to_string(), placements.len());
+    let mut left: HashSet<_> = placements.map(application).collect();
     let is_news = |event: &Event| {
         event.object["status"]["observedResourceIndex"] == index
             && is_current(&event.object, V1BETA1.done)
-            && done.insert(name(&event.object).to_owned())
+            && left.remove(name(&event.object))
     };
-    statuses.count(placements, is_news).await
+    statuses.count(count, is_news).await
 }
 
 async fn one_run(lab: &Lab, side: Side, size: FleetSize) -> Result<Run> {
@@ -90,9 +92,9 @@ async fn one_run(lab: &Lab, side: Side, size: FleetSize) -> Result<Run> {
     let roll_out = async {
         let spec = json!({"strategy": {"rollingUpdate": {"unavailablePeriodSeconds": 1}}});
         each(placements, async |number| hub.place(number, spec.clone()).await).await?;
-        until_available(&mut statuses, placements, 0).await?;
+        until_available(&mut statuses, 0..placements, 0).await?;
         each(placements, async |number| hub.edit(number, EDIT).await).await?;
-        until_available(&mut statuses, placements, 1).await
+        until_available(&mut statuses, 0..placements, 1).await
     };
     let ended = tokio::select! {
         ended = roll_out => ended?,

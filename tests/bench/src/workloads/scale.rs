@@ -17,8 +17,10 @@ use crate::sizes::FleetSize;
 
 /// Each placement picks the members of one.
 const GROUPS: usize = 10;
+/// The longest period that the API allows, so that no member counts as silent during a run.
+const HEARTBEAT_PERIOD_SECONDS: u16 = 600;
 /// A heartbeat that is dated this far ahead keeps a member eligible for the whole run.
-const HEARTBEAT_SECONDS: usize = 3600;
+const SECONDS_AHEAD: usize = 3600;
 
 #[derive(Debug)]
 struct Cost {
@@ -49,10 +51,10 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
     let (first, last): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
     let (batch, picked) = (a_tenth(placements), members / GROUPS);
     let workload = &format!("{placements} placements, each on {picked} of {members} members");
-    let runs = Comparison { workload, ours: &last, other: (&format!("{batch} placements"), &first) };
+    let runs = Comparison { workload, ours: &last, other: ("a tenth", &first) };
     Ok(vec![
-        runs.both(&format!("CPU for the last {batch}"), "s", Target::Times(1.2), |stage| stage.batch.cpu),
-        runs.both(&format!("time for the last {batch}"), "s", Target::None, |stage| stage.batch.seconds),
+        runs.both(&format!("CPU for the latest {batch}"), "s", Target::Times(1.2), |stage| stage.batch.cpu),
+        runs.both(&format!("time for the latest {batch}"), "s", Target::None, |stage| stage.batch.seconds),
         runs.both("peak memory", "MB", Target::None, |stage| stage.batch.megabytes),
         runs.both("CPU for a restart", "s", Target::None, |stage| stage.restart.cpu),
         runs.both("time for a restart", "s", Target::None, |stage| stage.restart.seconds),
@@ -63,12 +65,13 @@ pub async fn run(lab: &Lab) -> Result<Vec<Figure>> {
 /// Returns the stages after the first batch and after the last.
 async fn one_run(lab: &Lab, size: FleetSize) -> Result<(Stage, Stage)> {
     let FleetSize { members, placements, objects } = size;
-    let hub = Hub::installed(&V1BETA1, lab, lab.plane("scale").await?, members).await?;
+    let hub = Hub::installed(&V1BETA1, lab, lab.plane("scale").await?, 0).await?;
+    hub.join(members, HEARTBEAT_PERIOD_SECONDS).await?;
     let api = hub.plane.api.clone();
     let prepare = async |number: usize| {
         let labels = json!({"metadata": {"labels": {"group": (number % GROUPS).to_string()}}});
         api.brief().patch(&format!("{}/{}", V1BETA1.members(), member(number)), &labels).await?;
-        hub.send_heartbeat(number, HEARTBEAT_SECONDS).await
+        hub.send_heartbeat(number, SECONDS_AHEAD).await
     };
     each(members, prepare).await?;
     each(placements, async |number| hub.create_application_of(objects, number).await).await?;
@@ -76,13 +79,14 @@ async fn one_run(lab: &Lab, size: FleetSize) -> Result<(Stage, Stage)> {
     let (batch, picked) = (a_tenth(placements), members / GROUPS);
     let works = api.brief().watch(&V1BETA1.works()).await?;
     let fill = async {
-        let mut cost = place(&hub, 0, batch).await?;
+        let cost = place(&hub, 0, batch).await?;
         let (hub, restarted) = restart(lab, hub, batch * picked).await?;
         let first = Stage { batch: cost, restart: restarted };
-        cost = place(&hub, batch, batch).await?;
-        for from in (2 * batch..placements).step_by(batch) {
-            cost = place(&hub, from, batch).await?;
+        let last = placements - batch;
+        for from in (batch..last).step_by(batch) {
+            place(&hub, from, batch).await?;
         }
+        let cost = place(&hub, last, batch).await?;
         let (_hub, restarted) = restart(lab, hub, placements * picked).await?;
 
         let works = api.list(&V1BETA1.works()).await?;
@@ -108,7 +112,7 @@ async fn place(hub: &Hub, from: usize, count: usize) -> Result<Cost> {
         hub.place(number, json!({"policy": {"affinity": {"clusterAffinity": required}}})).await
     };
     each(count, place).await?;
-    let ended = until_available(&mut statuses, count, 0).await?;
+    let ended = until_available(&mut statuses, from..from + count, 0).await?;
     let cost = Cost::of(&hub.host, cpu, began, ended).await?;
     eprintln!("{} placements: {cost:.3?}", from + count);
     Ok(cost)
