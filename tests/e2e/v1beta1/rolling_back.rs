@@ -11,6 +11,12 @@ async fn until_images(fleet: &Fleet, placement: &Placement, expected: [&str; 3])
     until(&format!("{expected:?}"), async || images(fleet, placement).await, |images| *images == expected).await;
 }
 
+async fn silence(fleet: &Fleet, member: &str) {
+    fleet.hub.patch(MEMBER, member, json!({"spec": {"heartbeatPeriodSeconds": 1}})).await;
+    let is_silent = |member: &Value| member.to_string().contains("has been silent");
+    until("its silence", async || fleet.hub.get(MEMBER, member).await, is_silent).await;
+}
+
 #[tokio::test]
 async fn pause_undo_and_retry_change_nothing_that_a_user_has_written() {
     let fleet = Fleet::shared().await;
@@ -153,18 +159,41 @@ async fn a_member_does_not_count_for_a_snapshot_only_if_it_was_silent_all_along(
     placement.create(json!({"policy": fixed(&["a", "quiet-1"]), "strategy": strategy})).await;
     fleet.a.until(NAMESPACE, "outlasted", json!({})).await;
     fleet.hub.report_for("quiet-1", 0, json!({})).await;
-    fleet.hub.patch(MEMBER, "quiet-1", json!({"spec": {"heartbeatPeriodSeconds": 1}})).await;
-    until(
-        "its silence",
-        async || fleet.hub.get(MEMBER, "quiet-1").await,
-        |it| it.to_string().contains("has been silent"),
-    )
-    .await;
+    silence(&fleet, "quiet-1").await;
 
     placement.put("app", "changed").await;
     let history = async || placement.rollout(&["history"]).await.unwrap();
     let history = until("a snapshot to be available", history, |it| it.contains("Available   a")).await;
     assert_contains(history.lines().nth(1).unwrap(), "Replaced");
+}
+
+/// A member's heartbeats and its reports on Works come from different modules, so one can stop without the other.
+#[tokio::test]
+async fn silent_members_that_still_report_do_not_pass_a_snapshot_halfway() {
+    let (fleet, members) = (Fleet::shared().await, ["mute-1", "mute-2"]);
+    for member in members {
+        fleet.hub.add_played_member(member, json!({}), Value::Null).await;
+        fleet.hub.report_for(member, 10, json!({})).await;
+    }
+    let strategy = json!({"rollingUpdate": {"maxUnavailable": 1, "unavailablePeriodSeconds": 1}});
+    let placement = fleet.placement(Scope::Cluster, "halfway").await;
+    placement.create(json!({"policy": fixed(&members), "strategy": strategy})).await;
+    for member in members {
+        placement.become_available(member).await;
+    }
+    placement.until_complete(0).await;
+    tokio::join!(silence(&fleet, members[0]), silence(&fleet, members[1]));
+
+    placement.put("app", "second edition").await;
+    let has_it = |works: &Vec<Value>| json!(works).to_string().contains("second edition");
+    let snapshot = async || fleet.hub.get(SNAPSHOT, "halfway-1-snapshot").await;
+    let has_passed = |snapshot: &Value| snapshot["metadata"]["annotations"]["wasmfleet.dev/available-at"].is_string();
+    for member in members {
+        until(&format!("the edit to reach {member}"), async || placement.works(member).await, has_it).await;
+        assert!(!has_passed(&snapshot().await));
+        placement.become_available(member).await;
+    }
+    until("the snapshot to pass", snapshot, has_passed).await;
 }
 
 #[tokio::test]

@@ -95,7 +95,7 @@ pub fn record_availability(
         if is_recorded || is_early || stays_failed {
             continue;
         }
-        if lacking.is_empty() || (having.len() >= lacking.len() && were_absent_all_along(&lacking, entry)?) {
+        if lacking.is_empty() || speak_for_all(&having, &lacking, entry)? {
             let after_the_last =
                 history.last_good().and_then(Entry::available_at).map(|last| last + SignedDuration::from_secs(1));
             let time = wasmfleet_sdk::now().0;
@@ -105,6 +105,14 @@ pub fn record_availability(
         }
     }
     Ok(false)
+}
+
+/// Whether the members that have the snapshot are enough to pass it. One of them must have been heard from, or two
+/// halves of a silent fleet would each pass their own snapshot in turn, without end.
+fn speak_for_all(having: &[&Binding], lacking: &[&Binding], snapshot: &Entry) -> Result<bool> {
+    Ok(having.len() >= lacking.len()
+        && were_absent_all_along(lacking, snapshot)?
+        && !were_absent_all_along(having, snapshot)?)
 }
 
 /// Such members do not count, or one that is down for long would have a rollback go back as far. Those that fall silent
