@@ -146,11 +146,17 @@ async fn pick_n_goes_by_the_scores_and_keeps_its_members_while_they_cannot_be_ha
 async fn a_job_that_fails_rolls_back_and_a_health_policy_that_is_down_neither_does_that_nor_hurries_a_change() {
     let fleet = Fleet::shared().await;
     let placement = guarded(&fleet, Scope::Cluster, "judged", "1h", json!({})).await;
+    let bystander = guarded(&fleet, Scope::Cluster, "unjudged", "1h", json!({})).await;
+    // A match by namespace would take in every cluster-scoped object, and so the other tests' Namespaces.
+    let matching = json!({"objectSelector": {"matchLabels": {"test": "judged"}}});
     for member in fleet.members() {
-        member.attach("judged", example("readiness", json!({}), json!({"namespaces": ["judged"]}))).await;
+        member.patch(DEPLOYMENT, &placement.inside("web"), labelled("judged")).await;
+        member.attach("judged", example("readiness", json!({}), matching.clone())).await;
     }
     let key = placement.inside("migrate");
-    fleet.hub.create(JOB, &key, job(&key, "job:fails")).await;
+    let mut failing = job(&key, "job:fails");
+    failing["metadata"]["labels"] = json!({"test": "judged"});
+    fleet.hub.create(JOB, &key, failing).await;
     placement.until("RolloutStarted=False", "On a: Job judged/migrate: it has not completed").await;
     // The member's own controller gives the Job up.
     fleet.a.patch(JOB, &key, json!({"spec": {"activeDeadlineSeconds": 1}})).await;
@@ -174,6 +180,7 @@ async fn a_job_that_fails_rolls_back_and_a_health_policy_that_is_down_neither_do
         async || seconds(&fleet.hub.get(MEMBER, "a").await["status"]["agentStatus"][0]["lastReceivedHeartbeat"]);
     let began = heartbeat().await;
     until("the deadline to pass", &heartbeat, |now| *now > began + 10).await;
+    assert_eq!(condition(&bystander.binding("a").await["status"], "Available")["status"], "True");
     placement.annotate(json!({"wasmfleet.dev/progress-deadline": "1h"})).await;
     for member in fleet.members() {
         member.delete(MODULE, "judged").await;
